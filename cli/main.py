@@ -1,0 +1,76 @@
+"""The `nearfield` command: its table of commands, and its exit codes."""
+
+import errno
+import os
+import sys
+
+from cyclopts import App, CycloptsError, Parameter
+
+from ..storage.errors import InputError, NearfieldError
+from .output import print_error
+
+# Each module is imported only when its command runs, which keeps `--help` and `show` quick.
+_COMMANDS = {
+    "knn": ("build:knn", "Find every chunk's nearest chunks from other documents."),
+    "index": ("build:index", "Chunk and embed a corpus, for --database or search."),
+    "show": ("read:show", "Print a chunk beside its neighbours."),
+    "search": ("read:search", "Find the chunks nearest to some text."),
+    "verify": ("read:verify", "Check a result's files, its promises and a sample of its rows."),
+    "export": ("read:export", "Write a result in a format that other programs read."),
+    "server": ("server:app", "Start, inspect or stop the local Prefect server."),
+}
+_NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("nearfield")
+
+
+def make_app() -> App:
+    app = App(
+        name="nearfield",
+        help="Prepare training data and keep it fresh.",
+        version=_version,
+        help_format="plaintext",
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+    for order, (name, (target, summary)) in enumerate(_COMMANDS.items()):
+        app.command(f"{__package__}.{target}", name=name, help=summary, sort_key=order)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> int:
+    try:
+        return make_app()(arguments, exit_on_error=False, print_error=False) or 0
+    except CycloptsError as error:
+        print_error(_usage_message(error))
+        return 2
+    except NearfieldError as error:
+        print_error(str(error))
+        return 2 if isinstance(error, InputError) else 1
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as error:
+        advice = " Free some space and run the same command: finished pieces are kept."
+        print_error(f"{error}.{advice if error.errno in _NO_ROOM else ''}")
+        return 1
+    except KeyboardInterrupt:
+        print_error("Interrupted. The same command goes on from the last finished piece.")
+        return 130
+
+
+def _usage_message(error: CycloptsError) -> str:
+    """Name the flag, where pydantic would name its own model and field."""
+    problems = getattr(error.__cause__, "errors", None)
+    if problems is None:
+        return str(error)
+    return " ".join(
+        f"--{problem['loc'][0].replace('_', '-')} {problem['input']}: {problem['msg']}."
+        if problem["loc"]
+        else f"{problem['msg'].removeprefix('Value error, ')}."
+        for problem in problems()
+    )

@@ -1,0 +1,122 @@
+"""The commands that read a result. None of them imports Prefect."""
+
+from dataclasses import asdict
+from pathlib import Path
+from textwrap import indent
+from typing import Annotated, Literal
+
+from cyclopts import Parameter, validators
+
+from ..storage.errors import InputError
+from ..storage.result import Chunk, Neighbor, open_result
+from .output import JsonFlag, print_error, print_json, print_rows, printable
+
+Folder = Annotated[Path, Parameter(name="DIR", help="The --out folder of a finished run.")]
+Database = Annotated[Path | None, Parameter(help="The database's place, if it has moved.")]
+Positive = Parameter(validator=validators.Number(gte=1))
+
+
+def show(
+    folder: Folder,
+    chunk: Annotated[int, Parameter(help="A chunk id, counted from 0.")],
+    /,
+    *,
+    neighbors: Annotated[int | None, Positive, Parameter(help="Show only so many.")] = None,
+    database: Database = None,
+    json: JsonFlag = False,
+) -> None:
+    result = open_result(folder, database=database)
+    found = result.chunk(chunk)
+    nearest = result.neighbors_of(chunk)[:neighbors] if result.has_map else []
+    if json:
+        print_json({**asdict(found), "neighbors": [asdict(neighbor) for neighbor in nearest]})
+    else:
+        _print_chunks([found, *nearest])
+
+
+def search(
+    folder: Folder,
+    text: Annotated[str, Parameter(help="What to look for.")],
+    /,
+    *,
+    k: Annotated[int, Positive, Parameter(name="--k", help="How many chunks to print.")] = 5,
+    prefix: Annotated[
+        str | None, Parameter(help="Default: the prefix that the chunks had.")
+    ] = None,
+    model: Annotated[str | None, Parameter(help="The model's place, if it has moved.")] = None,
+    devices: Annotated[str, Parameter(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    json: JsonFlag = False,
+) -> None:
+    result = open_result(folder)
+    from ..core.retrieval.text_search import search_text
+
+    nearest = search_text(result, text, k, model, prefix, devices)
+    if json:
+        print_json({"query": text, "neighbors": [asdict(neighbor) for neighbor in nearest]})
+    else:
+        _print_chunks(list(nearest))
+
+
+def verify(
+    folder: Folder,
+    /,
+    *,
+    sample: Annotated[int, Positive, Parameter(help="Rows to recompute by brute force.")] = 1024,
+    seed: Annotated[
+        int, Parameter(validator=validators.Number(gte=0), help="Chooses the sample.")
+    ] = 1,
+    database: Database = None,
+    json: JsonFlag = False,
+) -> int:
+    from ..core.retrieval.verify import verify as verify_result
+
+    found = verify_result(open_result(folder, database=database), sample, seed)
+    for problem in found.problems:
+        print_error(problem)
+    if json:
+        print_json({"ok": found.ok, **asdict(found)})
+    elif found.ok:
+        rows = [("Checksums", f"{found.pieces:,} pieces are intact")]
+        if found.recall is not None:
+            rows += [
+                ("Promises", f"hold in all {found.rows:,} rows"),
+                ("Empty slots", f"{found.empty_slots:,}"),
+                ("Recall", f"{found.recall:.4f} on {found.sampled_rows:,} rows, by brute force"),
+            ]
+        print_rows(rows)
+    return 0 if found.ok else 1
+
+
+def export(
+    folder: Folder,
+    /,
+    *,
+    to: Annotated[Path, Parameter(help="The file to write.")],
+    format: Annotated[Literal["parquet"], Parameter(help="parquet: one table.")] = "parquet",
+    json: JsonFlag = False,
+) -> None:
+    from ..storage.parquet_export import export_parquet
+
+    result = open_result(folder)
+    to = to.expanduser()
+    if to.is_dir():
+        raise InputError(f"--to {to} is a folder. Name a file, such as {to / 'map.parquet'}.")
+    export_parquet(result, to)
+    if json:
+        print_json({"path": str(to.absolute()), "format": format, "rows": len(result)})
+    else:
+        print_rows([("Wrote", str(to)), ("Rows", f"{len(result):,}")])
+
+
+def _print_chunks(chunks: list[Chunk]) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(highlight=False)
+    for chunk in chunks:
+        place = f"chunk {chunk.chunk_id}, document {printable(chunk.document_id)}"
+        if isinstance(chunk, Neighbor):
+            console.print(Text.assemble((f"{chunk.score:.3f}", "bold green"), f"  {place}"))
+        else:
+            console.print(Text(place, "bold"))
+        print(indent(printable(chunk.text).strip("\n"), "    "), end="\n\n")

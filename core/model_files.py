@@ -1,0 +1,125 @@
+"""Finding a model's or tokenizer's files, and fingerprinting them without loading anything."""
+
+from contextlib import suppress
+from fnmatch import fnmatch
+from pathlib import Path, PurePosixPath
+
+from ..storage.errors import InputError, first_line
+from ..storage.hashing import file_checksum, fingerprint
+
+# Each list is in order of preference: the first pattern that matches is what the loader reads.
+_WEIGHTS = [["model.safetensors", "model-*.safetensors", "adapter_model.*"], ["pytorch_model*.bin"]]
+_VOCABULARIES = [["tokenizer.json"], ["*vocab*.txt", "*vocab*.json", "merges.txt", "*.model"]]
+_TOKENIZER_SETTINGS = ["tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"]
+_MODEL_SETTINGS = ["*config*.json", "modules.json", "*.index.json"]
+_OTHER_RUNTIMES = {"onnx", "openvino", "coreml"}
+
+
+def locate_model(name: str) -> Path:
+    """The folder of a sentence-transformers model, downloaded if it is not in the cache."""
+    repositories = [name] if "/" in name else [f"sentence-transformers/{name}", name]
+    return _locate("--model", name, repositories, with_weights=True)
+
+
+def locate_tokenizer(name: str) -> Path:
+    """A SentencePiece file, a `tokenizer.json`, or the folder of a Hugging Face tokenizer."""
+    if Path(name).is_file():
+        return Path(name)
+    return _locate("--tokenizer", name, [name], with_weights=False)
+
+
+def model_fingerprint(folder: Path) -> str:
+    return _fingerprint(folder, _files_that_matter(_listing(folder), with_weights=True))
+
+
+def tokenizer_fingerprint(path: Path) -> str:
+    if path.is_file():
+        return file_checksum(path)
+    return _fingerprint(path, _files_that_matter(_listing(path), with_weights=False))
+
+
+def _fingerprint(folder: Path, names: list[str]) -> str:
+    return fingerprint({name: file_checksum(folder / name) for name in names})
+
+
+def _locate(flag: str, name: str, repositories: list[str], with_weights: bool) -> Path:
+    what = "model" if with_weights else "tokenizer"
+    if Path(name).exists():
+        if not _is_complete(Path(name), with_weights):
+            raise InputError(f"{flag} {name} is not a folder that holds a {what}.")
+        return Path(name)
+    if name.startswith(("/", ".", "~")):
+        raise InputError(f"{flag} {name} does not exist.")
+
+    from huggingface_hub import constants, list_repo_files, snapshot_download
+
+    # The cache comes first: it works offline, and a new upload cannot change a map under way.
+    for repository in repositories:
+        cache = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
+        with suppress(OSError):
+            folder = cache / "snapshots" / (cache / "refs" / "main").read_text().strip()
+            if _is_complete(folder, with_weights) and _preferred(_listing(folder), _VOCABULARIES):
+                return folder
+    cause = f"it holds no {what}"
+    for repository in repositories:
+        try:
+            wanted = _files_to_download(list_repo_files(repository), with_weights)
+            folder = Path(str(snapshot_download(repository, allow_patterns=wanted)))
+        except Exception as error:  # the hub's client and its HTTP library share no base class
+            cause = first_line(error).rstrip(".")
+            continue
+        if _is_complete(folder, with_weights):
+            return folder
+    raise InputError(
+        f"{flag} {name} is not a local path, and no such {what} could be fetched from the "
+        f"Hugging Face hub ({cause}). Check the name and the network, or give a folder."
+    )
+
+
+def _is_complete(folder: Path, with_weights: bool) -> bool:
+    names = _listing(folder)
+    has_tokenizer = _preferred(names, _VOCABULARIES) or _matching(names, _TOKENIZER_SETTINGS)
+    return bool(has_tokenizer and (not with_weights or _preferred(names, _WEIGHTS)))
+
+
+def _listing(folder: Path) -> list[str]:
+    paths = (path for pattern in ("*", "*/*") for path in folder.glob(pattern))
+    return sorted(path.relative_to(folder).as_posix() for path in paths if path.is_file())
+
+
+def _files_to_download(names: list[str], with_weights: bool) -> list[str]:
+    small = ["config.json", "*.jinja", *(pattern for kind in _VOCABULARIES for pattern in kind)]
+    return _files_that_matter(names, with_weights) + _matching(names, small)
+
+
+def _files_that_matter(names: list[str], with_weights: bool) -> list[str]:
+    """The files that decide the output. A cache may or may not hold the rest of a repository."""
+    if not with_weights:
+        names = [name for name in names if "/" not in name]
+    chosen = _preferred(names, _VOCABULARIES) + _matching(names, _TOKENIZER_SETTINGS)
+    if with_weights:
+        ignored = ["data_config.json", "generation_config.json"]
+        settings = set(_matching(names, _MODEL_SETTINGS)) - set(_matching(names, ignored))
+        chosen += [*settings, *_preferred(names, _WEIGHTS)]
+    return sorted(set(chosen))
+
+
+def _preferred(names: list[str], choices: list[list[str]]) -> list[str]:
+    """In each folder, the files of the first choice that it has."""
+    by_folder: dict[PurePosixPath, list[str]] = {}
+    for patterns in choices:
+        found = _matching(names, patterns)
+        for folder in {PurePosixPath(name).parent for name in found}:
+            by_folder.setdefault(folder, [n for n in found if PurePosixPath(n).parent == folder])
+    return [name for found in by_folder.values() for name in found]
+
+
+def _matching(names: list[str], patterns: list[str]) -> list[str]:
+    paths = (PurePosixPath(name) for name in names)
+    return [
+        str(path)
+        for path in paths
+        if path.parts[0] not in _OTHER_RUNTIMES
+        and not path.parts[0].startswith((".", "checkpoint-"))
+        and any(fnmatch(path.name, pattern) for pattern in patterns)
+    ]

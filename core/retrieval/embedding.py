@@ -1,0 +1,79 @@
+"""The second stage: embed each text that has no vector yet, a piece at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from ...storage.arrays import save_array, spans
+from ...storage.corpus import Corpus
+from ...storage.pieces import scratch_path
+from ...storage.vector_store import VectorStore, vector_piece, write_vectors
+from .encoder import Encoder, load_model
+from .job import Embedding, Job
+
+# About half a minute on two cores, or a few seconds on a GPU.
+_PIECE_OPERATIONS = {"cpu": 3e12, "cuda": 8e14}
+_MAX_PIECE_TEXTS = {"cpu": 1 << 14, "cuda": 1 << 18}
+
+
+@dataclass(frozen=True)
+class EmbedShard:
+    """Whole pieces of the work list, so that batches do not depend on the number of shards."""
+
+    work_list: Path  # a .npy file of chunk ids
+    start: int
+    stop: int
+    piece_texts: int
+
+
+@lru_cache(maxsize=1)
+def load_encoder(embedding: Embedding) -> Encoder:
+    model = load_model(embedding.model, embedding.precision, embedding.device)
+    return Encoder(model, embedding.prefix)
+
+
+def plan_embedding(job: Job, documents: str, shards: int) -> list[EmbedShard]:
+    chunks = VectorStore(job.root, job.embedding.fingerprint).missing(Corpus(job.root, documents))
+    if not len(chunks):
+        return []
+    work_list = scratch_path(job.root, ".npy")
+    save_array(work_list, chunks)
+    piece_texts = _piece_texts(job)
+    pieces = -(-len(chunks) // piece_texts)
+    shards = min(shards, pieces)
+    edges = [min(pieces * n // shards * piece_texts, len(chunks)) for n in range(shards + 1)]
+    return [EmbedShard(work_list, edges[n], edges[n + 1], piece_texts) for n in range(shards)]
+
+
+def embed_shard(job: Job, documents: str, shard: EmbedShard, advance: Callable[[int], None]) -> int:
+    """Returns the number of texts that were encoded."""
+    corpus = Corpus(job.root, documents)
+    work_list = np.load(shard.work_list, mmap_mode="r")
+    encoded = 0
+    for block in spans(shard.stop, shard.piece_texts, shard.start):
+        chunks = np.array(work_list[block])
+        keys = corpus.text_keys[chunks]
+        piece = vector_piece(job.root, job.embedding.fingerprint, keys)
+        if piece.is_done():
+            advance(len(chunks))
+            continue
+        write_vectors(
+            piece, keys, load_encoder(job.embedding).encode(corpus.texts(chunks), advance)
+        )
+        encoded += len(chunks)
+    return encoded
+
+
+def link_vectors(job: Job, documents: str) -> str:
+    return VectorStore(job.root, job.embedding.fingerprint).link(Corpus(job.root, documents)).name
+
+
+def _piece_texts(job: Job) -> int:
+    kind = job.embedding.device.partition(":")[0]
+    encoder = load_encoder(job.embedding)
+    tokens = min(job.chunking.size, encoder.model.max_seq_length or job.chunking.size)
+    affordable = _PIECE_OPERATIONS[kind] / max(encoder.operations_per_token * tokens, 1)
+    return min(1 << max(int(affordable).bit_length() - 1, 0), _MAX_PIECE_TEXTS[kind])

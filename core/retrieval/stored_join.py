@@ -1,0 +1,52 @@
+"""The join of stored corpora, under the rule of which chunks may not be neighbours."""
+
+import numpy as np
+
+from ...storage.arrays import Index, Indirect, Rows
+from ...storage.corpus import Corpus
+from ...storage.hashing import short_keys
+from ...storage.result import Result
+from .join import Join, Side
+
+
+def corpus_join(
+    corpus: Corpus, vectors: Rows, database: Result | None, keep_same_document: bool
+) -> Join:
+    if database is None:
+        groups = np.arange(len(corpus)) if keep_same_document else corpus.chunk_documents
+        side = Side(vectors, groups)
+        return Join(side, side)
+    groups_of = _ChunkIdentities if keep_same_document else _document_contents
+    targets = Side(database.chunk_vectors, groups_of(database.corpus))
+    return Join(Side(vectors, groups_of(corpus)), targets)
+
+
+def result_join(result: Result) -> Join:
+    database = result.database if result.manifest.database else None
+    keep_same_document = result.manifest.settings["keep_same_document"]
+    return corpus_join(result.corpus, result.chunk_vectors, database, keep_same_document)
+
+
+def _document_contents(corpus: Corpus) -> Rows:
+    return Indirect(short_keys(corpus.table.array("content_hashes")), corpus.chunk_documents)
+
+
+class _ChunkIdentities:
+    """Across corpora, a chunk is itself where document, place and text all agree."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self._corpus = corpus
+        self._contents = _document_contents(corpus)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self),)
+
+    def __len__(self) -> int:
+        return len(self._corpus)
+
+    def __getitem__(self, index: Index) -> np.ndarray:
+        chunks = np.arange(*index.indices(len(self))) if isinstance(index, slice) else index
+        texts = short_keys(self._corpus.text_keys[chunks])
+        # Times three, as a one-chunk document has its text's hash and would otherwise cancel it.
+        return 3 * self._contents[chunks] + texts + self._corpus.token_offsets(chunks)

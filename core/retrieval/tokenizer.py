@@ -1,0 +1,145 @@
+"""Text to tokens and back, without ever decoding half a character."""
+
+import re
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+from ...storage.errors import InputError, first_line
+
+_REPLACEMENT = "\ufffd"
+_BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
+
+
+class Tokenizer(ABC):
+    vocabulary_size: int
+    end_of_document: int | None
+
+    @abstractmethod
+    def encode(self, texts: list[str]) -> list[list[int]]:
+        """Add no special tokens, and read the spelling of one as plain text."""
+
+    def decode(self, chunks: list[list[int]]) -> list[str]:
+        """Leave out special tokens, and any character that is cut by a chunk's edge."""
+        return [
+            self._decode_whole_characters(ids) if _REPLACEMENT in text else text
+            for ids, text in zip(chunks, self._decode(chunks), strict=True)
+        ]
+
+    @abstractmethod
+    def _decode(self, chunks: list[list[int]]) -> list[str]: ...
+
+    @abstractmethod
+    def _token(self, token_id: int) -> str: ...
+
+    def _decode_whole_characters(self, ids: list[int]) -> str:
+        """For vocabularies that spell rare characters as one `<0xNN>` token a byte."""
+        matches = [_BYTE_TOKEN.fullmatch(self._token(token_id)) for token_id in ids]
+        data = bytes(int(match[1], 16) if match else ord(" ") for match in matches)
+        start = 0
+        while start < len(data) and _continues_character(data[start]):
+            start += 1
+        stop = start + len(data[start:].decode(errors="ignore").encode())
+        return self._decode([ids[start:stop]])[0]
+
+
+def _continues_character(byte: int) -> bool:
+    return byte & 0b1100_0000 == 0b1000_0000
+
+
+class _SentencePiece(Tokenizer):
+    def __init__(self, path: Path) -> None:
+        import sentencepiece
+
+        self._model: Any = sentencepiece.SentencePieceProcessor()
+        self._model.Load(str(path))
+        self.vocabulary_size = self._model.get_piece_size()
+        self.end_of_document = self._model.eos_id() if self._model.eos_id() >= 0 else None
+
+    def encode(self, texts: list[str]) -> list[list[int]]:
+        return self._model.encode(texts)
+
+    def _decode(self, chunks: list[list[int]]) -> list[str]:
+        return [self._model.decode(ids) for ids in chunks]
+
+    def _token(self, token_id: int) -> str:
+        return self._model.id_to_piece(token_id)
+
+
+class _HuggingFace(Tokenizer):
+    """A tokenizer that transformers runs in Python."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+        self.vocabulary_size = max(tokenizer.get_vocab().values()) + 1
+        ends = (tokenizer.eos_token_id, tokenizer.sep_token_id)
+        self.end_of_document = next((token for token in ends if token is not None), None)
+
+    def encode(self, texts: list[str]) -> list[list[int]]:
+        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
+        return self._tokenizer(texts, **options)["input_ids"]
+
+    def _decode(self, chunks: list[list[int]]) -> list[str]:
+        options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
+        return [self._tokenizer.decode(ids, **options) for ids in chunks]
+
+    def _token(self, token_id: int) -> str:
+        return self._tokenizer.convert_ids_to_tokens(token_id)
+
+
+class _HuggingFaceFast(_HuggingFace):
+    """A tokenizer of the tokenizers library, called directly so that batches use every core."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        super().__init__(tokenizer)
+        self._backend = tokenizer.backend_tokenizer
+        self._backend.no_truncation()
+        self._backend.no_padding()
+        self._backend.encode_special_tokens = True
+        self._added = self._backend.get_added_tokens_decoder()
+        decoder = self._backend.decoder
+        self._byte_level = decoder is not None and b'"ByteLevel"' in decoder.__getstate__()
+
+    def encode(self, texts: list[str]) -> list[list[int]]:
+        encodings = self._backend.encode_batch_fast(texts, add_special_tokens=False)
+        return [encoding.ids for encoding in encodings]
+
+    def _decode(self, chunks: list[list[int]]) -> list[str]:
+        return self._backend.decode_batch(chunks, skip_special_tokens=True)
+
+    def _decode_whole_characters(self, ids: list[int]) -> str:
+        if not self._byte_level:
+            return super()._decode_whole_characters(ids)
+        return b"".join(map(self._token_bytes, ids)).decode(errors="ignore")
+
+    def _token_bytes(self, token_id: int) -> bytes:
+        if added := self._added.get(token_id):
+            return b"" if added.special else added.content.encode()
+        return bytes(_BYTE_OF_SYMBOL[symbol] for symbol in self._backend.id_to_token(token_id))
+
+
+def _byte_level_alphabet() -> dict[str, int]:
+    """Visible Latin-1 bytes stand for themselves; the others take the code points from 256."""
+    visible = [byte for byte in range(256) if chr(byte).isprintable() and byte != ord(" ")]
+    hidden = sorted(set(range(256)) - set(visible))
+    return {chr(byte): byte for byte in visible} | {
+        chr(256 + place): byte for place, byte in enumerate(hidden)
+    }
+
+
+_BYTE_OF_SYMBOL = _byte_level_alphabet()
+
+
+def load_tokenizer(path: Path) -> Tokenizer:
+    try:
+        if path.is_file() and path.suffix.lower() != ".json":
+            return _SentencePiece(path)
+        from transformers import AutoTokenizer, PreTrainedTokenizerFast
+
+        if path.is_file():
+            tokenizer: Any = PreTrainedTokenizerFast(tokenizer_file=str(path))
+        else:
+            tokenizer = AutoTokenizer.from_pretrained(path, trust_remote_code=False)
+    except Exception as error:  # the tokenizers library raises bare Exception
+        raise InputError(f"Cannot load --tokenizer {path}: {first_line(error)}") from error
+    return _HuggingFaceFast(tokenizer) if tokenizer.is_fast else _HuggingFace(tokenizer)

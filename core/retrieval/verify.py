@@ -1,0 +1,136 @@
+"""Checking a result: its checksums, the promises of every row, and a sample by brute force."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ...storage.arrays import spans
+from ...storage.errors import DamagedError
+from ...storage.pieces import Piece
+from ...storage.result import Result
+from .brute_force import best_scores, pair_scores
+from .join import Join
+from .stored_join import result_join
+
+SAMPLE_ROWS = 256
+# Float32 sums taken in another order differ by about 1e-6.
+SCORE_TOLERANCE = 1e-5
+_BLOCK_SLOTS = 1 << 18
+
+
+@dataclass
+class Verification:
+    pieces: int
+    problems: list[str] = field(default_factory=list)
+    rows: int = 0
+    empty_slots: int | None = None
+    sampled_rows: int = 0
+    recall: float | None = None
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+def verify(result: Result, sample_rows: int = SAMPLE_ROWS, seed: int = 0) -> Verification:
+    found = Verification(len(result.manifest.pieces), list(_damage(result)))
+    if result.manifest.database:
+        found.problems += _damage(result.database)
+    if not found.ok or not result.has_map:
+        return found
+    join = result_join(result)
+    expected = (len(join.queries), result.manifest.settings["k"])
+    if result.neighbors.shape != expected or result.scores.shape != expected:
+        found.problems.append(f"The map has shape {result.neighbors.shape}, not {expected}.")
+        return found
+    _check_every_row(result, join, found)
+    if found.ok:
+        _check_sample(result, join, found, sample_rows, seed)
+    return found
+
+
+def _damage(result: Result) -> Iterator[str]:
+    for name, checksum in result.manifest.pieces.items():
+        piece = Piece(result.path, name)
+        try:
+            piece.check()
+            if piece.checksum != checksum:
+                yield f"{piece.path} is not the piece that the manifest names."
+        except DamagedError as error:
+            yield str(error)
+
+
+def _check_every_row(result: Result, join: Join, found: Verification) -> None:
+    found.rows, k = result.neighbors.shape
+    found.empty_slots = 0
+    sizes = _GroupSizes(join)
+    broken: dict[str, tuple[int, int]] = {}
+    for block in spans(found.rows, max(_BLOCK_SLOTS // k, 1)):
+        ids = result.neighbors[block]
+        found.empty_slots += int((ids < 0).sum())
+        faults = _faults(join, block, ids, result.scores[block], sizes)
+        for fault, marks in faults.items():
+            if len(rows := np.flatnonzero(marks.any(axis=1))):
+                count, first = broken.get(fault, (0, block.start + int(rows[0])))
+                broken[fault] = count + len(rows), first
+    found.problems += [
+        f"Rows with {fault}: {count:,}, the first of them row {first}."
+        for fault, (count, first) in broken.items()
+    ]
+
+
+def _faults(
+    join: Join, block: slice, ids: np.ndarray, scores: np.ndarray, sizes: "_GroupSizes"
+) -> dict[str, np.ndarray]:
+    filled = (ids >= 0) & (ids < len(join.targets))
+    groups = join.queries.groups[block]
+    target_groups = join.targets.groups[np.where(filled, ids, 0).reshape(-1)].reshape(ids.shape)
+    available = len(join.targets) - sizes.of(groups)
+    in_id_order = np.sort(ids, axis=1)
+    earlier, later = scores[:, :-1], scores[:, 1:]
+    tied_wrongly = filled[:, 1:] & (later == earlier) & (ids[:, 1:] < ids[:, :-1])
+    return {
+        "an id out of range": ~filled & (ids != -1),
+        "an excluded neighbour": filled & (target_groups == groups[:, None]),
+        "an empty slot that could be filled": (ids == -1)
+        & (np.arange(ids.shape[1]) < available[:, None]),
+        "a repeated neighbour": (np.diff(in_id_order) == 0) & (in_id_order[:, 1:] >= 0),
+        "neighbours out of order": (later > earlier) | tied_wrongly,
+        "an impossible score": ~np.where(
+            ids == -1, scores == -np.inf, np.abs(scores) <= 1 + SCORE_TOLERANCE
+        ),
+    }
+
+
+class _GroupSizes:
+    """How many targets each group has."""
+
+    def __init__(self, join: Join) -> None:
+        blocks = spans(len(join.targets), _BLOCK_SLOTS)
+        counted = [np.unique(join.targets.groups[block], return_counts=True) for block in blocks]
+        groups, counts = (np.concatenate(column) for column in zip(*counted, strict=True))
+        self._groups, places = np.unique(groups, return_inverse=True)
+        self._sizes = np.bincount(places, counts).astype(np.int64)
+
+    def of(self, groups: np.ndarray) -> np.ndarray:
+        places = np.minimum(np.searchsorted(self._groups, groups), len(self._groups) - 1)
+        return np.where(self._groups[places] == groups, self._sizes[places], 0)
+
+
+def _check_sample(result: Result, join: Join, found: Verification, size: int, seed: int) -> None:
+    rows = np.random.default_rng(seed).choice(found.rows, min(size, found.rows), replace=False)
+    rows.sort()
+    ids = result.neighbors[rows]
+    actual = pair_scores(join, rows, ids)
+    best = best_scores(join, rows, ids.shape[1])
+    hits = ((ids >= 0) & (actual >= best[:, -1:] - SCORE_TOLERANCE)).sum()
+    slots = np.isfinite(best).sum()
+    found.sampled_rows = len(rows)
+    found.recall = float(hits / slots) if slots else 1.0
+    for fault, expected in (("a wrong score", actual), ("a nearer chunk left out", best)):
+        close = np.isclose(result.scores[rows], expected, rtol=0, atol=SCORE_TOLERANCE)
+        if len(wrong := rows[~close.all(axis=1)]):
+            found.problems.append(
+                f"Rows with {fault}: {len(wrong):,} of {len(rows):,} sampled, such as {wrong[0]}."
+            )

@@ -1,0 +1,15 @@
+"""The Prefect flows, and the server that they run on."""
+
+from typing import TYPE_CHECKING
+
+from ..storage.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from .connection import prefect_server
+    from .retrieval import index, knn
+
+__all__ = ["index", "knn", "prefect_server"]
+
+__getattr__ = lazy_exports(
+    __name__, {"connection": ["prefect_server"], "retrieval": ["index", "knn"]}
+)

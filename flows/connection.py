@@ -1,0 +1,87 @@
+"""Pointing Prefect at the user's own server, or else at the local one."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+from prefect import settings
+from prefect.client.orchestration import get_client
+from prefect.runtime import flow_run
+
+from ..storage.errors import InputError, first_line
+from ..tasks.progress import note
+from .local_server import Server, password, running_server, start_server
+
+_KEEP_ALIVE_SECONDS = 60
+
+
+@contextmanager
+def prefect_server() -> Iterator[None]:
+    """Run the flows called inside this block as the command line does.
+
+    They use the Prefect server or Cloud workspace that is configured. With none, they use
+    Nearfield's local server, which is started if it is not running.
+    """
+    if url := settings.get_current_settings().api.url:
+        _check_reachable(url)
+        yield
+        return
+    # A new server takes about as long to start as the flows take to import.
+    server = start_server(while_waiting=lambda: import_module(".retrieval", __package__))
+    _bypass_proxies()
+    local: dict[Any, str] = {
+        settings.PREFECT_API_URL: f"{server.url}/api",
+        settings.PREFECT_UI_URL: f"{server.url}/v2",
+        settings.PREFECT_API_AUTH_STRING: password(),
+    }
+    with settings.temporary_settings(local), _every(_KEEP_ALIVE_SECONDS, server.answers):
+        yield
+
+
+def announce_run() -> None:
+    """Tell the user where to watch the current flow run."""
+    link = flow_run.ui_url
+    if link:
+        note(f"Run: {link}")
+        if _is_local(running_server(), link):
+            note("To sign in, paste what `nearfield server password` prints.")
+
+
+def _is_local(server: Server | None, link: str) -> bool:
+    return server is not None and link.startswith(f"{server.url}/")
+
+
+def _check_reachable(url: str) -> None:
+    try:
+        with get_client(sync_client=True) as client:
+            client.hello()
+    except Exception as error:  # refused, timed out or not let in
+        raise InputError(
+            f"Cannot use the Prefect server that is configured, {url}: {first_line(error)}. "
+            "Start it, or unset PREFECT_API_URL to use Nearfield's local server."
+        ) from error
+
+
+def _bypass_proxies() -> None:
+    """A company's proxy cannot reach this machine's loopback, and must not see the password."""
+    listed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
+    if listed != "*" and "127.0.0.1" not in listed.split(","):
+        os.environ["no_proxy"] = f"{listed},127.0.0.1".lstrip(",")
+
+
+@contextmanager
+def _every(seconds: float, action: Callable[[], object]) -> Iterator[None]:
+    done = threading.Event()
+
+    def repeat() -> None:
+        while not done.wait(seconds):
+            action()
+
+    threading.Thread(target=repeat, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()

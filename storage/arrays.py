@@ -1,0 +1,108 @@
+"""NumPy files written as a stream, and read as if many were one."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+Index = slice | np.ndarray
+
+
+class Rows(Protocol):
+    """What the algorithms need of an array that may be far larger than memory."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: Any, /) -> np.ndarray: ...
+
+
+def spans(stop: int, size: int, start: int = 0) -> Iterator[slice]:
+    """Consecutive slices of at most `size` rows."""
+    return (slice(first, min(first + size, stop)) for first in range(start, stop, size))
+
+
+def concatenated_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """`range(start, start + length)` for each pair, end to end."""
+    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+
+
+@contextmanager
+def array_writer(
+    path: Path, dtype: DTypeLike, shape: tuple[int, ...]
+) -> Iterator[Callable[[np.ndarray], object]]:
+    """Yield a function that appends rows to a `.npy` file.
+
+    Plain writes, because a full disk kills a process that writes through a memory map.
+    """
+    dtype = np.dtype(dtype)
+    header = {
+        "descr": np.lib.format.dtype_to_descr(dtype),
+        "fortran_order": False,
+        "shape": tuple(int(size) for size in shape),
+    }
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        end = file.tell() + int(np.prod(shape)) * dtype.itemsize
+        yield lambda rows: file.write(np.ascontiguousarray(rows, dtype).tobytes())
+        if file.tell() != end:
+            raise ValueError(f"{path} did not receive the rows of shape {shape}")
+
+
+def save_array(path: Path, array: np.ndarray) -> None:
+    with array_writer(path, array.dtype, array.shape) as append:
+        append(array)
+
+
+class Stacked:
+    """Several arrays read as one. Each is opened only when it is needed."""
+
+    def __init__(self, lengths: Sequence[int], open_part: Callable[[int], np.ndarray]) -> None:
+        self.starts = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
+        self._open_part = open_part
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self), *self._open_part(0).shape[1:])
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    def locate(self, rows: Any) -> tuple[Any, Any]:
+        """The part that holds each row, and the row's place in it."""
+        parts = np.searchsorted(self.starts, rows, side="right") - 1
+        return parts, rows - self.starts[parts]
+
+    def __getitem__(self, index: Index) -> np.ndarray:
+        rows = np.arange(*index.indices(len(self))) if isinstance(index, slice) else index
+        parts, places = self.locate(rows)
+        first = self._open_part(int(parts[0]) if len(rows) else 0)
+        taken = np.empty((len(rows), *first.shape[1:]), first.dtype)
+        order = np.argsort(parts, kind="stable")
+        for group in np.split(order, np.flatnonzero(np.diff(parts[order])) + 1):
+            if len(group):
+                taken[group] = self._open_part(int(parts[group[0]]))[places[group]]
+        return taken
+
+
+class Indirect:
+    """`table[rows]`, looked up only for the part that is asked for."""
+
+    def __init__(self, table: Rows, rows: Rows) -> None:
+        self._table = table
+        self._rows = rows
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self), *self._table.shape[1:])
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: Index) -> np.ndarray:
+        return self._table[self._rows[index]]

@@ -1,0 +1,105 @@
+"""A corpus as batches of good records, with the bad ones refused or listed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from .errors import InputError
+from .hashing import text_keys
+from .input_files import InputFile
+from .key_index import KeyIndex
+from .records import BadRecord, Fields, Record, place, read_records
+
+_BATCH_RECORDS = 4096
+_BATCH_CHARACTERS = 1 << 20
+_LINE_BITS = 40
+_SKIPPED = pa.schema([("file", pa.string()), ("line", pa.int64()), ("reason", pa.string())])
+
+
+class CorpusReader:
+    """With `skipped_path`, bad records are listed in that file. Without, the first is an error."""
+
+    def __init__(
+        self, files: Sequence[InputFile], fields: Fields, skipped_path: Path | None
+    ) -> None:
+        self._files = files
+        self._fields = fields
+        self._skipped_path = skipped_path
+        self._skipped_writer: pq.ParquetWriter | None = None
+        self._id_places = KeyIndex()
+        self.skipped = 0
+        self.first_problem = ""
+
+    def batches(self, advance: Callable[[int], None]) -> Iterator[list[Record]]:
+        try:
+            for batch in self._raw_batches(advance):
+                good = [(file, item) for file, item in batch if isinstance(item, Record)]
+                bad = [(file, item) for file, item in batch if isinstance(item, BadRecord)]
+                kept, repeats = self._split_repeats(good)
+                self._reject(sorted(bad + repeats))
+                if kept:
+                    yield kept
+        finally:
+            if self._skipped_writer:
+                self._skipped_writer.close()
+
+    def _raw_batches(
+        self, advance: Callable[[int], None]
+    ) -> Iterator[list[tuple[int, Record | BadRecord]]]:
+        batch: list[tuple[int, Record | BadRecord]] = []
+        characters = 0
+        for number, file in enumerate(self._files):
+            for item in read_records(file, self._fields, advance):
+                batch.append((number, item))
+                characters += len(item.text) if isinstance(item, Record) else 0
+                if len(batch) >= _BATCH_RECORDS or characters >= _BATCH_CHARACTERS:
+                    yield batch
+                    batch, characters = [], 0
+        yield batch
+
+    def _split_repeats(
+        self, records: list[tuple[int, Record]]
+    ) -> tuple[list[Record], list[tuple[int, BadRecord]]]:
+        keys = text_keys(record.id for _, record in records)
+        places = np.array([file << _LINE_BITS | record.line for file, record in records], np.int64)
+        new = self._id_places.add(keys, places)
+        repeats = []
+        for row in np.flatnonzero(~new):
+            file, record = records[row]
+            first = int(self._id_places.find(keys[row : row + 1])[0])
+            first_file, first_line = divmod(first, 1 << _LINE_BITS)
+            reason = (
+                f"repeated id {record.id!r:.80}, first used in "
+                f"{place(self._files[first_file], first_line)}; "
+                "make the ids unique or choose another --id-field"
+            )
+            repeats.append((file, BadRecord(record.line, reason)))
+        return [records[row][1] for row in np.flatnonzero(new)], repeats
+
+    def _reject(self, bad: list[tuple[int, BadRecord]]) -> None:
+        if not bad:
+            return
+        file, first = bad[0]
+        problem = f"{place(self._files[file], first.line)}: {first.reason}."
+        if self._skipped_path is None:
+            raise InputError(f"{problem} To leave such records out, pass --on-error skip.")
+        self.first_problem = self.first_problem or problem
+        self.skipped += len(bad)
+        rows = [
+            {
+                "file": _valid_utf8(str(self._files[file].path)),
+                "line": record.line,
+                "reason": _valid_utf8(record.reason),
+            }
+            for file, record in bad
+        ]
+        if self._skipped_writer is None:
+            self._skipped_writer = pq.ParquetWriter(self._skipped_path, _SKIPPED)
+        self._skipped_writer.write_table(pa.Table.from_pylist(rows, _SKIPPED))
+
+
+def _valid_utf8(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()

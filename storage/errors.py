@@ -1,0 +1,19 @@
+"""Errors whose message is written for the user."""
+
+
+class NearfieldError(Exception):
+    """The work failed, or a check did not hold."""
+
+
+class InputError(NearfieldError):
+    """The input or a setting is wrong. The message names the cause and the remedy."""
+
+
+class DamagedError(NearfieldError):
+    """A stored file is missing, or is not what was written."""
+
+
+def first_line(error: BaseException) -> str:
+    """The gist of a library's error, to quote in one of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0] if lines else type(error).__name__

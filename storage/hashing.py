@@ -1,0 +1,36 @@
+"""Fingerprints of settings, checksums of files and keys of texts: all XXH3, 128 bits."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+KEY = np.dtype("V16")
+
+
+def fingerprint(*parts: object) -> str:
+    """A hash of values that JSON can hold."""
+    return xxhash.xxh3_128_hexdigest(json.dumps(parts, sort_keys=True).encode())
+
+
+def array_fingerprint(array: np.ndarray) -> str:
+    return xxhash.xxh3_128_hexdigest(array.tobytes())
+
+
+def file_checksum(path: Path) -> str:
+    digest = xxhash.xxh3_128()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def text_keys(texts: Iterable[str]) -> np.ndarray:
+    return np.frombuffer(b"".join(xxhash.xxh3_128_digest(text.encode()) for text in texts), KEY)
+
+
+def short_keys(keys: np.ndarray) -> np.ndarray:
+    """The first 64 bits of each key."""
+    return np.ascontiguousarray(keys).view("<i8")[::2].copy()

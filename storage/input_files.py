@@ -1,0 +1,112 @@
+"""From the paths, folders and globs that a user names to a list of files."""
+
+import glob
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from .errors import InputError
+from .folder import is_output_folder
+
+Format = Literal["jsonl", "parquet", "text"]
+
+_FORMATS: dict[str, Format] = {
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
+    **dict.fromkeys([".parquet", ".pq"], "parquet"),
+    **dict.fromkeys([".txt", ".text", ".md", ".rst"], "text"),
+}
+_COMPRESSED = {".gz", ".gzip", ".zst", ".zstd"}
+_ABOUT_THE_DATA = {"readme", "license", "licence", "dataset_info", "dataset_infos"}
+_ENDINGS = f"{', '.join(_FORMATS)}, each optionally followed by .gz or .zst"
+
+
+@dataclass(frozen=True)
+class InputFile:
+    path: Path
+    format: Format
+    label: str  # the path below what the user named; stands in for a missing id
+
+
+@dataclass(frozen=True)
+class InputFiles:
+    files: list[InputFile]
+    passed_over: list[Path]  # found in a folder or by a glob, but not part of a corpus
+
+
+def find_input_files(inputs: Sequence[str]) -> InputFiles:
+    """Files in the order named, and sorted by path within a folder or glob. Each counts once."""
+    if not inputs:
+        raise InputError("Name at least one input file, folder or glob.")
+    formats: dict[Path, Format] = {}
+    passed_over: list[Path] = []
+    bases: list[Path] = []
+    for named in inputs:
+        path = Path(os.path.abspath(os.path.expanduser(named)))
+        candidates = _candidates(path)
+        found: dict[Path, Format] = {file: kind for file, kind in candidates if kind}
+        if not found:
+            raise InputError(f"{path} has no corpus files. Nearfield reads {_ENDINGS}.")
+        formats.update(found)
+        passed_over += [file for file, kind in candidates if not kind]
+        bases.append(next(folder for folder in (path, *path.parents) if folder.is_dir()))
+    base = os.path.commonpath(bases)
+    files = [InputFile(path, kind, os.path.relpath(path, base)) for path, kind in formats.items()]
+    return InputFiles(files, [path for path in passed_over if path not in formats])
+
+
+def _candidates(path: Path) -> list[tuple[Path, Format | None]]:
+    if path.is_dir():
+        return [(file, _format_in_folder(file)) for file in _walk(path)]
+    if path.is_file():
+        if (kind := _format(path)) is None:
+            raise InputError(f"Cannot tell the format of {path}. Nearfield reads {_ENDINGS}.")
+        return [(path, kind)]
+    if path.exists():
+        raise InputError(f"{path} is a pipe or a device. Save the corpus to a file first.")
+    # The part that exists is literal, even if a folder's name has brackets.
+    base = next(folder for folder in path.parents if folder.is_dir())
+    pattern = str(path.relative_to(base))
+    matches = sorted(base / name for name in glob.glob(pattern, root_dir=base, recursive=True))
+    if not matches:
+        problem = "matches no file" if glob.has_magic(pattern) else "does not exist"
+        raise InputError(f"The input {path} {problem}.")
+    candidates: list[tuple[Path, Format | None]] = []
+    for match in matches:
+        if match.is_dir():
+            candidates += _candidates(match)
+        else:
+            candidates.append((match, _format_in_folder(match)))
+    outputs = {folder for folder in {file.parent for file, _ in candidates} if _in_output(folder)}
+    return [(file, kind) for file, kind in candidates if file.parent not in outputs]
+
+
+def _in_output(folder: Path) -> bool:
+    return any(map(is_output_folder, (folder, *folder.parents)))
+
+
+def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    real = folder.resolve()
+    if real in above or is_output_folder(folder):
+        return
+    try:
+        children = sorted(folder.iterdir())
+    except OSError as error:
+        raise InputError(f"Cannot list {folder}: {error.strerror}.") from error
+    for child in children:
+        if child.name.startswith("."):
+            continue
+        if child.is_dir():
+            yield from _walk(child, above | {real})
+        else:
+            yield child
+
+
+def _format(path: Path) -> Format | None:
+    name = Path(path.name.lower())
+    return _FORMATS.get(name.with_suffix("").suffix if name.suffix in _COMPRESSED else name.suffix)
+
+
+def _format_in_folder(path: Path) -> Format | None:
+    return None if path.stem.lower() in _ABOUT_THE_DATA else _format(path)

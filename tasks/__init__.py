@@ -1,0 +1,1 @@
+"""Prefect tasks: thin wrappers that take paths and small settings."""
