@@ -12,8 +12,6 @@ from cyclopts import Parameter
 
 from ..core.retrieval.settings import IndexSettings, KnnSettings, RunSettings
 from ..core.retrieval.summary import Summary, summary_rows
-from ..storage.folder import check_output_folder
-from ..storage.input_files import find_input_files
 from .output import JsonFlag, print_json, print_rows
 
 Inputs = Annotated[
@@ -47,6 +45,9 @@ def index(
 
 
 def _build(flow: str, inputs: list[str], out: Path, settings: RunSettings, json: bool) -> None:
+    from ..storage.folder import check_output_folder
+    from ..storage.input_files import find_input_files
+
     inputs = [os.path.abspath(os.path.expanduser(path)) for path in inputs]
     out = out.expanduser().resolve()
     # The flow checks these too, but a mistyped path should not wait for a server.

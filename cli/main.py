@@ -36,6 +36,7 @@ def make_app() -> App:
         help_format="plaintext",
         default_parameter=Parameter(negative=()),
         result_action="return_value",
+        suppress_keyboard_interrupt=False,
     )
     for order, (name, (target, summary)) in enumerate(_COMMANDS.items()):
         app.command(f"{__package__}.{target}", name=name, help=summary, sort_key=order)

@@ -43,7 +43,8 @@ def search_exact(
     """The top-K of these queries among all targets. `advance` adds up to `len(queries)`."""
     top = TopK.empty(len(queries), k)
     rows = [np.arange(block.start, block.stop) for block in spans(len(queries), TILE)]
-    sorted_queries = np.sort(queries) if join.is_self_join else queries[:0]
+    shared = np.sort(queries) if join.is_self_join else queries[:0]
+    others_before = shared - np.arange(len(shared))
 
     def fold(column: _Tile, count: int, mirror: int | None = None) -> int:
         """Score the first `count` query tiles against `column`, itself query tile `mirror`."""
@@ -57,18 +58,19 @@ def search_exact(
                     fold_columns(scores, rows[mirror], column.groups, tile.ids, tile.groups, *top)
         return count
 
-    def fold_targets(block: slice) -> int:
-        inside = sorted_queries[slice(*np.searchsorted(sorted_queries, [block.start, block.stop]))]
-        ids = np.delete(np.arange(block.start, block.stop), inside - block.start)
-        return fold(_load_tile(join.targets, ids), len(tiles)) if len(ids) else 0
+    def fold_others(block: slice) -> int:
+        """Score a tile of the targets that are not queries, counted among themselves."""
+        ranks = np.arange(block.start, block.stop)
+        ids = ranks + np.searchsorted(others_before, ranks, side="right")
+        return fold(_load_tile(join.targets, ids), len(tiles))
 
     with worker_threads() as pool:
         tiles = list(pool.map(lambda part: _load_tile(join.queries, queries[part]), rows))
         # Among the queries of a self-join, one product serves both of its tiles.
         mirrored = range(len(tiles) if join.is_self_join else 0)
         work = [pool.submit(fold, tiles[number], number + 1, number) for number in mirrored]
-        work += [pool.submit(fold_targets, block) for block in spans(len(join.targets), TILE)]
-        others = len(join.targets) - len(sorted_queries)
+        others = len(join.targets) - len(shared)
+        work += [pool.submit(fold_others, block) for block in spans(others, TILE)]
         products = len(mirrored) * (len(mirrored) + 1) / 2 + len(tiles) * -(-others // TILE)
         for future in as_completed(work):
             advance(len(queries) * future.result() / products)

@@ -1,0 +1,112 @@
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import tiny
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_home(tmp_path_factory):
+    """Keep the tests away from the developer's own Prefect and Nearfield servers."""
+    home = tmp_path_factory.mktemp("home")
+    for name in [name for name in os.environ if name.startswith("PREFECT_")]:
+        del os.environ[name]
+    os.environ.update(
+        NEARFIELD_HOME=str(home),
+        NEARFIELD_SERVER_IDLE_SECONDS="900",
+        PREFECT_HOME=str(home / "client"),
+        DO_NOT_TRACK="1",
+    )
+    yield home
+    from nearfield.flows.local_server import stop_server
+
+    stop_server()
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    return tiny.sentence_model(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="session")
+def tokenizer(tmp_path_factory):
+    return tiny.byte_level_tokenizer(tmp_path_factory.mktemp("tokenizer"))
+
+
+@pytest.fixture(scope="session")
+def tiny_flags(model, tokenizer):
+    return ["--model", model, "--tokenizer", tokenizer, "--chunk-size", 16, "--devices", "cpu"]
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not (folder := os.environ.get("NEARFIELD_TEST_DATA")):
+        pytest.skip("NEARFIELD_TEST_DATA does not name the folder of real data")
+    return Path(folder)
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    return tiny.write_corpus(tmp_path / "corpus.jsonl", tiny.documents(20))
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+    def refused(self, *words):
+        assert self.code == 2, self.err
+        assert "Traceback" not in self.err
+        for word in words:
+            assert str(word) in self.err
+
+
+@pytest.fixture
+def cli(capsys):
+    """The command line in this process, which saves importing torch for every call."""
+    from nearfield.cli.main import main
+
+    def run(*arguments):
+        capsys.readouterr()
+        code = main([str(argument) for argument in arguments])
+        return Outcome(code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def knn(cli, tiny_flags):
+    return lambda source, out, *flags: cli(
+        "knn", source, "--out", out, "--json", *tiny.merged(tiny_flags, flags)
+    )
+
+
+@pytest.fixture
+def index(cli, tiny_flags):
+    return lambda source, out, *flags: cli(
+        "index", source, "--out", out, "--json", *tiny.merged(tiny_flags, flags)
+    )
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory, tiny_flags):
+    """A finished map, for tests that leave it as it is."""
+    from nearfield.cli.main import main
+
+    folder = tmp_path_factory.mktemp("built")
+    corpus = tiny.write_corpus(folder / "corpus.jsonl", tiny.documents(20))
+    assert main(list(map(str, ["knn", corpus, "--out", folder / "map", *tiny_flags]))) == 0
+    return folder / "map"

@@ -1,0 +1,116 @@
+"""Corpora, tokenizers and models small enough to make on the spot."""
+
+import json
+import random
+import string
+import sys
+from pathlib import Path
+from pydoc_data.topics import topics
+
+NEARFIELD = str(Path(sys.executable).with_name("nearfield"))
+WORDS = sorted({word for word in topics["types"].lower().split() if word.isalpha()})[::2]
+
+
+def documents(count, seed=0, words=(10, 80)):
+    rng = random.Random(seed)
+    return {
+        f"doc-{seed}-{number}": " ".join(rng.choices(WORDS, k=rng.randint(*words)))
+        for number in range(count)
+    }
+
+
+def write_corpus(path, texts):
+    lines = (json.dumps({"id": name, "text": text}) + "\n" for name, text in texts.items())
+    path.write_text("".join(lines))
+    return path
+
+
+def merged(defaults, flags):
+    """`flags`, after those pairs of `defaults` that they do not replace."""
+    pairs = zip(defaults[::2], defaults[1::2], strict=True)
+    return [*(item for pair in pairs if pair[0] not in flags for item in pair), *flags]
+
+
+def byte_level_tokenizer(folder):
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+    from transformers import PreTrainedTokenizerFast
+
+    backend = Tokenizer(models.BPE())
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=900,
+        special_tokens=["<eod>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    backend.train_from_iterator([*documents(50).values(), "漢字 字漢 " * 50], trainer)
+    PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<eod>").save_pretrained(folder)
+    return folder
+
+
+def sentencepiece_model(folder):
+    import sentencepiece
+
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(documents(100).values()),
+        model_prefix=str(folder / "pieces"),
+        vocab_size=400,
+        byte_fallback=True,
+        normalization_rule_name="identity",
+        minloglevel=2,
+    )
+    return folder / "pieces.model"
+
+
+def byte_fallback_tokenizer(folder):
+    """As Llama's: a character outside the vocabulary becomes one token for each byte."""
+    from tokenizers import Tokenizer, decoders, models
+
+    symbols = [*string.ascii_letters, " ", *(f"<0x{byte:02X}>" for byte in range(256))]
+    vocabulary = {symbol: number for number, symbol in enumerate(symbols)}
+    backend = Tokenizer(models.BPE(vocabulary, [], byte_fallback=True))
+    backend.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse()])
+    backend.save(str(folder / "tokenizer.json"))
+    return folder / "tokenizer.json"
+
+
+def sentence_model(
+    folder, seed=0, architecture="bert", pooling="mean", dense=False, prompt=None, **pool_options
+):
+    import torch
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer import modules
+    from transformers import AutoConfig, AutoModel, BertTokenizer
+
+    letters = string.ascii_lowercase
+    special = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]"]
+    symbols = dict.fromkeys([*special, *letters, *(f"##{c}" for c in letters), *WORDS])
+    config = AutoConfig.for_model(
+        architecture,
+        vocab_size=len(symbols),
+        hidden_size=32,
+        num_hidden_layers=2,
+        num_attention_heads=4,
+        intermediate_size=64,
+        max_position_embeddings=66,
+        initializer_range=0.2,
+        pad_token_id=1,
+    )
+    torch.manual_seed(seed)
+    base = folder / "base"
+    network = AutoModel.from_config(config)
+    for name, parameter in network.named_parameters():
+        if name.endswith("bias"):  # zero at first, which would hide a bias left out
+            torch.nn.init.normal_(parameter, std=0.05)
+    network.save_pretrained(base)
+    BertTokenizer(vocab={symbol: n for n, symbol in enumerate(symbols)}).save_pretrained(base)
+    stack = [
+        modules.Transformer(str(base), max_seq_length=48),
+        modules.Pooling(32, pooling, **pool_options),
+        *([modules.Dense(32, 24)] if dense else []),
+    ]
+    prompts = {"prompts": {"own": prompt}, "default_prompt_name": "own"} if prompt else {}
+    model = SentenceTransformer(modules=stack, device="cpu", **prompts)
+    model.save(str(folder / "model"), create_model_card=False)
+    return folder / "model"
