@@ -24,8 +24,11 @@ def private_home(tmp_path_factory):
         DO_NOT_TRACK="1",
     )
     yield home
+    from prefect.logging.handlers import APILogWorker
+
     from nearfield.flows.local_server import stop_server
 
+    APILogWorker.drain_all()
     stop_server()
 
 
