@@ -10,15 +10,18 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from ..core.retrieval.settings import IndexSettings, KnnSettings, RunSettings
-from ..core.retrieval.summary import Summary, summary_rows
-from .output import JsonFlag, print_json, print_rows
+from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSettings
+from ..core.retrieval.summary import Estimate, Summary, summary_rows
+from .output import JsonFlag, clock, print_json, print_rows
 
 Inputs = Annotated[
     list[str],
     Parameter(name="INPUT", help="JSON Lines, Parquet or text files, folders or globs."),
 ]
 Out = Annotated[Path, Parameter(help="The output folder: new, empty, or from an earlier run.")]
+DryRun = Annotated[
+    bool, Parameter(help="Estimate chunks, disk, memory and time from a sample; write nothing.")
+]
 Flattened = Parameter(name="*", group="Settings")
 
 
@@ -28,9 +31,10 @@ def knn(
     *,
     out: Out,
     settings: Annotated[KnnSettings | None, Flattened] = None,
+    dry_run: DryRun = False,
     json: JsonFlag = False,
 ) -> None:
-    _build("knn", inputs, out, settings or KnnSettings(), json)
+    _print(_corpus_job("knn", inputs, out, settings or KnnSettings(), dry_run), json)
 
 
 def index(
@@ -39,27 +43,82 @@ def index(
     *,
     out: Out,
     settings: Annotated[IndexSettings | None, Flattened] = None,
+    dry_run: DryRun = False,
     json: JsonFlag = False,
 ) -> None:
-    _build("index", inputs, out, settings or IndexSettings(), json)
+    _print(_corpus_job("index", inputs, out, settings or IndexSettings(), dry_run), json)
 
 
-def _build(flow: str, inputs: list[str], out: Path, settings: RunSettings, json: bool) -> None:
-    from ..storage.folder import check_output_folder
+def neighbors(
+    vectors: Annotated[str, Parameter(help="A .npy or Parquet file with a vector in each row.")],
+    /,
+    *,
+    out: Out,
+    settings: Annotated[NeighborsSettings | None, Flattened] = None,
+    dry_run: DryRun = False,
+    json: JsonFlag = False,
+) -> None:
+    from ..storage.vector_files import open_vectors
+
+    settings = (settings or NeighborsSettings()).with_absolute_paths()
+    vectors, out = str(open_vectors(vectors, settings.vector_column).path), _output_folder(out)
+    if dry_run:
+        from ..core.retrieval.estimate import estimate_vectors
+        from ..core.retrieval.job import prepare_job
+
+        _print(estimate_vectors(prepare_job(out, settings), vectors, settings), json)
+    else:
+        _print(_run_flow("neighbors", vectors, out, settings), json)
+
+
+def _corpus_job(
+    flow: str, inputs: list[str], out: Path, settings: IndexSettings, dry_run: bool
+) -> Summary | Estimate:
     from ..storage.input_files import find_input_files
 
     inputs = [os.path.abspath(os.path.expanduser(path)) for path in inputs]
-    out = out.expanduser().resolve()
-    # The flow checks these too, but a mistyped path should not wait for a server.
+    # The flow checks the paths too, but a mistyped one should not wait for a server.
     find_input_files(inputs)
+    out, settings = _output_folder(out), settings.with_absolute_paths()
+    if not dry_run:
+        return _run_flow(flow, inputs, out, settings)
+    from ..core.retrieval.estimate import estimate_corpus
+    from ..core.retrieval.job import prepare_corpus_job
+
+    return estimate_corpus(prepare_corpus_job(out, settings), inputs, settings)
+
+
+def _output_folder(out: Path) -> Path:
+    from ..storage.folder import check_output_folder
+
+    out = out.expanduser().resolve()
     check_output_folder(out)
-    with redirect_stdout(sys.stderr):
-        summary = _run_flow(flow, inputs, out, settings.with_absolute_paths())
+    return out
+
+
+def _print(outcome: Summary | Estimate, json: bool) -> None:
     if json:
-        print_json(asdict(summary))
+        print_json(asdict(outcome))
+    elif isinstance(outcome, Summary):
+        times = ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in outcome.seconds.items())
+        print_rows([*summary_rows(outcome), ("Seconds", times), ("Report", outcome.report)])
     else:
-        times = ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in summary.seconds.items())
-        print_rows([*summary_rows(summary), ("Seconds", times), ("Report", summary.report)])
+        print("Estimates for a first build. Nothing was written.")
+        print_rows(_estimate_rows(outcome))
+
+
+def _estimate_rows(estimate: Estimate) -> list[tuple[str, str]]:
+    from rich.filesize import decimal
+
+    times = ", ".join(f"{stage} {clock(seconds)}" for stage, seconds in estimate.seconds.items())
+    search = [("Search", f"{estimate.search}: {estimate.search_reason}")] if estimate.search else []
+    return [
+        ("Chunks", f"{estimate.chunks:,}"),
+        *search,
+        ("Disk", f"{decimal(estimate.disk_bytes)} at the peak"),
+        ("Memory", f"{decimal(estimate.memory_bytes)} beyond imports and mapped files"),
+        ("Time", f"{clock(sum(estimate.seconds.values()))} ({times})"),
+    ]
 
 
 def _run_flow(name: str, *parameters: object) -> Summary:
@@ -71,5 +130,5 @@ def _run_flow(name: str, *parameters: object) -> Summary:
     from .progress import ProgressBars
 
     logging.getLogger("nearfield").addHandler(logging.StreamHandler())
-    with flows.prefect_server(), watched_by(ProgressBars()):
+    with redirect_stdout(sys.stderr), flows.prefect_server(), watched_by(ProgressBars()):
         return getattr(flows, name)(*parameters)

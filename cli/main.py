@@ -13,6 +13,7 @@ from .output import print_error
 _COMMANDS = {
     "knn": ("build:knn", "Find every chunk's nearest chunks from other documents."),
     "index": ("build:index", "Chunk and embed a corpus, for --database or search."),
+    "neighbors": ("build:neighbors", "Find the nearest neighbours among your own vectors."),
     "show": ("read:show", "Print a chunk beside its neighbours."),
     "search": ("read:search", "Find the chunks nearest to some text."),
     "verify": ("read:verify", "Check a result's files, its promises and a sample of its rows."),
@@ -70,8 +71,12 @@ def _usage_message(error: CycloptsError) -> str:
     if problems is None:
         return str(error)
     return " ".join(
-        f"--{problem['loc'][0].replace('_', '-')} {problem['input']}: {problem['msg']}."
+        f"--{problem['loc'][0].replace('_', '-')} {problem['input']}: {_reason(problem)}."
         if problem["loc"]
-        else f"{problem['msg'].removeprefix('Value error, ')}."
+        else f"{_reason(problem)}."
         for problem in problems()
     )
+
+
+def _reason(problem: dict[str, str]) -> str:
+    return problem["msg"].removeprefix("Value error, ")

@@ -15,14 +15,9 @@ from rich.progress import (
 from rich.text import Text
 
 from ..tasks.progress import Watcher
-from .output import printable
+from .output import clock, printable
 
 _LOG_SECONDS = 15
-
-
-def _clock(seconds: float) -> str:
-    minutes, seconds = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02d}:{seconds:02d}"
 
 
 def _figures(task: Task) -> str:
@@ -34,8 +29,8 @@ def _figures(task: Task) -> str:
     else:
         counts = f"{done:,.0f} of {total:,.0f} {unit}, {rate:,.0f}/s"
     if task.stop_time is not None:
-        return f"{counts}, took {_clock(elapsed)}"
-    return f"{counts}, {_clock((total - done) / rate)} left" if rate else counts
+        return f"{counts}, took {clock(elapsed)}"
+    return f"{counts}, {clock((total - done) / rate)} left" if rate else counts
 
 
 class _Figures(ProgressColumn):

@@ -68,9 +68,10 @@ def verify(
     database: Database = None,
     json: JsonFlag = False,
 ) -> int:
+    from ..core.retrieval.summary import recall_text
     from ..core.retrieval.verify import verify as verify_result
 
-    found = verify_result(open_result(folder, database=database), sample, seed)
+    found = verify_result(open_result(folder, database=database), sample, [seed])
     for problem in found.problems:
         print_error(problem)
     if json:
@@ -81,7 +82,7 @@ def verify(
             rows += [
                 ("Promises", f"hold in all {found.rows:,} rows"),
                 ("Empty slots", f"{found.empty_slots:,}"),
-                ("Recall", f"{found.recall:.4f} on {found.sampled_rows:,} rows, by brute force"),
+                ("Recall", recall_text(found.recall, found.recall_interval, found.sampled_rows)),
             ]
         print_rows(rows)
     return 0 if found.ok else 1
@@ -92,16 +93,29 @@ def export(
     /,
     *,
     to: Annotated[Path, Parameter(help="The file to write.")],
-    format: Annotated[Literal["parquet"], Parameter(help="parquet: one table.")] = "parquet",
+    format: Annotated[
+        Literal["parquet", "faiss"],
+        Parameter(help="parquet: one table of the map. faiss: an index of the vectors."),
+    ] = "parquet",
+    faiss_factory: Annotated[
+        str | None, Parameter(help="Default: the index of --search faiss, or else Flat.")
+    ] = None,
     json: JsonFlag = False,
 ) -> None:
-    from ..storage.parquet_export import export_parquet
-
     result = open_result(folder)
     to = to.expanduser()
     if to.is_dir():
-        raise InputError(f"--to {to} is a folder. Name a file, such as {to / 'map.parquet'}.")
-    export_parquet(result, to)
+        raise InputError(f"--to {to} is a folder. Name a file, such as {to / f'map.{format}'}.")
+    if format == "faiss":
+        from ..core.retrieval.faiss_export import export_faiss
+
+        export_faiss(result, to, faiss_factory)
+    elif faiss_factory:
+        raise InputError("--faiss-factory needs --format faiss.")
+    else:
+        from ..storage.parquet_export import export_parquet
+
+        export_parquet(result, to)
     if json:
         print_json({"path": str(to.absolute()), "format": format, "rows": len(result)})
     else:
@@ -119,4 +133,5 @@ def _print_chunks(chunks: list[Chunk]) -> None:
             console.print(Text.assemble((f"{chunk.score:.3f}", "bold green"), f"  {place}"))
         else:
             console.print(Text(place, "bold"))
-        print(indent(printable(chunk.text).strip("\n"), "    "), end="\n\n")
+        if chunk.text:
+            print(indent(printable(chunk.text).strip("\n"), "    "), end="\n\n")

@@ -1,29 +1,49 @@
-"""Choosing a device, and using a CPU's cores well."""
+"""Choosing devices, and using a CPU's cores well."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import TypeVar
 
+import numpy as np
 import torch
 
 from ..storage.errors import InputError
 
+CPU = torch.device("cpu")
+_QUEUED = 512
 
-def resolve_device(name: str) -> str:
-    """Turn `auto`, `cpu`, `cuda`, `cuda:N` or `N` into a device that this machine has."""
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+
+def resolve_devices(names: str) -> tuple[str, ...]:
+    """Turn `auto`, `cpu`, or a list of `cuda`, `cuda:N` and `N` into this machine's devices."""
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    name = name.strip().lower()
-    if name == "cpu" or (name == "auto" and not gpus):
-        return "cpu"
-    if "," in name:
-        raise InputError(f"--devices {name}: a run uses one device. Name just one.")
-    number = "0" if name in ("auto", "cuda") else name.removeprefix("cuda:")
-    if not number.isdecimal():
-        raise InputError(f"--devices {name} is not a device. Use auto, cpu, cuda or cuda:N.")
-    if int(number) >= gpus:
+    listed = [name.strip() for name in names.lower().split(",")]
+    if listed == ["cpu"] or (listed == ["auto"] and not gpus):
+        return ("cpu",)
+    numbers = ["0" if name in ("auto", "cuda") else name.removeprefix("cuda:") for name in listed]
+    if not all(number.isdecimal() for number in numbers):
+        raise InputError(f"--devices {names} is not understood. Use auto, cpu, cuda or cuda:N.")
+    if max(map(int, numbers)) >= gpus:
         present = ", ".join(["cpu", *(f"cuda:{index}" for index in range(gpus))])
-        raise InputError(f"--devices {name}: no such device. PyTorch finds here: {present}.")
-    return f"cuda:{int(number)}"
+        raise InputError(f"--devices {names}: no such device. PyTorch finds here: {present}.")
+    return tuple(dict.fromkeys(f"cuda:{int(number)}" for number in numbers))
+
+
+def limit_device_memory(device: str, memory: int | None) -> None:
+    """Make PyTorch refuse to allocate more, which the encoder meets with smaller batches."""
+    if device != "cpu":
+        total = torch.cuda.get_device_properties(device).total_memory
+        torch.cuda.set_per_process_memory_fraction(min((memory or total) / total, 1.0), device)
+
+
+def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """Start the copy of an array, which may be mapped read-only, to the device."""
+    tensor = torch.from_numpy(np.require(array, requirements="W"))
+    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
 
 
 @contextmanager
@@ -45,3 +65,16 @@ def worker_threads(count: int | None = None) -> Iterator[ThreadPoolExecutor]:
 def _use_one_core() -> None:
     torch.get_num_threads()  # runs PyTorch's set-up of this thread, which would undo the next line
     torch.set_num_threads(1)
+
+
+def in_order(
+    pool: Executor, work: Callable[[Item], Outcome], items: Iterable[Item]
+) -> Iterator[Outcome]:
+    """`pool.map`, without queueing millions of items at once."""
+    queued: deque[Future[Outcome]] = deque()
+    for item in items:
+        queued.append(pool.submit(work, item))
+        if len(queued) >= _QUEUED:
+            yield queued.popleft().result()
+    while queued:
+        yield queued.popleft().result()

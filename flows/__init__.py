@@ -6,10 +6,10 @@ from ..storage.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from .connection import prefect_server
-    from .retrieval import index, knn
+    from .retrieval import index, knn, neighbors
 
-__all__ = ["index", "knn", "prefect_server"]
+__all__ = ["index", "knn", "neighbors", "prefect_server"]
 
 __getattr__ = lazy_exports(
-    __name__, {"connection": ["prefect_server"], "retrieval": ["index", "knn"]}
+    __name__, {"connection": ["prefect_server"], "retrieval": ["index", "knn", "neighbors"]}
 )

@@ -1,12 +1,14 @@
-"""The flows that index a corpus and build its KNN map."""
+"""The flows that index a corpus and build maps of nearest neighbours."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from prefect import flow
 
-from ..core.retrieval.job import Job
-from ..core.retrieval.searching import Search
-from ..core.retrieval.settings import IndexSettings, KnnSettings
+from ..core.retrieval.job import CorpusJob
+from ..core.retrieval.reading import Reading
+from ..core.retrieval.request import Plan, Search
+from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSettings
 from ..core.retrieval.summary import Summary
 from ..storage.folder import writing_to
 from ..tasks import retrieval as tasks
@@ -18,61 +20,79 @@ from .connection import announce_run
 def knn(inputs: list[str], out: Path, settings: KnnSettings | None = None) -> Summary:
     """Find, for every chunk of a corpus, its K nearest chunks from other documents."""
     announce_run()
-    root, settings = Path(out).expanduser().resolve(), settings or KnnSettings()
-    settings = settings.with_absolute_paths()
-    timed = StageTimes()
-    with writing_to(root):
-        job = tasks.check(root, settings)
-        indexed = _chunk_and_embed(job, inputs, settings, timed)
-        map_name = _search_and_merge(job, indexed, settings, timed)
-        with timed("verify"):
-            verification = tasks.verify_and_publish(job, settings, indexed, map_name)
-        return tasks.report(root, indexed, verification, timed.seconds)
+    settings, timed = (settings or KnnSettings()).with_absolute_paths(), StageTimes()
+    with writing_to(out) as root:
+        job = tasks.check_corpus_job(root, settings)
+        with timed("chunk"):
+            reading = tasks.read_and_chunk(job, inputs, settings)
+        with timed("embed"):
+            choice = tasks.choose_search(job, settings, reading.documents)
+            indexed = _embed(job, reading, settings)
+        search = Search(job, settings, choice, reading.documents, indexed.links)
+        checked = _map_with_enough_recall(search, indexed, timed)
+        return tasks.publish_and_report(root, indexed, checked, timed.seconds)
 
 
 @flow(name="index", persist_result=False)
 def index(inputs: list[str], out: Path, settings: IndexSettings | None = None) -> Summary:
     """Chunk and embed a corpus, so that it can be searched or serve as a database."""
     announce_run()
-    root, settings = Path(out).expanduser().resolve(), settings or IndexSettings()
-    settings = settings.with_absolute_paths()
-    timed = StageTimes()
-    with writing_to(root):
-        job = tasks.check(root, settings)
-        indexed = _chunk_and_embed(job, inputs, settings, timed)
+    settings, timed = (settings or IndexSettings()).with_absolute_paths(), StageTimes()
+    with writing_to(out) as root:
+        job = tasks.check_corpus_job(root, settings)
+        with timed("chunk"):
+            reading = tasks.read_and_chunk(job, inputs, settings)
+        with timed("embed"):
+            indexed = _embed(job, reading, settings)
         with timed("verify"):
-            verification = tasks.verify_and_publish(job, settings, indexed, None)
-        return tasks.report(root, indexed, verification, timed.seconds)
+            checked = tasks.verify(job, settings, indexed, None)
+        return tasks.publish_and_report(root, indexed, checked, timed.seconds)
 
 
-def _chunk_and_embed(
-    job: Job, inputs: list[str], settings: IndexSettings, timed: StageTimes
-) -> tasks.Indexed:
-    with timed("chunk"):
-        reading = tasks.read_and_chunk(job, inputs, settings)
-    with timed("embed"):
-        shards = tasks.plan_embedding(job, reading.documents, settings.shards)
-        with progress_bar("embed", shards[-1].stop if shards else 0, "texts"):
-            embedded = sum(tasks.embed_shard(job, reading.documents, shard) for shard in shards)
-        return tasks.Indexed(reading, tasks.link_vectors(job, reading.documents), embedded)
+@flow(name="neighbors", persist_result=False)
+def neighbors(vectors: str, out: Path, settings: NeighborsSettings | None = None) -> Summary:
+    """Find, for every vector in a file, its K nearest vectors from other groups."""
+    announce_run()
+    settings, timed = (settings or NeighborsSettings()).with_absolute_paths(), StageTimes()
+    with writing_to(out) as root:
+        job = tasks.check_job(root, settings)
+        with timed("read"):
+            indexed = tasks.read_vectors(job, vectors, settings)
+        documents = indexed.reading.documents
+        choice = tasks.choose_search(job, settings, documents, indexed.links)
+        search = Search(job, settings, choice, documents, indexed.links)
+        checked = _map_with_enough_recall(search, indexed, timed)
+        return tasks.publish_and_report(root, indexed, checked, timed.seconds)
 
 
-def _search_and_merge(
-    job: Job, indexed: tasks.Indexed, settings: KnnSettings, timed: StageTimes
-) -> str:
-    search = Search(
-        job.root,
-        indexed.reading.documents,
-        indexed.links,
-        job.database,
-        settings.k,
-        settings.keep_same_document,
-        job.embedding.device,
-    )
+def _embed(job: CorpusJob, reading: Reading, settings: IndexSettings) -> tasks.Indexed:
+    shards = tasks.plan_embedding(job, reading.documents, settings.shards)
+    with progress_bar("embed", shards[-1].stop if shards else 0, "texts"):
+        embedded = sum(tasks.embed_shard(job, reading.documents, shard) for shard in shards)
+    return tasks.Indexed(reading, tasks.link_vectors(job, reading.documents), embedded)
+
+
+def _map_with_enough_recall(
+    search: Search, indexed: tasks.Indexed, timed: StageTimes
+) -> tasks.Checked:
+    """Each round searches further than the last, until planning finds no further to go."""
+    with timed("search"), timed("merge"):
+        plan, map_name = None, tasks.published_map(search)
+    while True:
+        if map_name is None:
+            plan, map_name = _search_and_merge(search, plan, timed)
+        with timed("verify"):
+            checked = tasks.verify(search.job, search.settings, indexed, map_name)
+        if not checked.verification.falls_short:
+            return checked
+        plan, map_name = plan and replace(plan, reached=checked.verification.recall), None
+
+
+def _search_and_merge(search: Search, failed: Plan | None, timed: StageTimes) -> tuple[Plan, str]:
     with timed("search"):
-        shards = tasks.plan_search(search, settings.shards)
+        plan, shards = tasks.plan_search(search, failed)
         rows = shards[-1].stop if shards else 0
         with progress_bar("search", rows, "rows"):
-            pieces = [name for shard in shards for name in tasks.search_shard(search, shard)]
+            pieces = [name for shard in shards for name in tasks.search_shard(search, plan, shard)]
     with timed("merge"), progress_bar("merge", rows, "rows"):
-        return tasks.merge(search, pieces)
+        return plan, tasks.merge(search, plan, pieces)

@@ -10,6 +10,8 @@ from numpy.typing import DTypeLike
 
 Index = slice | np.ndarray
 
+_WRITE_BYTES = 1 << 20
+
 
 class Rows(Protocol):
     """What the algorithms need of an array that may be far larger than memory."""
@@ -56,7 +58,9 @@ def array_writer(
 
 def save_array(path: Path, array: np.ndarray) -> None:
     with array_writer(path, array.dtype, array.shape) as append:
-        append(array)
+        row_bytes = max(array[:1].nbytes, 1)
+        for block in spans(len(array), max(_WRITE_BYTES // row_bytes, 1)):
+            append(array[block])
 
 
 class Stacked:
@@ -82,6 +86,8 @@ class Stacked:
         rows = np.arange(*index.indices(len(self))) if isinstance(index, slice) else index
         parts, places = self.locate(rows)
         first = self._open_part(int(parts[0]) if len(rows) else 0)
+        if len(rows) and parts.min() == parts.max():
+            return first[places]
         taken = np.empty((len(rows), *first.shape[1:]), first.dtype)
         order = np.argsort(parts, kind="stable")
         for group in np.split(order, np.flatnonzero(np.diff(parts[order])) + 1):

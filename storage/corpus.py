@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from .arrays import Indirect, Rows
+from .errors import InputError
 from .pieces import Piece, PieceList
 from .strings import string_at
 
@@ -16,10 +17,10 @@ class Corpus:
     def __init__(self, root: Path, name: str) -> None:
         self.table = Piece(root, name)
         self.chunk_documents = self.table.array("chunk_documents")
-        self._rows = self.table.array("chunk_rows")
         self._chunks = PieceList(root, self.table.facts["chunk_pieces"])
         self._stacked_keys = self._chunks.stacked("keys")
-        self.text_keys: Rows = Indirect(self._stacked_keys, self._rows)
+        # Bare vectors have groups in place of documents, and neither text nor tokens.
+        self.has_text = bool(self._chunks.pieces)
 
     def __len__(self) -> int:
         return len(self.chunk_documents)
@@ -29,11 +30,23 @@ class Corpus:
         return [self.table, *self._chunks.pieces]
 
     @cached_property
-    def _ids(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.table.array("ids"), self.table.array("id_offsets")
+    def _rows(self) -> np.ndarray:
+        if not self.has_text:
+            raise InputError(f"{self.table.root} holds bare vectors, with no text or tokens.")
+        return self.table.array("chunk_rows")
+
+    @property
+    def text_keys(self) -> Rows:
+        return Indirect(self._stacked_keys, self._rows)
+
+    @cached_property
+    def _ids(self) -> list[np.ndarray]:
+        return list(map(self.table.array, ("ids", "id_offsets") if self.has_text else ("labels",)))
 
     def document_id(self, document: int) -> str:
-        return string_at(*self._ids, document)
+        if not self.has_text:
+            return str(self._ids[0][document])
+        return string_at(self._ids[0], self._ids[1], document)
 
     def texts(self, chunks: np.ndarray) -> list[str]:
         array = self._chunks.array

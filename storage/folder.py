@@ -48,8 +48,9 @@ def current_manifest(root: Path) -> Manifest | None:
 
 
 @contextmanager
-def writing_to(root: Path) -> Iterator[None]:
-    """Be the folder's only writer. The lock dies with this process."""
+def writing_to(out: Path) -> Iterator[Path]:
+    """Be the folder's only writer, and get its real path. The lock dies with this process."""
+    root = Path(out).expanduser().resolve()
     check_output_folder(root)
     try:
         root.mkdir(parents=True, exist_ok=True)
@@ -65,7 +66,7 @@ def writing_to(root: Path) -> Iterator[None]:
     with lock:
         shutil.rmtree(root / SCRATCH, ignore_errors=True)
         try:
-            yield
+            yield root
         finally:
             shutil.rmtree(root / SCRATCH, ignore_errors=True)
 

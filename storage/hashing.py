@@ -31,6 +31,11 @@ def text_keys(texts: Iterable[str]) -> np.ndarray:
     return np.frombuffer(b"".join(xxhash.xxh3_128_digest(text.encode()) for text in texts), KEY)
 
 
+def vector_keys(vectors: np.ndarray) -> np.ndarray:
+    rows = np.ascontiguousarray(vectors).view(np.uint8)
+    return np.frombuffer(b"".join(map(xxhash.xxh3_128_digest, rows)), KEY)
+
+
 def short_keys(keys: np.ndarray) -> np.ndarray:
     """The first 64 bits of each key."""
     return np.ascontiguousarray(keys).view("<i8")[::2].copy()

@@ -31,8 +31,9 @@ def _table(result: Result, block: slice) -> pa.Table:
     columns = {
         "chunk_id": chunks,
         "document_id": pa.array(map(result.corpus.document_id, documents), pa.string()),
-        "text": pa.array(result.corpus.texts(chunks), pa.string()),
     }
+    if result.corpus.has_text:
+        columns["text"] = pa.array(result.corpus.texts(chunks), pa.string())
     if result.has_map:
         columns["neighbors"] = _lists(result.neighbors[block])
         columns["scores"] = _lists(result.scores[block])

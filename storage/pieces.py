@@ -131,6 +131,11 @@ def scratch_path(root: Path, suffix: str = "") -> Path:
     return root / SCRATCH / f"{secrets.token_hex(8)}{suffix}"
 
 
+def stored_pieces(root: Path, kinds: Iterable[str]) -> list[Piece]:
+    paths = (path for kind in kinds for path in sorted(root.glob(f"{kind}/*/")))
+    return [Piece(root, f"{path.parent.name}/{path.name}") for path in paths]
+
+
 def family_name(kind: str, family: str, member: str) -> str:
     """The name of one of many pieces that were shaped by the same settings."""
     return f"{kind}/{family[:16]}-{member}"

@@ -3,7 +3,7 @@
 import codecs
 import io
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, BinaryIO, NamedTuple
 
@@ -35,6 +35,9 @@ class Fields:
     id: str | None = None  # None: `id` where a record has one, else its file and line
 
 
+_Positioned = Iterator[tuple[Record | BadRecord, int]]  # with the bytes of the file read so far
+
+
 class _Unusable(Exception):
     """Why one record cannot be used."""
 
@@ -48,17 +51,17 @@ def place(file: InputFile, line: int) -> str:
 
 def read_records(
     file: InputFile, fields: Fields, advance: Callable[[int], None]
-) -> Iterator[Record | BadRecord]:
+) -> Generator[Record | BadRecord, None, None]:
     """Stream a file's records, and tell `advance` how many of its bytes have been read."""
     read = {"jsonl": _read_json_lines, "parquet": _read_parquet, "text": _read_text}[file.format]
     try:
         with file.path.open("rb") as raw:
             done = 0
-            for count, record in enumerate(read(file, raw, fields)):
+            for record, position in read(file, raw, fields):
                 yield record
-                if count % 64 == 0 and not raw.closed and raw.tell() > done:
-                    advance(raw.tell() - done)
-                    done = raw.tell()
+                if position > done:
+                    advance(position - done)
+                    done = position
         advance(file.path.stat().st_size - done)
     except (OSError, UnicodeError, pa.ArrowException) as error:
         raise InputError(
@@ -84,14 +87,12 @@ def _decoded(raw: BinaryIO, newline: str | None) -> io.TextIOWrapper:
     return io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline=newline)
 
 
-def _read_text(file: InputFile, raw: BinaryIO, fields: Fields) -> Iterator[Record | BadRecord]:
+def _read_text(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
     text = _decoded(raw, newline=None).read()
-    yield _record(file, 1, {"id": file.label, "text": text}, Fields())
+    yield _record(file, 1, {"id": file.label, "text": text}, Fields()), 0
 
 
-def _read_json_lines(
-    file: InputFile, raw: BinaryIO, fields: Fields
-) -> Iterator[Record | BadRecord]:
+def _read_json_lines(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
     for number, line in enumerate(_decoded(raw, newline="\n"), start=1):
         if line.isspace():
             continue
@@ -100,12 +101,13 @@ def _read_json_lines(
             value = json.loads(line.lstrip("\ufeff").rstrip("\r\n"))
         except (ValueError, RecursionError) as error:
             detail = str(error).replace("line 1 ", "").partition(" (char")[0]
-            yield BadRecord(number, f"not valid JSON ({detail}); write one object on each line")
+            record = BadRecord(number, f"not valid JSON ({detail}); write one object on each line")
         else:
-            yield _record(file, number, value, fields)
+            record = _record(file, number, value, fields)
+        yield record, raw.tell()
 
 
-def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> Iterator[Record | BadRecord]:
+def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
     source = _decompressed(raw)
     # Parquet is read from its end, which a compressed stream cannot seek.
     source = source if source is raw else io.BytesIO(source.read())
@@ -119,8 +121,9 @@ def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> Iterator[Re
     columns = [name for name in names if name in (fields.text, fields.id or _DEFAULT_ID_FIELD)]
     batches = table.iter_batches(_PARQUET_BATCH_ROWS, columns=columns, use_threads=False)
     rows = (row for batch in batches for row in batch.to_pylist())
+    size, count = file.path.stat().st_size, table.metadata.num_rows
     for number, row in enumerate(rows, start=1):
-        yield _record(file, number, row, fields)
+        yield _record(file, number, row, fields), size * number // count
 
 
 def _record(file: InputFile, line: int, value: object, fields: Fields) -> Record | BadRecord:

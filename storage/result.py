@@ -19,7 +19,7 @@ from .pieces import Piece
 class Chunk:
     chunk_id: int
     document_id: str
-    text: str
+    text: str  # empty for bare vectors
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Result:
 
     def chunk(self, chunk_id: int) -> Chunk:
         document = int(self.corpus.chunk_documents[self._checked(chunk_id)])
-        [text] = self.corpus.texts(np.array([chunk_id]))
+        text = self.corpus.texts(np.array([chunk_id]))[0] if self.corpus.has_text else ""
         return Chunk(int(chunk_id), self.corpus.document_id(document), text)
 
     def tokens(self, chunk_id: int) -> NDArray[np.integer]:

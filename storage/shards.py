@@ -1,6 +1,7 @@
 """Search shards, each a range of the map's rows, and their merge."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ from .arrays import array_writer, spans
 from .errors import NearfieldError
 from .pieces import Piece, drafting, family_name
 
-_BLOCK_ROWS = 1 << 14
+MAP_ARRAYS = ("neighbors", "scores", "copies", "copy_scores")
+_BLOCK_SLOTS = 1 << 18
 
 
 def shard_piece(root: Path, run: str, start: int, stop: int) -> Piece:
@@ -22,41 +24,39 @@ def map_piece(root: Path, run: str) -> Piece:
     return Piece(root, f"maps/{run}")
 
 
-def write_shard(root: Path, run: str, start: int, ids: np.ndarray, scores: np.ndarray) -> Piece:
-    stop = start + len(ids)
+def write_shard(root: Path, run: str, start: int, arrays: Sequence[np.ndarray]) -> Piece:
+    """`arrays` are in the order of MAP_ARRAYS."""
+    stop = start + len(arrays[0])
     with drafting(root) as draft:
-        draft.save(neighbors=ids, scores=scores)
+        draft.save(**dict(zip(MAP_ARRAYS, arrays, strict=True)))
         name = shard_piece(root, run, start, stop).name
         return draft.commit(name, run=run, start=start, stop=stop)
-
-
-def remove_shards(root: Path) -> None:
-    for path in sorted(root.glob("shards/*")):
-        Piece(root, f"shards/{path.name}").remove()
 
 
 def merge_shards(
     root: Path,
     run: str,
     shards: Sequence[Piece],
-    shape: tuple[int, int],
+    rows: int,
     advance: Callable[[int], None],
-    **facts: Any,
+    facts: dict[str, Any],
 ) -> Piece:
-    """Stream shards into one map of `shape`, which they must cover exactly once."""
+    """Stream shards into one map of `rows` rows, which they must cover exactly once."""
     shards = sorted(shards, key=lambda shard: shard.facts["start"])
-    _check_cover(run, shards, shape[0])
+    _check_cover(run, shards, rows)
     with drafting(root) as draft:
-        with (
-            array_writer(draft.path / "neighbors.npy", np.int64, shape) as append_ids,
-            array_writer(draft.path / "scores.npy", np.float32, shape) as append_scores,
-        ):
+        with ExitStack() as files:
+            appends = []
+            for name in MAP_ARRAYS:
+                first = shards[0].array(name)
+                path, shape = draft.path / f"{name}.npy", (rows, *first.shape[1:])
+                appends.append(files.enter_context(array_writer(path, first.dtype, shape)))
             for shard in shards:
                 shard.check()
-                ids, scores = shard.array("neighbors"), shard.array("scores")
-                for block in spans(len(ids), _BLOCK_ROWS):
-                    append_ids(ids[block])
-                    append_scores(scores[block])
+                arrays = [shard.array(name) for name in MAP_ARRAYS]
+                for block in spans(len(arrays[0]), max(_BLOCK_SLOTS // arrays[0].shape[1], 1)):
+                    for append, array in zip(appends, arrays, strict=True):
+                        append(array[block])
                     advance(block.stop - block.start)
         return draft.commit(map_piece(root, run).name, **facts)
 

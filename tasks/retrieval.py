@@ -8,17 +8,21 @@ from prefect import task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 
-from ..core.retrieval import embedding, publishing, searching
-from ..core.retrieval.job import Job, prepare_job
+from ..core.retrieval import choice, embedding, publishing, searching
+from ..core.retrieval.job import CorpusJob, Job, prepare_corpus_job, prepare_job
 from ..core.retrieval.reading import Reading, read_corpus
 from ..core.retrieval.report import REPORT, write_report
-from ..core.retrieval.settings import IndexSettings
+from ..core.retrieval.request import Choice, Plan, Search
+from ..core.retrieval.settings import IndexSettings, NeighborsSettings, RunSettings, SearchSettings
 from ..core.retrieval.summary import Summary, summary_markdown
 from ..core.retrieval.verify import Verification
 from ..storage.input_files import find_input_files
+from ..storage.manifest import Manifest
 from ..storage.pieces import Piece
 from ..storage.records import Fields
 from ..storage.result import open_result
+from ..storage.vector_files import open_vectors, read_groups
+from ..storage.vector_import import import_vectors
 from .progress import advancer, note, progress_bar
 
 step = partial(task, cache_policy=NO_CACHE, persist_result=False)
@@ -33,13 +37,38 @@ class Indexed:
     embedded: int
 
 
+@dataclass(frozen=True)
+class Checked:
+    """A snapshot that is not yet published."""
+
+    manifest: Manifest
+    verification: Verification
+
+
 @step(name="check")
-def check(root: Path, settings: IndexSettings) -> Job:
+def check_corpus_job(root: Path, settings: IndexSettings) -> CorpusJob:
+    return prepare_corpus_job(root, settings)
+
+
+@step(name="check")
+def check_job(root: Path, settings: RunSettings) -> Job:
     return prepare_job(root, settings)
 
 
+@step(name="read-vectors")
+def read_vectors(job: Job, vectors: str, settings: NeighborsSettings) -> Indexed:
+    source = open_vectors(vectors, settings.vector_column)
+    choice.job_memory(job, settings.memory_bytes, source.rows, 0)
+    labels = None
+    if settings.groups or settings.group_column:
+        labels = read_groups(settings.groups or vectors, settings.group_column, source.rows)
+    with progress_bar("read", source.rows, "rows") as advance:
+        documents, links = import_vectors(job.root, source, labels, advance)
+    return Indexed(Reading(documents, 0, None), links, 0)
+
+
 @step(name="read-and-chunk")
-def read_and_chunk(job: Job, inputs: list[str], settings: IndexSettings) -> Reading:
+def read_and_chunk(job: CorpusJob, inputs: list[str], settings: IndexSettings) -> Reading:
     found = find_input_files(inputs)
     if others := found.passed_over:
         note(f"Files passed over as not corpus files: {len(others):,}, such as {others[0]}")
@@ -47,54 +76,81 @@ def read_and_chunk(job: Job, inputs: list[str], settings: IndexSettings) -> Read
     fields = Fields(settings.text_field, settings.id_field)
     skip = settings.on_error == "skip"
     with progress_bar("chunk", size, "bytes") as advance:
-        return read_corpus(job.root, found.files, fields, job.chunking, skip, advance)
+        reading = read_corpus(job.root, found.files, fields, job.chunking, skip, advance)
+    counts = Piece(job.root, reading.documents).facts
+    choice.job_memory(job, settings.memory_bytes, counts["chunks"], counts["documents"])
+    return reading
+
+
+@step(name="choose-search")
+def choose_search(
+    job: Job, settings: SearchSettings, documents: str, links: str | None = None
+) -> Choice:
+    chosen = choice.choose_search(job, settings, documents, links)
+    if settings.method == "auto":
+        note(f"Search will be {chosen.method}: {chosen.reason}.")
+    return chosen
 
 
 @step(name="plan-embedding")
-def plan_embedding(job: Job, documents: str, shards: int) -> list[embedding.EmbedShard]:
+def plan_embedding(job: CorpusJob, documents: str, shards: int) -> list[embedding.EmbedShard]:
     return embedding.plan_embedding(job, documents, shards)
 
 
 @step(name="embed", task_run_name="embed-{shard.start}-{shard.stop}")
-def embed_shard(job: Job, documents: str, shard: embedding.EmbedShard) -> int:
+def embed_shard(job: CorpusJob, documents: str, shard: embedding.EmbedShard) -> int:
     return embedding.embed_shard(job, documents, shard, advancer())
 
 
 @step(name="link-vectors")
-def link_vectors(job: Job, documents: str) -> str:
+def link_vectors(job: CorpusJob, documents: str) -> str:
     return embedding.link_vectors(job, documents)
 
 
+@step(name="find-published-map")
+def published_map(search: Search) -> str | None:
+    return searching.published_map(search)
+
+
 @step(name="plan-search")
-def plan_search(search: searching.Search, shards: int) -> list[searching.SearchShard]:
-    return searching.plan_search(search, shards)
+def plan_search(search: Search, failed: Plan | None) -> tuple[Plan, list[searching.SearchShard]]:
+    targets = 0 if search.choice.method == "exact" else len(search.open_join().targets)
+    with progress_bar("index", targets, "vectors") as advance:
+        plan = searching.plan_search(search, failed, advance)
+    if plan.effort.description:
+        note(f"Searching {plan.effort.description}.")
+    return plan, searching.split_rows(search, plan)
 
 
 @step(name="search", task_run_name="search-{shard.start}-{shard.stop}")
-def search_shard(search: searching.Search, shard: searching.SearchShard) -> list[str]:
-    return searching.search_shard(search, shard, advancer())
+def search_shard(search: Search, plan: Plan, shard: searching.SearchShard) -> list[str]:
+    return searching.search_shard(search, plan, shard, advancer())
 
 
 @step(name="merge")
-def merge(search: searching.Search, pieces: list[str]) -> str:
-    return searching.merge_map(search, pieces, advancer())
+def merge(search: Search, plan: Plan, pieces: list[str]) -> str:
+    return searching.merge_map(search, plan, pieces, advancer())
 
 
 @step(name="verify")
-def verify_and_publish(
-    job: Job, settings: IndexSettings, indexed: Indexed, map_name: str | None
-) -> Verification:
+def verify(job: Job, settings: RunSettings, indexed: Indexed, map_name: str | None) -> Checked:
     documents = indexed.reading.documents
     manifest = publishing.describe_snapshot(job, settings, documents, indexed.links, map_name)
-    return publishing.verify_and_publish(job.root, manifest)
+    found = publishing.check_snapshot(job.root, manifest)
+    if found.falls_short:
+        note(f"The recall is {found.recall:.4f}, short of {found.recall_target}.")
+    return Checked(manifest, found)
 
 
-@step(name="report")
-def report(
-    root: Path, indexed: Indexed, verification: Verification, seconds: dict[str, float]
+@step(name="publish-and-report")
+def publish_and_report(
+    root: Path, indexed: Indexed, checked: Checked, seconds: dict[str, float]
 ) -> Summary:
+    publishing.publish(root, checked.manifest)
+    verification = checked.verification
     result = open_result(root)
     counts = Piece(root, result.manifest.documents).facts
+    search = result.map_piece.facts if result.has_map else {}
     skipped_file = publishing.publish_skipped(root, indexed.reading.skipped_path)
     summary = Summary(
         out=str(root),
@@ -107,9 +163,11 @@ def report(
         chunks=counts["chunks"],
         embedded=indexed.embedded,
         k=result.manifest.settings.get("k"),
-        search=result.map_piece.facts["search"] if result.has_map else None,
+        search=search.get("search"),
+        search_effort=(search.get("effort") or {}).get("description"),
         empty_slots=verification.empty_slots,
         recall=verification.recall,
+        recall_interval=verification.recall_interval,
         recall_rows=verification.sampled_rows,
         seconds=seconds,
         report=str(root / REPORT),

@@ -3,8 +3,10 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 import tiny
+import without_prefect
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -86,6 +88,28 @@ def cli(capsys):
         capsys.readouterr()
         code = main([str(argument) for argument in arguments])
         return Outcome(code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def direct(monkeypatch):
+    """Commands run their flows as plain functions, for tests that need many runs."""
+    for target, name, value in without_prefect.replacements():
+        monkeypatch.setattr(target, name, value)
+
+
+@pytest.fixture
+def neighbors(cli, tmp_path):
+    """Map arrays through the command line, into the folder `out`."""
+
+    def run(vectors, groups, *flags, out="map"):
+        np.save(tmp_path / "vectors.npy", vectors)
+        if groups is not None:
+            np.save(tmp_path / "groups.npy", groups)
+            flags = ("--groups", tmp_path / "groups.npy", *flags)
+        flags = tiny.merged(["--devices", "cpu"], flags)
+        return cli("neighbors", tmp_path / "vectors.npy", "--out", tmp_path / out, "--json", *flags)
 
     return run
 

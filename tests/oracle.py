@@ -41,6 +41,14 @@ def assert_exact(ids, found, scores):
     np.testing.assert_allclose(found, best(scores, ids.shape[1]), rtol=0, atol=TOLERANCE)
 
 
+def recall(ids, scores):
+    """Over every row, with ties counted."""
+    top = best(scores, ids.shape[1])
+    return ((ids >= 0) & (scores_of(scores, ids) >= top[:, -1:] - 1e-5)).sum() / np.isfinite(
+        top
+    ).sum()
+
+
 def all_vectors(result):
     return result.vectors(np.arange(len(result)))
 

@@ -27,6 +27,10 @@ GOOD = '{"id": 1, "text": "a text that is new"}\n'
         (GOOD, ["--k", "0"], ["--k 0"]),
         (GOOD, ["--k", "many"], ["--k"]),
         (GOOD, ["--stride", "17"], ["--stride 17", "--chunk-size 16"]),
+        (GOOD, ["--recall", "1.5"], ["--recall 1.5"]),
+        (GOOD, ["--memory", "lots"], ["--memory lots", "8GiB"]),
+        (GOOD, ["--memory", "10MB"], ["--memory is too small", "MiB"]),
+        (GOOD, ["--faiss-factory", "Flat", "--search", "exact"], ["--search exact"]),
         (GOOD, ["--no-such-flag"], ["--no-such-flag"]),
     ],
 )

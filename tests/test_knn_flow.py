@@ -14,7 +14,7 @@ import tiny
 from sentence_transformers import SentenceTransformer
 from transformers import AutoTokenizer
 
-from nearfield.core.retrieval import KnnSettings, embedding, searching
+from nearfield.core.retrieval import KnnSettings, embedding, exact_method
 from nearfield.storage import InputError, open_result
 
 
@@ -77,7 +77,7 @@ def test_any_number_of_shards_gives_the_same_map(knn, tmp_path, monkeypatch):
 
 
 def test_many_pieces_in_one_shard(knn, tmp_path, monkeypatch):
-    monkeypatch.setitem(searching._PIECE_OPERATIONS, "cpu", 1)
+    monkeypatch.setitem(exact_method.PIECE_OPERATIONS, "cpu", 1)
     monkeypatch.setitem(embedding._MAX_PIECE_TEXTS, "cpu", 256)
     corpus = tiny.write_corpus(tmp_path / "c.jsonl", tiny.documents(300))
     assert knn(corpus, tmp_path / "map").json["chunks"] > 1024

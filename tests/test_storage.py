@@ -59,11 +59,11 @@ IDS = np.arange(20).reshape(10, 2)
 
 def merge(root, ranges):
     shards = [
-        write_shard(root, run, start, ids, ids.astype(np.float32))
+        write_shard(root, run, start, [ids, ids.astype(np.float32), ids[:, 0], ids[:, 1]])
         for run, start, stop in ranges
         for ids in [np.arange(2 * start, 2 * stop).reshape(-1, 2)]
     ]
-    return merge_shards(root, "run", shards, IDS.shape, lambda rows: None)
+    return merge_shards(root, "run", shards, len(IDS), lambda rows: None, {})
 
 
 def test_shards_merge_in_any_order(tmp_path):

@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 from pydoc_data.topics import topics
 
+import numpy as np
+
 NEARFIELD = str(Path(sys.executable).with_name("nearfield"))
 WORDS = sorted({word for word in topics["types"].lower().split() if word.isalpha()})[::2]
 
@@ -17,6 +19,15 @@ def documents(count, seed=0, words=(10, 80)):
         f"doc-{seed}-{number}": " ".join(rng.choices(WORDS, k=rng.randint(*words)))
         for number in range(count)
     }
+
+
+def topical_vectors(rows, seed=0, dimensions=32):
+    """Topics of very uneven size, and groups of ten rows."""
+    rng = np.random.default_rng(seed)
+    weights = 1 / np.arange(1, 81)
+    chosen = rng.choice(80, rows, p=weights / weights.sum())
+    vectors = rng.normal(size=(80, dimensions))[chosen] + 0.8 * rng.normal(size=(rows, dimensions))
+    return vectors.astype(np.float32), np.arange(rows) // 10
 
 
 def write_corpus(path, texts):

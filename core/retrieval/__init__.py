@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 from ...storage.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from .settings import IndexSettings, KnnSettings
+    from .settings import IndexSettings, KnnSettings, NeighborsSettings
     from .summary import Summary
 
-__all__ = ["IndexSettings", "KnnSettings", "Summary"]
+__all__ = ["IndexSettings", "KnnSettings", "NeighborsSettings", "Summary"]
 
 __getattr__ = lazy_exports(
-    __name__, {"settings": ["IndexSettings", "KnnSettings"], "summary": ["Summary"]}
+    __name__,
+    {"settings": ["IndexSettings", "KnnSettings", "NeighborsSettings"], "summary": ["Summary"]},
 )

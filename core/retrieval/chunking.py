@@ -1,13 +1,16 @@
 """Cutting documents into chunks of tokens."""
 
 from dataclasses import dataclass
-from itertools import islice
+from itertools import groupby, islice
 
 import numpy as np
 
 from ...storage.chunk_store import ChunkedDocument
 from ...storage.errors import InputError
 from .tokenizer import Tokenizer
+
+# Tokenising takes about a hundred bytes for each character.
+_BATCH_CHARACTERS = 1 << 19
 
 
 def chunk_spans(tokens: int, size: int, stride: int) -> np.ndarray:
@@ -28,6 +31,11 @@ class Chunker:
             raise InputError("--append-eod needs a --tokenizer with an end-of-sequence token.")
 
     def chunk(self, texts: list[str]) -> list[ChunkedDocument]:
+        batches = np.cumsum([len(text) for text in texts]) // _BATCH_CHARACTERS
+        groups = groupby(zip(batches.tolist(), texts, strict=True), key=lambda pair: pair[0])
+        return [done for _, group in groups for done in self._chunk([text for _, text in group])]
+
+    def _chunk(self, texts: list[str]) -> list[ChunkedDocument]:
         documents = self.tokenizer.encode(texts)
         if self.append_eod and (end := self.tokenizer.end_of_document) is not None:
             documents = [[*ids, end] if ids else ids for ids in documents]

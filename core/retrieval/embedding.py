@@ -12,7 +12,7 @@ from ...storage.corpus import Corpus
 from ...storage.pieces import scratch_path
 from ...storage.vector_store import VectorStore, vector_piece, write_vectors
 from .encoder import Encoder, load_model
-from .job import Embedding, Job
+from .job import CorpusJob, Embedding
 
 # About half a minute on two cores, or a few seconds on a GPU.
 _PIECE_OPERATIONS = {"cpu": 3e12, "cuda": 8e14}
@@ -35,7 +35,7 @@ def load_encoder(embedding: Embedding) -> Encoder:
     return Encoder(model, embedding.prefix)
 
 
-def plan_embedding(job: Job, documents: str, shards: int) -> list[EmbedShard]:
+def plan_embedding(job: CorpusJob, documents: str, shards: int) -> list[EmbedShard]:
     chunks = VectorStore(job.root, job.embedding.fingerprint).missing(Corpus(job.root, documents))
     if not len(chunks):
         return []
@@ -48,7 +48,9 @@ def plan_embedding(job: Job, documents: str, shards: int) -> list[EmbedShard]:
     return [EmbedShard(work_list, edges[n], edges[n + 1], piece_texts) for n in range(shards)]
 
 
-def embed_shard(job: Job, documents: str, shard: EmbedShard, advance: Callable[[int], None]) -> int:
+def embed_shard(
+    job: CorpusJob, documents: str, shard: EmbedShard, advance: Callable[[int], None]
+) -> int:
     """Returns the number of texts that were encoded."""
     corpus = Corpus(job.root, documents)
     work_list = np.load(shard.work_list, mmap_mode="r")
@@ -67,11 +69,11 @@ def embed_shard(job: Job, documents: str, shard: EmbedShard, advance: Callable[[
     return encoded
 
 
-def link_vectors(job: Job, documents: str) -> str:
+def link_vectors(job: CorpusJob, documents: str) -> str:
     return VectorStore(job.root, job.embedding.fingerprint).link(Corpus(job.root, documents)).name
 
 
-def _piece_texts(job: Job) -> int:
+def _piece_texts(job: CorpusJob) -> int:
     kind = job.embedding.device.partition(":")[0]
     encoder = load_encoder(job.embedding)
     tokens = min(job.chunking.size, encoder.model.max_seq_length or job.chunking.size)

@@ -1,16 +1,17 @@
 """A job's settings made definite, and every check that can be made before work starts."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...storage.errors import InputError
 from ...storage.folder import current_manifest
-from ...storage.hashing import fingerprint
+from ...storage.hashing import file_checksum, fingerprint
 from ...storage.result import Result, open_result
-from ..devices import resolve_device
+from ..devices import limit_device_memory, resolve_devices
 from ..model_files import locate_model, locate_tokenizer, model_fingerprint, tokenizer_fingerprint
-from .settings import IndexSettings, KnnSettings
+from .search.faiss_library import load_faiss
+from .settings import IndexSettings, KnnSettings, RunSettings, SearchSettings
 
 
 @dataclass(frozen=True)
@@ -48,23 +49,42 @@ class Database:
         return open_result(self.path, snapshot=self.snapshot)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Job:
     root: Path
+    devices: tuple[str, ...]  # the first does all the work but a Faiss search
+    database: Database | None = None
+    keep_same_document: bool = False
+    faiss_checksum: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorpusJob(Job):
     chunking: Chunking
     embedding: Embedding
-    database: Database | None
 
 
-def prepare_job(root: Path, settings: IndexSettings) -> Job:
-    previous = current_manifest(root)
-    if previous and previous.map and not isinstance(settings, KnnSettings):
-        raise InputError(
-            f"--out {root} holds a map, which an index would replace. It already serves as a "
-            "database; update it with `nearfield knn`, or name another folder."
-        )
+def prepare_job(root: Path, settings: RunSettings) -> Job:
+    method = settings.method if isinstance(settings, SearchSettings) else None
+    devices = resolve_devices(settings.devices)
+    if devices[1:] and method != "faiss":
+        raise InputError(f"--devices {settings.devices}: only --search faiss uses several.")
+    limit_device_memory(devices[0], settings.memory_bytes)
+    if method in ("clustered", "faiss"):
+        load_faiss()
+    _check_replaces_its_like(root, settings)
+    checksum = None
+    if isinstance(settings, SearchSettings) and settings.faiss_index:
+        if not os.path.isfile(settings.faiss_index):
+            raise InputError(f"--faiss-index {settings.faiss_index} is not a file.")
+        checksum = file_checksum(Path(settings.faiss_index))
+    return Job(root=root, devices=devices, faiss_checksum=checksum)
+
+
+def prepare_corpus_job(root: Path, settings: IndexSettings) -> CorpusJob:
+    job = prepare_job(root, settings)
     embedding = resolve_embedding(
-        settings.model, settings.prefix, settings.precision, settings.devices
+        settings.model, settings.prefix, settings.precision, job.devices[0]
     )
     tokenizer = locate_tokenizer(settings.tokenizer)
     chunking = Chunking(
@@ -74,18 +94,37 @@ def prepare_job(root: Path, settings: IndexSettings) -> Job:
         settings.stride or settings.chunk_size,
         settings.append_eod,
     )
-    database = None
-    if isinstance(settings, KnnSettings) and settings.database:
-        database = _check_database(Path(settings.database), root, settings.model, embedding)
-    return Job(root, chunking, embedding, database)
+    if isinstance(settings, KnnSettings):
+        path = settings.database
+        database = _check_database(Path(path), root, settings.model, embedding) if path else None
+        job = replace(job, database=database, keep_same_document=settings.keep_same_document)
+    return CorpusJob(**vars(job), chunking=chunking, embedding=embedding)
 
 
-def resolve_embedding(model: str, prefix: str | None, precision: str, devices: str) -> Embedding:
-    device = resolve_device(devices)
+def _check_replaces_its_like(root: Path, settings: RunSettings) -> None:
+    previous = current_manifest(root)
+    if previous is None:
+        return
+    if (previous.model_fingerprint is not None) != isinstance(settings, IndexSettings):
+        held = "a corpus" if previous.model_fingerprint else "bare vectors"
+        raise InputError(f"--out {root} holds the result for {held}. Name another folder.")
+    if previous.map and not isinstance(settings, SearchSettings):
+        raise InputError(
+            f"--out {root} holds a map, which an index would replace. It already serves as a "
+            "database; update it with `nearfield knn`, or name another folder."
+        )
+
+
+def resolve_embedding(model: str, prefix: str | None, precision: str, device: str) -> Embedding:
     if precision == "auto":
         precision = "float32" if device == "cpu" else "float16"
     folder = locate_model(model)
     return Embedding(folder, model_fingerprint(folder), prefix, precision, device)
+
+
+def require_text(result: Result) -> None:
+    if not result.corpus.has_text:
+        raise InputError(f"{result.path} holds bare vectors, from a model that is not known.")
 
 
 def require_same_model(result: Result, model: str, embedding: Embedding) -> None:
@@ -99,8 +138,9 @@ def require_same_model(result: Result, model: str, embedding: Embedding) -> None
 
 def _check_database(path: Path, root: Path, model: str, embedding: Embedding) -> Database:
     database = open_result(path)
-    if os.path.samefile(path, root):
+    if root.exists() and os.path.samefile(path, root):
         raise InputError("--database is the --out folder. To map a corpus to itself, leave it out.")
+    require_text(database)
     require_same_model(database, model, embedding)
     for piece in database.chunk_vectors.pieces:
         piece.check()

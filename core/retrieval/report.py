@@ -10,6 +10,7 @@ import numpy as np
 from ...storage.arrays import spans
 from ...storage.atomic import write_text
 from ...storage.result import Result
+from .near_copies import find_near_copies
 from .summary import Summary, summary_rows
 
 REPORT = "report.html"
@@ -44,6 +45,7 @@ def write_report(result: Result, summary: Summary) -> None:
         seconds=summary.seconds,
         bars=_histogram(result) if result.has_map else [],
         samples=samples,
+        near_copies=find_near_copies(result) if result.has_map else None,
         settings={
             f"--{name.replace('_', '-')}": value
             for name, value in sorted(result.manifest.settings.items())

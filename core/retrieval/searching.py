@@ -1,106 +1,141 @@
-"""The third and fourth stages: search ranges of rows, and merge them into the map."""
+"""The search stages: plan, search ranges of rows, and merge them into the map."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import asdict, dataclass
+from itertools import pairwise
+from typing import Protocol
 
 import numpy as np
 
 from ...storage.arrays import spans
-from ...storage.corpus import ChunkVectors, Corpus
+from ...storage.folder import current_manifest
 from ...storage.hashing import fingerprint
-from ...storage.pieces import Piece
+from ...storage.pieces import Piece, drafting
 from ...storage.shards import map_piece, merge_shards, shard_piece, write_shard
-from .exact import TILE, search_exact
-from .exact_device import search_on_device
-from .job import Database
-from .join import Join
-from .stored_join import corpus_join
-
-# About half a minute on two cores or on one GPU.
-_PIECE_OPERATIONS = {"cpu": 4e12, "cuda": 1e16}
-_PIECE_BYTES = {"cpu": 1 << 28, "cuda": 1 << 32}
+from .clustered_method import ClusteredMethod
+from .exact_method import Advance, ExactMethod, exact_effort, exact_top_k
+from .faiss_method import FaissMethod
+from .request import Effort, Plan, Search
+from .search.join import Join, TopK
 
 
-@dataclass(frozen=True)
-class Search:
-    """All that a task needs to search any rows of one map."""
+class Method(Protocol):
+    def train(self) -> str | None: ...
 
-    root: Path
-    documents: str
-    links: str
-    database: Database | None
-    k: int
-    keep_same_document: bool
-    device: str
+    def build_index(self, trained: str | None, tag: str, advance: Advance) -> list[str]:
+        """Pieces for the join's targets. `tag` tells apart the joins of one run."""
+        ...
 
-    @property
-    def run(self) -> str:
-        snapshot = self.database and self.database.snapshot
-        return fingerprint(self.links, snapshot, self.k, self.keep_same_document)
+    def tune(self, trained: str | None, index: list[str], failed: Plan | None) -> Effort:
+        """Meet the recall target on a sample, with more effort than a plan that `failed`."""
+        ...
 
-    def open_join(self) -> Join:
-        return corpus_join(
-            Corpus(self.root, self.documents),
-            ChunkVectors(self.root, self.links),
-            self.database.open() if self.database else None,
-            self.keep_same_document,
-        )
+    def top_k(self, plan: Plan, queries: np.ndarray, advance: Advance) -> TopK: ...
+
+
+METHODS: dict[str, Callable[[Search, Join], Method]] = {
+    "exact": ExactMethod,
+    "clustered": ClusteredMethod,
+    "faiss": FaissMethod,
+}
 
 
 @dataclass(frozen=True)
 class SearchShard:
     start: int
     stop: int
-    piece_rows: int
-
-    @property
-    def pieces(self) -> list[slice]:
-        return list(spans(self.stop, self.piece_rows, self.start))
 
 
-def plan_search(search: Search, shards: int) -> list[SearchShard]:
-    """No shards at all, if the map is already there."""
-    if map_piece(search.root, search.run).is_done():
+def published_map(search: Search) -> str | None:
+    """The folder's current map, if it answers this very search and is whole."""
+    manifest = current_manifest(search.root)
+    if manifest is None or manifest.map is None:
+        return None
+    piece = Piece(search.root, manifest.map)
+    if not piece.is_done() or piece.facts["run"] != search.run:
+        return None
+    trained = piece.facts["trained"]
+    return piece.name if trained is None or Piece(search.root, trained).is_done() else None
+
+
+def plan_search(search: Search, failed: Plan | None, advance: Advance) -> Plan:
+    """Train, index and tune. `failed` is a plan whose map fell short of the recall target."""
+    method = METHODS[search.choice.method](search, search.open_join())
+    trained = method.train()
+    index = method.build_index(trained, "all", advance)
+    attempt = failed.attempt + 1 if failed else 0
+    name = fingerprint(search.run, attempt, search.choice.memory, search.device.type)
+    record = Piece(search.root, f"plans/{name}")
+    if not record.is_done():
+        with drafting(search.root) as draft:
+            draft.commit(record.name, **asdict(method.tune(trained, index, failed)))
+    return Plan(attempt, trained, index, Effort(**record.facts))
+
+
+def split_rows(search: Search, plan: Plan) -> list[SearchShard]:
+    """No shards at all, if the plan's map is already there."""
+    if map_piece(search.root, _run(search, plan)).is_done():
         return []
-    join = search.open_join()
-    rows = len(join.queries)
-    shards = min(shards, rows)
-    edges = [rows * number // shards for number in range(shards + 1)]
-    piece_rows = _piece_rows(join, search.k, search.device)
-    return [SearchShard(edges[n], edges[n + 1], piece_rows) for n in range(shards)]
+    rows = Piece(search.root, search.documents).facts["chunks"]
+    # An approximate piece shares work among its rows, so shards must not move its edges.
+    unit = 1 if search.choice.method == "exact" else plan.effort.piece_rows
+    units = -(-rows // unit)
+    shards = min(search.settings.shards, units)
+    edges = [min(units * number // shards * unit, rows) for number in range(shards + 1)]
+    return [SearchShard(start, stop) for start, stop in pairwise(edges)]
 
 
-def search_shard(search: Search, shard: SearchShard, advance: Callable[[float], None]) -> list[str]:
+def search_shard(search: Search, plan: Plan, shard: SearchShard, advance: Advance) -> list[str]:
     """Returns the names of the shard's pieces."""
-    join = search.open_join()
+    join, run = search.open_join(), _run(search, plan)
+    method = METHODS[search.choice.method](search, join)
     names = []
-    for rows in shard.pieces:
-        piece = shard_piece(search.root, search.run, rows.start, rows.stop)
+    for rows in spans(shard.stop, plan.effort.piece_rows, shard.start):
+        piece = shard_piece(search.root, run, rows.start, rows.stop)
         names.append(piece.name)
         if piece.is_done():
             advance(rows.stop - rows.start)
-            continue
-        queries = np.arange(rows.start, rows.stop)
-        if search.device == "cpu":
-            top = search_exact(join, queries, search.k, advance)
         else:
-            top = search_on_device(join, queries, search.k, search.device, advance)
-        write_shard(search.root, search.run, rows.start, *top)
+            queries = np.arange(rows.start, rows.stop)
+            top = full_rows(search, join, method, plan, queries, advance)
+            write_shard(search.root, run, rows.start, top)
+            del top  # before the next piece is allocated
     return names
 
 
-def merge_map(search: Search, pieces: list[str], advance: Callable[[int], None]) -> str:
-    shape = (Piece(search.root, search.documents).facts["chunks"], search.k)
-    merged = map_piece(search.root, search.run)
+def full_rows(
+    search: Search, join: Join, method: Method, plan: Plan, queries: np.ndarray, advance: Advance
+) -> TopK:
+    """The method's answer, with any row that it left short searched exactly."""
+    top = method.top_k(plan, queries, advance)
+    if search.choice.method != "exact":
+        short = np.flatnonzero(top.ids[:, -1] < 0)
+        for part in spans(len(short), exact_effort(search, join).piece_rows):
+            top.put(short[part], exact_top_k(search, join, queries[short[part]]))
+    return top
+
+
+def merge_map(search: Search, plan: Plan, pieces: list[str], advance: Advance) -> str:
+    run = _run(search, plan)
+    merged = map_piece(search.root, run)
     if not merged.path.exists():
+        rows = Piece(search.root, search.documents).facts["chunks"]
+        exact = search.choice.method == "exact"
+        facts = {
+            "search": search.choice.method,
+            "rules": search.rules,
+            "run": search.run,
+            "attempt": plan.attempt,
+            "trained": plan.trained,
+            "effort": None if exact else asdict(plan.effort),
+        }
         shards = [Piece(search.root, name) for name in pieces]
-        merge_shards(search.root, search.run, shards, shape, advance, search="exact")
+        merge_shards(search.root, run, shards, rows, advance, facts)
     return merged.name
 
 
-def _piece_rows(join: Join, k: int, device: str) -> int:
-    kind = device.partition(":")[0]
-    by_time = _PIECE_OPERATIONS[kind] / (2 * join.dimensions * len(join.targets))
-    by_memory = _PIECE_BYTES[kind] / (4 * join.dimensions + 12 * k)
-    return max(int(min(by_time, by_memory)) // TILE, 1) * TILE
+def _run(search: Search, plan: Plan) -> str:
+    if search.choice.method == "exact":
+        return search.run
+    trained = plan.trained and Piece(search.root, plan.trained).checksum
+    return fingerprint(search.run, plan.attempt, trained, asdict(plan.effort))

@@ -3,30 +3,60 @@
 import os
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    ByteSize,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    field_validator,
+    model_validator,
+)
 
 MAX_K = 4096
 
 
 class RunSettings(BaseModel):
-    """Where and in how many parts the work is done. These do not change the result."""
+    """Where and in how many parts the work is done. These do not change an exact result."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     devices: Annotated[
-        str, Field(description="auto (the first GPU, else the CPU), cpu, cuda or cuda:N.")
+        str,
+        Field(
+            description="auto (the first GPU, else the CPU), cpu, cuda or cuda:N. "
+            "With --search faiss, a list of GPUs to shard the index over."
+        ),
     ] = "auto"
     shards: Annotated[
         int, Field(ge=1, description="Tasks to split each stage into. Any number gives one map.")
     ] = 1
+    memory: Annotated[
+        str | None,
+        Field(description="The most to allocate on the host and on the device, such as 8GiB."),
+    ] = None
+
+    @field_validator("memory")
+    @classmethod
+    def _is_a_size(cls, memory: str | None) -> str | None:
+        if memory is not None:
+            try:
+                TypeAdapter(ByteSize).validate_python(memory)
+            except ValueError:
+                raise ValueError("write a size such as 500MB or 8GiB") from None
+        return memory
+
+    @property
+    def memory_bytes(self) -> int | None:
+        return int(TypeAdapter(ByteSize).validate_python(self.memory)) if self.memory else None
 
     def with_absolute_paths(self) -> Self:
         """A copy that means the same from any working folder."""
         changes = {}
-        for name in ("model", "tokenizer", "database"):
+        for name in ("model", "tokenizer", "database", "faiss_index", "groups"):
             if value := getattr(self, name, None):
                 path = os.path.expanduser(value)
-                if name == "database" or os.path.exists(path):
+                if name not in ("model", "tokenizer") or os.path.exists(path):
                     changes[name] = os.path.abspath(path)
         return self.model_copy(update=changes)
 
@@ -86,8 +116,56 @@ class SearchSettings(RunSettings):
 
     k: Annotated[int, Field(ge=1, le=MAX_K, description="Neighbours for each chunk.")] = 16
     search: Annotated[
-        Literal["auto", "exact"], Field(description="The search method. auto is exact.")
+        Literal["auto", "exact", "clustered", "faiss"],
+        Field(description="auto is exact while that costs little, and clustered after."),
     ] = "auto"
+    recall: Annotated[
+        float,
+        Field(gt=0, le=1, description="The share of true neighbours that the map must hold."),
+    ] = 0.95
+    max_similarity: Annotated[
+        float | None,
+        Field(gt=-1, le=0.9999, description="Keep out near-copies: neighbours above this cosine."),
+    ] = None
+    faiss_factory: Annotated[
+        str | None,
+        Field(description="A Faiss factory string. Default: an IVF-PQ sized for the corpus."),
+    ] = None
+    faiss_index: Annotated[
+        str | None,
+        Field(description="A Faiss index file of the vectors to search, or a trained empty one."),
+    ] = None
+    seed: Annotated[
+        int, Field(ge=0, lt=1 << 31, description="Draws the samples for training and tuning.")
+    ] = 0
+
+    @model_validator(mode="after")
+    def _faiss_flags_apply(self) -> Self:
+        if self.faiss_factory and self.faiss_index:
+            raise ValueError("Give --faiss-factory or --faiss-index, not both")
+        if (self.faiss_factory or self.faiss_index) and self.search not in ("auto", "faiss"):
+            raise ValueError(f"--search {self.search} uses no --faiss-factory or --faiss-index")
+        return self
+
+    @property
+    def method(self) -> Literal["auto", "exact", "clustered", "faiss"]:
+        return "faiss" if self.faiss_factory or self.faiss_index else self.search
+
+
+class NeighborsSettings(SearchSettings):
+    """How vectors that already exist become a map of nearest neighbours."""
+
+    groups: Annotated[
+        str | None,
+        Field(description="A .npy or Parquet file with each row's group, which it may not match."),
+    ] = None
+    group_column: Annotated[
+        str | None,
+        Field(description="The Parquet column with the groups, in --groups or beside the vectors."),
+    ] = None
+    vector_column: Annotated[
+        str | None, Field(description="The Parquet column with the vectors, if there are several.")
+    ] = None
 
 
 class KnnSettings(SearchSettings, IndexSettings):

@@ -6,25 +6,27 @@ from ...storage.arrays import Index, Indirect, Rows
 from ...storage.corpus import Corpus
 from ...storage.hashing import short_keys
 from ...storage.result import Result
-from .join import Join, Side
+from .search.join import Join, Side
 
 
 def corpus_join(
-    corpus: Corpus, vectors: Rows, database: Result | None, keep_same_document: bool
+    corpus: Corpus, vectors: Rows, database: Result | None, keep_same_document: bool, ceiling: float
 ) -> Join:
     if database is None:
         groups = np.arange(len(corpus)) if keep_same_document else corpus.chunk_documents
         side = Side(vectors, groups)
-        return Join(side, side)
+        return Join(side, side, ceiling)
     groups_of = _ChunkIdentities if keep_same_document else _document_contents
     targets = Side(database.chunk_vectors, groups_of(database.corpus))
-    return Join(Side(vectors, groups_of(corpus)), targets)
+    return Join(Side(vectors, groups_of(corpus)), targets, ceiling)
 
 
 def result_join(result: Result) -> Join:
     database = result.database if result.manifest.database else None
-    keep_same_document = result.manifest.settings["keep_same_document"]
-    return corpus_join(result.corpus, result.chunk_vectors, database, keep_same_document)
+    settings = result.manifest.settings
+    ceiling = np.inf if settings["max_similarity"] is None else settings["max_similarity"]
+    keep_same_document = settings.get("keep_same_document", False)
+    return corpus_join(result.corpus, result.chunk_vectors, database, keep_same_document, ceiling)
 
 
 def _document_contents(corpus: Corpus) -> Rows:

@@ -14,30 +14,54 @@ class Summary:
     tokens: int
     chunks: int
     embedded: int  # texts encoded by this run
-    k: int | None  # this and the next three are None for an index
+    k: int | None  # from here to the recall, None for an index
     search: str | None
+    search_effort: str | None  # what an approximate search settled on
     empty_slots: int | None
     recall: float | None  # measured by brute force on `recall_rows` rows
+    recall_interval: tuple[float, float] | None  # at 95%, for an approximate map
     recall_rows: int
     seconds: dict[str, float]
     report: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class Estimate:
+    """What `--dry-run` expects of a first build."""
+
+    documents: int
+    chunks: int
+    search: str | None
+    search_reason: str | None
+    disk_bytes: int  # at the peak
+    memory_bytes: int  # beyond imports and mapped files
+    seconds: dict[str, float]
+
+
+def recall_text(recall: float, interval: tuple[float, float] | None, rows: int) -> str:
+    bounds = f" (95% interval {interval[0]:.4f} to {interval[1]:.4f})" if interval else ""
+    return f"{recall:.4f}{bounds} on {rows:,} rows, by brute force"
+
+
 def summary_rows(summary: Summary) -> list[tuple[str, str]]:
-    empty = f" ({summary.empty_documents:,} empty)" if summary.empty_documents else ""
-    rows = [("Documents", f"{summary.documents:,}{empty}")]
+    if summary.tokens:
+        empty = f" ({summary.empty_documents:,} empty)" if summary.empty_documents else ""
+        rows = [
+            ("Documents", f"{summary.documents:,}{empty}"),
+            ("Tokens", f"{summary.tokens:,}"),
+            ("Chunks", f"{summary.chunks:,}"),
+            ("Texts embedded", f"{summary.embedded:,}"),
+        ]
+    else:
+        rows = [("Vectors", f"{summary.chunks:,}"), ("Groups", f"{summary.documents:,}")]
     if summary.skipped:
         rows.append(("Skipped records", f"{summary.skipped:,}, listed in skipped.parquet"))
-    rows += [
-        ("Tokens", f"{summary.tokens:,}"),
-        ("Chunks", f"{summary.chunks:,}"),
-        ("Texts embedded", f"{summary.embedded:,}"),
-    ]
     if summary.recall is not None:
+        effort = f" ({summary.search_effort})" if summary.search_effort else ""
         rows += [
-            ("Neighbours", f"{summary.k} a chunk, by {summary.search} search"),
+            ("Neighbours", f"{summary.k} each, by {summary.search} search{effort}"),
             ("Empty slots", f"{summary.empty_slots:,}"),
-            ("Recall", f"{summary.recall:.4f} on {summary.recall_rows:,} rows, by brute force"),
+            ("Recall", recall_text(summary.recall, summary.recall_interval, summary.recall_rows)),
         ]
     return [*rows, ("Snapshot", summary.snapshot)]
 

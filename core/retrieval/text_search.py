@@ -2,9 +2,10 @@
 
 from ...storage.errors import InputError
 from ...storage.result import Neighbor, Result
-from .brute_force import nearest
+from ..devices import resolve_devices
 from .embedding import load_encoder
-from .job import require_same_model, resolve_embedding
+from .job import require_same_model, require_text, resolve_embedding
+from .search.brute_force import nearest
 
 
 def search_text(
@@ -13,10 +14,11 @@ def search_text(
     """`model` and `prefix` default to those that embedded the chunks."""
     if not text.strip():
         raise InputError("The text to search for is empty.")
+    require_text(result)
     settings = result.manifest.settings
     name = model or settings["model"]
     prefix = settings["prefix"] if prefix is None else prefix
-    embedding = resolve_embedding(name, prefix, "auto", devices)
+    embedding = resolve_embedding(name, prefix, "auto", resolve_devices(devices)[0])
     require_same_model(result, name, embedding)
     [vector] = load_encoder(embedding).encode([text])
     return result.as_neighbors(*nearest(vector, result.chunk_vectors, k))

@@ -1,6 +1,6 @@
 """Checking a result: its checksums, the promises of every row, and a sample by brute force."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,14 +9,14 @@ from ...storage.arrays import spans
 from ...storage.errors import DamagedError
 from ...storage.pieces import Piece
 from ...storage.result import Result
-from .brute_force import best_scores, pair_scores
-from .join import Join
+from .search.brute_force import best_scores, pair_scores
+from .search.join import Join
+from .search.recall import SCORE_TOLERANCE, count_hits, estimate_recall, sample_rows
 from .stored_join import result_join
 
-SAMPLE_ROWS = 256
-# Float32 sums taken in another order differ by about 1e-6.
-SCORE_TOLERANCE = 1e-5
-_BLOCK_SLOTS = 1 << 18
+# Wide enough that a map which is exactly on its target fails one check in 2,000.
+_Z_TO_FAIL = 3.29
+_BLOCK_SLOTS = 1 << 17
 
 
 @dataclass
@@ -27,13 +27,22 @@ class Verification:
     empty_slots: int | None = None
     sampled_rows: int = 0
     recall: float | None = None
+    recall_interval: tuple[float, float] | None = None  # at 95%, for an approximate map
+    recall_target: float | None = None
 
     @property
     def ok(self) -> bool:
         return not self.problems
 
+    @property
+    def falls_short(self) -> bool:
+        return (self.recall or 0) < (self.recall_target or 0)
 
-def verify(result: Result, sample_rows: int = SAMPLE_ROWS, seed: int = 0) -> Verification:
+
+def verify(
+    result: Result, sample: int, seed: Sequence[int], judge_recall: bool = True
+) -> Verification:
+    """With `judge_recall`, an approximate map that is clearly below its target is a problem."""
     found = Verification(len(result.manifest.pieces), list(_damage(result)))
     if result.manifest.database:
         found.problems += _damage(result.database)
@@ -46,7 +55,7 @@ def verify(result: Result, sample_rows: int = SAMPLE_ROWS, seed: int = 0) -> Ver
         return found
     _check_every_row(result, join, found)
     if found.ok:
-        _check_sample(result, join, found, sample_rows, seed)
+        _check_sample(result, join, found, sample_rows(found.rows, sample, seed), judge_recall)
     return found
 
 
@@ -86,7 +95,8 @@ def _faults(
     filled = (ids >= 0) & (ids < len(join.targets))
     groups = join.queries.groups[block]
     target_groups = join.targets.groups[np.where(filled, ids, 0).reshape(-1)].reshape(ids.shape)
-    available = len(join.targets) - sizes.of(groups)
+    # Under a ceiling, only brute force can tell how many neighbours a row should have.
+    available = (len(join.targets) - sizes.of(groups)) * (join.ceiling == np.inf)
     in_id_order = np.sort(ids, axis=1)
     earlier, later = scores[:, :-1], scores[:, 1:]
     tied_wrongly = filled[:, 1:] & (later == earlier) & (ids[:, 1:] < ids[:, :-1])
@@ -95,6 +105,7 @@ def _faults(
         "an excluded neighbour": filled & (target_groups == groups[:, None]),
         "an empty slot that could be filled": (ids == -1)
         & (np.arange(ids.shape[1]) < available[:, None]),
+        "a neighbour above --max-similarity": scores > np.float32(join.ceiling),
         "a repeated neighbour": (np.diff(in_id_order) == 0) & (in_id_order[:, 1:] >= 0),
         "neighbours out of order": (later > earlier) | tied_wrongly,
         "an impossible score": ~np.where(
@@ -118,19 +129,28 @@ class _GroupSizes:
         return np.where(self._groups[places] == groups, self._sizes[places], 0)
 
 
-def _check_sample(result: Result, join: Join, found: Verification, size: int, seed: int) -> None:
-    rows = np.random.default_rng(seed).choice(found.rows, min(size, found.rows), replace=False)
-    rows.sort()
-    ids = result.neighbors[rows]
+def _check_sample(
+    result: Result, join: Join, found: Verification, rows: np.ndarray, judge_recall: bool
+) -> None:
+    ids, scores = result.neighbors[rows], result.scores[rows]
     actual = pair_scores(join, rows, ids)
     best = best_scores(join, rows, ids.shape[1])
-    hits = ((ids >= 0) & (actual >= best[:, -1:] - SCORE_TOLERANCE)).sum()
-    slots = np.isfinite(best).sum()
-    found.sampled_rows = len(rows)
-    found.recall = float(hits / slots) if slots else 1.0
-    for fault, expected in (("a wrong score", actual), ("a nearer chunk left out", best)):
-        close = np.isclose(result.scores[rows], expected, rtol=0, atol=SCORE_TOLERANCE)
-        if len(wrong := rows[~close.all(axis=1)]):
+    counts = count_hits(actual, best)
+    recall = estimate_recall(*counts, found.rows)
+    found.sampled_rows, found.recall = len(rows), recall.value
+    faults = {
+        "a wrong score": ~np.isclose(scores, actual, rtol=0, atol=SCORE_TOLERANCE),
+        "an empty slot that could be filled": (ids < 0) & np.isfinite(best),
+    }
+    if result.map_piece.facts["search"] == "exact":
+        faults["a nearer chunk left out"] = scores < best - SCORE_TOLERANCE
+    else:
+        target = result.manifest.settings["recall"]
+        found.recall_interval, found.recall_target = (recall.low, recall.high), target
+        if judge_recall and estimate_recall(*counts, found.rows, _Z_TO_FAIL).high < target:
+            found.problems.append(f"The recall is {recall.value:.4f}, below the target {target}.")
+    for fault, marks in faults.items():
+        if len(wrong := rows[marks.any(axis=1)]):
             found.problems.append(
                 f"Rows with {fault}: {len(wrong):,} of {len(rows):,} sampled, such as {wrong[0]}."
             )

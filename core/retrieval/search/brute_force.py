@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from ...storage.arrays import Rows, spans
+from ....storage.arrays import Rows, spans
 from .join import Join
+from .recall import SCORE_TOLERANCE
 
 _BLOCK_ROWS = 4096
+_BLOCK_SCORES = 1 << 19
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:
@@ -14,14 +16,21 @@ def unit_rows(vectors: np.ndarray) -> np.ndarray:
 
 
 def best_scores(join: Join, queries: np.ndarray, k: int) -> np.ndarray:
-    """Each query's K highest cosines, descending, with -inf where there are fewer."""
+    """Each query's K highest cosines, descending, with -inf where there are fewer.
+
+    A target within rounding of the ceiling is left out, as a search may rightly have done.
+    """
     vectors = unit_rows(join.queries.vectors[queries])
     groups = join.queries.groups[queries][:, None]
     best = np.full((len(queries), k), -np.inf, np.float32)
-    for block in spans(len(join.targets), _BLOCK_ROWS):
+    for block in spans(len(join.targets), max(_BLOCK_SCORES // max(vectors.shape), 64)):
         scores = vectors @ unit_rows(join.targets.vectors[block]).T
-        scores[groups == join.targets.groups[block]] = -np.inf
-        best = np.partition(np.hstack([best, scores]), -k, axis=1)[:, -k:]
+        rows = np.flatnonzero(scores.max(axis=1) > best[:, 0])
+        scores = scores[rows]
+        scores[groups[rows] == join.targets.groups[block]] = -np.inf
+        if join.ceiling < np.inf:
+            scores[scores > join.ceiling - SCORE_TOLERANCE] = -np.inf
+        best[rows] = np.partition(np.hstack([best[rows], scores]), -k, axis=1)[:, -k:]
     return np.sort(best, axis=1)[:, ::-1]
 
 

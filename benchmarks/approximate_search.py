@@ -1,0 +1,169 @@
+"""Clustered search beside tuned Faiss indexes and PyNNDescent, build time included."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import approximate_peers as peers
+import faiss
+import numpy as np
+from common import K, pep_vectors, print_table, print_target, timed
+from matplotlib.figure import Figure
+from matplotlib.ticker import ScalarFormatter
+
+from nearfield.core.retrieval import NeighborsSettings, publishing, searching
+from nearfield.core.retrieval.choice import choose_search
+from nearfield.core.retrieval.job import prepare_job
+from nearfield.core.retrieval.request import Search
+from nearfield.core.retrieval.search.exact import search_exact
+from nearfield.core.retrieval.search.join import Join, Side
+from nearfield.storage import Result
+from nearfield.storage.vector_files import VectorFile
+from nearfield.storage.vector_import import import_vectors
+
+TARGET = 0.95
+TUNING_ROWS = 1500
+PROBES = (12, 16, 20, 24, 28, 32, 40, 48, 56, 64, 72, 80, 96, 112, 128, 160, 192, 256, 384)
+ROUNDS = 3
+
+STORED, DOCUMENTS = pep_vectors()
+VECTORS = STORED.astype(np.float32)
+faiss.normalize_L2(VECTORS)
+ALL = np.arange(len(VECTORS))
+SIDE = Side(STORED, DOCUMENTS)
+FLOORS = search_exact(Join(SIDE, SIDE), ALL, K).scores[:, -1:] - 1e-5
+
+Point = tuple[float, float]  # seconds, recall
+
+
+def recall(ids: np.ndarray, rows: np.ndarray = ALL) -> float:
+    scores = np.stack([(VECTORS[rows] * VECTORS[column]).sum(axis=1) for column in ids.T], axis=1)
+    return float(((ids >= 0) & (scores >= FLOORS[rows])).mean())
+
+
+def ignore(amount: float) -> None: ...
+
+
+def nearfield(target: float, method: str = "clustered") -> Point:
+    """From stored vectors to a verified map on disk: tuning and measuring the recall count."""
+    settings = NeighborsSettings(search=method, recall=target, devices="cpu")
+    with TemporaryDirectory() as folder:
+        job = prepare_job(Path(folder), settings)
+        source = VectorFile(job.root, *STORED.shape, lambda: iter([STORED]))
+        documents, links = import_vectors(job.root, source, DOCUMENTS, ignore)
+        search = Search(job, settings, choose_search(job, settings, documents), documents, links)
+
+        def build() -> Result:
+            plan = None
+            while True:
+                plan = searching.plan_search(search, plan, ignore)
+                [shard] = searching.split_rows(search, plan)
+                pieces = searching.search_shard(search, plan, shard, ignore)
+                name = searching.merge_map(search, plan, pieces, ignore)
+                manifest = publishing.describe_snapshot(job, settings, documents, links, name)
+                if not publishing.check_snapshot(job.root, manifest).falls_short:
+                    return Result(job.root, manifest)
+
+        seconds, result = timed(build)
+        return seconds, recall(result.neighbors)
+
+
+def tune(factories: list[str]) -> dict[peers.Setting, Point]:
+    """Settings around the target, timed on a sample of the queries and scaled up."""
+    rows = np.random.default_rng(0).choice(ALL, TUNING_ROWS, replace=False)
+    points = {}
+    for factory in factories:
+        build_time, index = timed(partial(peers.build, factory, VECTORS))
+        for fetch in peers.FETCHES:
+            low, high = 0, len(PROBES)
+            while low < high:
+                middle = (low + high) // 2
+                setting = peers.Setting(factory, PROBES[middle], fetch)
+                time, ids = timed(partial(peers.search, index, setting, VECTORS, DOCUMENTS, rows))
+                points[setting] = build_time + time * len(ALL) / len(rows), recall(ids, rows)
+                low, high = (low, middle) if points[setting][1] >= TARGET else (middle + 1, high)
+    return points
+
+
+def in_full(setting: peers.Setting) -> Point:
+    build = partial(peers.build, setting.factory, VECTORS)
+    seconds, ids = timed(lambda: peers.search(build(), setting, VECTORS, DOCUMENTS, ALL))
+    return seconds, recall(ids)
+
+
+def nn_descent_points() -> dict[int, Point]:
+    peers.nn_descent(VECTORS[:5000], DOCUMENTS[:5000], 20)  # compiles
+    points = {}
+    for neighbors in (20, 30, 40, 50, 60, 80, 100):
+        seconds, ids = timed(partial(peers.nn_descent, VECTORS, DOCUMENTS, neighbors))
+        points[neighbors] = seconds, recall(ids)
+        if points[neighbors][1] >= TARGET:
+            break
+    return points
+
+
+def plot(curves: dict[str, list[Point]], path: str) -> None:
+    figure = Figure(figsize=(7.5, 4.5), layout="constrained")
+    axes = figure.subplots()
+    for name, points in curves.items():
+        front: list[Point] = []
+        for point in sorted(points):
+            if not front or point[1] > front[-1][1]:
+                front.append(point)
+        axes.plot(*zip(*front, strict=True), marker="o", markersize=4, label=name)
+    axes.axhline(TARGET, color="grey", linestyle=":", linewidth=1)
+    axes.set(xscale="log", ylim=(0.86, 1.003), title=f"{len(ALL):,} chunks of PEPs, K = {K}")
+    axes.set(xlabel="Seconds, build included", ylabel="Recall after the document filter")
+    axes.set_xticks([2, 3, 5, 10, 20, 30, 50])
+    axes.xaxis.set_major_formatter(ScalarFormatter())
+    axes.minorticks_off()
+    axes.legend(loc="lower right", fontsize=9)
+    figure.savefig(path, dpi=110)
+
+
+def main(picture: str) -> None:
+    nearfield(TARGET)  # compiles the kernels
+    curves = {"Nearfield clustered": [nearfield(target) for target in (0.87, 0.92, 0.98, 0.99)]}
+    runs: dict[str, tuple[str, Callable[[], Point]]] = {}
+    for family, factories in peers.FAMILIES.items():
+        points = tune(factories)
+        best = min((s for s in points if points[s][1] >= TARGET), key=lambda s: points[s])
+        curves[family] = list(points.values())
+        runs[family] = (
+            f"{best.factory}, {best.probes} probes, fetch {best.fetch}",
+            partial(in_full, best),
+        )
+        print(family, runs[family][0], points[best], flush=True)
+    results = {family: (label, *run()) for family, (label, run) in runs.items()}
+    descent = nn_descent_points()
+    curves["PyNNDescent"] = list(descent.values())
+    results["PyNNDescent"] = f"{max(descent)} neighbours", *descent[max(descent)]
+
+    # The ratio comes from taking turns with the fastest peer.
+    rival = min(runs, key=lambda family: results[family][1])
+    ours, theirs = zip(*((nearfield(TARGET), runs[rival][1]()) for _ in range(ROUNDS)), strict=True)
+    seconds, reached = sorted(ours)[ROUNDS // 2]
+    results[rival] = runs[rival][0], *sorted(theirs)[ROUNDS // 2]
+    curves["Nearfield clustered"].append((seconds, reached))
+    results = {
+        "Nearfield clustered": (f"--recall {TARGET}", seconds, reached),
+        **results,
+        "Nearfield faiss": (f"--recall {TARGET}", *nearfield(TARGET, "faiss")),
+    }
+    print_table(
+        ["Method", "Setting", "Seconds", "Recall", "Clustered is"],
+        [
+            (name, label, f"{time:.1f}", f"{share:.3f}", f"{time / seconds:.1f}×")
+            for name, (label, time, share) in results.items()
+        ],
+    )
+    plot(curves, picture)
+    print_target("recall", reached, TARGET)
+    print_target("speed-up over Faiss", min(results[name][1] for name in runs) / seconds, 2.5)
+    print_target("speed-up over PyNNDescent", results["PyNNDescent"][1] / seconds, 1)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1] if len(sys.argv) > 1 else "docs/recall-against-time.png")

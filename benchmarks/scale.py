@@ -1,0 +1,114 @@
+"""Clustered search at ten times the size: its time, its recall and its peak memory (Linux)."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from common import NEARFIELD, K, nearfield, pep_vectors, print_table, print_target, workspace
+
+from nearfield.core.retrieval.search.exact import search_exact
+from nearfield.core.retrieval.search.join import Join, Side
+from nearfield.storage import open_result
+
+TIMES = 10
+CHECKED_ROWS = 2000
+IMPORTS = "import nearfield.cli.build, nearfield.flows.retrieval, faiss; input('ready\\n')"
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    vectors = vectors.astype(np.float32)
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def enlarged(vectors: np.ndarray, documents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each chunk ten times, moved by the difference between two of its 64 nearest neighbours.
+
+    So clusters keep their real, uneven sizes and shapes. A chunk's ten variants stay in its
+    document, and cannot serve as one another's easy neighbours.
+    """
+    side, rows = Side(vectors, documents), np.arange(len(vectors))
+    near = search_exact(Join(side, side), rows, 64).ids
+    rng, real = np.random.default_rng(0), unit(vectors)
+    large = np.empty((len(vectors), TIMES, vectors.shape[1]), np.float32)
+    for variant in range(TIMES):
+        one, other = (near[rows, rng.integers(64, size=len(rows))] for _ in range(2))
+        large[:, variant] = unit(real + 0.7 * (real[one] - real[other]))
+    return large.reshape(-1, vectors.shape[1]), np.repeat(documents, TIMES)
+
+
+def allocated(pid: int) -> int:
+    """Resident anonymous memory, which leaves out mapped files."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith("RssAnon"))
+
+
+def imports_alone() -> int:
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", IMPORTS], **pipes) as process:
+        process.stdout.readline()
+        size = allocated(process.pid)
+        process.communicate(b"\n")
+    return size
+
+
+def run(folder: Path, name: str, out: str, *flags: str) -> tuple[dict[str, Any], int]:
+    command = [NEARFIELD, "neighbors", folder / f"{name}.npy", "--out", folder / out, "--json"]
+    command += ["--groups", folder / f"{name}-groups.npy", "--search", "clustered", *flags]
+    peak = 0
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        while process.poll() is None:
+            peak = max(peak, allocated(process.pid))
+            time.sleep(0.01)
+        return json.load(process.stdout), peak
+
+
+def recall(folder: Path, documents: np.ndarray) -> tuple[float, float]:
+    """By plain brute force on a sample; and the mean score of a neighbour."""
+    result = open_result(folder)
+    vectors = unit(result.vectors(np.arange(len(result))))
+    hits = 0
+    sample = np.random.default_rng(7).choice(len(vectors), CHECKED_ROWS, replace=False)
+    for rows in np.array_split(sample, 8):
+        scores = vectors[rows] @ vectors.T
+        scores[documents[rows, None] == documents] = -np.inf
+        floor = np.partition(scores, -K, axis=1)[:, [-K]] - 1e-5
+        hits += (np.take_along_axis(scores, result.neighbors[rows], axis=1) >= floor).sum()
+    return hits / CHECKED_ROWS / K, float(result.scores.mean())
+
+
+def main() -> None:
+    real = pep_vectors()
+    inputs = {"real": real, "large": enlarged(*real)}
+    budget = inputs["large"][0].nbytes // 4
+    runs = {
+        "real": ("real",),
+        "ten times": ("large",),
+        "ten times, bounded": ("large", "--memory", f"{budget}B"),
+    }
+    with workspace() as folder:
+        for name, (vectors, documents) in inputs.items():
+            np.save(folder / f"{name}.npy", vectors)
+            np.save(folder / f"{name}-groups.npy", documents)
+        nearfield("server", "start")
+        run(folder, "real", "compiles")
+        base, rows, figures = imports_alone(), [], {}
+        for label, (name, *flags) in runs.items():
+            summary, peak = run(folder, name, label, *flags)
+            seconds = sum(summary["seconds"][stage] for stage in ("search", "merge", "verify"))
+            share, score = recall(folder / label, inputs[name][1])
+            figures[label] = seconds, share, peak - base
+            shown = f"{seconds:.1f}", f"{share:.3f}", f"{score:.2f}", f"{(peak - base) / 1e6:.0f}"
+            rows.append((label, f"{summary['chunks']:,}", summary["search_effort"], *shown))
+    print_table(["Run", "Vectors", "Probed", "Seconds", "Recall", "Mean score", "Peak MB"], rows)
+    print(f"Imports alone: {base / 1e6:.0f} MB")
+    print_target("growth in time", figures["ten times"][0] / figures["real"][0], 30, at_most=True)
+    print_target("lowest recall", min(share for _, share, _ in figures.values()), 0.95)
+    print_target("peak MB", figures["ten times, bounded"][2] / 1e6, budget / 1e6, at_most=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,142 @@
+"""`--dry-run`: what a first build would take, from a short measured sample. Writes nothing."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ...storage.corpus_sample import sample_corpus
+from ...storage.input_files import find_input_files
+from ...storage.records import Fields
+from ...storage.vector_files import open_vectors
+from .choice import Workload, choose_automatically, job_memory
+from .chunking import Chunker
+from .embedding import load_encoder
+from .exact_method import PIECE_OPERATIONS
+from .faiss_method import check_faiss_settings
+from .job import CorpusJob, Job
+from .memory import embedding_memory, reserved_memory
+from .search.device_exact import search_exact_on_device
+from .search.device_top_k import Tiling
+from .search.exact import search_exact
+from .search.join import Join, Side
+from .search.lists import list_count
+from .settings import IndexSettings, NeighborsSettings, SearchSettings
+from .summary import Estimate
+from .tokenizer import load_tokenizer
+
+_TOKENIZED_CHARACTERS = 1 << 19
+_EMBEDDED_TEXTS = {"cpu": 256, "cuda": 1 << 14}
+_SEARCHED_ROWS = {"cpu": 4096, "cuda": 1 << 17}
+# The time of a query, in products with so many targets for each list that there is.
+# From the benchmarks, at recall 0.95; other data will differ.
+_PRODUCTS_PER_LIST = {"clustered": 20, "faiss": 120}
+
+
+@dataclass(frozen=True)
+class _Vectors:
+    documents: int
+    work: Workload
+    disk_bytes: float
+    reserved: int
+    seconds: dict[str, float]
+
+
+def estimate_corpus(job: CorpusJob, inputs: list[str], settings: IndexSettings) -> Estimate:
+    files = find_input_files(inputs).files
+    fields = Fields(settings.text_field, settings.id_field)
+    sample = sample_corpus(files, fields, settings.on_error == "skip", _TOKENIZED_CHARACTERS)
+    chunking = job.chunking
+    tokenizer = load_tokenizer(chunking.tokenizer)
+    chunker = Chunker(tokenizer, chunking.size, chunking.stride, chunking.append_eod)
+    start = time.perf_counter()
+    documents = chunker.chunk(sample.texts)
+    chunk_seconds = time.perf_counter() - start
+
+    scale = sample.corpus_characters / sum(map(len, sample.texts))
+    texts = [text for document in documents for text in document.texts]
+    tokens = scale * sum(len(document.tokens) for document in documents)
+    chunks = max(round(scale * len(texts)), 1)
+    encoder = load_encoder(job.embedding)
+    count = _EMBEDDED_TEXTS[torch.device(job.devices[0]).type]
+    timed = [texts[row] for row in np.linspace(0, len(texts) - 1, count, dtype=int)]
+    embed_seconds = _seconds(lambda: encoder.encode(timed)) / count * chunks
+
+    targets = len(job.database.open()) if job.database else chunks
+    operations = encoder.operations_per_token * tokens * chunking.size / chunking.stride
+    stored = sum(d.tokens.nbytes for d in documents) + sum(len(text.encode()) for text in texts)
+    vectors = _Vectors(
+        sample.corpus_documents,
+        Workload(chunks, targets, encoder.dimensions, operations),
+        scale * stored + chunks * (2 * encoder.dimensions + 80) + 120 * sample.corpus_documents,
+        embedding_memory(job.embedding.model, sample.corpus_documents),
+        {"chunk": scale * chunk_seconds, "embed": embed_seconds},
+    )
+    return _with_search(job, settings, vectors)
+
+
+def estimate_vectors(job: Job, path: str, settings: NeighborsSettings) -> Estimate:
+    source = open_vectors(path, settings.vector_column)
+    work = Workload(source.rows, source.rows, source.dimensions, 0)
+    disk = source.rows * (2 * source.dimensions + 24)
+    return _with_search(job, settings, _Vectors(source.rows, work, disk, 0, {}))
+
+
+def _with_search(job: Job, settings: IndexSettings | SearchSettings, vectors: _Vectors) -> Estimate:
+    work, disk, seconds = vectors.work, vectors.disk_bytes, dict(vectors.seconds)
+    working = job_memory(job, settings.memory_bytes, work.queries, vectors.documents)
+    memory = reserved_memory(work.queries, vectors.reserved)
+    method = reason = None
+    if isinstance(settings, SearchSettings):
+        method, reason = settings.method, "as asked"
+        if method == "auto":
+            method, reason = choose_automatically(work, job.devices[0])
+        if method == "faiss":
+            check_faiss_settings(job, settings, work.targets, work.dimensions, working)
+        device = torch.device(job.devices[0])
+        products = work.targets
+        if method != "exact":
+            products = min(_PRODUCTS_PER_LIST[method] * list_count(work.targets), products)
+            disk += work.targets * (2 * work.dimensions + 16)
+        row_operations = 2 * work.dimensions * products
+        piece = min(work.queries, PIECE_OPERATIONS[device.type] / row_operations)
+        if method == "exact" and not job.database and device.type == "cpu":
+            row_operations *= 1 - piece / work.queries / 2  # a piece's own tiles serve twice
+        rate = _search_rate(work.dimensions, settings.k, device)
+        seconds["search"] = work.queries * row_operations / rate
+        disk += 2 * work.queries * 12 * (settings.k + 1)  # the shards, and the merged map
+        memory += min(piece * (4 * work.dimensions + 16 * settings.k), working / 2)
+    return Estimate(
+        documents=vectors.documents,
+        chunks=work.queries,
+        search=method,
+        search_reason=reason,
+        disk_bytes=math.ceil(disk),
+        memory_bytes=math.ceil(memory),
+        seconds={stage: round(value, 1) for stage, value in seconds.items()},
+    )
+
+
+def _search_rate(dimensions: int, k: int, device: torch.device) -> float:
+    """Operations a second, in an exact search of random vectors."""
+    rows = _SEARCHED_ROWS[device.type]
+    vectors = torch.nn.functional.normalize(torch.randn(rows, dimensions)).half().numpy()
+    join = Join(Side(vectors, np.arange(rows)), Side(vectors, np.arange(rows)))
+
+    def search(count: int) -> None:
+        if device.type == "cpu":
+            search_exact(join, np.arange(count), k)
+        else:
+            search_exact_on_device(join, np.arange(count), k, device, Tiling())
+
+    search(1)  # loads the kernels
+    return 2 * dimensions * rows**2 / _seconds(lambda: search(rows))
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start

@@ -1,0 +1,43 @@
+"""Sharing out `--memory`."""
+
+from pathlib import Path
+
+import torch
+
+from ...storage.errors import InputError
+
+MIB = 1 << 20
+DEFAULT_WORKING_MEMORY = 4 << 30
+
+# Compiled kernels, BLAS buffers, the Prefect client, and blocks on their way to and from disk.
+_FIXED = 80 * MIB
+_PER_THREAD = 8 * MIB
+# Hashes, list numbers and sort orders, which are held for the whole corpus.
+_PER_CHUNK = 64
+_PER_DOCUMENT = 256
+_TOKENIZING = 128 * MIB
+_ACTIVATIONS_PER_THREAD = 48 * MIB
+_LEAST_WORKING = 16 * MIB
+
+
+def embedding_memory(model: Path, documents: int) -> int:
+    """The weights, their packed copy, and the batches under way."""
+    files = [*model.rglob("*.safetensors")] or [*model.rglob("*.bin")]
+    weights = sum(file.stat().st_size for file in files)
+    batches = _ACTIVATIONS_PER_THREAD * torch.get_num_threads()
+    return 2 * weights + batches + _TOKENIZING + _PER_DOCUMENT * documents
+
+
+def reserved_memory(chunks: int, embedding: int) -> int:
+    """What a job needs whatever the size of its search pieces."""
+    return _FIXED + _PER_THREAD * torch.get_num_threads() + _PER_CHUNK * chunks + embedding
+
+
+def working_memory(limit: int | None, reserved: int) -> int:
+    """What is left for training samples, search pieces and indexes."""
+    if limit is None:
+        return DEFAULT_WORKING_MEMORY
+    if limit < reserved + _LEAST_WORKING:
+        needed = -(-(reserved + _LEAST_WORKING) // MIB)
+        raise InputError(f"--memory is too small for this job. Give it at least {needed}MiB.")
+    return limit - reserved

@@ -1,0 +1,92 @@
+"""What a search task is told: small values that name everything on disk."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+
+from ...storage.corpus import ChunkVectors, Corpus
+from ...storage.hashing import fingerprint
+from .job import Job
+from .search.join import Join
+from .settings import SearchSettings
+from .stored_join import corpus_join
+
+MethodName = Literal["exact", "clustered", "faiss"]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What is settled about the search before any embedding starts."""
+
+    method: MethodName
+    reason: str
+    memory: int  # for training samples, pieces and indexes
+    record: str  # the piece that holds the method and the reason
+
+
+@dataclass(frozen=True)
+class Search:
+    job: Job
+    settings: SearchSettings
+    choice: Choice
+    documents: str
+    links: str
+
+    @property
+    def root(self) -> Path:
+        return self.job.root
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device(self.job.devices[0])
+
+    @property
+    def rules(self) -> str:
+        """The fingerprint of the settings that decide the map."""
+        settings, method = self.settings, self.choice.method
+        rules: list[object] = [settings.k, self.job.keep_same_document, settings.max_similarity]
+        if method != "exact":
+            rules += [
+                settings.recall,
+                settings.seed,
+                settings.faiss_factory,
+                self.job.faiss_checksum,
+            ]
+        return fingerprint(method, self.job.database is None, rules)
+
+    @property
+    def run(self) -> str:
+        """The fingerprint of those settings and of the data."""
+        return fingerprint(self.rules, self.links, self.job.database and self.job.database.snapshot)
+
+    def open_join(self) -> Join:
+        return corpus_join(
+            Corpus(self.root, self.documents),
+            ChunkVectors(self.root, self.links),
+            self.job.database.open() if self.job.database else None,
+            self.job.keep_same_document,
+            np.inf if self.settings.max_similarity is None else self.settings.max_similarity,
+        )
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How hard a method searches, and how many rows that allows in a piece."""
+
+    piece_rows: int
+    probes: int = 0
+    lone_probes: int = 0  # for rows that are searched without the rest of their piece
+    fetch: int = 0
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Plan:
+    attempt: int  # counts up each time that a map falls short of the recall target
+    trained: str | None  # the piece with the centroids, or with the empty Faiss index
+    index: list[str]  # the pieces that hold the targets as the method needs them
+    effort: Effort
+    reached: float | None = None  # the recall of its map, once that is measured

@@ -1,0 +1,1 @@
+"""Nearest-neighbour search on arrays. These modules know nothing of folders or settings."""

@@ -1,0 +1,75 @@
+"""Exact search on a GPU. A row whose float16 candidates leave a doubt is done again in float32."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from ....storage.arrays import spans
+from .device_top_k import (
+    HALF_ERROR,
+    SPARE,
+    Block,
+    DeviceTopK,
+    Tiling,
+    load_block,
+    padded,
+    prefetched,
+)
+from .join import Join, TopK
+from .rescore import rescore
+
+
+def search_exact_on_device(
+    join: Join,
+    queries: np.ndarray,
+    k: int,
+    device: torch.device,
+    tiling: Tiling,
+    advance: Callable[[float], None] = lambda rows: None,
+) -> TopK:
+    running = DeviceTopK(join, queries, k, device)
+    for block in map(padded, _target_blocks(join, device, tiling)):
+        # Few tiles hold a query's own document, and the others are spared a pass for the mask.
+        shares = torch.isin(running.queries.groups, block.groups).cpu()
+        for rows in spans(len(queries), tiling.queries):
+            running.fold(rows, block, may_exclude=bool(shares[rows].any()))
+        advance(len(queries) * len(block.groups) / len(join.targets))
+    candidates, weakest = running.candidates(), running.weakest_scores()
+    del running
+    top = rescore(join, queries, candidates, k, device)
+    unsure = np.isfinite(weakest) & (weakest + HALF_ERROR >= top.scores[:, -1])
+    if unsure.any():
+        again = _float32_candidates(join, queries[unsure], k + SPARE, device, tiling)
+        again = np.column_stack([again, top.copies[unsure]])
+        top.put(unsure, rescore(join, queries[unsure], again, k, device))
+    return top
+
+
+def _target_blocks(join: Join, device: torch.device, tiling: Tiling) -> Iterator[Block]:
+    def load(span: slice) -> Block:
+        return load_block(join.targets, np.arange(span.start, span.stop), device)
+
+    return prefetched(load, list(spans(len(join.targets), tiling.targets)), device)
+
+
+def _float32_candidates(
+    join: Join, queries: np.ndarray, count: int, device: torch.device, tiling: Tiling
+) -> np.ndarray:
+    own = load_block(join.queries, queries, device)
+    ids = torch.full((len(queries), count), -1, device=device)
+    scores = torch.full_like(ids, -torch.inf, dtype=torch.float32)
+    for block in _target_blocks(join, device, tiling):
+        targets = functional.normalize(block.vectors.float(), dim=1)
+        for rows in spans(len(queries), max(tiling.queries // 16, 1)):
+            tile = functional.normalize(own.vectors[rows].float(), dim=1) @ targets.T
+            excluded = (own.groups[rows, None] == block.groups) | (tile > join.ceiling)
+            # The best so far come first and have the lower ids, so a stable sort breaks ties by id.
+            merged = torch.cat([scores[rows], tile.masked_fill_(excluded, -torch.inf)], dim=1)
+            merged, order = merged.sort(dim=1, descending=True, stable=True)
+            order = order[:, :count]
+            kept = ids[rows].gather(1, order.clamp(max=count - 1))
+            ids[rows] = torch.where(order < count, kept, block.ids[(order - count).clamp(min=0)])
+            scores[rows] = merged[:, :count]
+    return ids.masked_fill(scores == -torch.inf, -1).cpu().numpy()

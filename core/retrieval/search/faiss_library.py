@@ -1,0 +1,30 @@
+"""Faiss, which is optional."""
+
+from importlib import import_module
+from typing import Any
+
+from ....storage.errors import InputError
+
+
+def load_faiss() -> Any:
+    try:
+        return import_module("faiss")
+    except ImportError as error:
+        raise InputError(
+            "This needs Faiss. Install Nearfield with the extra [cpu], or [gpu] for faiss-gpu; "
+            "--search exact works without it."
+        ) from error
+
+
+def has_faiss() -> bool:
+    try:
+        load_faiss()
+    except InputError:
+        return False
+    return True
+
+
+def faiss_reason(error: Exception) -> str:
+    """Faiss's own words, without the C++ signature and source line before them."""
+    text = " ".join(str(error).split())
+    return text.rpartition(" failed: ")[2] if " failed: " in text else text.rpartition(": ")[2]

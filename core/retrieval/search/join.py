@@ -1,0 +1,57 @@
+"""What a search is asked: queries, targets, and which pairs are excluded."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ....storage.arrays import Indirect, Rows
+
+
+@dataclass(frozen=True)
+class Side:
+    vectors: Rows
+    groups: Rows  # int64; a query never gets a target of its own group
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def subset(self, ids: np.ndarray) -> "Side":
+        return Side(Indirect(self.vectors, ids), Indirect(self.groups, ids))
+
+
+@dataclass(frozen=True)
+class Join:
+    queries: Side
+    targets: Side
+    ceiling: float = np.inf  # a target that scores above this is a near-copy, not a neighbour
+
+    @property
+    def is_self_join(self) -> bool:
+        return self.queries is self.targets
+
+    @property
+    def dimensions(self) -> int:
+        return self.targets.vectors.shape[1]
+
+
+class TopK(NamedTuple):
+    """Each query's best targets, highest score first and ties by id, and its best near-copy."""
+
+    ids: np.ndarray
+    scores: np.ndarray
+    copies: np.ndarray
+    copy_scores: np.ndarray
+
+    @classmethod
+    def empty(cls, rows: int, k: int) -> Self:
+        shapes = (rows, k), (rows,)
+        kinds = (-1, np.int64), (-np.inf, np.float32)
+        return cls(*(np.full(shape, *kind) for shape in shapes for kind in kinds))
+
+    def put(self, rows: slice | np.ndarray, other: "TopK") -> None:
+        for mine, theirs in zip(self, other, strict=True):
+            mine[rows] = theirs
+
+    def candidates(self) -> np.ndarray:
+        return np.column_stack([self.ids, self.copies])

@@ -1,0 +1,126 @@
+"""Inverted lists: the targets sorted by their nearest k-means centroid."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ....storage.arrays import Rows, spans
+from ....storage.hashing import vector_keys
+from ...devices import in_order, upload, worker_threads
+from .faiss_library import load_faiss
+from .join import Side
+from .recall import sample_rows
+from .tiles import TILE, unit_vectors
+
+# More points or rounds made the lists a little better, and cost more than that saved.
+_POINTS_PER_LIST = 24
+_ROUNDS = 3
+_SCORES_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 24}
+
+
+@dataclass(frozen=True)
+class Lists:
+    centroids: np.ndarray
+    homes: np.ndarray  # each target's list, or -1 for a surplus copy
+    starts: np.ndarray  # list n is members[starts[n] : starts[n + 1]]
+    members: np.ndarray
+    vectors: Rows  # of `members`, so that a list is one read from the disk
+
+    def __len__(self) -> int:
+        return len(self.centroids)
+
+
+def list_count(targets: int) -> int:
+    return max(min(round(2 * math.sqrt(targets)), targets // _POINTS_PER_LIST), 1)
+
+
+def training_sample(vectors: Rows, size: int, seed: int) -> np.ndarray:
+    """Unit vectors in float32, each distinct: copies would crowd the centroids onto one point."""
+    rows = sample_rows(len(vectors), size, [seed, 0])
+    keys = np.concatenate([vector_keys(vectors[rows[part]]) for part in spans(len(rows), TILE)])
+    rows = rows[np.sort(np.unique(keys, return_index=True)[1])]
+    sample = np.empty((len(rows), vectors.shape[1]), np.float32)
+    for part in spans(len(rows), TILE):
+        sample[part] = unit_vectors(vectors[rows[part]]).numpy()
+    return sample
+
+
+def train_centroids(vectors: Rows, memory: int, seed: int, on_gpu: bool = False) -> np.ndarray:
+    faiss = load_faiss()
+    count, dimensions = list_count(len(vectors)), vectors.shape[1]
+    points = min(count * _POINTS_PER_LIST, memory // (6 * dimensions))
+    sample = training_sample(vectors, points, seed)
+    kmeans = faiss.Kmeans(
+        dimensions,
+        max(min(count, len(sample) // 4), 1),
+        niter=_ROUNDS,
+        spherical=True,
+        seed=seed,
+        min_points_per_centroid=1,
+        gpu=on_gpu and faiss.get_num_gpus() > 0,
+    )
+    kmeans.train(sample)
+    return kmeans.centroids
+
+
+def nearest_lists(
+    vectors: Rows, ids: np.ndarray, centroids: np.ndarray, count: int, device: torch.device
+) -> np.ndarray:
+    """For each of these vectors, its `count` nearest lists, the nearest of all first."""
+    found = np.empty((len(ids), count), np.int32)
+    targets = upload(centroids, device)
+
+    def find(rows: slice) -> None:
+        scores = upload(vectors[ids[rows]], device).float() @ targets.T
+        if not scores.is_cpu:
+            found[rows] = scores.topk(count).indices.cpu().numpy()
+        elif count == 1:
+            found[rows, 0] = scores.numpy().argmax(axis=1)
+        else:
+            found[rows] = _highest_columns(scores.numpy(), count)
+
+    size = max(_SCORES_AT_ONCE[device.type] // max(centroids.shape), 64)
+    with worker_threads(None if device.type == "cpu" else 2) as pool:
+        list(in_order(pool, find, spans(len(ids), size)))
+    return found
+
+
+def _highest_columns(scores: np.ndarray, count: int) -> np.ndarray:
+    """NumPy's partition is several times as fast here as `torch.topk`."""
+    nearest = scores.argmax(axis=1)
+    scores[np.arange(len(scores)), nearest] = -np.inf
+    return np.column_stack([nearest, np.argpartition(scores, 1 - count, axis=1)[:, 1 - count :]])
+
+
+def sort_into_lists(
+    targets: Side, homes: np.ndarray, lists: int, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns `starts` and `members`. Surplus copies get the home -1, in place."""
+    members = np.argsort(homes, kind="stable")
+    sizes = np.bincount(homes, minlength=lists)
+    stops = np.cumsum(sizes)
+    for number in np.flatnonzero(sizes > max(8 * k, 4 * len(homes) // lists)):
+        ids = members[stops[number] - sizes[number] : stops[number]]
+        surplus = _surplus_copies(targets, ids, k)
+        homes[surplus] = -1
+        sizes[number] -= len(surplus)
+    return np.concatenate([[0], np.cumsum(sizes)]), members[homes[members] >= 0]
+
+
+def _surplus_copies(targets: Side, ids: np.ndarray, k: int) -> np.ndarray:
+    """Copies of one vector that no query can want, because ties go to the lowest ids.
+
+    A query wants the first K copies outside its group. Those are among the first K of all, or
+    are the first K outside the group of one of these.
+    """
+    keys = [vector_keys(targets.vectors[ids[part]]) for part in spans(len(ids), TILE)]
+    _, kinds, counts = np.unique(np.concatenate(keys), return_inverse=True, return_counts=True)
+    surplus = [ids[:0]]
+    for kind in np.flatnonzero(counts > 2 * k):
+        copies = ids[kinds == kind]
+        groups = targets.groups[copies]
+        wanted = [np.flatnonzero(groups != group)[:k].copy() for group in np.unique(groups[:k])]
+        surplus.append(np.delete(copies, np.concatenate([np.arange(k), *wanted])))
+    return np.concatenate(surplus)

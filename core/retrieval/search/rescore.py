@@ -1,0 +1,51 @@
+"""True cosines for candidates that a rougher search proposed."""
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from ....storage.arrays import spans
+from ...devices import upload
+from .join import Join, TopK
+
+_BATCH_VALUES = {"cpu": 1 << 18, "cuda": 1 << 22}
+
+
+def rescore(
+    join: Join, queries: np.ndarray, candidates: np.ndarray, k: int, device: torch.device
+) -> TopK:
+    """The best of each query's candidates, which may be repeated, excluded, or -1."""
+    top = TopK.empty(len(queries), k)
+    size = max(_BATCH_VALUES[device.type] // (candidates.shape[1] * join.dimensions), 1)
+    for rows in spans(len(queries), size):
+        ids = np.sort(candidates[rows], axis=1)
+        ids[:, 1:][ids[:, 1:] == ids[:, :-1]] = -1
+        flat = np.maximum(ids, 0).reshape(-1)
+        own_groups = join.queries.groups[queries[rows]][:, None]
+        ids[join.targets.groups[flat].reshape(ids.shape) == own_groups] = -1
+        scores = _cosines(join.queries.vectors[queries[rows]], join.targets.vectors[flat], device)
+        scores[ids < 0] = -np.inf
+        is_copy = scores > np.float32(join.ceiling)
+        found, found_scores = _best(ids, np.where(is_copy, -np.inf, scores), k)
+        copies, copy_scores = _best(ids, np.where(is_copy, scores, -np.inf), 1)
+        top.put(rows, TopK(found, found_scores, copies[:, 0], copy_scores[:, 0]))
+    return top
+
+
+def _cosines(queries: np.ndarray, targets: np.ndarray, device: torch.device) -> np.ndarray:
+    # Equal vectors must get equal scores, and a GPU's order of summing follows the batch's shape.
+    dtype = torch.float32 if device.type == "cpu" else torch.float64
+    own = functional.normalize(upload(queries, device).to(dtype), dim=1)
+    others = upload(targets, device).to(dtype).unflatten(0, (len(own), -1))
+    lengths = torch.linalg.vector_norm(others, dim=2).clamp_(min=1e-12)
+    return ((others * own[:, None]).sum(dim=2) / lengths).float().cpu().numpy()
+
+
+def _best(ids: np.ndarray, scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """`ids` ascend, so a stable sort breaks ties by id."""
+    order = np.argsort(-scores, axis=1, kind="stable")[:, :k]
+    best = TopK.empty(len(ids), k)
+    filled = slice(None), slice(order.shape[1])
+    best.scores[filled] = np.take_along_axis(scores, order, axis=1)
+    best.ids[filled] = np.take_along_axis(ids, order, axis=1)
+    return np.where(best.scores > -np.inf, best.ids, -1), best.scores

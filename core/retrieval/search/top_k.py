@@ -1,0 +1,117 @@
+"""The primitive of search on a CPU: fold a tile of scores into a running top-K.
+
+Nearly every score is below its row's K-th best, so the kernels compare LANES at a time and visit
+only the exceptions. Any threads may fold any tiles, in any order and more than once: a row is
+locked while it changes, and the outcome is the same.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .join import TopK
+from .lanes import LANES, above_floor, above_floors, kernel, lowest_bit, try_lock, unlock
+
+
+class RunningTopK:
+    """A tile is C-contiguous float32, padded to a width that LANES divides."""
+
+    def __init__(self, groups: np.ndarray, k: int, ceiling: float) -> None:
+        self.top = TopK.empty(len(groups), k)
+        locks = np.zeros(len(groups), np.int32)
+        self.state = (*self.top, locks, np.float32(ceiling))
+        self.groups = groups
+
+    def fold_rows(
+        self, tile: np.ndarray, rows: np.ndarray, ids: np.ndarray, groups: np.ndarray
+    ) -> None:
+        """Offer `tile[i, j]`, the score of target `ids[j]`, to row `rows[i]`."""
+        _fold_rows(tile, rows, self.groups, ids, groups, self.state)
+
+    def fold_columns(
+        self, tile: np.ndarray, rows: np.ndarray, ids: np.ndarray, groups: np.ndarray
+    ) -> None:
+        """Offer `tile[i, j]`, the score of target `ids[i]`, to row `rows[j]` unless that is -1."""
+        floors = np.full(tile.shape[1], np.inf, np.float32)
+        _fold_columns(tile, rows, self.groups, ids, groups, floors, self.state)
+
+
+@kernel
+def _insert(ids: np.ndarray, scores: np.ndarray, row: int, target: int, score: float) -> None:
+    place = ids.shape[1] - 1
+    for slot in range(ids.shape[1]):
+        if ids[row, slot] == target:
+            place = slot
+    if score < scores[row, place] or (score == scores[row, place] and target >= ids[row, place]):
+        return
+    while place > 0 and (
+        score > scores[row, place - 1]
+        or (score == scores[row, place - 1] and target < ids[row, place - 1])
+    ):
+        ids[row, place] = ids[row, place - 1]
+        scores[row, place] = scores[row, place - 1]
+        place -= 1
+    ids[row, place] = target
+    scores[row, place] = score
+
+
+@kernel
+def offer(state: Any, row: int, target: int, score: float) -> float:
+    """Returns the row's K-th score afterwards."""
+    ids, scores, copies, copy_scores, locks, ceiling = state
+    while not try_lock(locks, row):
+        pass
+    if score <= ceiling:
+        _insert(ids, scores, row, target, score)
+    elif score > copy_scores[row] or (score == copy_scores[row] and target < copies[row]):
+        copies[row] = target
+        copy_scores[row] = score
+    floor = scores[row, ids.shape[1] - 1]
+    unlock(locks, row)
+    return floor
+
+
+@kernel
+def _fold_rows(
+    tile: np.ndarray,
+    rows: np.ndarray,
+    own_groups: np.ndarray,
+    ids: np.ndarray,
+    groups: np.ndarray,
+    state: Any,
+) -> None:
+    scores = state[1]
+    for i in range(len(rows)):
+        row = rows[i]
+        group, floor = own_groups[row], scores[row, scores.shape[1] - 1]
+        for start in range(0, len(ids), LANES):
+            bits = above_floor(tile, i * tile.shape[1] + start, floor)
+            while bits:
+                j = start + lowest_bit(bits)
+                bits &= bits - 1
+                if j < len(ids) and groups[j] != group and tile[i, j] >= floor:
+                    floor = offer(state, row, ids[j], tile[i, j])
+
+
+@kernel
+def _fold_columns(
+    tile: np.ndarray,
+    rows: np.ndarray,
+    own_groups: np.ndarray,
+    ids: np.ndarray,
+    groups: np.ndarray,
+    floors: np.ndarray,
+    state: Any,
+) -> None:
+    scores = state[1]
+    for j in range(len(rows)):
+        if rows[j] >= 0:
+            floors[j] = scores[rows[j], scores.shape[1] - 1]
+    for i in range(len(ids)):
+        for start in range(0, len(rows), LANES):
+            bits = above_floors(tile, i * tile.shape[1] + start, floors, start)
+            while bits:
+                j = start + lowest_bit(bits)
+                bits &= bits - 1
+                if own_groups[rows[j]] != groups[i]:
+                    floors[j] = offer(state, rows[j], ids[i], tile[i, j])

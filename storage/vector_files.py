@@ -1,0 +1,168 @@
+"""Reading users' own vectors and groups, from NumPy and Parquet files."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from .arrays import spans
+from .errors import InputError, first_line
+
+_BLOCK_VALUES = 1 << 18
+_PARQUET_BATCH_ROWS = 512
+
+
+@dataclass(frozen=True)
+class VectorFile:
+    path: Path
+    rows: int
+    dimensions: int
+    raw_blocks: Callable[[], Iterator[np.ndarray]]
+
+    def unit_blocks(self) -> Iterator[np.ndarray]:
+        """The rows in order, scaled to unit length and rounded to float16."""
+        start = 0
+        for raw in self.raw_blocks():
+            block = raw.astype(np.float64)
+            largest = np.abs(block).max(axis=1, keepdims=True)
+            if len(bad := np.flatnonzero(~np.isfinite(largest) | (largest == 0))):
+                fault = "is all zeros" if largest[bad[0], 0] == 0 else "holds NaN or infinity"
+                raise _bad_row(self.path, start + bad[0], f"{fault}, so it has no cosine")
+            block /= largest
+            yield (block / np.linalg.norm(block, axis=1, keepdims=True)).astype(np.float16)
+            start += len(block)
+
+
+def open_vectors(name: str, column: str | None) -> VectorFile:
+    path = _existing(name)
+    if _is_parquet(path):
+        return _parquet_vectors(path, column)
+    array = _load_array(path)
+    if array.ndim != 2 or 0 in array.shape:
+        raise InputError(f"{path} has shape {array.shape}. Vectors need (rows, dimensions).")
+    if array.dtype.kind not in "fiu":
+        raise InputError(f"{path} holds {array.dtype}. Vectors need real numbers, such as float32.")
+    size = max(_BLOCK_VALUES // array.shape[1], 1)
+    rows, dimensions = array.shape
+    return VectorFile(path, rows, dimensions, lambda: (array[part] for part in spans(rows, size)))
+
+
+def read_groups(name: str, column: str | None, rows: int) -> np.ndarray:
+    """One label for each row: integers or text."""
+    path = _existing(name)
+    labels = _parquet_groups(path, column) if _is_parquet(path) else _load_array(path)
+    if labels.shape not in ((rows,), (rows, 1)):
+        raise InputError(
+            f"{path} has shape {labels.shape}. The groups need one label for each of the "
+            f"{rows:,} vectors."
+        )
+    labels = labels.reshape(-1)
+    if labels.dtype.kind == "f":
+        if len(bad := np.flatnonzero(~(np.abs(labels) < 2**53) | (labels != np.round(labels)))):
+            raise _bad_row(path, bad[0], f"has the group {labels[bad[0]]}, not a whole number")
+        return labels.astype(np.int64)
+    if labels.dtype.kind not in "iubUS":
+        raise InputError(f"{path} holds {labels.dtype}. Groups need integers or text.")
+    return np.char.decode(labels, errors="backslashreplace") if labels.dtype.kind == "S" else labels
+
+
+def _bad_row(path: Path, row: int, fault: str) -> InputError:
+    return InputError(f"{path}, row {row} (counted from 0) {fault}. Repair or remove the row.")
+
+
+def _existing(name: str) -> Path:
+    path = Path(os.path.abspath(os.path.expanduser(name)))
+    if not path.is_file():
+        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
+    return path
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, EOFError, pa.ArrowException) as error:
+        raise InputError(f"Cannot read {path}: {first_line(error)}") from error
+
+
+def _start(path: Path) -> bytes:
+    with _reading(path), path.open("rb") as file:
+        return file.read(6)
+
+
+def _is_parquet(path: Path) -> bool:
+    return _start(path).startswith(b"PAR1")
+
+
+def _load_array(path: Path) -> np.ndarray:
+    if _start(path) != b"\x93NUMPY":
+        raise InputError(
+            f"{path} is neither a .npy nor a Parquet file. Write one array with numpy.save."
+        )
+    with _reading(path):
+        return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+
+
+def _choose_column(
+    path: Path, names: list[str], fitting: list[str], asked: str | None, flag: str
+) -> str:
+    if asked in fitting or (asked is None and len(fitting) == 1):
+        return asked or fitting[0]
+    problem = f"has no usable column {asked!r}" if asked else f"has {len(fitting)} usable columns"
+    raise InputError(f"{path} {problem}. Of its columns {names}, name one with {flag}.")
+
+
+def _parquet_vectors(path: Path, asked: str | None) -> VectorFile:
+    with _reading(path):
+        file = pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
+    lists = pa.ListType | pa.LargeListType | pa.FixedSizeListType
+    fitting = [
+        field.name
+        for field in file.schema_arrow
+        if isinstance(field.type, lists)
+        and (pa.types.is_floating(inner := field.type.value_type) or pa.types.is_integer(inner))
+    ]
+    column = _choose_column(path, file.schema_arrow.names, fitting, asked, "--vector-column")
+
+    def batches() -> Iterator[pa.Array]:
+        with _reading(path):
+            for batch in file.iter_batches(
+                _PARQUET_BATCH_ROWS, columns=[column], use_threads=False
+            ):
+                yield batch.column(0)
+
+    first = next(batches(), None)
+    if first is None:
+        raise InputError(f"{path} has no rows.")
+    dimensions = len(first[0].as_py() or [])
+    if not dimensions:
+        raise _bad_row(path, 0, "has no values")
+
+    def blocks() -> Iterator[np.ndarray]:
+        start = 0
+        for batch in batches():
+            lengths = batch.value_lengths().fill_null(0).to_numpy()
+            if len(bad := np.flatnonzero(lengths != dimensions)):
+                fault = f"has {lengths[bad[0]]} values, and the first row {dimensions}"
+                raise _bad_row(path, start + bad[0], fault)
+            yield batch.flatten().to_numpy(zero_copy_only=False).reshape(-1, dimensions)
+            start += len(batch)
+
+    return VectorFile(path, file.metadata.num_rows, dimensions, blocks)
+
+
+def _parquet_groups(path: Path, asked: str | None) -> np.ndarray:
+    with _reading(path):
+        file = pq.ParquetFile(path)
+        fitting = [field.name for field in file.schema_arrow if not pa.types.is_nested(field.type)]
+        name = _choose_column(path, file.schema_arrow.names, fitting, asked, "--group-column")
+        column = file.read([name]).column(0)
+    if column.null_count:
+        raise _bad_row(path, int(column.is_null().to_numpy().argmax()), "has no group")
+    labels = column.to_numpy()
+    return labels.astype(str) if labels.dtype == object else labels

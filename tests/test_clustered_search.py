@@ -1,0 +1,144 @@
+import json
+
+import numpy as np
+import oracle
+import pytest
+import tiny
+import torch
+
+from nearfield.core.devices import CPU
+from nearfield.core.retrieval import exact_method
+from nearfield.core.retrieval.search.clustered import search_clustered, search_clustered_on_device
+from nearfield.core.retrieval.search.device_top_k import Tiling
+from nearfield.core.retrieval.search.join import Join, Side
+from nearfield.core.retrieval.search.lists import Lists, nearest_lists, sort_into_lists
+from nearfield.core.retrieval.search.probes import ProbeNeeds
+from nearfield.core.retrieval.search.recall import estimate_recall
+from nearfield.storage import open_result
+
+VECTORS, GROUPS = tiny.topical_vectors(4000)
+CLUSTERED = ["--search", "clustered"]
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+
+
+def true_recall(folder, groups):
+    result = open_result(folder)
+    scores = oracle.result_cosines(result, groups, groups)
+    oracle.assert_well_formed(result.neighbors, result.scores, scores)
+    return oracle.recall(result.neighbors, scores)
+
+
+def lists_of(side, centroids, k):
+    homes = nearest_lists(side.vectors, np.arange(len(side)), centroids, 1, CPU)[:, 0]
+    starts, members = sort_into_lists(side, homes, len(centroids), k)
+    return Lists(centroids, homes, starts, members, side.vectors[members])
+
+
+@pytest.mark.parametrize("probes", [1, 2, 5])
+@pytest.mark.parametrize("device", [None, "cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_the_join_finds_the_best_in_the_probed_lists(device, probes):
+    side = Side(oracle.unit(VECTORS[:2500]).astype(np.float16), GROUPS[:2500])
+    centroids = oracle.unit(VECTORS[-8:]).astype(np.float32)
+    lists, join, queries = lists_of(side, centroids, 6), Join(side, side), np.arange(300, 2000)
+    ranks = np.argsort(np.argsort(-oracle.unit(side.vectors) @ centroids.T, axis=1), axis=1)
+    reached = ranks[:, ranks.argmin(axis=1)] < probes
+    if device is None:
+        top = search_clustered(join, lists, queries, 6, probes)
+        reached[:, queries] |= reached[queries].T
+    else:
+        where = torch.device(device), Tiling(100, 128)
+        top = search_clustered_on_device(join, lists, queries, 6, probes, *where)
+    scores = oracle.cosines(side.vectors, side.vectors, side.groups, side.groups)
+    oracle.assert_exact(top.ids, top.scores, np.where(reached, scores, -np.inf)[queries])
+
+
+def test_the_real_flow_meets_the_target_and_says_what_it_got(neighbors, cli, tmp_path):
+    summary = neighbors(VECTORS, GROUPS, *CLUSTERED, "--recall", 0.9).json
+    low, high = summary["recall_interval"]
+    assert (summary["search"], summary["empty_slots"]) == ("clustered", 0)
+    assert low < summary["recall"] < high
+    assert 0.9 <= true_recall(tmp_path / "map", GROUPS) < 0.97
+    assert true_recall(tmp_path / "map", GROUPS) == pytest.approx(summary["recall"], abs=high - low)
+    assert cli("verify", tmp_path / "map", "--json").json["recall_target"] == 0.9
+
+
+@pytest.mark.usefixtures("direct")
+class TestDirectly:
+    @pytest.mark.parametrize("target", [0.5, 0.95, 0.995, 1])
+    def test_targets(self, neighbors, tmp_path, target):
+        assert neighbors(VECTORS, GROUPS, *CLUSTERED, "--recall", target).json["recall"] >= target
+        assert true_recall(tmp_path / "map", GROUPS) >= target
+
+    def test_it_searches_further_when_it_falls_short(self, neighbors, tmp_path, monkeypatch):
+        monkeypatch.setattr(ProbeNeeds, "probes_for", lambda *arguments: 1)
+        outcome = neighbors(VECTORS, GROUPS, *CLUSTERED)
+        assert "short of 0.95" in outcome.err
+        assert outcome.json["recall"] >= 0.95
+        assert true_recall(tmp_path / "map", GROUPS) > 0.94
+
+    def test_verify_fails_a_map_below_its_target(self, neighbors, cli, tmp_path):
+        assert neighbors(VECTORS, GROUPS, *CLUSTERED, "--recall", 0.6).code == 0
+        path = tmp_path / "map" / "manifest.json"
+        manifest = json.loads(path.read_text())
+        manifest["settings"]["recall"] = 0.95
+        path.write_text(json.dumps(manifest))
+        outcome = cli("verify", tmp_path / "map")
+        assert outcome.code == 1
+        assert "below the target 0.95" in outcome.err
+
+    def test_rows_left_short_are_filled(self, neighbors, tmp_path):
+        # A far-off group of its own, whose rows meet no other group in any list near them.
+        vectors, groups = VECTORS.copy(), GROUPS.copy()
+        vectors[:400, 0] += 40
+        groups[:400] = -1
+        assert neighbors(vectors, groups, *CLUSTERED, "--recall", 0.5).json["empty_slots"] == 0
+        assert true_recall(tmp_path / "map", groups) >= 0.5
+
+    @pytest.mark.parametrize("noise", [0, 0.01])
+    def test_half_the_corpus_is_one_text(self, neighbors, tmp_path, noise):
+        vectors, groups = VECTORS.copy(), GROUPS.copy()
+        vectors[::2] = vectors[0] + noise * vectors[::2]
+        groups[:200] = 0
+        summary = neighbors(vectors, groups, *CLUSTERED).json
+        assert true_recall(tmp_path / "map", groups) >= 0.95
+        if not noise:
+            assert "all" not in summary["search_effort"]
+            assert open_result(tmp_path / "map").neighbors[0].tolist() == list(range(200, 232, 2))
+
+    @pytest.mark.parametrize("rows", [1, 2, 30])
+    def test_tiny_inputs(self, neighbors, tmp_path, rows):
+        assert neighbors(VECTORS[:rows], None, *CLUSTERED).code == 0
+        oracle.assert_exact_result(open_result(tmp_path / "map"))
+
+    def test_shards_do_not_change_the_map(self, neighbors, tmp_path, monkeypatch):
+        monkeypatch.setitem(exact_method.PIECE_OPERATIONS, "cpu", 1e7)
+        for shards in (1, 3):
+            assert neighbors(VECTORS, GROUPS, *CLUSTERED, "--shards", shards, out=f"{shards}").json
+        oracle.assert_same_map(open_result(tmp_path / "1"), open_result(tmp_path / "3"))
+        assert true_recall(tmp_path / "3", GROUPS) >= 0.95
+
+    def test_into_a_database(self, knn, index, tmp_path):
+        stored = tiny.write_corpus(tmp_path / "db.jsonl", tiny.documents(300))
+        queries = tiny.write_corpus(tmp_path / "q.jsonl", tiny.documents(100, seed=1))
+        assert index(stored, tmp_path / "db").code == 0
+        summary = knn(queries, tmp_path / "map", "--database", tmp_path / "db", *CLUSTERED).json
+        result = open_result(tmp_path / "map")
+        scores = oracle.result_cosines(result, [0] * len(result), [1] * len(result.database))
+        oracle.assert_well_formed(result.neighbors, result.scores, scores)
+        assert 0.95 <= summary["recall"] == oracle.recall(result.neighbors, scores) < 1
+
+    def test_real_vectors(self, neighbors, shared_data, tmp_path):
+        stored = np.load(shared_data / "text" / "peps-minilm.npz")
+        vectors, groups = stored["vectors"], stored["documents"]
+        assert neighbors(vectors, groups, *CLUSTERED).json["empty_slots"] == 0
+        rows = np.arange(0, len(vectors), 60)
+        scores = oracle.cosines(vectors[rows], vectors, groups[rows], groups)
+        assert oracle.recall(open_result(tmp_path / "map").neighbors[rows], scores) > 0.945
+
+
+def test_the_interval_covers_the_truth_though_slots_fail_together():
+    rng = np.random.default_rng(0)
+    hits = np.where(rng.random(100_000) < 0.1, rng.integers(0, 16, 100_000), 16)
+    draws = (rng.choice(hits, 512, replace=False) for _ in range(400))
+    intervals = [estimate_recall(draw, np.full(512, 16), len(hits)) for draw in draws]
+    assert 0.92 < np.mean([low <= hits.mean() / 16 <= high for _, low, high in intervals]) < 0.99

@@ -1,0 +1,20 @@
+import subprocess
+import sys
+from pathlib import Path
+
+SCRIPT = Path(__file__).parent.parent / "benchmarks" / "gpu.py"
+WITHOUT_EXTRAS = f"""
+import runpy, sys
+sys.modules.update(prefect=None, faiss=None, xxhash=None, cyclopts=None)
+sys.argv = ["gpu.py", "--trial"]
+sys.path.insert(0, {str(SCRIPT.parent)!r})
+runpy.run_path({str(SCRIPT)!r}, run_name="__main__")
+"""
+
+
+def test_the_gpu_benchmark_runs_on_cpu_tensors(monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    run = subprocess.run([sys.executable, "-c", WITHOUT_EXTRAS], capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    assert "met: lowest cosine" in run.stdout
+    assert "met: largest difference" in run.stdout
