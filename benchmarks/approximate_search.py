@@ -1,6 +1,7 @@
 """Clustered search beside tuned Faiss indexes and PyNNDescent, build time included."""
 
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -26,7 +27,7 @@ from nearfield.storage.vector_import import import_vectors
 TARGET = 0.95
 TUNING_ROWS = 1500
 PROBES = (12, 16, 20, 24, 28, 32, 40, 48, 56, 64, 72, 80, 96, 112, 128, 160, 192, 256, 384)
-ROUNDS = 3
+ROUNDS = 7
 
 STORED, DOCUMENTS = pep_vectors()
 VECTORS = STORED.astype(np.float32)
@@ -46,28 +47,30 @@ def recall(ids: np.ndarray, rows: np.ndarray = ALL) -> float:
 def ignore(amount: float) -> None: ...
 
 
-def nearfield(target: float, method: str = "clustered") -> Point:
-    """From stored vectors to a verified map on disk: tuning and measuring the recall count."""
+def nearfield(target: float, method: str = "clustered") -> tuple[float, float, float]:
+    """Seconds from stored vectors to a map on disk, its recall, and seconds to verify it.
+
+    Choosing the probes counts, though the peers are given theirs. Verifying is timed apart,
+    because no peer measures its recall.
+    """
     settings = NeighborsSettings(search=method, recall=target, devices="cpu")
     with TemporaryDirectory() as folder:
         job = prepare_job(Path(folder), settings)
         source = VectorFile(job.root, *STORED.shape, lambda: iter([STORED]))
         documents, links = import_vectors(job.root, source, DOCUMENTS, ignore)
         search = Search(job, settings, choose_search(job, settings, documents), documents, links)
-
-        def build() -> Result:
-            plan = None
-            while True:
-                plan = searching.plan_search(search, plan, ignore)
-                [shard] = searching.split_rows(search, plan)
-                pieces = searching.search_shard(search, plan, shard, ignore)
-                name = searching.merge_map(search, plan, pieces, ignore)
-                manifest = publishing.describe_snapshot(job, settings, documents, links, name)
-                if not publishing.check_snapshot(job.root, manifest).falls_short:
-                    return Result(job.root, manifest)
-
-        seconds, result = timed(build)
-        return seconds, recall(result.neighbors)
+        plan, verifying, start = None, 0.0, time.perf_counter()
+        while True:
+            plan = searching.plan_search(search, plan, ignore)
+            [shard] = searching.split_rows(search, plan)
+            pieces = searching.search_shard(search, plan, shard, ignore)
+            name = searching.merge_map(search, plan, pieces, ignore)
+            manifest = publishing.describe_snapshot(job, settings, documents, links, name)
+            seconds, checked = timed(partial(publishing.check_snapshot, job.root, manifest))
+            verifying += seconds
+            if not checked.falls_short:
+                seconds = time.perf_counter() - start - verifying
+                return seconds, recall(Result(job.root, manifest).neighbors), verifying
 
 
 def tune(factories: list[str]) -> dict[peers.Setting, Point]:
@@ -81,8 +84,8 @@ def tune(factories: list[str]) -> dict[peers.Setting, Point]:
             while low < high:
                 middle = (low + high) // 2
                 setting = peers.Setting(factory, PROBES[middle], fetch)
-                time, ids = timed(partial(peers.search, index, setting, VECTORS, DOCUMENTS, rows))
-                points[setting] = build_time + time * len(ALL) / len(rows), recall(ids, rows)
+                took, ids = timed(partial(peers.search, index, setting, VECTORS, DOCUMENTS, rows))
+                points[setting] = build_time + took * len(ALL) / len(rows), recall(ids, rows)
                 low, high = (low, middle) if points[setting][1] >= TARGET else (middle + 1, high)
     return points
 
@@ -116,7 +119,7 @@ def plot(curves: dict[str, list[Point]], path: str) -> None:
     axes.axhline(TARGET, color="grey", linestyle=":", linewidth=1)
     axes.set(xscale="log", ylim=(0.86, 1.003), title=f"{len(ALL):,} chunks of PEPs, K = {K}")
     axes.set(xlabel="Seconds, build included", ylabel="Recall after the document filter")
-    axes.set_xticks([2, 3, 5, 10, 20, 30, 50])
+    axes.set_xticks([1, 2, 3, 5, 10, 20, 30, 50])
     axes.xaxis.set_major_formatter(ScalarFormatter())
     axes.minorticks_off()
     axes.legend(loc="lower right", fontsize=9)
@@ -125,7 +128,7 @@ def plot(curves: dict[str, list[Point]], path: str) -> None:
 
 def main(picture: str) -> None:
     nearfield(TARGET)  # compiles the kernels
-    curves = {"Nearfield clustered": [nearfield(target) for target in (0.87, 0.92, 0.98, 0.99)]}
+    curves = {"Nearfield clustered": [nearfield(target)[:2] for target in (0.87, 0.92, 0.98, 0.99)]}
     runs: dict[str, tuple[str, Callable[[], Point]]] = {}
     for family, factories in peers.FAMILIES.items():
         points = tune(factories)
@@ -144,19 +147,20 @@ def main(picture: str) -> None:
     # The ratio comes from taking turns with the fastest peer.
     rival = min(runs, key=lambda family: results[family][1])
     ours, theirs = zip(*((nearfield(TARGET), runs[rival][1]()) for _ in range(ROUNDS)), strict=True)
-    seconds, reached = sorted(ours)[ROUNDS // 2]
+    seconds, reached, verifying = sorted(ours)[ROUNDS // 2]
     results[rival] = runs[rival][0], *sorted(theirs)[ROUNDS // 2]
     curves["Nearfield clustered"].append((seconds, reached))
     results = {
         "Nearfield clustered": (f"--recall {TARGET}", seconds, reached),
+        "Nearfield clustered, verified": (f"--recall {TARGET}", seconds + verifying, reached),
         **results,
-        "Nearfield faiss": (f"--recall {TARGET}", *nearfield(TARGET, "faiss")),
+        "Nearfield faiss": (f"--recall {TARGET}", *nearfield(TARGET, "faiss")[:2]),
     }
     print_table(
         ["Method", "Setting", "Seconds", "Recall", "Clustered is"],
         [
-            (name, label, f"{time:.1f}", f"{share:.3f}", f"{time / seconds:.1f}×")
-            for name, (label, time, share) in results.items()
+            (name, label, f"{took:.2f}", f"{share:.3f}", f"{took / seconds:.2f}×")
+            for name, (label, took, share) in results.items()
         ],
     )
     plot(curves, picture)

@@ -40,8 +40,9 @@ def test_the_join_finds_the_best_in_the_probed_lists(device, probes):
     side = Side(oracle.unit(VECTORS[:2500]).astype(np.float16), GROUPS[:2500])
     centroids = oracle.unit(VECTORS[-8:]).astype(np.float32)
     lists, join, queries = lists_of(side, centroids, 6), Join(side, side), np.arange(300, 2000)
-    ranks = np.argsort(np.argsort(-oracle.unit(side.vectors) @ centroids.T, axis=1), axis=1)
-    reached = ranks[:, ranks.argmin(axis=1)] < probes
+    chooser = torch.device(device or "cpu")
+    probed = nearest_lists(side.vectors, np.arange(len(side)), centroids, probes, chooser)
+    reached = (probed[:, :, None] == lists.homes).any(axis=1)
     if device is None:
         top = search_clustered(join, lists, queries, 6, probes)
         reached[:, queries] |= reached[queries].T

@@ -14,10 +14,10 @@ from .exact_method import (
     exact_effort,
     exact_top_k,
     piece_rows,
-    tuning_sample,
+    tuning_rows,
 )
 from .request import Effort, Plan, Search
-from .search.clustered import search_clustered, search_clustered_on_device
+from .search.clustered import search_clustered, search_clustered_on_device, search_every_list
 from .search.device_top_k import Tiling
 from .search.join import Join, TopK
 from .search.lists import Lists, nearest_lists, sort_into_lists, train_centroids
@@ -71,7 +71,11 @@ class ClusteredMethod:
         search, join, lists = self._search, self._join, self._open(index)
         if failed and failed.effort.probes >= len(lists):
             raise NearfieldError("Every list was searched, and the recall is still too low.")
-        sample, truth = tuning_sample(search, join, failed.attempt + 1 if failed else 0)
+        sample = tuning_rows(search, join, failed)
+        if search.device.type == "cpu":
+            truth = search_every_list(join, lists, sample, search.settings.k)
+        else:
+            truth = exact_top_k(search, join, sample)
         needs = ProbeNeeds(join, lists, sample, truth.ids)
         least = failed.effort.probes * 5 // 4 + 1 if failed else 1
         lone = max(needs.probes_for(search.settings.recall, None), least)
@@ -107,7 +111,7 @@ class ClusteredMethod:
     def _piece_rows(self, needs: ProbeNeeds, lists: Lists, probes: int) -> int:
         width = self._join.dimensions
         operations = 2 * width * (needs.scanned(probes) + len(lists))
-        return piece_rows(self._search, operations, 4 * width + 8 * probes)
+        return piece_rows(self._search, operations, 3 * width + 8 * probes)
 
     def _assign(self, centroids: np.ndarray, name: str, advance: Advance) -> np.ndarray:
         """Each target's nearest list, in pieces, as this takes hours on a large corpus."""

@@ -40,11 +40,11 @@ def exact_top_k(
     return search_exact_on_device(join, queries, k, search.device, tiling, advance)
 
 
-def tuning_sample(search: Search, join: Join, attempt: int) -> tuple[np.ndarray, TopK]:
-    """Rows to tune on, and their true neighbours. Each attempt draws a new and larger sample."""
+def tuning_rows(search: Search, join: Join, failed: Plan | None) -> np.ndarray:
+    """Each attempt draws a new and larger sample."""
+    attempt = failed.attempt + 1 if failed else 0
     size = sample_size(search.settings.recall) * (1 + attempt)
-    rows = sample_rows(len(join.queries), size, [search.settings.seed, 1, attempt])
-    return rows, exact_top_k(search, join, rows)
+    return sample_rows(len(join.queries), size, [search.settings.seed, 1, attempt])
 
 
 class ExactMethod:

@@ -8,7 +8,7 @@ from ...storage.arrays import spans
 from ...storage.errors import InputError, NearfieldError
 from ...storage.hashing import fingerprint
 from ...storage.pieces import Piece, drafting
-from .exact_method import Advance, piece_rows, tuning_sample
+from .exact_method import Advance, exact_top_k, piece_rows, tuning_rows
 from .job import Job
 from .request import Effort, Plan, Search
 from .search.faiss_index import (
@@ -103,7 +103,8 @@ class FaissMethod:
         search, join, k = self._search, self._join, self._search.settings.k
         shards, target = self._open(index), search.settings.recall
         deepest = shards.deepest(join, k)
-        sample, truth = tuning_sample(search, join, failed.attempt + 1 if failed else 0)
+        sample = tuning_rows(search, join, failed)
+        truth = exact_top_k(search, join, sample)
 
         def measure(depth: Depth) -> Recall:
             found = search_faiss(join, shards, sample, k, depth, search.device)

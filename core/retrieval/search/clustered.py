@@ -1,4 +1,4 @@
-"""Clustered search: list by list, one matrix product for all the queries that probe the list."""
+"""Clustered search: list by list, one product for all the queries that probe the list."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,16 +9,14 @@ from numba import njit
 
 from ....storage.arrays import spans
 from ...devices import CPU, in_order, upload, worker_threads
-from ...linear import Linear
+from .codes import Coded
 from .device_top_k import Block, DeviceTopK, Tiling, padded, prefetched
 from .join import Join, TopK
-from .lanes import LANES
 from .lists import Lists, nearest_lists
 from .rescore import rescore
-from .tiles import TILE, load_queries, unit_vectors
+from .screening import fold_screened
+from .tiles import TILE
 from .top_k import RunningTopK
-
-_TILE_QUERIES = 256
 
 
 @dataclass(frozen=True)
@@ -47,27 +45,41 @@ def search_clustered(
         _visits(lists, probed[:, 1:], TILE),
     )
     del probed
-    groups = join.queries.groups[queries]
-    running = RunningTopK(groups, k, join.ceiling)
+    work = [(visit, False) for visit in own_lists]
+    work += [(visit, join.is_self_join) for visit in other_lists]
+    return _make_visits(join, lists, queries, k, work, advance)
+
+
+def search_every_list(join: Join, lists: Lists, queries: np.ndarray, k: int) -> TopK:
+    rows = np.arange(len(queries), dtype=np.int32)
+    work = [(_Visit(places, rows), False) for places in spans(len(lists.members), TILE)]
+    return _make_visits(join, lists, queries, k, work, lambda rows: None)
+
+
+def _make_visits(
+    join: Join,
+    lists: Lists,
+    queries: np.ndarray,
+    k: int,
+    work: list[tuple[_Visit, bool]],
+    advance: Callable[[float], None],
+) -> TopK:
+    running = RunningTopK(join.queries.groups[queries], k, join.ceiling)
+    coded = Coded.empty(len(queries), join.dimensions)
+
+    def load(rows: slice) -> None:
+        coded.put(rows, join.queries.vectors[queries[rows]])
 
     def fold(visit: _Visit, both_ways: bool) -> int:
         ids = np.array(lists.members[visit.places])
-        member_groups = join.targets.groups[ids]
-        product = Linear(unit_vectors(lists.vectors[visit.places], LANES), None, _TILE_QUERIES)
-        member_rows = _places_in(queries, ids) if both_ways else None
-        for part in spans(len(visit.rows), _TILE_QUERIES):
-            rows = visit.rows[part].astype(np.int64)
-            scores = product(vectors.index_select(0, torch.from_numpy(rows))).numpy()
-            running.fold_rows(scores, rows, ids, member_groups)
-            if member_rows is not None:
-                running.fold_columns(scores, member_rows, queries[rows], groups[rows])
+        members = Coded.of(lists.vectors[visit.places]), ids, join.targets.groups[ids]
+        member_rows = _places_in(queries, ids) if both_ways else np.full(len(ids), -1)
+        fold_screened(running, coded, queries, visit.rows, *members, member_rows)
         return visit.pairs
 
-    pairs = sum(visit.pairs for visit in own_lists + other_lists)
-    work = [(visit, False) for visit in own_lists]
-    work += [(visit, join.is_self_join) for visit in other_lists]
+    pairs = sum(visit.pairs for visit, _ in work)
     with worker_threads() as pool:
-        vectors = load_queries(join.queries.vectors, queries, pool)
+        list(in_order(pool, load, spans(len(queries), 4 * TILE)))
         for done in in_order(pool, lambda item: fold(*item), work):
             advance(len(queries) * done / pairs)
     return running.top

@@ -5,6 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import njit, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 16
@@ -61,6 +62,20 @@ def _lowest_bit(typing: Any, bits: Any) -> Any:
     return types.int64(types.int64), emit
 
 
+def _prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = builder.bitcast(
+            address_of(context, builder, array, *arguments), cgutils.voidptr_t
+        )
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        reading, locality, data = _INT(0), _INT(2), _INT(1)
+        builder.call(function, [address, reading, locality, data])
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), emit
+
+
 def _try_lock(typing: Any, locks: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = address_of(context, builder, locks, *arguments)
@@ -81,5 +96,6 @@ def _unlock(typing: Any, locks: Any, row: Any) -> Any:
 above_floor: Any = intrinsic(_above_floor)
 above_floors: Any = intrinsic(_above_floors)
 lowest_bit: Any = intrinsic(_lowest_bit)
+prefetch: Any = intrinsic(_prefetch)
 try_lock: Any = intrinsic(_try_lock)
 unlock: Any = intrinsic(_unlock)

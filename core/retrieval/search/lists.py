@@ -9,8 +9,10 @@ import torch
 from ....storage.arrays import Rows, spans
 from ....storage.hashing import vector_keys
 from ...devices import in_order, upload, worker_threads
+from .codes import Coded, Panels, rough_cosines
 from .faiss_library import load_faiss
 from .join import Side
+from .lanes import LANES, above_floor, kernel, lowest_bit
 from .recall import sample_rows
 from .tiles import TILE, unit_vectors
 
@@ -70,16 +72,14 @@ def nearest_lists(
 ) -> np.ndarray:
     """For each of these vectors, its `count` nearest lists, the nearest of all first."""
     found = np.empty((len(ids), count), np.int32)
-    targets = upload(centroids, device)
+    targets = Panels.of(Coded.of(centroids)) if device.type == "cpu" else upload(centroids, device)
 
     def find(rows: slice) -> None:
-        scores = upload(vectors[ids[rows]], device).float() @ targets.T
-        if not scores.is_cpu:
-            found[rows] = scores.topk(count).indices.cpu().numpy()
-        elif count == 1:
-            found[rows, 0] = scores.numpy().argmax(axis=1)
+        block = vectors[ids[rows]]
+        if isinstance(targets, Panels):
+            _highest_columns(rough_cosines(block, targets), len(centroids), found[rows])
         else:
-            found[rows] = _highest_columns(scores.numpy(), count)
+            found[rows] = (upload(block, device).float() @ targets.T).topk(count).indices.cpu()
 
     size = max(_SCORES_AT_ONCE[device.type] // max(centroids.shape), 64)
     with worker_threads(None if device.type == "cpu" else 2) as pool:
@@ -87,11 +87,37 @@ def nearest_lists(
     return found
 
 
-def _highest_columns(scores: np.ndarray, count: int) -> np.ndarray:
-    """NumPy's partition is several times as fast here as `torch.topk`."""
-    nearest = scores.argmax(axis=1)
-    scores[np.arange(len(scores)), nearest] = -np.inf
-    return np.column_stack([nearest, np.argpartition(scores, 1 - count, axis=1)[:, 1 - count :]])
+def _highest_columns(scores: np.ndarray, columns: int, found: np.ndarray) -> None:
+    scores[:, columns:] = -np.inf
+    found[:, 0] = scores.argmax(axis=1)
+    if found.shape[1] > 1:
+        _next_highest_columns(scores, found)
+
+
+@kernel
+def _next_highest_columns(scores: np.ndarray, found: np.ndarray) -> None:
+    """Bisects for each row's cut-off, which is several times as fast as `np.argpartition`."""
+    count = found.shape[1]
+    for row in range(len(scores)):
+        values = scores[row]
+        low, high = np.float32(-2), values[found[row, 0]]
+        values[found[row, 0]] = -np.inf
+        for _ in range(32):
+            middle, above = (low + high) * np.float32(0.5), np.int32(1)
+            for column in range(len(values)):
+                above = np.int32(above + (values[column] >= middle))
+            low, high = (middle if above >= count else low), (middle if above <= count else high)
+            if low == high:
+                break
+        taken = 1
+        for floor in (high, low):  # ties between the two fill what room is left
+            for start in range(0, len(values), LANES):
+                bits = above_floor(scores, row * len(values) + start, floor)
+                while bits and taken < count:
+                    column = start + lowest_bit(bits)
+                    bits &= bits - 1
+                    found[row, taken], values[column] = column, -np.inf
+                    taken += 1
 
 
 def sort_into_lists(

@@ -1,7 +1,7 @@
 """The primitive of search on a CPU: fold a tile of scores into a running top-K.
 
 Nearly every score is below its row's K-th best, so the kernels compare LANES at a time and visit
-only the exceptions. Any threads may fold any tiles, in any order and more than once: a row is
+only the exceptions. Any threads may offer any scores, in any order and more than once: a row is
 locked while it changes, and the outcome is the same.
 """
 
@@ -38,19 +38,16 @@ class RunningTopK:
 
 @kernel
 def _insert(ids: np.ndarray, scores: np.ndarray, row: int, target: int, score: float) -> None:
-    place = ids.shape[1] - 1
-    for slot in range(ids.shape[1]):
-        if ids[row, slot] == target:
-            place = slot
-    if score < scores[row, place] or (score == scores[row, place] and target >= ids[row, place]):
+    k, place = ids.shape[1], 0
+    for slot in range(k):
+        place += scores[row, slot] > score
+    while place < k and scores[row, place] == score and ids[row, place] < target:
+        place += 1
+    if place == k or ids[row, place] == target:
         return
-    while place > 0 and (
-        score > scores[row, place - 1]
-        or (score == scores[row, place - 1] and target < ids[row, place - 1])
-    ):
-        ids[row, place] = ids[row, place - 1]
-        scores[row, place] = scores[row, place - 1]
-        place -= 1
+    for slot in range(k - 1, place, -1):
+        ids[row, slot] = ids[row, slot - 1]
+        scores[row, slot] = scores[row, slot - 1]
     ids[row, place] = target
     scores[row, place] = score
 
