@@ -18,6 +18,8 @@ _COMMANDS = {
     "search": ("read:search", "Find the chunks nearest to some text."),
     "verify": ("read:verify", "Check a result's files, its promises and a sample of its rows."),
     "export": ("read:export", "Write a result in a format that other programs read."),
+    "snapshots": ("snapshots:snapshots", "List a folder's snapshots, or pin one."),
+    "gc": ("snapshots:gc", "Free old snapshots and the leftovers of killed runs."),
     "server": ("server:app", "Start, inspect or stop the local Prefect server."),
 }
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}

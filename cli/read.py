@@ -13,6 +13,7 @@ from .output import JsonFlag, print_error, print_json, print_rows, printable
 
 Folder = Annotated[Path, Parameter(name="DIR", help="The --out folder of a finished run.")]
 Database = Annotated[Path | None, Parameter(help="The database's place, if it has moved.")]
+Snapshot = Annotated[str | None, Parameter(help="Read this snapshot, not the current one.")]
 Positive = Parameter(validator=validators.Number(gte=1))
 
 
@@ -23,9 +24,10 @@ def show(
     *,
     neighbors: Annotated[int | None, Positive, Parameter(help="Show only so many.")] = None,
     database: Database = None,
+    snapshot: Snapshot = None,
     json: JsonFlag = False,
 ) -> None:
-    result = open_result(folder, database=database)
+    result = open_result(folder, database=database, snapshot=snapshot)
     found = result.chunk(chunk)
     nearest = result.neighbors_of(chunk)[:neighbors] if result.has_map else []
     if json:
@@ -45,9 +47,10 @@ def search(
     ] = None,
     model: Annotated[str | None, Parameter(help="The model's place, if it has moved.")] = None,
     devices: Annotated[str, Parameter(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    snapshot: Snapshot = None,
     json: JsonFlag = False,
 ) -> None:
-    result = open_result(folder)
+    result = open_result(folder, snapshot=snapshot)
     from ..core.retrieval.text_search import search_text
 
     nearest = search_text(result, text, k, model, prefix, devices)
@@ -66,12 +69,13 @@ def verify(
         int, Parameter(validator=validators.Number(gte=0), help="Chooses the sample.")
     ] = 1,
     database: Database = None,
+    snapshot: Snapshot = None,
     json: JsonFlag = False,
 ) -> int:
     from ..core.retrieval.summary import recall_text
     from ..core.retrieval.verify import verify as verify_result
 
-    found = verify_result(open_result(folder, database=database), sample, [seed])
+    found = verify_result(open_result(folder, database=database, snapshot=snapshot), sample, [seed])
     for problem in found.problems:
         print_error(problem)
     if json:
@@ -100,9 +104,10 @@ def export(
     faiss_factory: Annotated[
         str | None, Parameter(help="Default: the index of --search faiss, or else Flat.")
     ] = None,
+    snapshot: Snapshot = None,
     json: JsonFlag = False,
 ) -> None:
-    result = open_result(folder)
+    result = open_result(folder, snapshot=snapshot)
     to = to.expanduser()
     if to.is_dir():
         raise InputError(f"--to {to} is a folder. Name a file, such as {to / f'map.{format}'}.")

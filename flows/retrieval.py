@@ -23,14 +23,15 @@ def knn(inputs: list[str], out: Path, settings: KnnSettings | None = None) -> Su
     settings, timed = (settings or KnnSettings()).with_absolute_paths(), StageTimes()
     with writing_to(out) as root:
         job = tasks.check_corpus_job(root, settings)
-        with timed("chunk"):
-            reading = tasks.read_and_chunk(job, inputs, settings)
-        with timed("embed"):
-            choice = tasks.choose_search(job, settings, reading.documents)
-            indexed = _embed(job, reading, settings)
-        search = Search(job, settings, choice, reading.documents, indexed.links)
-        checked = _map_with_enough_recall(search, indexed, timed)
-        return tasks.publish_and_report(root, indexed, checked, timed.seconds)
+        with job.holding_database():
+            with timed("chunk"):
+                reading = tasks.read_and_chunk(job, inputs, settings)
+            with timed("embed"):
+                choice = tasks.choose_search(job, settings, reading.documents)
+                indexed = _embed(job, reading, settings)
+            search = Search(job, settings, choice, reading.documents, indexed.links)
+            checked = _map_with_enough_recall(search, indexed, timed)
+            return tasks.publish_and_report(root, indexed, checked, timed.seconds)
 
 
 @flow(name="index", persist_result=False)

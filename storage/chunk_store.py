@@ -1,15 +1,16 @@
 """Chunk pieces: the tokens and chunk texts of documents, found by their content."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from .hashing import array_fingerprint, text_keys
+from .compaction import COMPACT_ROWS, newest_first, next_generation, scattered
+from .hashing import array_fingerprint, fingerprint, text_keys
 from .key_index import KeyIndex
-from .pieces import Piece, drafting, family_name, finished_family
-from .strings import pack_strings
+from .pieces import Piece, PieceList, drafting, family_name
+from .strings import pack_strings, string_at
 
 _KIND = "chunks"
 
@@ -31,7 +32,7 @@ class ChunkStore:
         self._numbers = KeyIndex()
         self._places: list[np.ndarray] = []
         self._count = 0
-        for piece in finished_family(root, _KIND, family):
+        for piece in newest_first(root, _KIND, family):
             self._include(piece)
 
     def holds(self, content_hashes: np.ndarray) -> np.ndarray:
@@ -41,7 +42,13 @@ class ChunkStore:
         """Four rows: each document's piece, its first chunk there, its chunks and its tokens."""
         return np.concatenate(self._places, axis=1)[:, self._numbers.find(content_hashes)]
 
-    def add(self, content_hashes: np.ndarray, documents: Sequence[ChunkedDocument]) -> None:
+    def add(
+        self,
+        content_hashes: np.ndarray,
+        documents: Sequence[ChunkedDocument],
+        full: bool,
+        generation: int = 0,
+    ) -> None:
         token_counts = np.array([len(document.tokens) for document in documents], np.int64)
         chunk_counts = np.array([len(document.spans) for document in documents], np.int64)
         document_starts = np.repeat(np.cumsum(token_counts) - token_counts, chunk_counts)
@@ -59,8 +66,37 @@ class ChunkStore:
                 texts=text_bytes,
                 text_offsets=text_offsets,
             )
-            name = family_name(_KIND, self.family, array_fingerprint(content_hashes))
-            self._include(draft.commit(name, rows=len(texts)))
+            member = fingerprint(array_fingerprint(content_hashes), generation)
+            name = family_name(_KIND, self.family, member)
+            self._include(draft.commit(name, rows=len(texts), full=full, generation=generation))
+
+    def compacted(self, content_hashes: np.ndarray) -> "ChunkStore":
+        """A store in which these documents do not lie scattered over many pieces."""
+        hashes = content_hashes[np.sort(np.unique(content_hashes, return_index=True)[1])]
+        numbers, _, chunks, _ = self.places(hashes)
+        weights = np.maximum(chunks, 1)  # an empty document also keeps its piece in use
+        moved = scattered(self.pieces, np.bincount(numbers, weights, len(self.pieces)))[numbers]
+        if not moved.any():
+            return self
+        order = np.flatnonzero(moved)[np.argsort(numbers[moved], kind="stable")]
+        generation, batch, rows = next_generation(self.pieces), [], 0
+        for stop, document in enumerate(self._documents(hashes[order]), start=1):
+            batch.append(document)
+            rows += weights[order[stop - 1]]
+            if (full := bool(rows >= COMPACT_ROWS)) or stop == len(order):
+                self.add(hashes[order[stop - len(batch) : stop]], batch, full, generation)
+                batch, rows = [], 0
+        return ChunkStore(self.root, self.family)
+
+    def _documents(self, content_hashes: np.ndarray) -> Iterator[ChunkedDocument]:
+        array = PieceList(self.root, [(piece.name, 0) for piece in self.pieces]).array
+        for number, first, chunks, tokens in self.places(content_hashes).T.tolist():
+            spans = array(number, "spans")[first : first + chunks]
+            start = spans[0, 0] if chunks else 0
+            strings = array(number, "texts"), array(number, "text_offsets")
+            texts = [string_at(*strings, row) for row in range(first, first + chunks)]
+            own_tokens = np.array(array(number, "tokens")[start : start + tokens])
+            yield ChunkedDocument(own_tokens, spans - start, texts)
 
     def _include(self, piece: Piece) -> None:
         chunks, tokens = piece.array("chunk_counts"), piece.array("token_counts")

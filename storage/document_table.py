@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from .arrays import array_writer, concatenated_ranges, spans
 from .chunk_store import ChunkStore
-from .hashing import array_fingerprint, fingerprint
+from .hashing import array_fingerprint, fingerprint, text_keys
 from .pieces import Draft, Piece, drafting
 from .strings import pack_strings
 
@@ -39,12 +39,15 @@ def write_document_table(
     }
     contents = map(array_fingerprint, (id_bytes, id_offsets, content_hashes))
     name = fingerprint(*contents, [(piece.name, piece.checksum) for piece in pieces])
+    if (piece := Piece(store.root, f"documents/{name}")).is_done():
+        return piece
     with drafting(store.root) as draft:
         pq.write_table(pa.table(table), draft.path / "documents.parquet")
         draft.save(ids=id_bytes, id_offsets=id_offsets, content_hashes=content_hashes)
+        draft.save(id_keys=text_keys(ids))
         _write_chunk_arrays(draft, first_rows, chunks)
         return draft.commit(
-            f"documents/{name}",
+            piece.name,
             documents=len(ids),
             empty_documents=int((chunks == 0).sum()),
             tokens=int(tokens.sum()),

@@ -1,6 +1,5 @@
 """Who may write to an output folder."""
 
-import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,9 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from .atomic import write_text
 from .errors import DamagedError, InputError, NearfieldError
-from .hashing import fingerprint
 from .manifest import Manifest, holds_manifest, read_manifest
 from .pieces import SCRATCH
 
@@ -61,7 +58,7 @@ def writing_to(out: Path) -> Iterator[Path]:
         lock = FileLock(root / _LOCK).acquire(timeout=0)
     except Timeout:
         raise NearfieldError(
-            f"Another run is writing to {root}. Wait for it, or choose another --out."
+            f"Another run is writing to {root}. Try again when it has ended."
         ) from None
     with lock:
         shutil.rmtree(root / SCRATCH, ignore_errors=True)
@@ -69,11 +66,3 @@ def writing_to(out: Path) -> Iterator[Path]:
             yield root
         finally:
             shutil.rmtree(root / SCRATCH, ignore_errors=True)
-
-
-def pin_snapshot(database: Path, snapshot: str, user: Path) -> None:
-    """Record in a database that the map in `user` points into one of its snapshots."""
-    pin = database / "pins" / f"{fingerprint(str(user), snapshot)}.json"
-    # A shared database may be read-only, and is usable all the same.
-    with suppress(OSError):
-        write_text(pin, json.dumps({"snapshot": snapshot, "used_by": str(user)}))

@@ -25,6 +25,7 @@ class DatabaseLink:
 @dataclass(frozen=True)
 class Manifest:
     snapshot: str
+    sequence: int  # counts up with each new snapshot of the folder
     created: str
     settings: dict[str, Any]
     model_fingerprint: str | None
@@ -38,8 +39,18 @@ class Manifest:
         """Make this the current result. Readers see the old one or the new one."""
         content = {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self)}
         text = json.dumps(content, indent=1)
-        write_text(root / SNAPSHOTS / f"{self.snapshot}.json", text)
+        (root / SNAPSHOTS).mkdir(exist_ok=True)
+        lease_path(root, self.snapshot).touch()
+        write_text(snapshot_path(root, self.snapshot), text)
         write_text(root / MANIFEST, text)
+
+
+def snapshot_path(root: Path, snapshot: str) -> Path:
+    return root / SNAPSHOTS / f"{snapshot}.json"
+
+
+def lease_path(root: Path, snapshot: str) -> Path:
+    return root / SNAPSHOTS / f"{snapshot}.lock"
 
 
 def holds_manifest(root: Path) -> bool:
@@ -54,9 +65,15 @@ def read_manifest(root: Path, snapshot: str | None = None) -> Manifest:
     if not (root / MANIFEST).is_file():
         problem = "holds no finished Nearfield result" if root.is_dir() else "is not a folder"
         raise InputError(f"{root} {problem}. Build one with `nearfield knn` or `nearfield index`.")
-    path = root / SNAPSHOTS / f"{snapshot}.json" if snapshot else root / MANIFEST
-    if not path.is_file():
-        raise InputError(f"{root} does not hold snapshot {snapshot}.")
+    try:
+        return read_snapshot(snapshot_path(root, snapshot) if snapshot else root / MANIFEST)
+    except FileNotFoundError:
+        raise InputError(
+            f"{root} does not hold snapshot {snapshot}. `nearfield snapshots` lists those it has."
+        ) from None
+
+
+def read_snapshot(path: Path) -> Manifest:
     try:
         return _parse(path, json.loads(path.read_bytes()))
     except (ValueError, KeyError, TypeError) as error:
@@ -68,7 +85,9 @@ def read_manifest(root: Path, snapshot: str | None = None) -> Manifest:
 
 def _parse(path: Path, content: Any) -> Manifest:
     if not isinstance(content, dict) or content.pop("format", None) != FORMAT:
-        raise InputError(f"{path} is not a Nearfield manifest.")
+        if path.name == MANIFEST:
+            raise InputError(f"{path} is not a Nearfield manifest.")
+        raise ValueError("it names no format")
     version = content.pop("format_version")
     if version > FORMAT_VERSION:
         raise InputError(

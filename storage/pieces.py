@@ -17,6 +17,9 @@ from .errors import DamagedError, first_line
 from .hashing import file_checksum, fingerprint
 
 SCRATCH = "tmp"
+# Needed only until a map is published.
+WORKING_KINDS = ("shards", "indexes", "plans")
+KINDS = ("chunks", "documents", "vectors", "links", "choices", "trained", "maps", *WORKING_KINDS)
 _RECORD = "piece.json"
 # Every mapped file holds a descriptor, and a process is commonly allowed 1,024.
 _OPEN_ARRAYS = 128
@@ -64,16 +67,20 @@ class Piece:
             except (FileNotFoundError, ValueError) as error:
                 raise self._damaged(name, error) from error
 
+    def is_intact(self) -> bool:
+        try:
+            self.check()
+        except DamagedError:
+            return False
+        return True
+
     def is_done(self) -> bool:
         """Whether the piece can be reused. A damaged one is removed, to be made again."""
         if not self.path.exists():
             return False
-        try:
-            self.check()
-        except DamagedError:
+        if not (intact := self.is_intact()):
             self.remove()
-            return False
-        return True
+        return intact
 
     def remove(self) -> None:
         # Moved first, so that a kill cannot leave half a piece under its name.

@@ -4,14 +4,15 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .corpus import ChunkVectors, Corpus
 from .errors import InputError
-from .manifest import Manifest, read_manifest
+from .leases import Lease
+from .manifest import Manifest, read_manifest, snapshot_path
 from .pieces import Piece
 
 
@@ -34,6 +35,18 @@ class Result:
         self.path = path
         self.manifest = manifest
         self._database_path = database
+        self._lease = Lease(path, manifest.snapshot)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Let `gc` free this snapshot, as it may once this object is gone."""
+        self._lease.release()
+        vars(self).pop("_other_corpus", None)
 
     def __len__(self) -> int:
         return len(self.corpus)
@@ -62,12 +75,15 @@ class Result:
         """(chunks, K) cosines, with -inf beside each -1."""
         return self.map_piece.array("scores")
 
-    @cached_property
+    @property
     def database(self) -> "Result":
         """The corpus that `neighbors` points into: this one, unless `--database` was used."""
+        return self._other_corpus if self.manifest.database else self
+
+    @cached_property
+    def _other_corpus(self) -> "Result":
         link = self.manifest.database
-        if link is None:
-            return self
+        assert link
         path = self._database_path or Path(os.path.normpath(self.path / link.path))
         try:
             return open_result(path, snapshot=link.snapshot)
@@ -139,8 +155,12 @@ def open_result(
 ) -> Result:
     """Open an output folder's current snapshot, or the one named.
 
+    The result stays whole, through any updates and `gc`, for as long as it is open.
     `database` is the new place of the corpus that the map points into, if that has moved.
     """
     root = Path(path).expanduser().resolve()
     moved = Path(database).expanduser().resolve() if database is not None else None
-    return Result(root, read_manifest(root, snapshot), moved)
+    result = Result(root, read_manifest(root, snapshot), moved)
+    if not snapshot_path(root, result.snapshot).exists():  # freed just before the lease was taken
+        return Result(root, read_manifest(root, snapshot), moved)
+    return result

@@ -24,13 +24,15 @@ def map_piece(root: Path, run: str) -> Piece:
     return Piece(root, f"maps/{run}")
 
 
-def write_shard(root: Path, run: str, start: int, arrays: Sequence[np.ndarray]) -> Piece:
-    """`arrays` are in the order of MAP_ARRAYS."""
+def write_shard(
+    root: Path, run: str, start: int, arrays: Sequence[np.ndarray], reused_rows: int = 0
+) -> Piece:
+    """`arrays` are in the order of MAP_ARRAYS. `reused_rows` were repaired from an earlier map."""
     stop = start + len(arrays[0])
     with drafting(root) as draft:
         draft.save(**dict(zip(MAP_ARRAYS, arrays, strict=True)))
         name = shard_piece(root, run, start, stop).name
-        return draft.commit(name, run=run, start=start, stop=stop)
+        return draft.commit(name, run=run, start=start, stop=stop, reused_rows=reused_rows)
 
 
 def merge_shards(
@@ -58,7 +60,8 @@ def merge_shards(
                     for append, array in zip(appends, arrays, strict=True):
                         append(array[block])
                     advance(block.stop - block.start)
-        return draft.commit(map_piece(root, run).name, **facts)
+        reused = sum(shard.facts["reused_rows"] for shard in shards)
+        return draft.commit(map_piece(root, run).name, **facts, reused_rows=reused)
 
 
 def _check_cover(run: str, shards: Sequence[Piece], rows: int) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from .arrays import array_writer, spans
 from .hashing import array_fingerprint, file_checksum, fingerprint
+from .links import write_links
 from .pieces import Piece, drafting
 from .vector_files import VectorFile
 
@@ -34,11 +35,8 @@ def import_vectors(
     for part in spans(source.rows, max(_PIECE_VALUES // source.dimensions, 1)):
         pieces.append(_write_vectors(root, take, (part.stop - part.start, source.dimensions)))
     table = _write_groups(root, labels, source.rows)
-    name = fingerprint(table.name, [piece.checksum for piece in pieces])
-    with drafting(root) as draft:
-        _write_row_numbers(draft.path / "chunk_vectors.npy", source.rows)
-        listed = [(piece.name, piece.facts["rows"]) for piece in pieces]
-        return table.name, draft.commit(f"links/{name}", vector_pieces=listed).name
+    rows = (np.arange(block.start, block.stop) for block in spans(source.rows, _BLOCK_ROWS))
+    return table.name, write_links(table, pieces, rows).name
 
 
 def _write_vectors(

@@ -4,25 +4,29 @@ from pathlib import Path
 
 import numpy as np
 
-from .arrays import array_writer, spans
+from .arrays import spans
+from .compaction import COMPACT_ROWS, newest_first, next_generation, scattered
 from .corpus import Corpus
 from .errors import DamagedError
 from .hashing import array_fingerprint, fingerprint
 from .key_index import KeyIndex
-from .pieces import Piece, drafting, family_name, finished_family
+from .links import write_links
+from .pieces import Piece, PieceList, drafting, family_name
 
 _KIND = "vectors"
 _BLOCK_CHUNKS = 1 << 16
 
 
-def vector_piece(root: Path, family: str, keys: np.ndarray) -> Piece:
-    return Piece(root, family_name(_KIND, family, array_fingerprint(keys)))
+def vector_piece(root: Path, family: str, keys: np.ndarray, generation: int = 0) -> Piece:
+    return Piece(root, family_name(_KIND, family, fingerprint(array_fingerprint(keys), generation)))
 
 
-def write_vectors(piece: Piece, keys: np.ndarray, vectors: np.ndarray) -> None:
+def write_vectors(
+    piece: Piece, keys: np.ndarray, vectors: np.ndarray, full: bool, generation: int = 0
+) -> None:
     with drafting(piece.root) as draft:
         draft.save(keys=keys, vectors=vectors)
-        draft.commit(piece.name, rows=len(keys))
+        draft.commit(piece.name, rows=len(keys), full=full, generation=generation)
 
 
 class VectorStore:
@@ -30,7 +34,8 @@ class VectorStore:
 
     def __init__(self, root: Path, family: str) -> None:
         self._root = root
-        self._pieces = finished_family(root, _KIND, family)
+        self._family = family
+        self._pieces = newest_first(root, _KIND, family)
         self._lengths = np.array([piece.facts["rows"] for piece in self._pieces], np.int64)
         self._starts = np.cumsum(self._lengths) - self._lengths
         self._rows = KeyIndex()
@@ -49,21 +54,29 @@ class VectorStore:
 
     def link(self, corpus: Corpus) -> Piece:
         """Write the array from chunk to vector, over only the pieces that it uses."""
-        blocks = list(spans(len(corpus), _BLOCK_CHUNKS))
-        rows = [self._rows.find(corpus.text_keys[block]) for block in blocks]
+        rows = [self._rows.find(corpus.text_keys[part]) for part in spans(len(corpus), _BLOCK_CHUNKS)]
         if any((block < 0).any() for block in rows):
             raise DamagedError(f"Vectors have gone missing from {self._root}. Run the job again.")
-        used = np.unique(np.concatenate([np.unique(self._piece_numbers(block)) for block in rows]))
-        pieces = [self._pieces[number] for number in used]
+        live = np.zeros(self._lengths.sum(), bool)
+        for block in rows:
+            live[block] = True
+        used_rows = np.add.reduceat(live, self._starts, dtype=np.int64)
+        if (moved := scattered(self._pieces, used_rows)).any():
+            self._copy(np.flatnonzero(live & np.repeat(moved, self._lengths)))
+            return VectorStore(self._root, self._family).link(corpus)
+        used = np.flatnonzero(used_rows)
         shifts = np.zeros(len(self._pieces), np.int64)
         shifts[used] = np.cumsum(self._lengths[used]) - self._lengths[used] - self._starts[used]
-        name = fingerprint(corpus.table.name, [(piece.name, piece.checksum) for piece in pieces])
-        with drafting(self._root) as draft:
-            with array_writer(draft.path / "chunk_vectors.npy", np.int64, (len(corpus),)) as append:
-                for block in rows:
-                    append(block + shifts[self._piece_numbers(block)])
-            listed = [(piece.name, piece.facts["rows"]) for piece in pieces]
-            return draft.commit(f"links/{name}", vector_pieces=listed)
+        shifted = (block + shifts[self._piece_numbers(block)] for block in rows)
+        return write_links(corpus.table, [self._pieces[number] for number in used], shifted)
+
+    def _copy(self, rows: np.ndarray) -> None:
+        stored = PieceList(self._root, [(p.name, p.facts["rows"]) for p in self._pieces])
+        generation = next_generation(self._pieces)
+        for part in spans(len(rows), COMPACT_ROWS):
+            keys, vectors = (stored.stacked(name)[rows[part]] for name in ("keys", "vectors"))
+            piece = vector_piece(self._root, self._family, keys, generation)
+            write_vectors(piece, keys, vectors, len(keys) == COMPACT_ROWS, generation)
 
     def _piece_numbers(self, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self._starts, rows, side="right") - 1

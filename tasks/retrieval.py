@@ -1,6 +1,6 @@
 """The tasks of the retrieval flows. Resume comes from the pieces on disk, so no task is cached."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +15,9 @@ from ..core.retrieval.report import REPORT, write_report
 from ..core.retrieval.request import Choice, Plan, Search
 from ..core.retrieval.settings import IndexSettings, NeighborsSettings, RunSettings, SearchSettings
 from ..core.retrieval.summary import Summary, summary_markdown
+from ..core.retrieval.update import check_changes
 from ..core.retrieval.verify import Verification
+from ..storage.folder import current_manifest
 from ..storage.input_files import find_input_files
 from ..storage.manifest import Manifest
 from ..storage.pieces import Piece
@@ -64,6 +66,7 @@ def read_vectors(job: Job, vectors: str, settings: NeighborsSettings) -> Indexed
         labels = read_groups(settings.groups or vectors, settings.group_column, source.rows)
     with progress_bar("read", source.rows, "rows") as advance:
         documents, links = import_vectors(job.root, source, labels, advance)
+    check_changes(job.root, documents, settings.allow_shrink)
     return Indexed(Reading(documents, 0, None), links, 0)
 
 
@@ -79,7 +82,8 @@ def read_and_chunk(job: CorpusJob, inputs: list[str], settings: IndexSettings) -
         reading = read_corpus(job.root, found.files, fields, job.chunking, skip, advance)
     counts = Piece(job.root, reading.documents).facts
     choice.job_memory(job, settings.memory_bytes, counts["chunks"], counts["documents"])
-    return reading
+    changes = check_changes(job.root, reading.documents, settings.allow_shrink)
+    return replace(reading, changes=changes)
 
 
 @step(name="choose-search")
@@ -117,7 +121,9 @@ def plan_search(search: Search, failed: Plan | None) -> tuple[Plan, list[searchi
     targets = 0 if search.choice.method == "exact" else len(search.open_join().targets)
     with progress_bar("index", targets, "vectors") as advance:
         plan = searching.plan_search(search, failed, advance)
-    if plan.effort.description:
+    if plan.repair:
+        note("Repairing the earlier map.")
+    elif plan.effort.description:
         note(f"Searching {plan.effort.description}.")
     return plan, searching.split_rows(search, plan)
 
@@ -146,11 +152,13 @@ def verify(job: Job, settings: RunSettings, indexed: Indexed, map_name: str | No
 def publish_and_report(
     root: Path, indexed: Indexed, checked: Checked, seconds: dict[str, float]
 ) -> Summary:
+    previous = current_manifest(root)
     publishing.publish(root, checked.manifest)
     verification = checked.verification
     result = open_result(root)
     counts = Piece(root, result.manifest.documents).facts
     search = result.map_piece.facts if result.has_map else {}
+    same_map = previous and result.has_map and previous.map == result.manifest.map
     skipped_file = publishing.publish_skipped(root, indexed.reading.skipped_path)
     summary = Summary(
         out=str(root),
@@ -162,9 +170,11 @@ def publish_and_report(
         tokens=counts["tokens"],
         chunks=counts["chunks"],
         embedded=indexed.embedded,
+        changes=indexed.reading.changes,
         k=result.manifest.settings.get("k"),
         search=search.get("search"),
         search_effort=(search.get("effort") or {}).get("description"),
+        reused_rows=len(result) if same_map else search.get("reused_rows"),
         empty_slots=verification.empty_slots,
         recall=verification.recall,
         recall_interval=verification.recall_interval,

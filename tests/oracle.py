@@ -71,3 +71,19 @@ def assert_exact_result(result, query_groups=None, target_groups=None):
 def assert_same_map(one, other):
     np.testing.assert_array_equal(one.neighbors, other.neighbors)
     np.testing.assert_array_equal(one.scores, other.scores)
+
+
+def assert_equivalent(updated, fresh):
+    """The same chunks, and the same map up to ties within the float16 rounding of vectors."""
+    assert len(updated) == len(fresh)
+    for number in range(len(fresh)):
+        assert updated.chunk(number) == fresh.chunk(number)
+        assert updated.tokens(number).tolist() == fresh.tokens(number).tolist()
+    np.testing.assert_allclose(all_vectors(updated), all_vectors(fresh), atol=5e-4)
+    np.testing.assert_allclose(updated.scores, fresh.scores, atol=5e-4)
+    theirs = np.where(
+        updated.neighbors >= 0,
+        scores_of(unit(all_vectors(fresh)) @ unit(all_vectors(fresh)).T, updated.neighbors),
+        -np.inf,
+    )
+    np.testing.assert_allclose(theirs, fresh.scores, atol=5e-4)

@@ -65,7 +65,7 @@ def test_nprobe_reaches_through_wrappers_and_shards():
 def test_rows_left_short_are_fetched_deeper(neighbors, tmp_path, monkeypatch):
     # Each row's 200 nearest are of its own group.
     vectors, groups = np.repeat(VECTORS[:10], 200, axis=0) + 0.01 * VECTORS[:2000], GROUPS // 20
-    monkeypatch.setattr("nearfield.core.retrieval.searching.exact_top_k", None)
+    monkeypatch.setattr("nearfield.core.retrieval.methods.exact_top_k", None)
     assert neighbors(vectors, groups[:2000], "--faiss-factory", "Flat").json["empty_slots"] == 0
     assert true_recall(tmp_path / "map", groups[:2000]) == 1
 

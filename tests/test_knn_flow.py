@@ -155,7 +155,8 @@ class TestDatabase:
         assert build().code == 0
         before = cli("show", tmp_path / "map", 0).out
         other = tiny.write_corpus(tmp_path / "other.jsonl", tiny.documents(16, seed=5))
-        assert index(other, tmp_path / "db").code == index(other, tmp_path / "unrelated").code == 0
+        assert index(other, tmp_path / "db", "--allow-shrink").code == 0
+        assert index(other, tmp_path / "unrelated").code == 0
         shutil.move(tmp_path / "db", tmp_path / "moved")
         cli("show", tmp_path / "map", 0).refused("--database")
         assert cli("show", tmp_path / "map", 0, "--database", tmp_path / "moved").out == before

@@ -88,7 +88,7 @@ def test_a_newer_format_is_refused(cli, knn, corpus, copy):
 
 
 def test_verify_names_any_damaged_file(cli, copy):
-    files = list(copy.glob("*/*/*"))
+    files = [path for path in copy.glob("*/*/*") if path.parts[-3] != "choices"]
     assert len(files) > 15
     for path in files:
         original = path.read_bytes()

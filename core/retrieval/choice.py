@@ -76,7 +76,7 @@ def choose_search(
             else:
                 check_faiss_settings(job, settings, work.targets, work.dimensions, memory)
         with drafting(job.root) as draft:
-            record = draft.commit(record.name, method=method, reason=reason)
+            record = draft.commit(record.name, method=method, reason=reason, documents=documents)
     return Choice(record.facts["method"], record.facts["reason"], memory, record.name)
 
 

@@ -46,7 +46,7 @@ class ClusteredMethod:
             )
             with drafting(search.root) as draft:
                 draft.save(centroids=centroids)
-                draft.commit(piece.name)
+                draft.commit(piece.name, vectors=len(self._join.targets))
         return piece.name
 
     def build_index(self, trained: str | None, tag: str, advance: Advance) -> list[str]:

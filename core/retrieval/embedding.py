@@ -62,9 +62,8 @@ def embed_shard(
         if piece.is_done():
             advance(len(chunks))
             continue
-        write_vectors(
-            piece, keys, load_encoder(job.embedding).encode(corpus.texts(chunks), advance)
-        )
+        vectors = load_encoder(job.embedding).encode(corpus.texts(chunks), advance)
+        write_vectors(piece, keys, vectors, full=len(chunks) == shard.piece_texts)
         encoded += len(chunks)
     return encoded
 

@@ -78,7 +78,7 @@ class FaissMethod:
             index = train_index(factory, vectors, search.choice.memory, settings.seed)
         with drafting(search.root) as draft:
             write_index(index, draft.path / INDEX_FILE)
-            return draft.commit(piece.name, factory=factory).name
+            return draft.commit(piece.name, factory=factory, vectors=len(vectors)).name
 
     def build_index(self, trained: str | None, tag: str, advance: Advance) -> list[str]:
         if trained is None:

@@ -1,6 +1,7 @@
 """A job's settings made definite, and every check that can be made before work starts."""
 
 import os
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -56,6 +57,10 @@ class Job:
     database: Database | None = None
     keep_same_document: bool = False
     faiss_checksum: str | None = None
+
+    def holding_database(self) -> AbstractContextManager[object]:
+        """Keeps the database's snapshot from its `gc`."""
+        return self.database.open() if self.database else nullcontext()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,11 +8,12 @@ from pathlib import Path
 from ...storage.atomic import replacing
 from ...storage.corpus import ChunkVectors, Corpus
 from ...storage.errors import NearfieldError
-from ...storage.folder import current_manifest, pin_snapshot
+from ...storage.folder import current_manifest
 from ...storage.hashing import fingerprint
 from ...storage.manifest import DatabaseLink, Manifest
-from ...storage.pieces import Piece, stored_pieces
+from ...storage.pieces import WORKING_KINDS, Piece, stored_pieces
 from ...storage.result import Result
+from ...storage.snapshots import pin_for_map, stored_snapshots
 from .job import CorpusJob, Job
 from .search.recall import sample_size
 from .settings import RunSettings
@@ -20,8 +21,6 @@ from .verify import Verification, verify
 
 SKIPPED = "skipped.parquet"
 _EXACT_SAMPLE = 256
-# Needed only until a map is published.
-_WORKING_KINDS = ("shards", "indexes", "plans")
 
 
 def describe_snapshot(
@@ -38,14 +37,19 @@ def describe_snapshot(
     checksums = {piece.name: piece.checksum for piece in pieces}
     snapshot = fingerprint(checksums)[:16]
     previous = current_manifest(job.root)
-    unchanged = previous is not None and previous.snapshot == snapshot
-    now = datetime.now(UTC).isoformat(timespec="seconds")
+    if previous and previous.snapshot == snapshot:
+        sequence, created = previous.sequence, previous.created
+    else:
+        earlier = [previous] if previous else stored_snapshots(job.root)
+        sequence = 1 + max((manifest.sequence for manifest in earlier), default=0)
+        created = datetime.now(UTC).isoformat(timespec="seconds")
     database = job.database and DatabaseLink(
         os.path.relpath(job.database.path, job.root), job.database.snapshot
     )
     return Manifest(
         snapshot=snapshot,
-        created=previous.created if previous and unchanged else now,
+        sequence=sequence,
+        created=created,
         settings=recorded,
         model_fingerprint=job.embedding.model_fingerprint if isinstance(job, CorpusJob) else None,
         documents=documents,
@@ -76,9 +80,9 @@ def check_snapshot(root: Path, manifest: Manifest) -> Verification:
 
 def publish(root: Path, manifest: Manifest) -> None:
     if manifest.database:
-        pin_snapshot(Result(root, manifest).database.path, manifest.database.snapshot, root)
+        pin_for_map(Result(root, manifest).database.path, manifest.database.snapshot, root)
     manifest.publish(root)
-    for piece in stored_pieces(root, _WORKING_KINDS):
+    for piece in stored_pieces(root, WORKING_KINDS):
         piece.remove()
 
 

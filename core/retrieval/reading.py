@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...storage.changes import Changes
 from ...storage.chunk_store import ChunkStore
 from ...storage.corpus_reader import CorpusReader
 from ...storage.document_table import write_document_table
@@ -29,6 +30,7 @@ class Reading:
     documents: str  # the document table's piece
     skipped: int
     skipped_path: Path | None
+    changes: Changes | None = None
 
 
 def read_corpus(
@@ -51,9 +53,12 @@ def read_corpus(
         for row in np.flatnonzero(~store.holds(hashes[-1])):
             queue.put(hashes[-1][row].tobytes(), records[row].text)
         queue.flush_if_full()
-    queue.flush()
-    table = write_document_table(store, ids, np.concatenate(hashes)) if ids else None
-    if table is None or table.facts["chunks"] == 0:
+    queue.flush(full=False)
+    if not ids:
+        raise _empty_corpus(files, 0, reader)
+    contents = np.concatenate(hashes)
+    table = write_document_table(store.compacted(contents), ids, contents)
+    if table.facts["chunks"] == 0:
         raise _empty_corpus(files, len(ids), reader)
     return Reading(table.name, reader.skipped, skipped_path if reader.skipped else None)
 
@@ -90,10 +95,10 @@ class _ChunkingQueue:
 
     def flush_if_full(self) -> None:
         if self._characters >= _PIECE_CHARACTERS or len(self._texts) >= _PIECE_DOCUMENTS:
-            self.flush()
+            self.flush(full=True)
 
-    def flush(self) -> None:
+    def flush(self, full: bool) -> None:
         if self._texts:
             documents = self._chunker.chunk(list(self._texts.values()))
-            self._store.add(np.frombuffer(b"".join(self._texts), KEY), documents)
+            self._store.add(np.frombuffer(b"".join(self._texts), KEY), documents, full)
             self._texts, self._characters = {}, 0

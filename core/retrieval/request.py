@@ -81,6 +81,14 @@ class Effort:
     lone_probes: int = 0  # for rows that are searched without the rest of their piece
     fetch: int = 0
     description: str = ""
+    full_piece_rows: int = 0  # of a repair: what `piece_rows` is when every row is searched
+
+
+@dataclass(frozen=True)
+class Repair:
+    old_map: str
+    matches: str  # the piece that says which of the old map's rows and targets still stand
+    fresh_index: list[str]  # of the new targets alone, if they are many
 
 
 @dataclass(frozen=True)
@@ -89,4 +97,5 @@ class Plan:
     trained: str | None  # the piece with the centroids, or with the empty Faiss index
     index: list[str]  # the pieces that hold the targets as the method needs them
     effort: Effort
+    repair: Repair | None = None
     reached: float | None = None  # the recall of its map, once that is measured

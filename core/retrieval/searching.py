@@ -1,9 +1,7 @@
 """The search stages: plan, search ranges of rows, and merge them into the map."""
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from itertools import pairwise
-from typing import Protocol
 
 import numpy as np
 
@@ -12,32 +10,10 @@ from ...storage.folder import current_manifest
 from ...storage.hashing import fingerprint
 from ...storage.pieces import Piece, drafting
 from ...storage.shards import map_piece, merge_shards, shard_piece, write_shard
-from .clustered_method import ClusteredMethod
-from .exact_method import Advance, ExactMethod, exact_effort, exact_top_k
-from .faiss_method import FaissMethod
+from .exact_method import Advance
+from .methods import full_rows, method_for
+from .repair import RowRepairer, plan_repair
 from .request import Effort, Plan, Search
-from .search.join import Join, TopK
-
-
-class Method(Protocol):
-    def train(self) -> str | None: ...
-
-    def build_index(self, trained: str | None, tag: str, advance: Advance) -> list[str]:
-        """Pieces for the join's targets. `tag` tells apart the joins of one run."""
-        ...
-
-    def tune(self, trained: str | None, index: list[str], failed: Plan | None) -> Effort:
-        """Meet the recall target on a sample, with more effort than a plan that `failed`."""
-        ...
-
-    def top_k(self, plan: Plan, queries: np.ndarray, advance: Advance) -> TopK: ...
-
-
-METHODS: dict[str, Callable[[Search, Join], Method]] = {
-    "exact": ExactMethod,
-    "clustered": ClusteredMethod,
-    "faiss": FaissMethod,
-}
 
 
 @dataclass(frozen=True)
@@ -59,8 +35,13 @@ def published_map(search: Search) -> str | None:
 
 
 def plan_search(search: Search, failed: Plan | None, advance: Advance) -> Plan:
-    """Train, index and tune. `failed` is a plan whose map fell short of the recall target."""
-    method = METHODS[search.choice.method](search, search.open_join())
+    """Plan a repair, or else train, index and tune. The map of `failed` had too low a recall."""
+    join = search.open_join()
+    if failed is None and (repair := plan_repair(search, join, advance)):
+        return repair
+    if failed and failed.repair:  # the old lists have drifted, so this is a first attempt anew
+        failed = None
+    method = method_for(search, join)
     trained = method.train()
     index = method.build_index(trained, "all", advance)
     attempt = failed.attempt + 1 if failed else 0
@@ -88,7 +69,8 @@ def split_rows(search: Search, plan: Plan) -> list[SearchShard]:
 def search_shard(search: Search, plan: Plan, shard: SearchShard, advance: Advance) -> list[str]:
     """Returns the names of the shard's pieces."""
     join, run = search.open_join(), _run(search, plan)
-    method = METHODS[search.choice.method](search, join)
+    method = method_for(search, join)
+    repairer = plan.repair and RowRepairer(search, join, plan, plan.repair)
     names = []
     for rows in spans(shard.stop, plan.effort.piece_rows, shard.start):
         piece = shard_piece(search.root, run, rows.start, rows.stop)
@@ -97,22 +79,13 @@ def search_shard(search: Search, plan: Plan, shard: SearchShard, advance: Advanc
             advance(rows.stop - rows.start)
         else:
             queries = np.arange(rows.start, rows.stop)
-            top = full_rows(search, join, method, plan, queries, advance)
-            write_shard(search.root, run, rows.start, top)
+            if repairer:
+                top, reused = repairer.rows(queries, advance)
+            else:
+                top, reused = full_rows(search, join, method, plan, queries, advance), 0
+            write_shard(search.root, run, rows.start, top, reused)
             del top  # before the next piece is allocated
     return names
-
-
-def full_rows(
-    search: Search, join: Join, method: Method, plan: Plan, queries: np.ndarray, advance: Advance
-) -> TopK:
-    """The method's answer, with any row that it left short searched exactly."""
-    top = method.top_k(plan, queries, advance)
-    if search.choice.method != "exact":
-        short = np.flatnonzero(top.ids[:, -1] < 0)
-        for part in spans(len(short), exact_effort(search, join).piece_rows):
-            top.put(short[part], exact_top_k(search, join, queries[short[part]]))
-    return top
 
 
 def merge_map(search: Search, plan: Plan, pieces: list[str], advance: Advance) -> str:
@@ -138,4 +111,5 @@ def _run(search: Search, plan: Plan) -> str:
     if search.choice.method == "exact":
         return search.run
     trained = plan.trained and Piece(search.root, plan.trained).checksum
-    return fingerprint(search.run, plan.attempt, trained, asdict(plan.effort))
+    repair = plan.repair and plan.repair.matches
+    return fingerprint(search.run, plan.attempt, trained, asdict(plan.effort), repair)

@@ -35,6 +35,9 @@ class RunSettings(BaseModel):
         str | None,
         Field(description="The most to allocate on the host and on the device, such as 8GiB."),
     ] = None
+    allow_shrink: Annotated[
+        bool, Field(description="Update a result even if over half of its documents are gone.")
+    ] = False
 
     @field_validator("memory")
     @classmethod

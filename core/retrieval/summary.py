@@ -1,6 +1,10 @@
 """What a run did, as the terminal, the report and the Prefect UI all show it."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ...storage.changes import Changes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,9 +18,11 @@ class Summary:
     tokens: int
     chunks: int
     embedded: int  # texts encoded by this run
+    changes: "Changes | None"  # since the result that this one replaced
     k: int | None  # from here to the recall, None for an index
     search: str | None
     search_effort: str | None  # what an approximate search settled on
+    reused_rows: int | None  # kept or repaired from that result, without a full search
     empty_slots: int | None
     recall: float | None  # measured by brute force on `recall_rows` rows
     recall_interval: tuple[float, float] | None  # at 95%, for an approximate map
@@ -54,6 +60,12 @@ def summary_rows(summary: Summary) -> list[tuple[str, str]]:
         ]
     else:
         rows = [("Vectors", f"{summary.chunks:,}"), ("Groups", f"{summary.documents:,}")]
+    if changes := summary.changes:
+        counts = ", ".join(f"{count:,} {name}" for name, count in asdict(changes).items())
+        rows.insert(1, ("Since the last run", counts))
+    if summary.reused_rows:
+        searched = summary.chunks - summary.reused_rows
+        rows.append(("Rows", f"{summary.reused_rows:,} reused, {searched:,} searched in full"))
     if summary.skipped:
         rows.append(("Skipped records", f"{summary.skipped:,}, listed in skipped.parquet"))
     if summary.recall is not None:

@@ -53,5 +53,8 @@ class TopK(NamedTuple):
         for mine, theirs in zip(self, other, strict=True):
             mine[rows] = theirs
 
+    def take(self, rows: np.ndarray) -> "TopK":
+        return TopK(*(array[rows] for array in self))
+
     def candidates(self) -> np.ndarray:
         return np.column_stack([self.ids, self.copies])

@@ -1,0 +1,50 @@
+"""The search methods behind one interface."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from ...storage.arrays import spans
+from .clustered_method import ClusteredMethod
+from .exact_method import Advance, ExactMethod, exact_effort, exact_top_k
+from .faiss_method import FaissMethod
+from .request import Effort, Plan, Search
+from .search.join import Join, TopK
+
+
+class Method(Protocol):
+    def train(self) -> str | None: ...
+
+    def build_index(self, trained: str | None, tag: str, advance: Advance) -> list[str]:
+        """Pieces for the join's targets. `tag` tells apart the joins of one run."""
+        ...
+
+    def tune(self, trained: str | None, index: list[str], failed: Plan | None) -> Effort:
+        """Meet the recall target on a sample, with more effort than a plan that `failed`."""
+        ...
+
+    def top_k(self, plan: Plan, queries: np.ndarray, advance: Advance) -> TopK: ...
+
+
+_METHODS: dict[str, Callable[[Search, Join], Method]] = {
+    "exact": ExactMethod,
+    "clustered": ClusteredMethod,
+    "faiss": FaissMethod,
+}
+
+
+def method_for(search: Search, join: Join) -> Method:
+    return _METHODS[search.choice.method](search, join)
+
+
+def full_rows(
+    search: Search, join: Join, method: Method, plan: Plan, queries: np.ndarray, advance: Advance
+) -> TopK:
+    """The method's answer, with any row that it left short searched exactly."""
+    top = method.top_k(plan, queries, advance)
+    if search.choice.method != "exact":
+        short = np.flatnonzero(top.ids[:, -1] < 0)
+        for part in spans(len(short), exact_effort(search, join).piece_rows):
+            top.put(short[part], exact_top_k(search, join, queries[short[part]]))
+    return top

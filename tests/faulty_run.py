@@ -1,0 +1,60 @@
+"""Runs a command in a child process that meets a fault at its Nth change to a folder."""
+
+import errno
+import multiprocessing
+import os
+import signal
+import sys
+
+import without_prefect
+
+CHANGES = {"open", "os.mkdir", "os.rename", "os.remove", "os.rmdir"}
+# The children are forked from a process that has done these imports, and nothing else.
+CONTEXT = multiprocessing.get_context("forkserver")
+CONTEXT.set_forkserver_preload(
+    ["nearfield.flows.retrieval", "nearfield.cli.build", "sentence_transformers"]
+    + ["transformers.models.bert.modeling_bert"]
+)
+
+
+def start(arguments, folder, fault=None, point=0):
+    """Returns the process, and a value that counts its changes."""
+    changes = CONTEXT.RawValue("i", 0)
+    asked = list(map(str, arguments)), str(folder), fault, point, changes
+    process = CONTEXT.Process(target=_child, args=asked)
+    process.start()
+    return process, changes
+
+
+def run(arguments, folder, fault=None, point=0):
+    process, changes = start(arguments, folder, fault, point)
+    process.join(120)
+    if process.is_alive():
+        process.kill()
+        raise TimeoutError(arguments)
+    return process.exitcode, changes.value
+
+
+def _child(arguments, folder, fault, point, changes):
+    from nearfield.cli.main import main
+
+    def watch(event, details):
+        if event not in CHANGES:
+            return
+        path = str(details[0])
+        creates = event == "os.mkdir" and not os.path.exists(path)
+        creates |= event == "open" and bool(details[2] & os.O_CREAT)
+        # shutil.rmtree names files relative to an open folder.
+        inside = path.startswith(folder) or (event == "os.remove" and not os.path.isabs(path))
+        if not inside or (event in ("open", "os.mkdir") and not creates):
+            return
+        changes.value += 1
+        if fault == "kill" and changes.value == point:
+            os.kill(os.getpid(), signal.SIGKILL)
+        if fault == "full" and changes.value >= point and creates:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
+
+    for target, name, value in without_prefect.replacements():
+        setattr(target, name, value)
+    sys.addaudithook(watch)
+    sys.exit(main(arguments))

@@ -1,0 +1,110 @@
+"""Kills, full disks, damage and rival runs. `make faults` tries many more points."""
+
+import os
+import random
+import shutil
+import signal
+from types import SimpleNamespace
+
+import faulty_run
+import oracle
+import pytest
+import tiny
+
+from nearfield.storage import open_result
+
+pytestmark = pytest.mark.usefixtures("direct")
+POINTS = int(os.environ.get("NEARFIELD_FAULT_POINTS", 3))
+
+
+@pytest.fixture
+def scene(knn, tmp_path, tiny_flags):
+    """Eight runs in, so that the next one also compacts."""
+    texts, corpus, out = tiny.documents(20), tmp_path / "c.jsonl", tmp_path / "map"
+    for number in range(8):
+        texts |= tiny.documents(1, seed=number + 1)
+        snapshot = knn(tiny.write_corpus(corpus, texts), tmp_path / "before").json["snapshot"]
+    del texts["doc-0-1"]
+    tiny.write_corpus(corpus, texts | tiny.documents(1, seed=20))
+    assert knn(corpus, tmp_path / "fresh").code == 0
+
+    def reset(earlier=True):
+        shutil.rmtree(out, ignore_errors=True)
+        if earlier:
+            shutil.copytree(tmp_path / "before", out)
+
+    def finish():
+        summary = knn(corpus, out).json
+        oracle.assert_exact_result(open_result(out))
+        oracle.assert_equivalent(open_result(out), open_result(tmp_path / "fresh"))
+        return summary
+
+    command = ["knn", corpus, "--out", out, "--shards", 3, *tiny_flags]
+    return SimpleNamespace(out=out, command=command, reset=reset, finish=finish, snapshot=snapshot)
+
+
+@pytest.mark.parametrize(
+    ("work", "fault"),
+    [("first", "kill"), ("update", "kill"), ("gc", "kill"), ("first", "full"), ("update", "full")],
+)
+def test_a_fault_at_any_point_loses_nothing(scene, cli, work, fault):
+    out = scene.out
+    command = ["gc", out, "--keep", 1] if work == "gc" else scene.command
+    scene.reset(work != "first")
+    code, changes = faulty_run.run(command, out)
+    assert code == 0
+    allowed = {scene.snapshot, open_result(out).snapshot}
+    # One point from each stretch of the run.
+    rng, stretch = random.Random(f"{work} {fault}"), changes / POINTS
+    for point in [1 + int(stretch * (n + rng.random())) for n in range(POINTS)]:
+        scene.reset(work != "first")
+        code, _ = faulty_run.run(command, out, fault, point)
+        assert code == -signal.SIGKILL if fault == "kill" else code in (0, 1, 2), point
+        if work != "first" or (out / "manifest.json").exists():
+            assert open_result(out).snapshot in allowed, point
+            for listed in cli("snapshots", out, "--json").json["snapshots"]:
+                assert cli("verify", out, "--snapshot", listed["snapshot"]).code == 0, point
+        scene.finish()
+        assert cli("gc", out, "--keep", 1).code == cli("verify", out).code == 0
+        left = {f"{path.parent.name}/{path.name}" for path in out.glob("*/*/")}
+        assert len(left - open_result(out).manifest.pieces.keys()) == 1  # the choice of search
+        assert not list(out.rglob("*.tmp"))
+
+
+@pytest.mark.parametrize("damage", ["cut", "flip"])
+@pytest.mark.parametrize("kind", ["chunks", "documents", "vectors", "links", "maps"])
+def test_a_damaged_piece_is_named_and_alone_rebuilt(knn, cli, tmp_path, kind, damage):
+    corpus, out = tmp_path / "c.jsonl", tmp_path / "map"
+    for texts in (tiny.documents(20), tiny.documents(20) | tiny.documents(2, seed=1)):
+        earlier = set(out.glob("*/*/"))
+        summary = knn(tiny.write_corpus(corpus, texts), out).json
+    [piece] = set(out.glob(f"{kind}/*/")) - earlier
+    path = max(piece.glob("*.npy"), key=lambda path: path.stat().st_size)
+    content = path.read_bytes()
+    path.write_bytes(content[:-9] + (b"" if damage == "cut" else bytes([content[-9] ^ 4]) + content[-8:]))
+    outcome = cli("verify", out)
+    assert outcome.code == 1 and str(path) in outcome.err
+    others = {file: file.stat().st_mtime_ns for file in out.glob("*/*/*") if file.parent != piece}
+    assert knn(corpus, out).json["embedded"] == (summary["embedded"] if kind == "vectors" else 0)
+    assert {file: file.stat().st_mtime_ns for file in out.glob("*/*/*") if file.parent != piece} == others
+    assert cli("verify", out).code == 0
+    oracle.assert_exact_result(open_result(out))
+
+
+@pytest.mark.parametrize("kind", ["chunks", "documents", "vectors", "links", "maps", "manifest"])
+def test_damage_does_not_spread_into_an_update(scene, cli, kind):
+    scene.reset()
+    pieces = [name for name in open_result(scene.out).manifest.pieces if name.startswith(kind)]
+    for path in (scene.out / pieces[0]).glob("*.npy") if pieces else [scene.out / "manifest.json"]:
+        path.write_bytes(path.read_bytes()[:-16] + bytes(16))
+    scene.finish()
+    assert cli("verify", scene.out).code == 0
+
+
+def test_two_runs_at_once(scene):
+    scene.reset()
+    runs = [faulty_run.start(scene.command, scene.out)[0] for _ in range(2)]
+    for process in runs:
+        process.join(120)
+    assert sorted(process.exitcode for process in runs) == [0, 1]
+    assert scene.finish()["embedded"] == 0

@@ -1,0 +1,150 @@
+"""Readers during updates, pins, `gc`, and results stored by earlier versions."""
+
+import json
+import pickle
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import oracle
+import pytest
+import tiny
+
+from nearfield.core.retrieval import searching
+from nearfield.storage import InputError, open_result
+from nearfield.storage.garbage import collect_garbage
+
+pytestmark = pytest.mark.usefixtures("direct")
+FIXTURES = sorted((Path(__file__).parent / "stored").glob("format-*"))
+READER = """
+import sys
+from nearfield.storage import open_result
+result = open_result(sys.argv[1])
+input("open\\n")
+print([result.neighbors_of(n) for n in range(len(result))])
+"""
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "map"
+
+
+@pytest.fixture
+def replace_corpus(knn, out, tmp_path):
+    """Each seed shares no piece with another. Returns the snapshot."""
+
+    def run(seed, *flags):
+        corpus = tiny.write_corpus(tmp_path / "c.jsonl", tiny.documents(5, seed))
+        return knn(corpus, out, "--allow-shrink", *flags).json["snapshot"]
+
+    return run
+
+
+def test_gc_keeps_the_newest_and_only_their_pieces(replace_corpus, cli, out):
+    snapshots = [replace_corpus(seed) for seed in (0, 1, 2, 3, 0)]
+    done = cli("gc", out, "--keep", 2, "--json").json
+    assert done["kept"] == {snapshots[0]: "current", snapshots[3]: "recent"}
+    assert (done["removed_snapshots"], done["freed_bytes"] > 0) == (2, True)
+    needed = {name for one in done["kept"] for name in open_result(out, snapshot=one).manifest.pieces}
+    stored = {f"{path.parent.name}/{path.name}" for path in out.glob("*/*/")}
+    assert {name for name in stored if not name.startswith("choices")} == needed
+    assert cli("verify", out, "--snapshot", snapshots[3]).code == 0
+    cli("show", out, 0, "--snapshot", snapshots[1]).refused("does not hold snapshot")
+
+
+def test_a_reader_in_another_process_keeps_its_view(replace_corpus, cli, out):
+    first = replace_corpus(0)
+    with open_result(out) as result:
+        expected = str([result.neighbors_of(n) for n in range(len(result))])
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", READER, out], **pipes) as reader:
+        reader.stdout.readline()
+        replace_corpus(1)
+        assert cli("gc", out, "--keep", 1, "--json").json["kept"][first] == "open in a reader"
+        assert reader.communicate("\n")[0].strip() == expected
+    assert first not in cli("gc", out, "--keep", 1, "--json").json["kept"]
+
+
+def test_an_unpickled_reader_holds_its_snapshot_until_it_is_gone(replace_corpus, out):
+    first = replace_corpus(0)
+    copy = pickle.loads(pickle.dumps(open_result(out)))
+    replace_corpus(1)
+    assert first in collect_garbage(out, 1).kept
+    oracle.assert_exact_result(copy)
+    del copy
+    assert first not in collect_garbage(out, 1).kept
+
+
+def test_a_pin_outlasts_its_reader(replace_corpus, cli, out):
+    first, second = replace_corpus(0), replace_corpus(1)
+    listed = cli("snapshots", out, "--pin", first, "--json").json["snapshots"]
+    assert [(one["snapshot"], one["pin"]) for one in listed] == [(second, None), (first, "pinned")]
+    assert collect_garbage(out, 1).kept[first] == "pinned"
+    cli("snapshots", out, "--pin", "absent").refused("absent")
+    assert cli("snapshots", out, "--unpin", first).code == 0
+    assert first not in collect_garbage(out, 1).kept
+
+
+def test_a_map_pins_its_database_while_it_needs_it(replace_corpus, knn, cli, corpus, out, tmp_path):
+    first, user = replace_corpus(1), tmp_path / "user"
+    assert knn(corpus, user, "--database", out).code == 0
+    replace_corpus(2)
+    assert knn(corpus, user, "--database", out).code == 0
+    assert collect_garbage(out, 1).kept[first] == f"pinned by the map in {user}"
+    assert cli("gc", user, "--keep", 1).code == 0
+    user.rename(tmp_path / "moved")
+    assert first in collect_garbage(out, 1).kept
+    (tmp_path / "moved").rename(user)
+    assert first not in collect_garbage(out, 1).kept
+
+
+def test_gc_spares_what_a_running_build_uses(replace_corpus, knn, corpus, out, tmp_path, monkeypatch):
+    first, user, search_shard = replace_corpus(1), tmp_path / "user", searching.search_shard
+    seen = []
+
+    def meanwhile(*arguments):
+        monkeypatch.setattr(searching, "search_shard", search_shard)
+        command = [tiny.NEARFIELD, "gc", user]
+        seen.append(subprocess.run(command, capture_output=True, text=True).stderr)
+        replace_corpus(2)
+        seen.append(collect_garbage(out, 1).kept[first])
+        return search_shard(*arguments)
+
+    monkeypatch.setattr(searching, "search_shard", meanwhile)
+    assert knn(corpus, user, "--database", out).code == 0
+    assert "Another run is writing" in seen[0] and seen[1] == "open in a reader"
+    assert open_result(user).database.snapshot == first
+
+
+def test_gc_refuses_what_it_cannot_understand(replace_corpus, cli, out, tmp_path):
+    cli("gc", tmp_path).refused("not a folder that Nearfield wrote")
+    first, _ = replace_corpus(0), replace_corpus(1)
+    before, path = set(out.rglob("*")), out / "snapshots" / f"{first}.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 7}))
+    cli("gc", out, "--keep", 1).refused(path, "format version 7")
+    with pytest.raises(InputError, match="format version 7"):
+        open_result(out, snapshot=first)
+    (out / "manifest.json").write_text("{")
+    assert cli("gc", out).code == 1
+    assert set(out.rglob("*")) == before
+
+
+@pytest.mark.parametrize("stored", FIXTURES or [None], ids=lambda path: path and path.name)
+def test_a_result_of_every_released_format_opens_whole(stored, cli, tmp_path):
+    folder = shutil.copytree(stored / "map", tmp_path / "map")
+    expected = json.loads((stored / "expected.json").read_text())
+    for snapshot, rows in expected.items():
+        result = open_result(folder, snapshot=snapshot)
+        assert rows == [
+            {
+                **vars(result.chunk(n)),
+                "tokens": result.tokens(n).tolist(),
+                "neighbors": result.neighbors[n].tolist(),
+            }
+            for n in range(len(result))
+        ]
+        oracle.assert_exact_result(result)
+        assert cli("verify", folder, "--snapshot", snapshot).code == 0
+    assert cli("gc", folder, "--keep", 1).code == cli("verify", folder).code == 0
