@@ -1,28 +1,37 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+NEMO_WHEEL := .venv/peers/nemo_toolkit-1.23.0-py3-none-any.whl
 
-.PHONY: install demo test lint benchmarks
+.PHONY: install demo test faults lint
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --editable ".[cpu,dev]"
+	$(INSTALL) --editable ".[cpu,nemo,dev]"
 	touch $@
+
+# Tests run two modules from it, as the judge of our files. It is never installed.
+$(NEMO_WHEEL): | .venv/installed
+	$(BIN)/python -m pip download --quiet --no-deps --dest $(@D) nemo-toolkit==1.23.0
 
 demo: install
 	$(BIN)/python docs/examples/language_reference.py demo/corpus.jsonl
 	$(BIN)/nearfield knn demo/corpus.jsonl --out demo/map
 	$(BIN)/nearfield show demo/map 100 --neighbors 3
 
-test: install
+test: install $(NEMO_WHEEL)
 	$(BIN)/pytest
+
+faults: install
+	NEARFIELD_FAULT_POINTS=15 $(BIN)/pytest tests/test_faults.py
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 
-benchmarks: install
+benchmark-%: install $(NEMO_WHEEL)
 	$(INSTALL) --editable ".[benchmarks]"
+	$(BIN)/python benchmarks/$*.py

@@ -16,7 +16,7 @@ from .output import JsonFlag, clock, print_json, print_rows
 
 Inputs = Annotated[
     list[str],
-    Parameter(name="INPUT", help="JSON Lines, Parquet or text files, folders or globs."),
+    Parameter(name="INPUT", help="JSON Lines, Parquet, text or .bin/.idx files, folders or globs."),
 ]
 Out = Annotated[Path, Parameter(help="The output folder: new, empty, or from an earlier run.")]
 DryRun = Annotated[

@@ -20,6 +20,7 @@ _COMMANDS = {
     "export": ("read:export", "Write a result in a format that other programs read."),
     "snapshots": ("snapshots:snapshots", "List a folder's snapshots, or pin one."),
     "gc": ("snapshots:gc", "Free old snapshots and the leftovers of killed runs."),
+    "nemo": ("nemo:app", "Run NeMo's RETRO scripts by their own flags, or audit a map."),
     "server": ("server:app", "Start, inspect or stop the local Prefect server."),
 }
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}

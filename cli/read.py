@@ -96,10 +96,10 @@ def export(
     folder: Folder,
     /,
     *,
-    to: Annotated[Path, Parameter(help="The file to write.")],
+    to: Annotated[Path, Parameter(help="The file to write; for nemo, a folder.")],
     format: Annotated[
-        Literal["parquet", "faiss"],
-        Parameter(help="parquet: one table of the map. faiss: an index of the vectors."),
+        Literal["parquet", "nemo", "faiss"],
+        Parameter(help="parquet: one table. nemo: train, db and knn.idx. faiss: an index."),
     ] = "parquet",
     faiss_factory: Annotated[
         str | None, Parameter(help="Default: the index of --search faiss, or else Flat.")
@@ -109,7 +109,7 @@ def export(
 ) -> None:
     result = open_result(folder, snapshot=snapshot)
     to = to.expanduser()
-    if to.is_dir():
+    if to.is_dir() and format != "nemo":
         raise InputError(f"--to {to} is a folder. Name a file, such as {to / f'map.{format}'}.")
     if format == "faiss":
         from ..core.retrieval.faiss_export import export_faiss
@@ -117,6 +117,10 @@ def export(
         export_faiss(result, to, faiss_factory)
     elif faiss_factory:
         raise InputError("--faiss-factory needs --format faiss.")
+    elif format == "nemo":
+        from ..storage.nemo.export import export_nemo
+
+        export_nemo(result, to)
     else:
         from ..storage.parquet_export import export_parquet
 

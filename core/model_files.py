@@ -15,17 +15,17 @@ _MODEL_SETTINGS = ["*config*.json", "modules.json", "*.index.json"]
 _OTHER_RUNTIMES = {"onnx", "openvino", "coreml"}
 
 
-def locate_model(name: str) -> Path:
+def locate_model(name: str, flag: str = "--model") -> Path:
     """The folder of a sentence-transformers model, downloaded if it is not in the cache."""
     repositories = [name] if "/" in name else [f"sentence-transformers/{name}", name]
-    return _locate("--model", name, repositories, with_weights=True)
+    return _locate(flag, name, repositories, with_weights=True)
 
 
-def locate_tokenizer(name: str) -> Path:
+def locate_tokenizer(name: str, flag: str = "--tokenizer") -> Path:
     """A SentencePiece file, a `tokenizer.json`, or the folder of a Hugging Face tokenizer."""
     if Path(name).is_file():
         return Path(name)
-    return _locate("--tokenizer", name, [name], with_weights=False)
+    return _locate(flag, name, [name], with_weights=False)
 
 
 def model_fingerprint(folder: Path) -> str:

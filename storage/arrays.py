@@ -112,3 +112,18 @@ class Indirect:
 
     def __getitem__(self, index: Index) -> np.ndarray:
         return self._table[self._rows[index]]
+
+
+class Computed:
+    """A column that is worked out from the row numbers, when it is asked for."""
+
+    def __init__(self, length: int, compute: Callable[[np.ndarray], np.ndarray]) -> None:
+        self.shape = (length,)
+        self._compute = compute
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: Index) -> np.ndarray:
+        rows = np.arange(*index.indices(len(self))) if isinstance(index, slice) else index
+        return self._compute(rows)

@@ -1,7 +1,7 @@
 """Chunk pieces: the tokens and chunk texts of documents, found by their content."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from .hashing import array_fingerprint, fingerprint, text_keys
 from .key_index import KeyIndex
 from .pieces import Piece, PieceList, drafting, family_name
 from .strings import pack_strings, string_at
+from .vocabulary import Vocabulary
 
 _KIND = "chunks"
 
@@ -20,6 +21,20 @@ class ChunkedDocument:
     tokens: np.ndarray
     spans: np.ndarray  # (chunks, 2): where each chunk starts and stops in `tokens`
     texts: list[str]
+
+
+@dataclass(frozen=True)
+class Cut:
+    """How documents were cut, for readers that do not have the tokenizer."""
+
+    size: int
+    stride: int
+    vocabulary: Vocabulary
+
+
+def cut_of(piece: Piece) -> Cut:
+    facts = piece.facts["cut"]
+    return Cut(facts["size"], facts["stride"], Vocabulary(**facts["vocabulary"]))
 
 
 class ChunkStore:
@@ -46,6 +61,7 @@ class ChunkStore:
         self,
         content_hashes: np.ndarray,
         documents: Sequence[ChunkedDocument],
+        cut: Cut,
         full: bool,
         generation: int = 0,
     ) -> None:
@@ -68,7 +84,8 @@ class ChunkStore:
             )
             member = fingerprint(array_fingerprint(content_hashes), generation)
             name = family_name(_KIND, self.family, member)
-            self._include(draft.commit(name, rows=len(texts), full=full, generation=generation))
+            facts = {"rows": len(texts), "full": full, "generation": generation}
+            self._include(draft.commit(name, **facts, cut=asdict(cut)))
 
     def compacted(self, content_hashes: np.ndarray) -> "ChunkStore":
         """A store in which these documents do not lie scattered over many pieces."""
@@ -84,7 +101,8 @@ class ChunkStore:
             batch.append(document)
             rows += weights[order[stop - 1]]
             if (full := bool(rows >= COMPACT_ROWS)) or stop == len(order):
-                self.add(hashes[order[stop - len(batch) : stop]], batch, full, generation)
+                taken = hashes[order[stop - len(batch) : stop]]
+                self.add(taken, batch, cut_of(self.pieces[0]), full, generation)
                 batch, rows = [], 0
         return ChunkStore(self.root, self.family)
 

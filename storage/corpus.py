@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from .arrays import Indirect, Rows
+from .chunk_store import Cut, cut_of
 from .errors import InputError
 from .pieces import Piece, PieceList
 from .strings import string_at
@@ -31,9 +32,24 @@ class Corpus:
 
     @cached_property
     def _rows(self) -> np.ndarray:
+        self._require_text()
+        return self.table.array("chunk_rows")
+
+    def _require_text(self) -> None:
         if not self.has_text:
             raise InputError(f"{self.table.root} holds bare vectors, with no text or tokens.")
-        return self.table.array("chunk_rows")
+
+    @cached_property
+    def cut(self) -> Cut:
+        self._require_text()
+        return cut_of(self._chunks.pieces[0])
+
+    @cached_property
+    def token_stream(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """All tokens, and for each chunk where it starts and where its document ends."""
+        self._require_text()
+        array = self.table.array
+        return array("tokens"), array("chunk_starts"), array("document_ends")
 
     @property
     def text_keys(self) -> Rows:
@@ -57,15 +73,21 @@ class Corpus:
         ]
 
     def tokens(self, chunk: int) -> np.ndarray:
-        part, place = self._stacked_keys.locate(self._rows[chunk])
-        start, stop = self._chunks.array(int(part), "spans")[place]
-        return self._chunks.array(int(part), "tokens")[start:stop]
+        tokens, starts, ends = self.token_stream
+        return tokens[starts[chunk] : ends[chunk]][: self.cut.size]
 
     def token_offsets(self, chunks: np.ndarray) -> np.ndarray:
         """How many tokens into its document each chunk starts."""
         firsts = np.searchsorted(self.chunk_documents, self.chunk_documents[chunks])
-        spans = Indirect(self._chunks.stacked("spans"), self._rows)
-        return spans[chunks][:, 0] - spans[firsts][:, 0]
+        return (chunks - firsts) * self.cut.stride
+
+
+def require_same_chunks(one: Corpus, other: Corpus) -> None:
+    if (one.cut.size, one.cut.vocabulary) != (other.cut.size, other.cut.vocabulary):
+        raise InputError(
+            f"{one.table.root} and its database {other.table.root} differ in --tokenizer or "
+            "--chunk-size, so one model cannot read the tokens of both."
+        )
 
 
 class ChunkVectors(Indirect):

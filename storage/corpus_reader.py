@@ -54,7 +54,7 @@ class CorpusReader:
         for number, file in enumerate(self._files):
             for item in read_records(file, self._fields, advance):
                 batch.append((number, item))
-                characters += len(item.text) if isinstance(item, Record) else 0
+                characters += item.size if isinstance(item, Record) else 0
                 if len(batch) >= _BATCH_RECORDS or characters >= _BATCH_CHARACTERS:
                     yield batch
                     batch, characters = [], 0

@@ -1,6 +1,6 @@
 """A corpus's size, estimated from the start of a few of its files."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from .errors import InputError
 from .input_files import InputFile
-from .records import BadRecord, Fields, place, read_records
+from .records import BadRecord, Fields, Record, place, read_records
 
 _FILES = 200
 _READ_CHARACTERS = 16 << 20
@@ -22,7 +22,7 @@ class CorpusSample:
 
 
 def sample_corpus(
-    files: Sequence[InputFile], fields: Fields, skip_bad_records: bool, characters: int
+    files: Sequence[InputFile], fields: Fields, skip_bad_records: bool, characters: int, text_of: Callable[[Record], str]
 ) -> CorpusSample:
     """`texts` are documents drawn from those that were read, about `characters` in all."""
     chosen = files[:: -(-len(files) // _FILES)]
@@ -36,8 +36,8 @@ def sample_corpus(
                 if room <= 0 and len(steps) > before:
                     break
                 if not isinstance(record, BadRecord):
-                    texts.append(record.text)
-                    room -= len(record.text) + 1
+                    texts.append(text_of(record))
+                    room -= len(texts[-1]) + 1
                 elif not skip_bad_records:
                     raise InputError(f"{place(file, record.line)}: {record.reason}.")
     read = sum(map(len, texts))

@@ -16,7 +16,11 @@ def fingerprint(*parts: object) -> str:
 
 
 def array_fingerprint(array: np.ndarray) -> str:
-    return xxhash.xxh3_128_hexdigest(array.tobytes())
+    return array_key(array).hex()
+
+
+def array_key(array: np.ndarray) -> bytes:
+    return xxhash.xxh3_128_digest(array.tobytes())
 
 
 def file_checksum(path: Path) -> str:
@@ -27,8 +31,12 @@ def file_checksum(path: Path) -> str:
     return digest.hexdigest()
 
 
+def text_key(text: str) -> bytes:
+    return xxhash.xxh3_128_digest(text.encode())
+
+
 def text_keys(texts: Iterable[str]) -> np.ndarray:
-    return np.frombuffer(b"".join(xxhash.xxh3_128_digest(text.encode()) for text in texts), KEY)
+    return np.frombuffer(b"".join(map(text_key, texts)), KEY)
 
 
 def vector_keys(vectors: np.ndarray) -> np.ndarray:

@@ -9,8 +9,10 @@ from typing import Literal
 
 from .errors import InputError
 from .folder import is_output_folder
+from .nemo.datasets import dataset_paths, open_dataset
+from .nemo.side_file import SIDE_MARK
 
-Format = Literal["jsonl", "parquet", "text"]
+Format = Literal["jsonl", "parquet", "text", "lines", "tokens"]
 
 _FORMATS: dict[str, Format] = {
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
@@ -19,7 +21,7 @@ _FORMATS: dict[str, Format] = {
 }
 _COMPRESSED = {".gz", ".gzip", ".zst", ".zstd"}
 _ABOUT_THE_DATA = {"readme", "license", "licence", "dataset_info", "dataset_infos"}
-_ENDINGS = f"{', '.join(_FORMATS)}, each optionally followed by .gz or .zst"
+_ENDINGS = f"{', '.join(_FORMATS)}, each optionally followed by .gz or .zst, and .bin/.idx"
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,10 @@ def find_input_files(inputs: Sequence[str]) -> InputFiles:
 
 
 def _candidates(path: Path) -> list[tuple[Path, Format | None]]:
+    index, data = dataset_paths(path)
+    if index.is_file() and (path in (index, data) or not path.exists()):
+        open_dataset(path)  # for its errors
+        return [(data, "tokens")]
     if path.is_dir():
         return [(file, _format_in_folder(file)) for file in _walk(path)]
     if path.is_file():
@@ -104,9 +110,11 @@ def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
 
 
 def _format(path: Path) -> Format | None:
+    if path.suffix == ".bin" and path.with_suffix(".idx").is_file():
+        return "tokens"
     name = Path(path.name.lower())
     return _FORMATS.get(name.with_suffix("").suffix if name.suffix in _COMPRESSED else name.suffix)
 
 
 def _format_in_folder(path: Path) -> Format | None:
-    return None if path.stem.lower() in _ABOUT_THE_DATA else _format(path)
+    return None if path.stem.lower() in _ABOUT_THE_DATA or SIDE_MARK in path.name else _format(path)

@@ -7,11 +7,13 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, BinaryIO, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .errors import InputError, first_line
 from .input_files import InputFile
+from .nemo.datasets import open_dataset
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 _DEFAULT_ID_FIELD = "id"
@@ -22,6 +24,12 @@ class Record(NamedTuple):
     line: int  # from 1; the row in Parquet
     id: str
     text: str
+    tokens: np.ndarray | None = None  # of a dataset that is already tokenised, with no `text`
+
+    @property
+    def size(self) -> int:
+        """About its characters."""
+        return len(self.text) if self.tokens is None else 4 * len(self.tokens)
 
 
 class BadRecord(NamedTuple):
@@ -33,6 +41,7 @@ class BadRecord(NamedTuple):
 class Fields:
     text: str = "text"
     id: str | None = None  # None: `id` where a record has one, else its file and line
+    wants_id: bool = True
 
 
 _Positioned = Iterator[tuple[Record | BadRecord, int]]  # with the bytes of the file read so far
@@ -46,14 +55,15 @@ def place(file: InputFile, line: int) -> str:
     """Where a record stands, for a message."""
     if file.format == "text":
         return str(file.path)
-    return f"{file.path}, {'row' if file.format == 'parquet' else 'line'} {line}"
+    unit = {"parquet": "row", "tokens": "document"}.get(file.format, "line")
+    return f"{file.path}, {unit} {line}"
 
 
 def read_records(
     file: InputFile, fields: Fields, advance: Callable[[int], None]
 ) -> Generator[Record | BadRecord, None, None]:
     """Stream a file's records, and tell `advance` how many of its bytes have been read."""
-    read = {"jsonl": _read_json_lines, "parquet": _read_parquet, "text": _read_text}[file.format]
+    read = {"jsonl": _read_json_lines, "parquet": _read_parquet, "text": _read_text, "lines": _read_lines, "tokens": _read_tokens}[file.format]
     try:
         with file.path.open("rb") as raw:
             done = 0
@@ -90,6 +100,19 @@ def _decoded(raw: BinaryIO, newline: str | None) -> io.TextIOWrapper:
 def _read_text(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
     text = _decoded(raw, newline=None).read()
     yield _record(file, 1, {"id": file.label, "text": text}, Fields()), 0
+
+
+def _read_lines(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
+    for number, line in enumerate(_decoded(raw, newline=None), start=1):
+        yield _record(file, number, {"text": line.strip()}, Fields()), raw.tell()
+
+
+def _read_tokens(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
+    dataset, read = open_dataset(file.path), 0
+    for number in range(dataset.documents):
+        tokens = dataset.document(number)
+        read += tokens.nbytes
+        yield Record(number, f"{file.label.removesuffix('.bin')}:{number}", "", tokens), read
 
 
 def _read_json_lines(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
@@ -131,7 +154,7 @@ def _record(file: InputFile, line: int, value: object, fields: Fields) -> Record
         if not isinstance(value, dict):
             raise _Unusable(f"a {type(value).__name__}, not an object; write one on each line")
         text = _text(value, fields.text)
-        found = _id(value, fields.id)
+        found = _id(value, fields.id) if fields.wants_id else None
         return Record(line, _as_unicode(f"{file.label}:{line}" if found is None else found), text)
     except _Unusable as error:
         return BadRecord(line, str(error))

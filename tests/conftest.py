@@ -3,6 +3,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import nemo_oracle
 import numpy as np
 import pytest
 import tiny
@@ -137,3 +138,10 @@ def built(tmp_path_factory, tiny_flags):
     corpus = tiny.write_corpus(folder / "corpus.jsonl", tiny.documents(20))
     assert main(list(map(str, ["knn", corpus, "--out", folder / "map", *tiny_flags]))) == 0
     return folder / "map"
+
+
+@pytest.fixture(scope="session")
+def nemo():
+    if not nemo_oracle.WHEEL.exists():
+        pytest.skip("NeMo's wheel is not there: `make test` fetches it")
+    return nemo_oracle.load()

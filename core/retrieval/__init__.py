@@ -7,10 +7,11 @@ from ...storage.lazy import lazy_exports
 if TYPE_CHECKING:
     from .settings import IndexSettings, KnnSettings, NeighborsSettings
     from .summary import Summary
+    from .training_data import RetrievalDataset
 
-__all__ = ["IndexSettings", "KnnSettings", "NeighborsSettings", "Summary"]
+__all__ = ["IndexSettings", "KnnSettings", "NeighborsSettings", "RetrievalDataset", "Summary"]
 
 __getattr__ = lazy_exports(
     __name__,
-    {"settings": ["IndexSettings", "KnnSettings", "NeighborsSettings"], "summary": ["Summary"]},
+    {"settings": ["IndexSettings", "KnnSettings", "NeighborsSettings"], "summary": ["Summary"], "training_data": ["RetrievalDataset"]},
 )

@@ -1,16 +1,20 @@
 """Cutting documents into chunks of tokens."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice
 
 import numpy as np
 
-from ...storage.chunk_store import ChunkedDocument
+from ...storage.chunk_store import ChunkedDocument, Cut
 from ...storage.errors import InputError
+from ...storage.records import Record
 from .tokenizer import Tokenizer
 
 # Tokenising takes about a hundred bytes for each character.
 _BATCH_CHARACTERS = 1 << 19
+
+Content = str | np.ndarray  # a document as text, or already as tokens
 
 
 def chunk_spans(tokens: int, size: int, stride: int) -> np.ndarray:
@@ -30,15 +34,35 @@ class Chunker:
         if self.append_eod and self.tokenizer.end_of_document is None:
             raise InputError("--append-eod needs a --tokenizer with an end-of-sequence token.")
 
-    def chunk(self, texts: list[str]) -> list[ChunkedDocument]:
-        batches = np.cumsum([len(text) for text in texts]) // _BATCH_CHARACTERS
-        groups = groupby(zip(batches.tolist(), texts, strict=True), key=lambda pair: pair[0])
-        return [done for _, group in groups for done in self._chunk([text for _, text in group])]
+    @property
+    def cut(self) -> Cut:
+        return Cut(self.size, self.stride, self.tokenizer.vocabulary)
 
-    def _chunk(self, texts: list[str]) -> list[ChunkedDocument]:
-        documents = self.tokenizer.encode(texts)
+    def text_of(self, record: Record) -> str:
+        if record.tokens is None:
+            return record.text
+        size = self.tokenizer.vocabulary_size  # which is also the id of the pad that NeMo adds
+        if len(foreign := record.tokens[(record.tokens < 0) | (record.tokens > size)]):
+            raise InputError(
+                f"The document {record.id} holds the token id {foreign[0]}, which --tokenizer "
+                "lacks. Name the tokenizer that the dataset was made with."
+            )
+        return self.tokenizer.decode([self._given(record.tokens)])[0]
+
+    def chunk(self, documents: Sequence[Content]) -> list[ChunkedDocument]:
+        batches = np.cumsum([len(document) for document in documents]) // _BATCH_CHARACTERS
+        groups = groupby(zip(batches.tolist(), documents, strict=True), key=lambda pair: pair[0])
+        return [done for _, group in groups for done in self._chunk([one for _, one in group])]
+
+    def _given(self, tokens: np.ndarray) -> list[int]:
+        return tokens[tokens.astype(np.int64) != self.tokenizer.vocabulary_size].tolist()
+
+    def _chunk(self, contents: list[Content]) -> list[ChunkedDocument]:
+        texts = [content for content in contents if isinstance(content, str)]
+        encoded = iter(self.tokenizer.encode(texts) if texts else [])
+        documents = [next(encoded) if isinstance(c, str) else self._given(c) for c in contents]
         if self.append_eod and (end := self.tokenizer.end_of_document) is not None:
-            documents = [[*ids, end] if ids else ids for ids in documents]
+            documents = [[*ids, end] if ids and ids[-1] != end else ids for ids in documents]
         all_spans = [chunk_spans(len(ids), self.size, self.stride) for ids in documents]
         chunks = [
             ids[start:stop]

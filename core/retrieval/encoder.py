@@ -38,8 +38,9 @@ def load_model(folder: Path, precision: str, device: str) -> Any:
 
 
 class Encoder:
-    def __init__(self, model: Any, prefix: str | None = None) -> None:
+    def __init__(self, model: Any, prefix: str | None = None, unit: bool = True) -> None:
         self.model = model
+        self._unit = unit
         self._kind = "cuda" if model.device.type == "cuda" else "cpu"
         self.batch_tokens = _BATCH_TOKENS[self._kind]
         self._prompt = model.prompts.get(model.default_prompt_name) if prefix is None else prefix
@@ -63,7 +64,7 @@ class Encoder:
     def encode(
         self, texts: list[str], advance: Callable[[int], None] = lambda count: None
     ) -> np.ndarray:
-        """A float16 row of unit length for each text."""
+        """A float16 row for each text, of length 1 if `unit`."""
         vectors = np.zeros((len(texts), self.dimensions), np.float16)
 
         def collect(window: slice, started: list[tuple[Batch, Future[torch.Tensor]]]) -> None:
@@ -97,7 +98,7 @@ class Encoder:
         if batch.tokens <= self.batch_tokens or len(batch.rows) == 1:
             try:
                 embeddings = self.forward.run(batch)[:, : self.dimensions]
-                return functional.normalize(embeddings.float(), dim=1).half()
+                return (functional.normalize(embeddings.float()) if self._unit else embeddings).half()
             except torch.OutOfMemoryError as error:
                 if len(batch.rows) == 1:
                     raise NearfieldError(

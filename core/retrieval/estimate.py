@@ -48,10 +48,11 @@ class _Vectors:
 def estimate_corpus(job: CorpusJob, inputs: list[str], settings: IndexSettings) -> Estimate:
     files = find_input_files(inputs).files
     fields = Fields(settings.text_field, settings.id_field)
-    sample = sample_corpus(files, fields, settings.on_error == "skip", _TOKENIZED_CHARACTERS)
     chunking = job.chunking
     tokenizer = load_tokenizer(chunking.tokenizer)
     chunker = Chunker(tokenizer, chunking.size, chunking.stride, chunking.append_eod)
+    skip = settings.on_error == "skip"
+    sample = sample_corpus(files, fields, skip, _TOKENIZED_CHARACTERS, chunker.text_of)
     start = time.perf_counter()
     documents = chunker.chunk(sample.texts)
     chunk_seconds = time.perf_counter() - start
@@ -67,11 +68,11 @@ def estimate_corpus(job: CorpusJob, inputs: list[str], settings: IndexSettings) 
 
     targets = len(job.database.open()) if job.database else chunks
     operations = encoder.operations_per_token * tokens * chunking.size / chunking.stride
-    stored = sum(d.tokens.nbytes for d in documents) + sum(len(text.encode()) for text in texts)
+    stored = 2 * sum(d.tokens.nbytes for d in documents) + sum(len(text.encode()) for text in texts)
     vectors = _Vectors(
         sample.corpus_documents,
         Workload(chunks, targets, encoder.dimensions, operations),
-        scale * stored + chunks * (2 * encoder.dimensions + 80) + 120 * sample.corpus_documents,
+        scale * stored + chunks * (2 * encoder.dimensions + 112) + 120 * sample.corpus_documents,
         embedding_memory(job.embedding.model, sample.corpus_documents),
         {"chunk": scale * chunk_seconds, "embed": embed_seconds},
     )
@@ -81,7 +82,7 @@ def estimate_corpus(job: CorpusJob, inputs: list[str], settings: IndexSettings) 
 def estimate_vectors(job: Job, path: str, settings: NeighborsSettings) -> Estimate:
     source = open_vectors(path, settings.vector_column)
     work = Workload(source.rows, source.rows, source.dimensions, 0)
-    disk = source.rows * (2 * source.dimensions + 24)
+    disk = source.rows * (2 * source.dimensions + 40)
     return _with_search(job, settings, _Vectors(source.rows, work, disk, 0, {}))
 
 

@@ -120,10 +120,10 @@ def _check_replaces_its_like(root: Path, settings: RunSettings) -> None:
         )
 
 
-def resolve_embedding(model: str, prefix: str | None, precision: str, device: str) -> Embedding:
+def resolve_embedding(model: str, prefix: str | None, precision: str, device: str, flag: str = "--model") -> Embedding:
     if precision == "auto":
         precision = "float32" if device == "cpu" else "float16"
-    folder = locate_model(model)
+    folder = locate_model(model, flag)
     return Embedding(folder, model_fingerprint(folder), prefix, precision, device)
 
 

@@ -12,13 +12,14 @@ from ...storage.chunk_store import ChunkStore
 from ...storage.corpus_reader import CorpusReader
 from ...storage.document_table import write_document_table
 from ...storage.errors import InputError
-from ...storage.hashing import KEY, text_keys
+from ...storage.hashing import KEY, array_key, text_key
 from ...storage.input_files import InputFile
+from ...storage.nemo.datasets import open_dataset
 from ...storage.pieces import scratch_path
-from ...storage.records import Fields
-from .chunking import Chunker
+from ...storage.records import Fields, Record
+from .chunking import Chunker, Content
 from .job import Chunking
-from .tokenizer import load_tokenizer
+from .tokenizer import load_tokenizer, require_vocabulary
 
 # A chunk piece: a few seconds of tokenising.
 _PIECE_CHARACTERS = 2 << 20
@@ -45,13 +46,16 @@ def read_corpus(
     reader = CorpusReader(files, fields, skipped_path)
     store = ChunkStore(root, chunking.fingerprint)
     queue = _ChunkingQueue(store, chunking)
+    for file in files:
+        if file.format == "tokens":
+            require_vocabulary(queue.chunker.tokenizer, open_dataset(file.path).facts, file.path)
     ids: list[str] = []
     hashes: list[np.ndarray] = []
     for records in reader.batches(advance):
         ids += [record.id for record in records]
-        hashes.append(text_keys(record.text for record in records))
+        hashes.append(np.frombuffer(b"".join(map(queue.content_hash, records)), KEY))
         for row in np.flatnonzero(~store.holds(hashes[-1])):
-            queue.put(hashes[-1][row].tobytes(), records[row].text)
+            queue.put(hashes[-1][row].tobytes(), records[row])
         queue.flush_if_full()
     queue.flush(full=False)
     if not ids:
@@ -79,26 +83,34 @@ class _ChunkingQueue:
     def __init__(self, store: ChunkStore, chunking: Chunking) -> None:
         self._store = store
         self._chunking = chunking
-        self._texts: dict[bytes, str] = {}
+        self._waiting: dict[bytes, Content] = {}
         self._characters = 0
 
     @cached_property
-    def _chunker(self) -> Chunker:
+    def chunker(self) -> Chunker:
         settings = self._chunking
         tokenizer = load_tokenizer(settings.tokenizer)
         return Chunker(tokenizer, settings.size, settings.stride, settings.append_eod)
 
-    def put(self, content_hash: bytes, text: str) -> None:
-        if content_hash not in self._texts:
-            self._texts[content_hash] = text
-            self._characters += len(text)
+    def content_hash(self, record: Record) -> bytes:
+        """Its first half, which tells the same document across corpora, is always the text's."""
+        if record.tokens is None:
+            return text_key(record.text)
+        tokens = array_key(record.tokens.astype(np.int64))
+        return text_key(self.chunker.text_of(record))[:8] + tokens[:8]
+
+    def put(self, content_hash: bytes, record: Record) -> None:
+        if content_hash not in self._waiting:
+            self._waiting[content_hash] = record.text if record.tokens is None else record.tokens
+            self._characters += record.size
 
     def flush_if_full(self) -> None:
-        if self._characters >= _PIECE_CHARACTERS or len(self._texts) >= _PIECE_DOCUMENTS:
+        if self._characters >= _PIECE_CHARACTERS or len(self._waiting) >= _PIECE_DOCUMENTS:
             self.flush(full=True)
 
     def flush(self, full: bool) -> None:
-        if self._texts:
-            documents = self._chunker.chunk(list(self._texts.values()))
-            self._store.add(np.frombuffer(b"".join(self._texts), KEY), documents, full)
-            self._texts, self._characters = {}, 0
+        if self._waiting:
+            documents = self.chunker.chunk(list(self._waiting.values()))
+            hashes = np.frombuffer(b"".join(self._waiting), KEY)
+            self._store.add(hashes, documents, self.chunker.cut, full)
+            self._waiting, self._characters = {}, 0

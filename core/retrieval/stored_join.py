@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...storage.arrays import Index, Indirect, Rows
+from ...storage.arrays import Computed, Indirect, Rows
 from ...storage.corpus import Corpus
 from ...storage.hashing import short_keys
 from ...storage.result import Result
@@ -16,7 +16,7 @@ def corpus_join(
         groups = np.arange(len(corpus)) if keep_same_document else corpus.chunk_documents
         side = Side(vectors, groups)
         return Join(side, side, ceiling)
-    groups_of = _ChunkIdentities if keep_same_document else _document_contents
+    groups_of = _chunk_identities if keep_same_document else _document_contents
     targets = Side(database.chunk_vectors, groups_of(database.corpus))
     return Join(Side(vectors, groups_of(corpus)), targets, ceiling)
 
@@ -33,22 +33,13 @@ def _document_contents(corpus: Corpus) -> Rows:
     return Indirect(short_keys(corpus.table.array("content_hashes")), corpus.chunk_documents)
 
 
-class _ChunkIdentities:
+def _chunk_identities(corpus: Corpus) -> Rows:
     """Across corpora, a chunk is itself where document, place and text all agree."""
+    contents = _document_contents(corpus)
 
-    def __init__(self, corpus: Corpus) -> None:
-        self._corpus = corpus
-        self._contents = _document_contents(corpus)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self),)
-
-    def __len__(self) -> int:
-        return len(self._corpus)
-
-    def __getitem__(self, index: Index) -> np.ndarray:
-        chunks = np.arange(*index.indices(len(self))) if isinstance(index, slice) else index
-        texts = short_keys(self._corpus.text_keys[chunks])
+    def identities(chunks: np.ndarray) -> np.ndarray:
+        texts = short_keys(corpus.text_keys[chunks])
         # Times three, as a one-chunk document has its text's hash and would otherwise cancel it.
-        return 3 * self._contents[chunks] + texts + self._corpus.token_offsets(chunks)
+        return 3 * contents[chunks] + texts + corpus.token_offsets(chunks)
+
+    return Computed(len(corpus), identities)

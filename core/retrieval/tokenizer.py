@@ -2,10 +2,13 @@
 
 import re
 from abc import ABC, abstractmethod
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ...storage.errors import InputError, first_line
+from ...storage.hashing import fingerprint
+from ...storage.vocabulary import Vocabulary
 
 _REPLACEMENT = "\ufffd"
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
@@ -14,10 +17,17 @@ _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
 class Tokenizer(ABC):
     vocabulary_size: int
     end_of_document: int | None
+    pad: int | None
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        size = self.vocabulary_size
+        tokens = [self._token(number) for number in range(size) if number != self.pad]
+        return Vocabulary(size, size if self.pad is None else self.pad, fingerprint(tokens))
 
     @abstractmethod
     def encode(self, texts: list[str]) -> list[list[int]]:
-        """Add no special tokens, and read the spelling of one as plain text."""
+        """Adds no special tokens."""
 
     def decode(self, chunks: list[list[int]]) -> list[str]:
         """Leave out special tokens, and any character that is cut by a chunk's edge."""
@@ -55,6 +65,7 @@ class _SentencePiece(Tokenizer):
         self._model.Load(str(path))
         self.vocabulary_size = self._model.get_piece_size()
         self.end_of_document = self._model.eos_id() if self._model.eos_id() >= 0 else None
+        self.pad = self._model.pad_id() if self._model.pad_id() >= 0 else None
 
     def encode(self, texts: list[str]) -> list[list[int]]:
         return self._model.encode(texts)
@@ -69,15 +80,18 @@ class _SentencePiece(Tokenizer):
 class _HuggingFace(Tokenizer):
     """A tokenizer that transformers runs in Python."""
 
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Any, special_as_text: bool) -> None:
         self._tokenizer = tokenizer
+        self._special_as_text = special_as_text
+        self.pad = tokenizer.pad_token_id
         self.vocabulary_size = max(tokenizer.get_vocab().values()) + 1
         ends = (tokenizer.eos_token_id, tokenizer.sep_token_id)
         self.end_of_document = next((token for token in ends if token is not None), None)
 
     def encode(self, texts: list[str]) -> list[list[int]]:
-        options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
-        return self._tokenizer(texts, **options)["input_ids"]
+        options = {"add_special_tokens": False, "verbose": False}
+        encoded = self._tokenizer(texts, split_special_tokens=self._special_as_text, **options)
+        return encoded["input_ids"]
 
     def _decode(self, chunks: list[list[int]]) -> list[str]:
         options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
@@ -90,12 +104,12 @@ class _HuggingFace(Tokenizer):
 class _HuggingFaceFast(_HuggingFace):
     """A tokenizer of the tokenizers library, called directly so that batches use every core."""
 
-    def __init__(self, tokenizer: Any) -> None:
-        super().__init__(tokenizer)
+    def __init__(self, tokenizer: Any, special_as_text: bool) -> None:
+        super().__init__(tokenizer, special_as_text)
         self._backend = tokenizer.backend_tokenizer
         self._backend.no_truncation()
         self._backend.no_padding()
-        self._backend.encode_special_tokens = True
+        self._backend.encode_special_tokens = special_as_text
         self._added = self._backend.get_added_tokens_decoder()
         decoder = self._backend.decoder
         self._byte_level = decoder is not None and b'"ByteLevel"' in decoder.__getstate__()
@@ -106,6 +120,9 @@ class _HuggingFaceFast(_HuggingFace):
 
     def _decode(self, chunks: list[list[int]]) -> list[str]:
         return self._backend.decode_batch(chunks, skip_special_tokens=True)
+
+    def _token(self, token_id: int) -> str:
+        return self._backend.id_to_token(token_id) or ""
 
     def _decode_whole_characters(self, ids: list[int]) -> str:
         if not self._byte_level:
@@ -142,4 +159,18 @@ def load_tokenizer(path: Path) -> Tokenizer:
             tokenizer = AutoTokenizer.from_pretrained(path, trust_remote_code=False)
     except Exception as error:  # the tokenizers library raises bare Exception
         raise InputError(f"Cannot load --tokenizer {path}: {first_line(error)}") from error
-    return _HuggingFaceFast(tokenizer) if tokenizer.is_fast else _HuggingFace(tokenizer)
+    return wrap_tokenizer(tokenizer, special_as_text=True)
+
+
+def wrap_tokenizer(tokenizer: Any, special_as_text: bool) -> Tokenizer:
+    """With `special_as_text`, a document that spells out a special token does not get its id."""
+    return (_HuggingFaceFast if tokenizer.is_fast else _HuggingFace)(tokenizer, special_as_text)
+
+
+def require_vocabulary(tokenizer: Tokenizer, side_facts: dict[str, Any], dataset: Path) -> None:
+    recorded = side_facts.get("vocabulary")
+    if recorded and recorded["fingerprint"] != tokenizer.vocabulary.fingerprint:
+        raise InputError(
+            f"{dataset} was made with another tokenizer, of {recorded['size']:,} tokens. "
+            "Name that one."
+        )

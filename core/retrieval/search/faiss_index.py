@@ -33,25 +33,26 @@ def default_factory(vectors: int, dimensions: int, on_gpu: bool) -> str:
     return f"IVF{list_count(vectors)},PQ{dimensions // math.gcd(dimensions, 2)}x4fs"
 
 
-def new_index(factory: str, dimensions: int, vectors: int) -> Any:
+def new_index(factory: str, dimensions: int, vectors: int, by_product: bool = True, flag: str = "--faiss-factory") -> Any:
     """An untrained index, unless Faiss would reject it now or when training."""
     faiss = load_faiss()
     try:
-        index = faiss.index_factory(dimensions, factory, faiss.METRIC_INNER_PRODUCT)
+        metric = faiss.METRIC_INNER_PRODUCT if by_product else faiss.METRIC_L2
+        index = faiss.index_factory(dimensions, factory, metric)
     except RuntimeError:
         try:  # some kinds know only distances, which rank unit vectors alike
             index = faiss.index_factory(dimensions, factory, faiss.METRIC_L2)
         except RuntimeError as error:
             raise InputError(
-                f"Faiss rejects --faiss-factory {factory} for {dimensions} dimensions: "
+                f"Faiss rejects {flag} {factory} for {dimensions} dimensions: "
                 f"{faiss_reason(error)}"
             ) from error
     reduced = [int(size) for size in re.findall(r"PCAW?R?(\d+)", factory)]
     if max(reduced, default=0) > dimensions:
-        raise InputError(f"--faiss-factory {factory} asks PCA for over {dimensions} dimensions.")
+        raise InputError(f"{flag} {factory} asks PCA for over {dimensions} dimensions.")
     if vectors < (needed := _points_needed(factory, index)):
         raise InputError(
-            f"--faiss-factory {factory} needs at least {needed:,} vectors to train on, and there "
+            f"{flag} {factory} needs at least {needed:,} vectors to train on, and there "
             f"are {vectors:,}. Choose fewer lists or smaller codes, or leave the flag out."
         )
     return index
@@ -76,12 +77,16 @@ def train_index(factory: str, vectors: Rows, memory: int, seed: int) -> Any:
     if affordable < needed:
         raise InputError(f"--memory is too small to train {factory} on {needed:,} vectors.")
     rows = sample_rows(len(vectors), min(max(40 * needed, 10_000), affordable), [seed, 0])
+    fit_index(index, unit_vectors(vectors[rows]).numpy(), seed)
+    return index
+
+
+def fit_index(index: Any, sample: np.ndarray, seed: int = 0) -> None:
     _quieten_training(index, seed)
     try:
-        index.train(unit_vectors(vectors[rows]).numpy())
+        index.train(sample)
     except RuntimeError as error:
-        raise InputError(f"Faiss cannot train {factory}: {faiss_reason(error)}") from error
-    return index
+        raise InputError(f"Faiss cannot train the index: {faiss_reason(error)}") from error
 
 
 def _quieten_training(index: Any, seed: int) -> None:

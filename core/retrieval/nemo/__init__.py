@@ -1,0 +1,1 @@
+"""The work of NeMo's RETRO scripts, on their files, with no server."""

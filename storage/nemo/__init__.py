@@ -1,0 +1,1 @@
+"""The files of NeMo's RETRO scripts and of Megatron."""
