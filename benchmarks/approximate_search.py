@@ -58,7 +58,9 @@ def nearfield(target: float, method: str = "clustered") -> tuple[float, float, f
         job = prepare_job(Path(folder), settings)
         source = VectorFile(job.root, *STORED.shape, lambda: iter([STORED]))
         documents, links = import_vectors(job.root, source, DOCUMENTS, ignore)
-        search = Search(job, settings, choose_search(job, settings, documents, links), documents, links)
+        search = Search(
+            job, settings, choose_search(job, settings, documents, links), documents, links
+        )
         plan, verifying, start = None, 0.0, time.perf_counter()
         while True:
             plan = searching.plan_search(search, plan, ignore)

@@ -21,11 +21,11 @@ K = 16
 NEARFIELD = str(Path(sys.executable).with_name("nearfield"))
 
 
-def data_file(name: str) -> Path:
+def data_file(name: str, kind: str = "text") -> Path:
     folder = os.environ.get("NEARFIELD_TEST_DATA")
     if not folder:
         sys.exit("Set NEARFIELD_TEST_DATA to the data folder that docs/benchmarks.md describes.")
-    return Path(folder, "text", name)
+    return Path(folder, kind, name)
 
 
 def pep_documents() -> list[dict[str, str]]:

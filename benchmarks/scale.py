@@ -1,14 +1,11 @@
 """Clustered search at ten times the size: its time, its recall and its peak memory (Linux)."""
 
-import json
-import subprocess
-import sys
-import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import NEARFIELD, K, nearfield, pep_vectors, print_table, print_target, workspace
+from common import K, nearfield, pep_vectors, print_table, print_target, workspace
+from peak_memory import imports_alone, with_peak
 
 from nearfield.core.retrieval.search.exact import search_exact
 from nearfield.core.retrieval.search.join import Join, Side
@@ -16,7 +13,7 @@ from nearfield.storage import open_result
 
 TIMES = 10
 CHECKED_ROWS = 2000
-IMPORTS = "import nearfield.cli.build, nearfield.flows.retrieval, faiss; input('ready\\n')"
+IMPORTS = "nearfield.cli.build, nearfield.flows.retrieval, faiss"
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -40,30 +37,15 @@ def enlarged(vectors: np.ndarray, documents: np.ndarray) -> tuple[np.ndarray, np
     return large.reshape(-1, vectors.shape[1]), np.repeat(documents, TIMES)
 
 
-def allocated(pid: int) -> int:
-    """Resident anonymous memory, which leaves out mapped files."""
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith("RssAnon"))
-
-
-def imports_alone() -> int:
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", IMPORTS], **pipes) as process:
-        process.stdout.readline()
-        size = allocated(process.pid)
-        process.communicate(b"\n")
-    return size
-
-
 def run(folder: Path, name: str, out: str, *flags: str) -> tuple[dict[str, Any], int]:
-    command = [NEARFIELD, "neighbors", folder / f"{name}.npy", "--out", folder / out, "--json"]
-    command += ["--groups", folder / f"{name}-groups.npy", "--search", "clustered", *flags]
-    peak = 0
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        while process.poll() is None:
-            peak = max(peak, allocated(process.pid))
-            time.sleep(0.01)
-        return json.load(process.stdout), peak
+    files = [
+        folder / f"{name}.npy",
+        "--groups",
+        folder / f"{name}-groups.npy",
+        "--out",
+        folder / out,
+    ]
+    return with_peak("neighbors", *files, "--search", "clustered", *flags)
 
 
 def recall(folder: Path, documents: np.ndarray) -> tuple[float, float]:
@@ -95,7 +77,7 @@ def main() -> None:
             np.save(folder / f"{name}-groups.npy", documents)
         nearfield("server", "start")
         run(folder, "real", "compiles")
-        base, rows, figures = imports_alone(), [], {}
+        base, rows, figures = imports_alone(IMPORTS), [], {}
         for label, (name, *flags) in runs.items():
             summary, peak = run(folder, name, label, *flags)
             seconds = sum(summary["seconds"][stage] for stage in ("search", "merge", "verify"))

@@ -59,9 +59,17 @@ def main(result: str) -> None:
             for name in ("tokens", "retrieved_ids", "retrieved_emb_mask"):
                 assert all(torch.equal(ours[n][name], theirs[n][name]) for n in numbers)
             datasets = {"theirs": theirs, "ours": ours, "native": native}
-            seconds = race({name: partial(fetch, d, numbers) for name, d in datasets.items()}, ROUNDS)
+            seconds = race(
+                {name: partial(fetch, d, numbers) for name, d in datasets.items()}, ROUNDS
+            )
             ratios.append(seconds["theirs"] / max(seconds["ours"], seconds["native"]))
-            rows.append((k, *(f"{1e6 * time / SAMPLES:.0f}" for time in seconds.values()), f"{ratios[-1]:.1f}×"))
+            rows.append(
+                (
+                    k,
+                    *(f"{1e6 * time / SAMPLES:.0f}" for time in seconds.values()),
+                    f"{ratios[-1]:.1f}×",
+                )
+            )
     print_table(["Neighbours", "NeMo, µs", "NeMo's files, µs", "Native, µs", "At least"], rows)
     print_target("speed-up", min(ratios), 3)
 

@@ -39,7 +39,9 @@ def main() -> None:
             seconds[name], summary = timed(lambda: nearfield("knn", corpus, "--out", out))
             searched = summary["chunks"] - summary["reused_rows"]
             share = f"{seconds[name] / seconds['Full build']:.1%}"
-            rows.append((name, f"{summary['embedded']:,}", f"{searched:,}", f"{seconds[name]:.1f}", share))
+            rows.append(
+                (name, f"{summary['embedded']:,}", f"{searched:,}", f"{seconds[name]:.1f}", share)
+            )
             print(name, summary["seconds"], flush=True)
         print("Recall of the updated map:", nearfield("verify", out, "--sample", 8192)["recall"])
     print_table(["Run", "Texts embedded", "Rows searched in full", "Seconds", "Share"], rows)

@@ -1,9 +1,6 @@
-"""The commands that run flows."""
+"""The commands that build indexes and maps."""
 
-import logging
 import os
-import sys
-from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -13,16 +10,15 @@ from cyclopts import Parameter
 from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSettings
 from ..core.retrieval.summary import Estimate, Summary, summary_rows
 from .output import JsonFlag, clock, print_json, print_rows
+from .running import Flattened, Out, output_folder, print_summary, run_flow
 
 Inputs = Annotated[
     list[str],
     Parameter(name="INPUT", help="JSON Lines, Parquet, text or .bin/.idx files, folders or globs."),
 ]
-Out = Annotated[Path, Parameter(help="The output folder: new, empty, or from an earlier run.")]
 DryRun = Annotated[
     bool, Parameter(help="Estimate chunks, disk, memory and time from a sample; write nothing.")
 ]
-Flattened = Parameter(name="*", group="Settings")
 
 
 def knn(
@@ -61,14 +57,14 @@ def neighbors(
     from ..storage.vector_files import open_vectors
 
     settings = (settings or NeighborsSettings()).with_absolute_paths()
-    vectors, out = str(open_vectors(vectors, settings.vector_column).path), _output_folder(out)
+    vectors, out = str(open_vectors(vectors, settings.vector_column).path), output_folder(out)
     if dry_run:
         from ..core.retrieval.estimate import estimate_vectors
         from ..core.retrieval.job import prepare_job
 
         _print(estimate_vectors(prepare_job(out, settings), vectors, settings), json)
     else:
-        _print(_run_flow("neighbors", vectors, out, settings), json)
+        _print(run_flow("neighbors", vectors, out, settings), json)
 
 
 def _corpus_job(
@@ -79,29 +75,20 @@ def _corpus_job(
     inputs = [os.path.abspath(os.path.expanduser(path)) for path in inputs]
     # The flow checks the paths too, but a mistyped one should not wait for a server.
     find_input_files(inputs)
-    out, settings = _output_folder(out), settings.with_absolute_paths()
+    out, settings = output_folder(out), settings.with_absolute_paths()
     if not dry_run:
-        return _run_flow(flow, inputs, out, settings)
+        return run_flow(flow, inputs, out, settings)
     from ..core.retrieval.estimate import estimate_corpus
     from ..core.retrieval.job import prepare_corpus_job
 
     return estimate_corpus(prepare_corpus_job(out, settings), inputs, settings)
 
 
-def _output_folder(out: Path) -> Path:
-    from ..storage.folder import check_output_folder
-
-    out = out.expanduser().resolve()
-    check_output_folder(out)
-    return out
-
-
 def _print(outcome: Summary | Estimate, json: bool) -> None:
     if json:
         print_json(asdict(outcome))
     elif isinstance(outcome, Summary):
-        times = ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in outcome.seconds.items())
-        print_rows([*summary_rows(outcome), ("Seconds", times), ("Report", outcome.report)])
+        print_summary(summary_rows(outcome), outcome.seconds, outcome.report)
     else:
         print("Estimates for a first build. Nothing was written.")
         print_rows(_estimate_rows(outcome))
@@ -119,16 +106,3 @@ def _estimate_rows(estimate: Estimate) -> list[tuple[str, str]]:
         ("Memory", f"{decimal(estimate.memory_bytes)} beyond imports and mapped files"),
         ("Time", f"{clock(sum(estimate.seconds.values()))} ({times})"),
     ]
-
-
-def _run_flow(name: str, *parameters: object) -> Summary:
-    os.environ.setdefault("DO_NOT_TRACK", "1")
-    # Prefect's own log, tracebacks included, goes to the UI. The terminal gets our messages.
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    from .. import flows
-    from ..tasks.progress import watched_by
-    from .progress import ProgressBars
-
-    logging.getLogger("nearfield").addHandler(logging.StreamHandler())
-    with redirect_stdout(sys.stderr), flows.prefect_server(), watched_by(ProgressBars()):
-        return getattr(flows, name)(*parameters)

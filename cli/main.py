@@ -21,6 +21,8 @@ _COMMANDS = {
     "snapshots": ("snapshots:snapshots", "List a folder's snapshots, or pin one."),
     "gc": ("snapshots:gc", "Free old snapshots and the leftovers of killed runs."),
     "nemo": ("nemo:app", "Run NeMo's RETRO scripts by their own flags, or audit a map."),
+    "batches": ("speech:batches", "Plan speech batches for every epoch, step and rank."),
+    "trace": ("speech:trace", "Name the utterances of one step of a batch plan."),
     "server": ("server:app", "Start, inspect or stop the local Prefect server."),
 }
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}

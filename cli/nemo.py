@@ -113,7 +113,9 @@ def _audit(given: Namespace) -> dict[str, Any]:
     from ..core.retrieval.nemo.map_recall import measure_recall
 
     index = Path(given.faiss_index).expanduser() if given.faiss_index else None
-    return count_faults(files) | measure_recall(files, *_encoding(given), index, given.sample, _note)
+    return count_faults(files) | measure_recall(
+        files, *_encoding(given), index, given.sample, _note
+    )
 
 
 def _print_counts(counts: dict[str, Any]) -> None:

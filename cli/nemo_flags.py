@@ -61,12 +61,16 @@ def _tokenizer(parser: _Parser) -> None:
 
 
 def _workers(parser: _Parser) -> None:
-    parser.flag("--workers", "threads of a Hugging Face tokenizer (default: all cores)", type=_COUNT)
+    parser.flag(
+        "--workers", "threads of a Hugging Face tokenizer (default: all cores)", type=_COUNT
+    )
 
 
 def _encoder(parser: _Parser, model: str | None) -> None:
     parser.flag("--sentence_transformer_model", "the encoder, by name or folder", model)
-    parser.flag("--batch_size", "the most texts that the encoder is given at once", 4000, type=_COUNT)
+    parser.flag(
+        "--batch_size", "the most texts that the encoder is given at once", 4000, type=_COUNT
+    )
     parser.flag("--devices", "GPUs such as 0,1,2,3, or cpu or cpu,cpu (default: every GPU, or cpu)")
     _workers(parser)
 

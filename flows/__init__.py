@@ -7,9 +7,15 @@ from ..storage.lazy import lazy_exports
 if TYPE_CHECKING:
     from .connection import prefect_server
     from .retrieval import index, knn, neighbors
+    from .speech import batches
 
-__all__ = ["index", "knn", "neighbors", "prefect_server"]
+__all__ = ["batches", "index", "knn", "neighbors", "prefect_server"]
 
 __getattr__ = lazy_exports(
-    __name__, {"connection": ["prefect_server"], "retrieval": ["index", "knn", "neighbors"]}
+    __name__,
+    {
+        "connection": ["prefect_server"],
+        "retrieval": ["index", "knn", "neighbors"],
+        "speech": ["batches"],
+    },
 )

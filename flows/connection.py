@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from typing import Any
 
 from prefect import settings
@@ -19,18 +18,18 @@ _KEEP_ALIVE_SECONDS = 60
 
 
 @contextmanager
-def prefect_server() -> Iterator[None]:
+def prefect_server(while_starting: Callable[[], object] = lambda: None) -> Iterator[None]:
     """Run the flows called inside this block as the command line does.
 
     They use the Prefect server or Cloud workspace that is configured. With none, they use
-    Nearfield's local server, which is started if it is not running.
+    Nearfield's local server, which is started if it is not running. That takes about as long as
+    importing a flow, which `while_starting` can do meanwhile.
     """
     if url := settings.get_current_settings().api.url:
         _check_reachable(url)
         yield
         return
-    # A new server takes about as long to start as the flows take to import.
-    server = start_server(while_waiting=lambda: import_module(".retrieval", __package__))
+    server = start_server(while_starting)
     _bypass_proxies()
     local: dict[Any, str] = {
         settings.PREFECT_API_URL: f"{server.url}/api",

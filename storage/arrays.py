@@ -36,23 +36,27 @@ def concatenated_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 @contextmanager
 def array_writer(
-    path: Path, dtype: DTypeLike, shape: tuple[int, ...]
+    path: Path, dtype: DTypeLike, shape: tuple[int, ...] | None
 ) -> Iterator[Callable[[np.ndarray], object]]:
-    """Yield a function that appends rows to a `.npy` file.
+    """Yield a function that appends rows to a `.npy` file: with no `shape`, any number of values.
 
     Plain writes, because a full disk kills a process that writes through a memory map.
     """
     dtype = np.dtype(dtype)
-    header = {
-        "descr": np.lib.format.dtype_to_descr(dtype),
-        "fortran_order": False,
-        "shape": tuple(int(size) for size in shape),
-    }
+
+    def write_header(shape: tuple[int, ...]) -> None:
+        header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False}
+        np.lib.format.write_array_header_1_0(file, header | {"shape": tuple(map(int, shape))})
+
     with path.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, header)
-        end = file.tell() + int(np.prod(shape)) * dtype.itemsize
+        write_header(shape or (0,))
+        start = file.tell()
         yield lambda rows: file.write(np.ascontiguousarray(rows, dtype).tobytes())
-        if file.tell() != end:
+        values = (file.tell() - start) // dtype.itemsize
+        if shape is None:
+            file.seek(0)
+            write_header((values,))  # NumPy leaves room in a header for its length to grow
+        elif values != np.prod(shape):
             raise ValueError(f"{path} did not receive the rows of shape {shape}")
 
 

@@ -55,7 +55,9 @@ def count_changes(old: Piece, new: Piece) -> tuple[Changes, float]:
     """Also returns the share of the old documents with any text that are now gone or empty."""
     found = match_documents(old, new)
     kept = found >= 0
-    reused = int((old.array("content_hashes")[found[kept]] == new.array("content_hashes")[kept]).sum())
+    reused = int(
+        (old.array("content_hashes")[found[kept]] == new.array("content_hashes")[kept]).sum()
+    )
     removed = old.facts["documents"] - int(kept.sum())
     changes = Changes(int((~kept).sum()), int(kept.sum()) - reused, removed, reused)
     had_text = _have_chunks(old)

@@ -4,19 +4,16 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from .errors import InputError
 from .hashing import text_keys
 from .input_files import InputFile
 from .key_index import KeyIndex
 from .records import BadRecord, Fields, Record, place, read_records
+from .skipped import Problem, SkipList
 
 _BATCH_RECORDS = 4096
 _BATCH_CHARACTERS = 1 << 20
 _LINE_BITS = 40
-_SKIPPED = pa.schema([("file", pa.string()), ("line", pa.int64()), ("reason", pa.string())])
 
 
 class CorpusReader:
@@ -27,11 +24,8 @@ class CorpusReader:
     ) -> None:
         self._files = files
         self._fields = fields
-        self._skipped_path = skipped_path
-        self._skipped_writer: pq.ParquetWriter | None = None
         self._id_places = KeyIndex()
-        self.skipped = 0
-        self.first_problem = ""
+        self.skipped = SkipList(skipped_path)
 
     def batches(self, advance: Callable[[int], None]) -> Iterator[list[Record]]:
         try:
@@ -43,8 +37,7 @@ class CorpusReader:
                 if kept:
                     yield kept
         finally:
-            if self._skipped_writer:
-                self._skipped_writer.close()
+            self.skipped.close()
 
     def _raw_batches(
         self, advance: Callable[[int], None]
@@ -80,26 +73,7 @@ class CorpusReader:
         return [records[row][1] for row in np.flatnonzero(new)], repeats
 
     def _reject(self, bad: list[tuple[int, BadRecord]]) -> None:
-        if not bad:
-            return
-        file, first = bad[0]
-        problem = f"{place(self._files[file], first.line)}: {first.reason}."
-        if self._skipped_path is None:
-            raise InputError(f"{problem} To leave such records out, pass --on-error skip.")
-        self.first_problem = self.first_problem or problem
-        self.skipped += len(bad)
-        rows = [
-            {
-                "file": _valid_utf8(str(self._files[file].path)),
-                "line": record.line,
-                "reason": _valid_utf8(record.reason),
-            }
-            for file, record in bad
-        ]
-        if self._skipped_writer is None:
-            self._skipped_writer = pq.ParquetWriter(self._skipped_path, _SKIPPED)
-        self._skipped_writer.write_table(pa.Table.from_pylist(rows, _SKIPPED))
-
-
-def _valid_utf8(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
+        self.skipped.add(
+            Problem(self._files[file].path, line, place(self._files[file], line), reason)
+            for file, (line, reason) in bad
+        )

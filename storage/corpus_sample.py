@@ -22,7 +22,11 @@ class CorpusSample:
 
 
 def sample_corpus(
-    files: Sequence[InputFile], fields: Fields, skip_bad_records: bool, characters: int, text_of: Callable[[Record], str]
+    files: Sequence[InputFile],
+    fields: Fields,
+    skip_bad_records: bool,
+    characters: int,
+    text_of: Callable[[Record], str],
 ) -> CorpusSample:
     """`texts` are documents drawn from those that were read, about `characters` in all."""
     chosen = files[:: -(-len(files) // _FILES)]

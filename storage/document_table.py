@@ -20,8 +20,11 @@ def write_document_table(
 ) -> Piece:
     """Number the chunks of these documents, which `store` holds, in corpus order."""
     piece_numbers, own_rows, chunks, tokens = store.places(content_hashes)
-    used, piece_numbers = np.unique(piece_numbers, return_inverse=True)
-    pieces = [store.pieces[number] for number in used]
+    # By name, or the table would depend on which pieces this very run had to make.
+    used = sorted(np.unique(piece_numbers).tolist(), key=lambda number: store.pieces[number].name)
+    pieces, places = [store.pieces[number] for number in used], np.zeros(len(store.pieces), int)
+    places[used] = np.arange(len(used))
+    piece_numbers = places[piece_numbers]
     lengths = np.array([piece.facts["rows"] for piece in pieces], np.int64)
     first_rows = own_rows + (np.cumsum(lengths) - lengths)[piece_numbers]
     id_bytes, id_offsets = pack_strings(ids)

@@ -4,11 +4,12 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
 from filelock import FileLock, Timeout
 
 from .errors import DamagedError, InputError, NearfieldError
-from .manifest import Manifest, holds_manifest, read_manifest
+from .manifest import MANIFEST, PLAN, Manifest, holds_manifest, read_manifest
 from .pieces import SCRATCH
 
 # Written first, so that the folder of a killed run is still known to be ours.
@@ -16,12 +17,14 @@ _MARKER = ".nearfield"
 _LOCK = ".lock"
 _SYSTEM_FILES = {".DS_Store", "Thumbs.db", "lost+found"}
 
+Holds = Literal["result", "plan"]
+
 
 def is_output_folder(path: Path) -> bool:
     return (path / _MARKER).exists() or holds_manifest(path)
 
 
-def check_output_folder(root: Path) -> None:
+def check_output_folder(root: Path, holds: Holds | None = "result") -> None:
     """Refuse a folder that holds anything but our own work."""
     if root.exists() and not root.is_dir():
         raise InputError(f"--out {root} is a file. Name a new or empty folder.")
@@ -33,6 +36,9 @@ def check_output_folder(root: Path) -> None:
             f"--out {root} holds files that Nearfield did not write, such as {names[0]}. "
             "Name a new or empty folder."
         )
+    for other, name in (("result", MANIFEST), ("plan", PLAN)):
+        if holds not in (other, None) and (root / name).exists():
+            raise InputError(f"--out {root} holds another job's {other}. Name another folder.")
     current_manifest(root)  # refuses a newer format
 
 
@@ -45,10 +51,10 @@ def current_manifest(root: Path) -> Manifest | None:
 
 
 @contextmanager
-def writing_to(out: Path) -> Iterator[Path]:
+def writing_to(out: Path, holds: Holds | None = "result") -> Iterator[Path]:
     """Be the folder's only writer, and get its real path. The lock dies with this process."""
     root = Path(out).expanduser().resolve()
-    check_output_folder(root)
+    check_output_folder(root, holds)
     try:
         root.mkdir(parents=True, exist_ok=True)
         (root / _MARKER).touch()

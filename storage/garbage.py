@@ -7,9 +7,10 @@ from .atomic import sync
 from .errors import InputError
 from .folder import is_output_folder, writing_to
 from .leases import unless_leased
-from .manifest import MANIFEST, SNAPSHOTS, Manifest, lease_path, read_manifest, snapshot_path
+from .manifest import MANIFEST, PLAN, SNAPSHOTS, Manifest, lease_path, read_manifest, snapshot_path
 from .pieces import KINDS, SCRATCH, stored_pieces
 from .snapshots import pin_reason, remove_pins, stored_snapshots
+from .speech.plan import read_record
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ def collect_garbage(folder: Path, keep: int) -> Collected:
     if not is_output_folder(folder):
         raise InputError(f"{folder} is not a folder that Nearfield wrote.")
     freed = _size(folder / SCRATCH)
-    with writing_to(folder) as root:
+    with writing_to(folder, None) as root:
         current = read_manifest(root) if (root / MANIFEST).exists() else None
         manifests = {manifest.snapshot: manifest for manifest in stored_snapshots(root)}
         manifests |= {current.snapshot: current} if current else {}
@@ -37,6 +38,7 @@ def collect_garbage(folder: Path, keep: int) -> Collected:
                 kept[snapshot] = reason
         # Snapshots go before their pieces, so that a kill leaves no snapshot without them.
         needed = {name for one in kept for name in _pieces_of(root, one, manifests)}
+        needed |= set(read_record(root).pieces if (root / PLAN).exists() else ())
         unused = [
             piece
             for piece in stored_pieces(root, KINDS)

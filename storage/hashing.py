@@ -20,7 +20,7 @@ def array_fingerprint(array: np.ndarray) -> str:
 
 
 def array_key(array: np.ndarray) -> bytes:
-    return xxhash.xxh3_128_digest(array.tobytes())
+    return xxhash.xxh3_128_digest(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
 
 def file_checksum(path: Path) -> str:

@@ -64,7 +64,7 @@ def _candidates(path: Path) -> list[tuple[Path, Format | None]]:
         open_dataset(path)  # for its errors
         return [(data, "tokens")]
     if path.is_dir():
-        return [(file, _format_in_folder(file)) for file in _walk(path)]
+        return [(file, _format_in_folder(file)) for file in walk_files(path)]
     if path.is_file():
         if (kind := _format(path)) is None:
             raise InputError(f"Cannot tell the format of {path}. Nearfield reads {_ENDINGS}.")
@@ -92,7 +92,7 @@ def _in_output(folder: Path) -> bool:
     return any(map(is_output_folder, (folder, *folder.parents)))
 
 
-def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+def walk_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     real = folder.resolve()
     if real in above or is_output_folder(folder):
         return
@@ -104,7 +104,7 @@ def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
         if child.name.startswith("."):
             continue
         if child.is_dir():
-            yield from _walk(child, above | {real})
+            yield from walk_files(child, above | {real})
         else:
             yield child
 
@@ -112,8 +112,13 @@ def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
 def _format(path: Path) -> Format | None:
     if path.suffix == ".bin" and path.with_suffix(".idx").is_file():
         return "tokens"
+    return _FORMATS.get(plain_suffix(path))
+
+
+def plain_suffix(path: Path) -> str:
+    """In lower case, and before that of any compression."""
     name = Path(path.name.lower())
-    return _FORMATS.get(name.with_suffix("").suffix if name.suffix in _COMPRESSED else name.suffix)
+    return name.with_suffix("").suffix if name.suffix in _COMPRESSED else name.suffix
 
 
 def _format_in_folder(path: Path) -> Format | None:

@@ -1,9 +1,10 @@
 """`manifest.json`: which pieces make up a result, and the settings that shaped them."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from .atomic import write_text
 from .errors import DamagedError, InputError, first_line
@@ -12,6 +13,9 @@ FORMAT = "nearfield"
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 SNAPSHOTS = "snapshots"
+PLAN = "plan.json"  # what a batch plan has instead
+
+Record = TypeVar("Record")
 
 
 @dataclass(frozen=True)
@@ -74,25 +78,30 @@ def read_manifest(root: Path, snapshot: str | None = None) -> Manifest:
 
 
 def read_snapshot(path: Path) -> Manifest:
+    def build(fields: dict[str, Any]) -> Manifest:
+        database = fields.pop("database")
+        return Manifest(**fields, database=DatabaseLink(**database) if database else None)
+
+    return read_versioned(path, FORMAT, FORMAT_VERSION, build)
+
+
+def read_versioned(
+    path: Path, format: str, newest: int, build: Callable[[dict[str, Any]], Record]
+) -> Record:
     try:
-        return _parse(path, json.loads(path.read_bytes()))
+        content = json.loads(path.read_bytes())
+        if not isinstance(content, dict) or content.pop("format", None) != format:
+            if path.parent.name != SNAPSHOTS:
+                raise InputError(f"{path} is not a Nearfield manifest.")
+            raise ValueError("it names no format")
+        if (version := content.pop("format_version")) > newest:
+            raise InputError(
+                f"{path} has format version {version}, and this Nearfield reads up to {newest}. "
+                "Upgrade Nearfield."
+            )
+        return build(content)
     except (ValueError, KeyError, TypeError) as error:
         raise DamagedError(
             f"{path} is damaged: {first_line(error)}. "
             "Run the command that built this folder again to rebuild it."
         ) from error
-
-
-def _parse(path: Path, content: Any) -> Manifest:
-    if not isinstance(content, dict) or content.pop("format", None) != FORMAT:
-        if path.name == MANIFEST:
-            raise InputError(f"{path} is not a Nearfield manifest.")
-        raise ValueError("it names no format")
-    version = content.pop("format_version")
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, and this Nearfield reads up to "
-            f"{FORMAT_VERSION}. Upgrade Nearfield."
-        )
-    database = content.pop("database")
-    return Manifest(**content, database=DatabaseLink(**database) if database else None)

@@ -3,6 +3,7 @@
 import json
 import secrets
 import shutil
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
@@ -20,9 +21,12 @@ SCRATCH = "tmp"
 # Needed only until a map is published.
 WORKING_KINDS = ("shards", "indexes", "plans")
 KINDS = ("chunks", "documents", "vectors", "links", "choices", "trained", "maps", *WORKING_KINDS)
+KINDS += ("entries", "headers", "selections", "epochs")
 _RECORD = "piece.json"
 # Every mapped file holds a descriptor, and a process is commonly allowed 1,024.
 _OPEN_ARRAYS = 128
+# NumPy parses a header with `ast`, which in Python 3.11 may fail in two threads at once.
+_PARSING_HEADER = threading.Lock()
 
 
 class Piece:
@@ -54,7 +58,8 @@ class Piece:
     def array(self, name: str) -> np.ndarray:
         """The file `name.npy`, memory-mapped and read-only."""
         try:
-            return np.asarray(np.load(self.path / f"{name}.npy", mmap_mode="r"))
+            with _PARSING_HEADER:
+                return np.asarray(np.load(self.path / f"{name}.npy", mmap_mode="r"))
         except (FileNotFoundError, ValueError, EOFError) as error:
             raise self._damaged(f"{name}.npy", error) from error
 

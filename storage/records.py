@@ -1,21 +1,18 @@
 """Corpus files as a stream of records."""
 
-import codecs
 import io
-import json
 from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .errors import InputError, first_line
+from .errors import InputError
 from .input_files import InputFile
 from .nemo.datasets import open_dataset
+from .text_files import Unusable, as_id, as_unicode, decoded, decompressed, opened, parse_json_line
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 _DEFAULT_ID_FIELD = "id"
 _PARQUET_BATCH_ROWS = 256
 
@@ -47,10 +44,6 @@ class Fields:
 _Positioned = Iterator[tuple[Record | BadRecord, int]]  # with the bytes of the file read so far
 
 
-class _Unusable(Exception):
-    """Why one record cannot be used."""
-
-
 def place(file: InputFile, line: int) -> str:
     """Where a record stands, for a message."""
     if file.format == "text":
@@ -63,47 +56,30 @@ def read_records(
     file: InputFile, fields: Fields, advance: Callable[[int], None]
 ) -> Generator[Record | BadRecord, None, None]:
     """Stream a file's records, and tell `advance` how many of its bytes have been read."""
-    read = {"jsonl": _read_json_lines, "parquet": _read_parquet, "text": _read_text, "lines": _read_lines, "tokens": _read_tokens}[file.format]
-    try:
-        with file.path.open("rb") as raw:
-            done = 0
-            for record, position in read(file, raw, fields):
-                yield record
-                if position > done:
-                    advance(position - done)
-                    done = position
+    read = {
+        "jsonl": _read_json_lines,
+        "parquet": _read_parquet,
+        "text": _read_text,
+        "lines": _read_lines,
+        "tokens": _read_tokens,
+    }[file.format]
+    with opened(file.path) as raw:
+        done = 0
+        for record, position in read(file, raw, fields):
+            yield record
+            if position > done:
+                advance(position - done)
+                done = position
         advance(file.path.stat().st_size - done)
-    except (OSError, UnicodeError, pa.ArrowException) as error:
-        raise InputError(
-            f"Cannot read {file.path}: {first_line(error).rstrip('.')}. "
-            "Repair the file or leave it out."
-        ) from error
-
-
-def _decompressed(raw: BinaryIO) -> Any:
-    start = raw.read(4)
-    raw.seek(0)
-    for magic, compression in _COMPRESSIONS.items():
-        if start.startswith(magic):
-            return io.BufferedReader(pa.CompressedInputStream(raw, compression))
-    return raw
-
-
-def _decoded(raw: BinaryIO, newline: str | None) -> io.TextIOWrapper:
-    stream = _decompressed(raw)
-    if stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return io.TextIOWrapper(stream, "utf-16", newline=newline)
-    # Stray bytes become lone surrogates, so that they spoil one record and not the file.
-    return io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline=newline)
 
 
 def _read_text(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
-    text = _decoded(raw, newline=None).read()
+    text = decoded(raw, newline=None).read()
     yield _record(file, 1, {"id": file.label, "text": text}, Fields()), 0
 
 
 def _read_lines(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
-    for number, line in enumerate(_decoded(raw, newline=None), start=1):
+    for number, line in enumerate(decoded(raw, newline=None), start=1):
         yield _record(file, number, {"text": line.strip()}, Fields()), raw.tell()
 
 
@@ -116,22 +92,20 @@ def _read_tokens(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
 
 
 def _read_json_lines(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
-    for number, line in enumerate(_decoded(raw, newline="\n"), start=1):
+    for number, line in enumerate(decoded(raw, newline="\n"), start=1):
         if line.isspace():
             continue
         try:
-            # Files joined with `cat` carry a byte-order mark at each seam.
-            value = json.loads(line.lstrip("\ufeff").rstrip("\r\n"))
-        except (ValueError, RecursionError) as error:
-            detail = str(error).replace("line 1 ", "").partition(" (char")[0]
-            record = BadRecord(number, f"not valid JSON ({detail}); write one object on each line")
+            value = parse_json_line(line)
+        except Unusable as error:
+            record = BadRecord(number, str(error))
         else:
             record = _record(file, number, value, fields)
         yield record, raw.tell()
 
 
 def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
-    source = _decompressed(raw)
+    source = decompressed(raw)
     # Parquet is read from its end, which a compressed stream cannot seek.
     source = source if source is raw else io.BytesIO(source.read())
     table = pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
@@ -152,17 +126,17 @@ def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned
 def _record(file: InputFile, line: int, value: object, fields: Fields) -> Record | BadRecord:
     try:
         if not isinstance(value, dict):
-            raise _Unusable(f"a {type(value).__name__}, not an object; write one on each line")
+            raise Unusable(f"a {type(value).__name__}, not an object; write one on each line")
         text = _text(value, fields.text)
         found = _id(value, fields.id) if fields.wants_id else None
-        return Record(line, _as_unicode(f"{file.label}:{line}" if found is None else found), text)
-    except _Unusable as error:
+        return Record(line, as_unicode(f"{file.label}:{line}" if found is None else found), text)
+    except Unusable as error:
         return BadRecord(line, str(error))
 
 
 def _field(row: Mapping[str, object], name: str, flag: str) -> object:
     if name not in row:
-        raise _Unusable(f"no field {name!r}; choose one of {list(row)[:12]} with {flag}")
+        raise Unusable(f"no field {name!r}; choose one of {list(row)[:12]} with {flag}")
     return row[name]
 
 
@@ -173,26 +147,15 @@ def _text(row: Mapping[str, object], name: str) -> str:
     if isinstance(text, bytes):
         text = text.decode(errors="surrogateescape")
     if not isinstance(text, str):
-        raise _Unusable(f"field {name!r} is of type {type(text).__name__}, not text")
-    return _as_unicode(text)
+        raise Unusable(f"field {name!r} is of type {type(text).__name__}, not text")
+    return as_unicode(text)
 
 
 def _id(row: Mapping[str, object], name: str | None) -> str | None:
     value = _field(row, name, "--id-field") if name else row.get(_DEFAULT_ID_FIELD)
     if value is None and not name:
         return None
-    if value is None or isinstance(value, bool | list | dict):
-        raise _Unusable(f"the id is {value!r:.40}; it must be text or a number (see --id-field)")
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))  # pandas turns a column of integers with a gap into floats
-    return value.hex() if isinstance(value, bytes) else str(value)
-
-
-def _as_unicode(text: str) -> str:
     try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise _Unusable(
-            f"character {error.start + 1} is not valid Unicode; save the file as UTF-8"
-        ) from None
-    return text
+        return as_id(value)
+    except Unusable as error:
+        raise Unusable(f"{error} (see --id-field)") from None

@@ -54,7 +54,9 @@ class VectorStore:
 
     def link(self, corpus: Corpus) -> Piece:
         """Write the array from chunk to vector, over only the pieces that it uses."""
-        rows = [self._rows.find(corpus.text_keys[part]) for part in spans(len(corpus), _BLOCK_CHUNKS)]
+        rows = [
+            self._rows.find(corpus.text_keys[part]) for part in spans(len(corpus), _BLOCK_CHUNKS)
+        ]
         if any((block < 0).any() for block in rows):
             raise DamagedError(f"Vectors have gone missing from {self._root}. Run the job again.")
         live = np.zeros(self._lengths.sum(), bool)

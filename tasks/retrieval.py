@@ -1,20 +1,16 @@
-"""The tasks of the retrieval flows. Resume comes from the pieces on disk, so no task is cached."""
+"""The tasks of the retrieval flows."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
-from prefect import task
-from prefect.artifacts import create_markdown_artifact
-from prefect.cache_policies import NO_CACHE
-
+from ..core.reporting import REPORT
 from ..core.retrieval import choice, embedding, publishing, searching
 from ..core.retrieval.job import CorpusJob, Job, prepare_corpus_job, prepare_job
 from ..core.retrieval.reading import Reading, read_corpus
-from ..core.retrieval.report import REPORT, write_report
+from ..core.retrieval.report import report_markdown, write_report
 from ..core.retrieval.request import Choice, Plan, Search
 from ..core.retrieval.settings import IndexSettings, NeighborsSettings, RunSettings, SearchSettings
-from ..core.retrieval.summary import Summary, summary_markdown
+from ..core.retrieval.summary import Summary
 from ..core.retrieval.update import check_changes
 from ..core.retrieval.verify import Verification
 from ..storage.folder import current_manifest
@@ -23,11 +19,11 @@ from ..storage.manifest import Manifest
 from ..storage.pieces import Piece
 from ..storage.records import Fields
 from ..storage.result import open_result
+from ..storage.skipped import publish_skipped
 from ..storage.vector_files import open_vectors, read_groups
 from ..storage.vector_import import import_vectors
 from .progress import advancer, note, progress_bar
-
-step = partial(task, cache_policy=NO_CACHE, persist_result=False)
+from .step import attach_summary, step
 
 
 @dataclass(frozen=True)
@@ -159,7 +155,7 @@ def publish_and_report(
     counts = Piece(root, result.manifest.documents).facts
     search = result.map_piece.facts if result.has_map else {}
     same_map = previous and result.has_map and previous.map == result.manifest.map
-    skipped_file = publishing.publish_skipped(root, indexed.reading.skipped_path)
+    skipped_file = publish_skipped(root, indexed.reading.skipped_path)
     summary = Summary(
         out=str(root),
         snapshot=result.snapshot,
@@ -183,5 +179,5 @@ def publish_and_report(
         report=str(root / REPORT),
     )
     write_report(result, summary)
-    create_markdown_artifact(summary_markdown(summary), key="summary", description="Run summary")
+    attach_summary(report_markdown(summary))
     return summary

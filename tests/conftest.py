@@ -145,3 +145,16 @@ def nemo():
     if not nemo_oracle.WHEEL.exists():
         pytest.skip("NeMo's wheel is not there: `make test` fetches it")
     return nemo_oracle.load()
+
+
+@pytest.fixture
+def batches(cli, tmp_path):
+    """Plan into the folder `plan`."""
+
+    def run(manifest, *flags):
+        budget = [] if "--batch-size" in flags else ["--max-duration", 30]
+        return cli(
+            "batches", manifest, "--out", tmp_path / "plan", "--json", *tiny.merged(budget, flags)
+        )
+
+    return run

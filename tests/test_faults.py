@@ -81,12 +81,16 @@ def test_a_damaged_piece_is_named_and_alone_rebuilt(knn, cli, tmp_path, kind, da
     [piece] = set(out.glob(f"{kind}/*/")) - earlier
     path = max(piece.glob("*.npy"), key=lambda path: path.stat().st_size)
     content = path.read_bytes()
-    path.write_bytes(content[:-9] + (b"" if damage == "cut" else bytes([content[-9] ^ 4]) + content[-8:]))
+    path.write_bytes(
+        content[:-9] + (b"" if damage == "cut" else bytes([content[-9] ^ 4]) + content[-8:])
+    )
     outcome = cli("verify", out)
     assert outcome.code == 1 and str(path) in outcome.err
     others = {file: file.stat().st_mtime_ns for file in out.glob("*/*/*") if file.parent != piece}
     assert knn(corpus, out).json["embedded"] == (summary["embedded"] if kind == "vectors" else 0)
-    assert {file: file.stat().st_mtime_ns for file in out.glob("*/*/*") if file.parent != piece} == others
+    assert {
+        file: file.stat().st_mtime_ns for file in out.glob("*/*/*") if file.parent != piece
+    } == others
     assert cli("verify", out).code == 0
     oracle.assert_exact_result(open_result(out))
 

@@ -71,14 +71,19 @@ def test_the_given_maps(given_files, tmp_path):
     folder, expected = given_files
     for name, facts in expected["knn"].items():
         found = KnnMap(folder / name)
-        assert (found.rows.tolist(), found.start) == (facts["rows"], facts.get("chunk_start_id") or 0)
+        assert (found.rows.tolist(), found.start) == (
+            facts["rows"],
+            facts.get("chunk_start_id") or 0,
+        )
     for name, shards in (("knn_merged.save", "012"), ("knn_merged_tail.save", "12")):
         join_maps(tmp_path / name, [KnnMap(folder / f"knn_shard{n}.save") for n in shards], {})
         assert (tmp_path / name).read_bytes() == (folder / name).read_bytes()
 
 
 DOCUMENTS = st.lists(
-    st.lists(st.lists(st.integers(0, 98), max_size=20), min_size=1, max_size=3), min_size=1, max_size=6
+    st.lists(st.lists(st.integers(0, 98), max_size=20), min_size=1, max_size=3),
+    min_size=1,
+    max_size=6,
 )
 PADDINGS = st.builds(Padding, st.sampled_from([4, 8]), st.sampled_from([1, 2, 4]), st.booleans())
 
@@ -155,7 +160,9 @@ def test_a_file_cut_anywhere_is_refused(samples, tmp_path, name):
     st.sampled_from(["padded.idx", "plain.idx", "map.idx"]),
     st.integers(0, 200),
     st.binary(min_size=1, max_size=8)
-    | st.sampled_from([0, 1, 2**31, 2**32 - 1, 2**63, 2**64 - 1]).map(lambda n: struct.pack("<Q", n)),
+    | st.sampled_from([0, 1, 2**31, 2**32 - 1, 2**63, 2**64 - 1]).map(
+        lambda n: struct.pack("<Q", n)
+    ),
 )
 def test_a_spoilt_file_is_refused_or_gives_the_same_tokens(samples, name, place, patch):
     path = samples / name

@@ -19,7 +19,9 @@ def preprocess(cli, tokenizer, tmp_path):
     def run(source, *flags, library="huggingface"):
         named = ["--tokenizer-type", tokenizer] if library == "huggingface" else []
         named = tiny.merged([*named, "--tokenizer-library", library], flags)
-        return cli("nemo", "preprocess", "--input", source, "--output-prefix", tmp_path / "p", *named)
+        return cli(
+            "nemo", "preprocess", "--input", source, "--output-prefix", tmp_path / "p", *named
+        )
 
     return run
 
@@ -32,7 +34,9 @@ def documents(prefix):
 def test_nemo_reads_the_tokens_that_the_tokenizer_gives(preprocess, nemo, tokenizer, tmp_path):
     texts = tiny.documents(5) | {"empty": "", "special": "an <eod> inside"}
     corpus = tiny.write_corpus(tmp_path / "c.jsonl", texts)
-    outcome = preprocess(corpus, *RETRO, "--retr", "--append-eod", "--json-key", "text", "id", "--json")
+    outcome = preprocess(
+        corpus, *RETRO, "--retr", "--append-eod", "--json-key", "text", "id", "--json"
+    )
     assert [one["empty_documents"] for one in outcome.json["datasets"]] == [1, 0]
     own = AutoTokenizer.from_pretrained(tokenizer)
     for key, values in (("text", texts.values()), ("id", texts)):
@@ -57,7 +61,10 @@ def test_text_files_and_folders(preprocess, nemo, tokenizer, tmp_path):
     for source, flag in (("lines", "--text_file"), ("in", "--preproc-folder")):
         assert preprocess(tmp_path / source, flag, "--workers", 1).code == 0
         reader = nemo.MMapIndexedDataset(str(tmp_path / "p_text_document"), skip_warmup=True)
-        assert [own.decode(reader[n].tolist()) for n in range(len(reader))] == ["one line", "another"]
+        assert [own.decode(reader[n].tolist()) for n in range(len(reader))] == [
+            "one line",
+            "another",
+        ]
 
 
 @pytest.mark.parametrize("flags", [[], ["--keep-newlines"]])
@@ -73,7 +80,10 @@ def test_sentences_and_ftfy(preprocess, tokenizer, tmp_path, monkeypatch, flags)
     for name in ("collocations.tab", "sent_starters.txt", "abbrev_types.txt", "ortho_context.tab"):
         (english / name).touch()
     assert preprocess(corpus, *flags).code == 0
-    dataset, own = open_dataset(tmp_path / "p_text_sentence"), AutoTokenizer.from_pretrained(tokenizer)
+    dataset, own = (
+        open_dataset(tmp_path / "p_text_sentence"),
+        AutoTokenizer.from_pretrained(tokenizer),
+    )
     first = "A café opens." + "\n" * (len(flags) > 2)
     assert dataset.sizes.tolist() == [len(own(text)["input_ids"]) for text in (first, "It shuts.")]
     assert own.decode(dataset.document(0).tolist()) == first + "It shuts."
@@ -95,7 +105,9 @@ def test_megatrons_bpe_files(preprocess, corpus, tokenizer, tmp_path):
     flags = ["--tokenizer-type", "GPT2BPETokenizer", "--vocab-file", vocabulary]
     preprocess(corpus, *flags, library="megatron").refused("--merge-file")
     assert preprocess(corpus, *flags, "--merge-file", merges, library="megatron").code == 0
-    assert documents(tmp_path / "p_text_document") == own([*tiny.documents(20).values()])["input_ids"]
+    assert (
+        documents(tmp_path / "p_text_document") == own([*tiny.documents(20).values()])["input_ids"]
+    )
 
 
 def test_sentencepiece(preprocess, corpus, tmp_path):
@@ -147,7 +159,9 @@ class TestAsInput:
         assert knn(corpus, tmp_path / "text", "--append-eod").code == 0
         oracle.assert_same_map(open_result(tmp_path / "tokens"), open_result(tmp_path / "text"))
 
-    def test_a_document_is_known_in_a_database_of_text(self, preprocess, knn, index, corpus, tmp_path):
+    def test_a_document_is_known_in_a_database_of_text(
+        self, preprocess, knn, index, corpus, tmp_path
+    ):
         assert preprocess(corpus, *RETRO).code == index(corpus, tmp_path / "db").code == 0
         source, database = tmp_path / "p_text_document", ["--database", tmp_path / "db"]
         assert knn(source, tmp_path / "map", *database, "--dry-run").json["documents"] == 20

@@ -34,7 +34,10 @@ def prepared(tmp_path_factory, tokenizer, model):
         flags = ["--input", tiny.write_corpus(folder / "c.jsonl", own), *named, *RETRO]
         flags += ["--output-prefix", folder / name, *["--retrieval-db"] * (name == "db")]
         assert main(["nemo", "preprocess", *map(str, flags)]) == 0
-    dataset, own = open_dataset(folder / "db_text_document"), AutoTokenizer.from_pretrained(tokenizer)
+    dataset, own = (
+        open_dataset(folder / "db_text_document"),
+        AutoTokenizer.from_pretrained(tokenizer),
+    )
     ids = np.arange(len(dataset))
     chunks = [own.decode(row[row != dataset.pad].tolist()) for row in dataset.chunks(ids)]
     vectors = SentenceTransformer(str(model), device="cpu").encode(chunks)
@@ -61,7 +64,9 @@ def run(cli, prepared, model, tmp_path, monkeypatch):
     index = script("build-index", *encoder, "--input_file", "db", "--output_file", "index")
     files = ["--input_file", "train", "--faiss_index", "index", "--output_file", "map"]
     knn_map = script("build-knn-map", *encoder, *files, "--K_neighbors", 4)
-    return SimpleNamespace(index=index, map=knn_map, exam=script("exam", *data), audit=script("audit", *data))
+    return SimpleNamespace(
+        index=index, map=knn_map, exam=script("exam", *data), audit=script("audit", *data)
+    )
 
 
 def recall(prepared, path="map"):
@@ -105,7 +110,9 @@ def test_without_the_flag_a_chunk_finds_itself(run, prepared):
 def test_stages_give_the_same_map(run, prepared, tmp_path, factory):
     """Faults: stage 2 without a GPU; a merge that swallows its own output."""
     kind = ["--faiss_factory", factory] if factory else []
-    assert run.index(*kind).code == run.map("--remove_duplicate", "--output_file", "whole").code == 0
+    assert (
+        run.index(*kind).code == run.map("--remove_duplicate", "--output_file", "whole").code == 0
+    )
     assert run.index(*kind, "--stage", 0, "--output_file", "part_learned").json["vectors"] == 0
     learned = ["--learned_index", "part_learned"]
     shards(run.index, 3, *learned)
@@ -190,7 +197,9 @@ def test_an_empty_index_or_a_shard_is_refused(run, tmp_path):
 
 def test_side_files_are_checked(run, model, tmp_path):
     assert run.index().code == run.map().code == 0
-    run.map("--sentence_transformer_model", tiny.sentence_model(tmp_path, 1)).refused("another model")
+    run.map("--sentence_transformer_model", tiny.sentence_model(tmp_path, 1)).refused(
+        "another model"
+    )
     run.map("--tokenizer-type", model).refused("another tokenizer")
     run.exam("--input_data_prefix", "other").refused("not built with")
 
@@ -265,11 +274,23 @@ def test_exam(run, prepared):
 
 def test_audit_counts_planted_faults(run, prepared, model, tmp_path):
     rows = np.argsort(-prepared.scores, axis=1)[:-7, :4]
-    rows[0], rows[1, :3], rows[2, :2], rows[3, 0] = -1, [4, 5, 6], [-2, 10**9], prepared.all_pad.argmax()
+    rows[0], rows[1, :3], rows[2, :2], rows[3, 0] = (
+        -1,
+        [4, 5, 6],
+        [-2, 10**9],
+        prepared.all_pad.argmax(),
+    )
     rows[10:200, 2:] = np.argsort(-prepared.scores, axis=1)[10:200, 150:152]
     write_map(tmp_path / "map", 4, range(len(rows)), [rows], {})
     found = run.audit().json
-    counts = ["empty_slots", "same_document", "out_of_range", "all_pad", "uncovered_chunks", "recall"]
+    counts = [
+        "empty_slots",
+        "same_document",
+        "out_of_range",
+        "all_pad",
+        "uncovered_chunks",
+        "recall",
+    ]
     assert [found[name] for name in counts] == [4, 3, 2, 1, 7, None]
     real = np.flatnonzero(~prepared.all_pad[:-7])
     assert found["shares"]["empty_slots"] == 1 / len(real)

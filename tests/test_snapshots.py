@@ -16,7 +16,7 @@ from nearfield.storage import InputError, open_result
 from nearfield.storage.garbage import collect_garbage
 
 pytestmark = pytest.mark.usefixtures("direct")
-FIXTURES = sorted((Path(__file__).parent / "stored").glob("format-*"))
+FIXTURES = [Path(__file__).parent / "stored" / "format-1"]
 READER = """
 import sys
 from nearfield.storage import open_result
@@ -47,7 +47,9 @@ def test_gc_keeps_the_newest_and_only_their_pieces(replace_corpus, cli, out):
     done = cli("gc", out, "--keep", 2, "--json").json
     assert done["kept"] == {snapshots[0]: "current", snapshots[3]: "recent"}
     assert (done["removed_snapshots"], done["freed_bytes"] > 0) == (2, True)
-    needed = {name for one in done["kept"] for name in open_result(out, snapshot=one).manifest.pieces}
+    needed = {
+        name for one in done["kept"] for name in open_result(out, snapshot=one).manifest.pieces
+    }
     stored = {f"{path.parent.name}/{path.name}" for path in out.glob("*/*/")}
     assert {name for name in stored if not name.startswith("choices")} == needed
     assert cli("verify", out, "--snapshot", snapshots[3]).code == 0
@@ -100,7 +102,9 @@ def test_a_map_pins_its_database_while_it_needs_it(replace_corpus, knn, cli, cor
     assert first not in collect_garbage(out, 1).kept
 
 
-def test_gc_spares_what_a_running_build_uses(replace_corpus, knn, corpus, out, tmp_path, monkeypatch):
+def test_gc_spares_what_a_running_build_uses(
+    replace_corpus, knn, corpus, out, tmp_path, monkeypatch
+):
     first, user, search_shard = replace_corpus(1), tmp_path / "user", searching.search_shard
     seen = []
 
@@ -108,7 +112,8 @@ def test_gc_spares_what_a_running_build_uses(replace_corpus, knn, corpus, out, t
         monkeypatch.setattr(searching, "search_shard", search_shard)
         command = [tiny.NEARFIELD, "gc", user]
         seen.append(subprocess.run(command, capture_output=True, text=True).stderr)
-        replace_corpus(2)
+        other = tiny.write_corpus(tmp_path / "other.jsonl", tiny.documents(5, seed=2))
+        assert knn(other, out, "--allow-shrink").code == 0
         seen.append(collect_garbage(out, 1).kept[first])
         return search_shard(*arguments)
 
@@ -131,7 +136,7 @@ def test_gc_refuses_what_it_cannot_understand(replace_corpus, cli, out, tmp_path
     assert set(out.rglob("*")) == before
 
 
-@pytest.mark.parametrize("stored", FIXTURES or [None], ids=lambda path: path and path.name)
+@pytest.mark.parametrize("stored", FIXTURES, ids=lambda path: path.name)
 def test_a_result_of_every_released_format_opens_whole(stored, cli, tmp_path):
     folder = shutil.copytree(stored / "map", tmp_path / "map")
     expected = json.loads((stored / "expected.json").read_text())

@@ -31,7 +31,9 @@ def export(knn, cli, tmp_path):
         assert knn(corpus, tmp_path / "map", "--chunk-size", 4, *flags).code == 0
         outcome = cli("export", tmp_path / "map", "--format", "nemo", "--to", tmp_path / "nemo")
         assert outcome.code == 0, outcome.err
-        return open_result(tmp_path / "map"), [str(tmp_path / "nemo" / n) for n in ("train", "db", "knn.idx")]
+        return open_result(tmp_path / "map"), [
+            str(tmp_path / "nemo" / n) for n in ("train", "db", "knn.idx")
+        ]
 
     return run
 
@@ -67,14 +69,21 @@ def test_nemo_reads_the_same_neighbours_from_an_export(export, index, nemo, cli,
                 assert (row == -1).all()
                 continue
             native = natives[min(place // (2 if case == "overlapping" else 4), len(natives) - 1)]
-            expected = [result.database.tokens(n).tolist() for n in result.neighbors[native] if n >= 0]
+            expected = [
+                result.database.tokens(n).tolist() for n in result.neighbors[native] if n >= 0
+            ]
             found = [database.get_chunk(n)[:4].tolist() for n in row if n >= 0]
             assert found == [padded(tokens, 4) for tokens in expected]
             if case != "overlapping":
                 assert train.get_chunk(chunk).tolist() == padded(result.tokens(native).tolist(), 4)
     assert all_pad
     names = ["--input_data_prefix", "--input_retrieval_prefix", "--knn_index"]
-    audit = cli("nemo", "audit", *(word for pair in zip(names, paths, strict=True) for word in pair), "--json").json
+    audit = cli(
+        "nemo",
+        "audit",
+        *(word for pair in zip(names, paths, strict=True) for word in pair),
+        "--json",
+    ).json
     assert not any(audit[fault] for fault in ("same_document", "all_pad", "uncovered_chunks"))
 
 
@@ -102,13 +111,18 @@ def test_samples_of_a_native_result(export, k):
 def test_samples_of_nemos_files(export, nemo):
     result, paths = export("--k", 200)
     train, database = map(nemo.MMapRetrievalIndexedDataset, paths[:2])
-    knn_map, dataset = nemo.KNNIndex(paths[2]), RetrievalDataset.from_nemo(*paths, 12, neighbors=150)
+    knn_map, dataset = (
+        nemo.KNNIndex(paths[2]),
+        RetrievalDataset.from_nemo(*paths, 12, neighbors=150),
+    )
     for number in range(train.chunks // 3):
         chunks, sample = range(3 * number, 3 * number + 3), dataset[number]
         expected = nemo_oracle.retrieved(database, knn_map, chunks, 150, np.full(8, PAD))
         np.testing.assert_array_equal(sample["retrieved_ids"].flatten(0, 1), expected)
         np.testing.assert_array_equal(sample["retrieved_emb_mask"], sample["retrieved_ids"] != PAD)
-        np.testing.assert_array_equal(sample["tokens"], np.hstack([train.get_chunk(n) for n in chunks]))
+        np.testing.assert_array_equal(
+            sample["tokens"], np.hstack([train.get_chunk(n) for n in chunks])
+        )
 
     def targets(samples):
         return [n for sample in samples for n in sample["labels"][sample["loss_mask"]].tolist()]
@@ -119,7 +133,9 @@ def test_samples_of_nemos_files(export, nemo):
 @pytest.mark.parametrize("start", ["fork", "spawn"])
 def test_loader_workers_and_ranks_see_each_sample_once(export, start):
     result, paths = export()
-    both = torch.utils.data.ConcatDataset([RetrievalDataset(result, 8), RetrievalDataset.from_nemo(*paths, 8)])
+    both = torch.utils.data.ConcatDataset(
+        [RetrievalDataset(result, 8), RetrievalDataset.from_nemo(*paths, 8)]
+    )
     assert len(pickle.dumps(both)) < 5000
     sampler = DistributedSampler(both, num_replicas=2, rank=1)
     loader = DataLoader(both, 3, sampler=sampler, num_workers=2, multiprocessing_context=start)

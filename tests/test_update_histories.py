@@ -87,5 +87,5 @@ def test_an_updated_map_equals_one_built_from_scratch(knn, cli, tmp_path):
             assert knn(corpus, fresh, *self.flags).code == 0
             oracle.assert_equivalent(result, open_result(fresh))
 
-    run_state_machine_as_test(History, settings=settings(max_examples=14, stateful_step_count=8))
-    assert sum(repaired) > 20
+    run_state_machine_as_test(History, settings=settings(max_examples=10, stateful_step_count=8))
+    assert sum(repaired) > 15

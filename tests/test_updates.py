@@ -37,7 +37,7 @@ def tokenised(monkeypatch):
 
 def chunk_texts(folder):
     result = open_result(folder)
-    return {result.chunk(n).text for n in range(len(result))}
+    return set(result.corpus.texts(np.arange(len(result))))
 
 
 def test_the_real_flow_pays_only_for_the_change(update, texts, tokenised, tmp_path, monkeypatch):
@@ -192,8 +192,8 @@ class TestDirectly:
         for number in range(100):
             texts[f"new-{number % 80}"] = tiny.documents(1, number + 1, (10, 40)).popitem()[1]
             embedded = update(texts, "--k", 2, "--search", "exact").json["embedded"]
-            assert embedded == len(chunk_texts(tmp_path / "map") - seen)
-            seen |= chunk_texts(tmp_path / "map")
+            assert embedded == len((current := chunk_texts(tmp_path / "map")) - seen)
+            seen |= current
             assert len(open_result(tmp_path / "map").manifest.pieces) < 28
         assert cli("gc", tmp_path / "map", "--keep", 1).code == 0
         assert len(list((tmp_path / "map").glob("*/*/"))) < 30

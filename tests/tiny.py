@@ -125,3 +125,17 @@ def sentence_model(
     model = SentenceTransformer(modules=stack, device="cpu", **prompts)
     model.save(str(folder / "model"), create_model_card=False)
     return folder / "model"
+
+
+def speech_corpus(folder, count=60):
+    """Tones of different lengths, and a NeMo manifest of them."""
+    import soundfile
+
+    (folder / "clips").mkdir(parents=True)
+    rows = []
+    for number, samples in enumerate(np.random.default_rng(0).integers(1600, 8000, count).tolist()):
+        soundfile.write(folder / "clips" / f"{number}.wav", np.sin(np.arange(samples)) / 2, 8000)
+        row = {"audio_filepath": f"clips/{number}.wav", "duration": samples / 8000, "text": "a"}
+        rows.append(json.dumps(row) + "\n")
+    (folder / "manifest.json").write_text("".join(rows))
+    return folder / "manifest.json"

@@ -2,21 +2,22 @@
 
 import logging
 from contextlib import nullcontext
+from importlib import import_module
 
 
 def replacements():
-    from prefect import Task
+    from prefect import Flow, Task
 
     from nearfield import flows
-    from nearfield.flows import retrieval
-    from nearfield.tasks import progress
-    from nearfield.tasks import retrieval as tasks
+    from nearfield.tasks import progress, step
 
-    return [
-        *((tasks, name, task.fn) for name, task in vars(tasks).items() if isinstance(task, Task)),
-        *((flows, name, getattr(retrieval, name).fn) for name in ("knn", "index", "neighbors")),
-        (flows, "prefect_server", nullcontext),
-        (retrieval, "announce_run", lambda: None),
-        (tasks, "create_markdown_artifact", lambda *arguments, **options: None),
-        (progress, "get_run_logger", lambda: logging.getLogger("tests")),
-    ]
+    yield flows, "prefect_server", lambda while_starting: nullcontext()
+    yield step, "create_markdown_artifact", lambda *arguments, **options: None
+    yield progress, "get_run_logger", lambda: logging.getLogger("tests")
+    for job in ("retrieval", "speech"):
+        own, tasks = (import_module(f"nearfield.{layer}.{job}") for layer in ("flows", "tasks"))
+        yield own, "announce_run", lambda: None
+        yield from [
+            (tasks, n, task.fn) for n, task in vars(tasks).items() if isinstance(task, Task)
+        ]
+        yield from [(flows, n, flow.fn) for n, flow in vars(own).items() if isinstance(flow, Flow)]

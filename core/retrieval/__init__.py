@@ -13,5 +13,9 @@ __all__ = ["IndexSettings", "KnnSettings", "NeighborsSettings", "RetrievalDatase
 
 __getattr__ = lazy_exports(
     __name__,
-    {"settings": ["IndexSettings", "KnnSettings", "NeighborsSettings"], "summary": ["Summary"], "training_data": ["RetrievalDataset"]},
+    {
+        "settings": ["IndexSettings", "KnnSettings", "NeighborsSettings"],
+        "summary": ["Summary"],
+        "training_data": ["RetrievalDataset"],
+    },
 )

@@ -98,7 +98,9 @@ class Encoder:
         if batch.tokens <= self.batch_tokens or len(batch.rows) == 1:
             try:
                 embeddings = self.forward.run(batch)[:, : self.dimensions]
-                return (functional.normalize(embeddings.float()) if self._unit else embeddings).half()
+                return (
+                    functional.normalize(embeddings.float()) if self._unit else embeddings
+                ).half()
             except torch.OutOfMemoryError as error:
                 if len(batch.rows) == 1:
                     raise NearfieldError(

@@ -120,7 +120,9 @@ def _check_replaces_its_like(root: Path, settings: RunSettings) -> None:
         )
 
 
-def resolve_embedding(model: str, prefix: str | None, precision: str, device: str, flag: str = "--model") -> Embedding:
+def resolve_embedding(
+    model: str, prefix: str | None, precision: str, device: str, flag: str = "--model"
+) -> Embedding:
     if precision == "auto":
         precision = "float32" if device == "cpu" else "float16"
     folder = locate_model(model, flag)

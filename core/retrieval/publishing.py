@@ -1,11 +1,9 @@
 """The last stage: describe a snapshot, and make it current only if it verifies."""
 
 import os
-import shutil
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ...storage.atomic import replacing
 from ...storage.corpus import ChunkVectors, Corpus
 from ...storage.errors import NearfieldError
 from ...storage.folder import current_manifest
@@ -19,7 +17,6 @@ from .search.recall import sample_size
 from .settings import RunSettings
 from .verify import Verification, verify
 
-SKIPPED = "skipped.parquet"
 _EXACT_SAMPLE = 256
 
 
@@ -84,13 +81,3 @@ def publish(root: Path, manifest: Manifest) -> None:
     manifest.publish(root)
     for piece in stored_pieces(root, WORKING_KINDS):
         piece.remove()
-
-
-def publish_skipped(root: Path, listed: Path | None) -> Path | None:
-    """Leave this run's list of bad records, or none, in the folder."""
-    if listed is None:
-        (root / SKIPPED).unlink(missing_ok=True)
-        return None
-    with replacing(root / SKIPPED) as temporary:
-        shutil.move(listed, temporary)
-    return root / SKIPPED

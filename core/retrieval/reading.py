@@ -64,16 +64,17 @@ def read_corpus(
     table = write_document_table(store.compacted(contents), ids, contents)
     if table.facts["chunks"] == 0:
         raise _empty_corpus(files, len(ids), reader)
-    return Reading(table.name, reader.skipped, skipped_path if reader.skipped else None)
+    skipped = reader.skipped.count
+    return Reading(table.name, skipped, skipped_path if skipped else None)
 
 
 def _empty_corpus(files: Sequence[InputFile], documents: int, reader: CorpusReader) -> InputError:
     where = files[0].path if len(files) == 1 else f"the {len(files):,} input files"
     cause = f"all {documents:,} documents are empty" if documents else "no documents were found"
-    skipped = f" Skipped records: {reader.skipped:,}. The first: {reader.first_problem}"
+    skipped = f" Skipped records: {reader.skipped.count:,}. The first: {reader.skipped.first}"
     return InputError(
         f"The corpus is empty: {cause} in {where}."
-        + (skipped if reader.skipped else " Check the input and --text-field.")
+        + (skipped if reader.skipped.count else " Check the input and --text-field.")
     )
 
 

@@ -76,9 +76,3 @@ def summary_rows(summary: Summary) -> list[tuple[str, str]]:
             ("Recall", recall_text(summary.recall, summary.recall_interval, summary.recall_rows)),
         ]
     return [*rows, ("Snapshot", summary.snapshot)]
-
-
-def summary_markdown(summary: Summary) -> str:
-    times = [(f"Time: {stage}", f"{seconds:.1f} s") for stage, seconds in summary.seconds.items()]
-    lines = [f"| {name} | {value} |" for name, value in summary_rows(summary) + times]
-    return "\n".join(["| Result | |", "|---|---|", *lines])

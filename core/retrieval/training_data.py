@@ -84,7 +84,9 @@ class RetrievalDataset(Dataset[dict[str, torch.Tensor]]):
                 f"{size} tokens. Only the database may overlap."
             )
         if length < 1 or length % size:
-            raise InputError(f"sequence_length {length} must be a multiple of {size}, the chunk size.")
+            raise InputError(
+                f"sequence_length {length} must be a multiple of {size}, the chunk size."
+            )
         if neighbors is not None and not 1 <= neighbors <= k:
             raise InputError(f"neighbors is {neighbors}, and the map has {k} for each chunk.")
         self.chunk_size: int = size
@@ -126,7 +128,9 @@ def _native(result: Result) -> _Source:
     own, theirs = result.corpus, result.database.corpus
     require_same_chunks(own, theirs)
     sides, cut = (own.token_stream, theirs.token_stream), own.cut
-    return _Source(*sides, result.neighbors, cut.size, cut.stride, cut.vocabulary.pad, cut.vocabulary.size)
+    return _Source(
+        *sides, result.neighbors, cut.size, cut.stride, cut.vocabulary.pad, cut.vocabulary.size
+    )
 
 
 def _nemo(*paths: str) -> _Source:

@@ -45,7 +45,7 @@ class BinaryFile:
         return len(self._bytes) - self._place
 
     def fields(self, layout: str) -> tuple[Any, ...]:
-        return struct.unpack(layout, self.array(np.uint8, struct.calcsize(layout)))
+        return struct.unpack(layout, self.array(np.uint8, struct.calcsize(layout)).tobytes())
 
     def array(self, dtype: DTypeLike, count: int) -> np.ndarray:
         size = np.dtype(dtype).itemsize * count

@@ -65,7 +65,9 @@ def dataset_writer(
     write_facts({"vocabulary": asdict(vocabulary)}, index_path, data_path)
 
 
-def _write_plain_index(file: BinaryIO, code: int, sizes: np.ndarray, boundaries: np.ndarray) -> None:
+def _write_plain_index(
+    file: BinaryIO, code: int, sizes: np.ndarray, boundaries: np.ndarray
+) -> None:
     file.write(PLAIN_MAGIC + struct.pack(PLAIN_HEADER, 1, code, len(sizes), len(boundaries)))
     for column in (sizes, starts_of(sizes) * np.dtype(DTYPES[code]).itemsize, boundaries):
         file.write(column.tobytes())

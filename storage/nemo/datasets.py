@@ -71,7 +71,10 @@ class PlainDataset(_Dataset):
         index.require(in_place, "its addresses do not follow from its lengths")
         edges = self.boundaries
         index.require(
-            len(edges) and edges[0] == 0 and edges[-1] == sequences and (edges[1:] >= edges[:-1]).all(),
+            len(edges)
+            and edges[0] == 0
+            and edges[-1] == sequences
+            and (edges[1:] >= edges[:-1]).all(),
             "its documents do not cover its sequences in order",
         )
         self._map_tokens(dtype, int(self._starts[-1]))
@@ -137,7 +140,9 @@ class PaddedDataset(_Dataset):
         """
         ids = np.arange(0, len(self), -(-len(self) // _IDENTIFYING_CHUNKS))
         parts = (self.chunks(ids[part]).astype(np.int64) for part in spans(len(ids), 1024))
-        return fingerprint(self.stride, array_fingerprint(self.sizes), *map(array_fingerprint, parts))
+        return fingerprint(
+            self.stride, array_fingerprint(self.sizes), *map(array_fingerprint, parts)
+        )
 
     def document(self, number: int) -> np.ndarray:
         """Without its padding."""

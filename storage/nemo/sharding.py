@@ -43,7 +43,9 @@ def in_order(shards: Sequence[Shard], chunks: int | None, count: int | None) -> 
     described = [shard for shard in shards if shard.facts]
     for shard in described:
         first = described[0]
-        if differing := [n for n in shard.facts["run"] if shard.facts["run"][n] != first.facts["run"].get(n)]:
+        if differing := [
+            n for n in shard.facts["run"] if shard.facts["run"][n] != first.facts["run"].get(n)
+        ]:
             raise InputError(
                 f"Cannot merge: {shard.path} and {first.path} differ in their {differing[0]}."
             )

@@ -134,4 +134,9 @@ def _merge(flags: MapFlags) -> dict[str, Any]:
 def _summary(path: Path, embedded: int) -> dict[str, Any]:
     written = KnnMap(path)
     empty = sum(int((written.rows[block] < 0).sum()) for block in written.blocks())
-    return {"path": str(path), "rows": len(written.rows), "empty_slots": empty, "embedded": embedded}
+    return {
+        "path": str(path),
+        "rows": len(written.rows),
+        "empty_slots": empty,
+        "embedded": embedded,
+    }

@@ -78,7 +78,10 @@ def chunk_embedder(
         "tokenizer": tokenizer.vocabulary.fingerprint,
         "unit_length": recorded.get("unit_length", index is None),
     }
-    for fact, flag in (("model", f"--sentence_transformer_model {name}"), ("tokenizer", "this one")):
+    for fact, flag in (
+        ("model", f"--sentence_transformer_model {name}"),
+        ("tokenizer", "this one"),
+    ):
         if recorded.get(fact, facts[fact]) != facts[fact]:
             raise InputError(f"{index} was built with another {fact} than {flag}. Use the same.")
     with encoder_pool(embedding, devices, facts["unit_length"], flags.batch_size) as encode:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ....storage.arrays import Indirect, Computed, Rows
+from ....storage.arrays import Computed, Indirect, Rows
 from ....storage.errors import InputError
 from ....storage.nemo.datasets import PaddedDataset, open_padded
 from ....storage.nemo.knn_map import KnnMap
@@ -56,7 +56,9 @@ class MappedDatasets:
         return (ids >= 0) & (ids < len(self.database))
 
 
-def examine(files: MappedDatasets, tokenizer: Tokenizer, chunk: int, most: int | None) -> dict[str, Any]:
+def examine(
+    files: MappedDatasets, tokenizer: Tokenizer, chunk: int, most: int | None
+) -> dict[str, Any]:
     """A chunk's text, and its neighbours' with their continuations."""
 
     def described(dataset: PaddedDataset, ids: np.ndarray, continued: bool) -> list[dict[str, Any]]:

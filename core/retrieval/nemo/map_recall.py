@@ -45,11 +45,15 @@ def measure_recall(
             ids = np.arange(block.start, block.stop)
             if not len(ids := ids[~database.all_pad(ids)]):
                 continue
-            join = Join(queries, Side(embedder.vectors(database, ids, stored), files.groups[1][ids]))
+            join = Join(
+                queries, Side(embedder.vectors(database, ids, stored), files.groups[1][ids])
+            )
             both = np.hstack([best, best_scores(join, np.arange(len(rows)), k)])
             best = np.sort(both, axis=1)[:, : -k - 1 : -1]
             places = np.minimum(np.searchsorted(ids, listed), len(ids) - 1)
-            counts = (ids[places] == listed) & (join.targets.groups[places] != queries.groups[:, None])
+            counts = (ids[places] == listed) & (
+                join.targets.groups[places] != queries.groups[:, None]
+            )
             scores = pair_scores(join, np.arange(len(rows)), np.where(counts, places, -1))
             found = np.maximum(found, scores)
             note(f"Compared with {block.stop:,} of {len(database):,} chunks.")

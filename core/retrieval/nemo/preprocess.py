@@ -79,7 +79,9 @@ def _padding(flags: PreprocessFlags) -> Padding | None:
             raise InputError(f"{flag} needs --dataset-impl retmmap.")
         return None
     if flags.dataset_impl != "retmmap":
-        raise InputError(f"--dataset-impl {flags.dataset_impl} is not supported. Use mmap or retmmap.")
+        raise InputError(
+            f"--dataset-impl {flags.dataset_impl} is not supported. Use mmap or retmmap."
+        )
     if not flags.need_pad_id:
         raise InputError("--dataset-impl retmmap needs --need-pad-id.")
     if size % stride:

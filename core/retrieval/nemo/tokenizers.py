@@ -16,7 +16,9 @@ from ..tokenizer import Tokenizer, load_tokenizer, require_vocabulary, wrap_toke
 _GPT2, _CASED, _UNCASED = "openai-community/gpt2", "bert-large-cased", "bert-large-uncased"
 _MEGATRON = {
     **dict.fromkeys(["GPT2BPETokenizer", "megatron-gpt-345m"], _GPT2),
-    **dict.fromkeys(["BertWordPieceCase", "megatron-bert-cased", "megatron-bert-345m-cased"], _CASED),
+    **dict.fromkeys(
+        ["BertWordPieceCase", "megatron-bert-cased", "megatron-bert-345m-cased"], _CASED
+    ),
     **dict.fromkeys(
         ["BertWordPieceLowerCase", "megatron-bert-uncased", "megatron-bert-345m-uncased"], _UNCASED
     ),
@@ -67,8 +69,8 @@ class TokenizerFlags:
         tokenizer = load_tokenizer(Path(self.tokenizer_model or "").expanduser())
         if need_pad and tokenizer.pad is None:
             raise InputError(
-                f"--tokenizer-model {self.tokenizer_model} has no pad token, which NeMo's retrieval "
-                "datasets need. Train it with a pad_id, or use `nearfield knn`, which needs none."
+                f"--tokenizer-model {self.tokenizer_model} has no pad token, which NeMo's "
+                "format needs. Train it with a pad_id, or use `nearfield knn`, which needs none."
             )
         return tokenizer
 

@@ -33,7 +33,13 @@ def default_factory(vectors: int, dimensions: int, on_gpu: bool) -> str:
     return f"IVF{list_count(vectors)},PQ{dimensions // math.gcd(dimensions, 2)}x4fs"
 
 
-def new_index(factory: str, dimensions: int, vectors: int, by_product: bool = True, flag: str = "--faiss-factory") -> Any:
+def new_index(
+    factory: str,
+    dimensions: int,
+    vectors: int,
+    by_product: bool = True,
+    flag: str = "--faiss-factory",
+) -> Any:
     """An untrained index, unless Faiss would reject it now or when training."""
     faiss = load_faiss()
     try:
@@ -44,8 +50,7 @@ def new_index(factory: str, dimensions: int, vectors: int, by_product: bool = Tr
             index = faiss.index_factory(dimensions, factory, faiss.METRIC_L2)
         except RuntimeError as error:
             raise InputError(
-                f"Faiss rejects {flag} {factory} for {dimensions} dimensions: "
-                f"{faiss_reason(error)}"
+                f"Faiss rejects {flag} {factory} for {dimensions} dimensions: {faiss_reason(error)}"
             ) from error
     reduced = [int(size) for size in re.findall(r"PCAW?R?(\d+)", factory)]
     if max(reduced, default=0) > dimensions:

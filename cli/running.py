@@ -1,0 +1,43 @@
+"""What the commands that run flows share."""
+
+import logging
+import os
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from .output import print_rows
+
+Out = Annotated[Path, Parameter(help="The output folder: new, empty, or from an earlier run.")]
+Flattened = Parameter(name="*", group="Settings")
+
+
+def output_folder(out: Path, holds: Literal["result", "plan"] = "result") -> Path:
+    """The flow checks it too, but a wrong one should not wait for a server."""
+    from ..storage.folder import check_output_folder
+
+    out = out.expanduser().resolve()
+    check_output_folder(out, holds)
+    return out
+
+
+def run_flow(name: str, *parameters: object) -> Any:
+    os.environ.setdefault("DO_NOT_TRACK", "1")
+    # Prefect's own log, tracebacks included, goes to the UI. The terminal gets our messages.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    from .. import flows
+    from ..tasks.progress import watched_by
+    from .progress import ProgressBars
+
+    logging.getLogger("nearfield").addHandler(logging.StreamHandler())
+    server = flows.prefect_server(while_starting=lambda: getattr(flows, name))
+    with redirect_stdout(sys.stderr), server, watched_by(ProgressBars()):
+        return getattr(flows, name)(*parameters)
+
+
+def print_summary(rows: list[tuple[str, str]], seconds: dict[str, float], report: str) -> None:
+    times = ", ".join(f"{stage} {time:.1f}" for stage, time in seconds.items())
+    print_rows([*rows, ("Seconds", times), ("Report", report)])

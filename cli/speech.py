@@ -1,0 +1,63 @@
+"""The commands that plan speech batches and look into a plan."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from ..core.speech.settings import BatchSettings
+from ..core.speech.summary import summary_rows
+from .output import JsonFlag, print_json, printable
+from .running import Flattened, Out, output_folder, print_summary, run_flow
+
+FromZero = Parameter(validator=validators.Number(gte=0))
+
+
+def batches(
+    manifests: Annotated[
+        list[str],
+        Parameter(
+            name="MANIFEST",
+            help="Lhotse or NeMo manifests, Common Voice TSV, Parquet or CSV, "
+            "a Kaldi data folder, or a folder of audio.",
+        ),
+    ],
+    /,
+    *,
+    out: Out,
+    settings: Annotated[BatchSettings | None, Flattened] = None,
+    json: JsonFlag = False,
+) -> None:
+    from ..storage.errors import InputError
+    from ..storage.speech.manifests import manifest_paths
+
+    if settings is None:
+        raise InputError("Give either --max-duration or --batch-size.")
+    paths = list(map(str, manifest_paths(manifests)))
+    summary = run_flow("batches", paths, output_folder(out, "plan"), settings)
+    if json:
+        print_json(asdict(summary))
+    else:
+        print_summary(summary_rows(summary), summary.seconds, summary.report)
+
+
+def trace(
+    folder: Annotated[Path, Parameter(name="DIR", help="The --out folder of `batches`.")],
+    /,
+    *,
+    step: Annotated[int, FromZero, Parameter(help="From 0. It counts on through the epochs.")],
+    rank: Annotated[int | None, FromZero, Parameter(help="Default: every rank.")] = None,
+    epoch: Annotated[int | None, FromZero, Parameter(help="Count --step within this one.")] = None,
+    json: JsonFlag = False,
+) -> None:
+    from ..core.speech.epochs import utterances_at
+    from ..storage.speech.plan import open_plan
+
+    found = utterances_at(open_plan(folder), step, rank, epoch)
+    if json:
+        print_json({"utterances": found})
+        return
+    names = [name for name in found[0] if any(one[name] is not None for one in found)]
+    for row in [names, *([one[name] for name in names] for one in found)]:
+        print("\t".join(printable(str(cell)) for cell in row))

@@ -1,0 +1,41 @@
+"""What every job's report shares: one offline page, and tables for the Prefect UI."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from ..storage.atomic import write_text
+
+REPORT = "report.html"
+
+
+@dataclass(frozen=True)
+class Bar:
+    low: float
+    high: float
+    count: int
+
+
+def write_page(path: Path, template: str, settings: Mapping[str, Any], **content: Any) -> None:
+    """`page.html.jinja` also needs `created`, `counts` and `seconds`."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    flags = {
+        f"--{name.replace('_', '-')}": value
+        for name, value in sorted(settings.items())
+        if value is not None
+    }
+    page = environment.get_template(template).render(name=path.parent.name, flags=flags, **content)
+    write_text(path, page)
+
+
+def markdown_table(header: tuple[str, str], rows: Iterable[tuple[str, str]]) -> str:
+    return "\n".join(f"| {name} | {value} |" for name, value in [header, ("---", "---"), *rows])

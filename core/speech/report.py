@@ -1,0 +1,50 @@
+"""A plan's `report.html`, and the same as Markdown for the Prefect UI."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ...storage.speech.plan import StoredPlan
+from ..reporting import Bar, markdown_table, write_page
+from .summary import BatchSummary, summary_rows
+
+_BINS = 50
+_MARKDOWN_BINS = 10
+
+
+def write_report(plan: StoredPlan, summary: BatchSummary) -> None:
+    bars = _histogram(plan.durations, _BINS)
+    write_page(
+        Path(summary.report),
+        "speech/report.html.jinja",
+        created=plan.record.created,
+        counts=summary_rows(summary),
+        seconds=summary.seconds,
+        settings=plan.record.settings,
+        paddings={"This plan": summary.padding, "Random batches": summary.random_padding},
+        bars=bars,
+        beyond=len(plan.durations) - sum(bar.count for bar in bars),
+        longest=plan.durations.max(),
+    )
+
+
+def report_markdown(plan: StoredPlan, summary: BatchSummary) -> str:
+    bars = _histogram(plan.durations, _MARKDOWN_BINS)
+    tallest = max(bar.count for bar in bars)
+    rows = [
+        (f"{bar.low:g} to {bar.high:g}", f"{'█' * round(20 * bar.count / tallest)} {bar.count:,}")
+        for bar in bars
+    ]
+    if beyond := len(plan.durations) - sum(bar.count for bar in bars):
+        rows.append(("longer", f"{beyond:,}"))
+    counts = markdown_table(("Result", ""), summary_rows(summary))
+    return f"{counts}\n\n{markdown_table(('Seconds', 'Utterances'), rows)}"
+
+
+def _histogram(durations: np.ndarray, bins: int) -> list[Bar]:
+    """Up to a round number past nearly all of them, so that one outlier cannot flatten it."""
+    most = float(np.quantile(durations, 0.995))
+    unit = 10 ** np.floor(np.log10(most))
+    top = unit * next(step for step in (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10) if step * unit >= most)
+    counts, edges = np.histogram(durations, bins, (0, top))
+    return [Bar(edges[n], edges[n + 1], int(counts[n])) for n in range(bins)]

@@ -1,0 +1,33 @@
+"""The flow that plans speech batches."""
+
+from pathlib import Path
+
+from prefect import flow
+
+from ..core.speech.settings import BatchSettings
+from ..core.speech.summary import BatchSummary
+from ..storage.folder import writing_to
+from ..tasks import speech as tasks
+from ..tasks.progress import StageTimes, progress_bar
+from .connection import announce_run
+
+
+@flow(name="batches", persist_result=False)
+def batches(manifests: list[str], out: Path, settings: BatchSettings) -> BatchSummary:
+    """Plan the batches of a speech corpus for every epoch, step and rank."""
+    announce_run()
+    timed = StageTimes()
+    with writing_to(out, "plan") as root:
+        with timed("read"):
+            entries, shards = tasks.read_manifest(root, manifests, settings)
+        with timed("durations"):
+            with progress_bar("headers", shards[-1][1] if shards else 0, "files"):
+                headers = [tasks.find_durations(root, entries, shard) for shard in shards]
+            chosen = tasks.select(root, entries, headers, settings)
+        with timed("plan"), progress_bar("plan", settings.epochs, "epochs"):
+            planned = [
+                tasks.plan_epoch(root, chosen.piece, settings, n) for n in range(settings.epochs)
+            ]
+        with timed("verify"):
+            record, figures = tasks.verify(root, entries, chosen.piece, planned, settings)
+        return tasks.publish_and_report(root, record, figures, chosen, timed.seconds)

@@ -1,0 +1,1 @@
+"""Speech manifests, and the folder of a batch plan."""

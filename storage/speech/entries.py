@@ -1,0 +1,83 @@
+"""A manifest's entries as a piece: every one, good or bad, in the manifest's order."""
+
+import json
+from collections.abc import Iterable
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..arrays import array_writer
+from ..hashing import file_checksum, fingerprint, short_keys, text_keys
+from ..pieces import Piece, drafting
+from ..skipped import Problem
+from ..strings import pack_strings, string_at
+from .utterance import Listing, Utterance, problem_at
+
+BAD = -1.0  # the duration of a bad entry, whose source is {"fault": reason}. NaN is one not known.
+_COLUMNS = {
+    **dict.fromkeys(["ids", "sources"], np.uint8),
+    **dict.fromkeys(["ids_offsets", "sources_offsets", "id_keys", "numbers"], np.int64),
+    "durations": np.float64,
+}
+_BATCH_ENTRIES = 8192
+
+
+def write_entries(root: Path, listings: Iterable[Listing]) -> Piece:
+    files, count = [], 0
+    with drafting(root) as draft:
+        with ExitStack() as stack:
+            append = {
+                name: stack.enter_context(array_writer(draft.path / f"{name}.npy", dtype, None))
+                for name, dtype in _COLUMNS.items()
+            }
+            ends = {"ids": 0, "sources": 0}
+            for name in ends:
+                append[f"{name}_offsets"](np.zeros(1))
+            for listing in listings:
+                files.append({"path": str(listing.path), "unit": listing.unit, "first": count})
+                entries = iter(listing.entries)
+                while batch := list(islice(entries, _BATCH_ENTRIES)):
+                    _append(append, ends, batch)
+                    count += len(batch)
+        name = fingerprint(files, [file_checksum(path) for path in sorted(draft.path.iterdir())])
+        return draft.commit(f"entries/{name}", files=files)
+
+
+def _append(
+    append: dict[str, Any], ends: dict[str, int], batch: list[tuple[int, Utterance | str]]
+) -> None:
+    rows = [Utterance("", BAD, {"fault": one}) if isinstance(one, str) else one for _, one in batch]
+    ids, durations, sources = zip(*rows, strict=True)
+    for name, strings in (("ids", ids), ("sources", [json.dumps(s) if s else "" for s in sources])):
+        data, offsets = pack_strings(strings)
+        append[name](data)
+        append[f"{name}_offsets"](ends[name] + offsets[1:])
+        ends[name] += len(data)
+    append["id_keys"](short_keys(text_keys(ids)))
+    append["numbers"](np.array([number for number, _ in batch]))
+    append["durations"](np.array(durations, np.float64))
+
+
+class Entries:
+    def __init__(self, root: Path, name: str) -> None:
+        self.piece = Piece(root, name)
+        self.ids = self.piece.array("ids"), self.piece.array("ids_offsets")
+        self._sources = self.piece.array("sources"), self.piece.array("sources_offsets")
+        self._numbers = self.piece.array("numbers")
+        self.durations = self.piece.array("durations")
+
+    def __len__(self) -> int:
+        return len(self.durations)
+
+    def id(self, row: int) -> str:
+        return string_at(*self.ids, row)
+
+    def source(self, row: int) -> dict[str, Any]:
+        return json.loads(string_at(*self._sources, row) or "{}")
+
+    def problem(self, row: int, reason: str) -> Problem:
+        file = next(file for file in reversed(self.piece.facts["files"]) if file["first"] <= row)
+        return problem_at(Path(file["path"]), file["unit"], int(self._numbers[row]), reason)

@@ -1,0 +1,156 @@
+"""Lhotse's cuts, recordings and supervisions, and NeMo's manifests."""
+
+import copy
+import json
+import os
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from ..errors import InputError, first_line
+from ..text_files import Unusable, as_id, decoded, opened, parse_json_line
+from .utterance import Listing, Utterance, converted, optional_seconds, seconds
+
+Kind = Literal["cuts", "recordings", "supervisions", "nemo"]
+_MARKS: dict[str, Kind] = {
+    "audio_filepath": "nemo",
+    "audio_file": "nemo",
+    "sources": "recordings",
+    "recording_id": "supervisions",
+}
+_SNIFFED_RECORDS = 100
+
+
+def _is_array(path: Path) -> bool:
+    with opened(path) as raw:
+        return decoded(raw, None).read(4096).lstrip().startswith("[")
+
+
+def _items(path: Path) -> Generator[tuple[int, Any], None, None]:
+    """An item of JSON Lines is still text, so that a bad one spoils only itself."""
+    with opened(path) as raw:
+        if not _is_array(path):
+            lines = enumerate(decoded(raw, "\n"), start=1)
+            yield from ((number, line) for number, line in lines if not line.isspace())
+            return
+        try:
+            items = json.load(decoded(raw, None))
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path} is not valid JSON: {first_line(error)}.") from error
+    yield from enumerate(items, start=1)
+
+
+def _object(item: Any) -> dict[str, Any]:
+    value = parse_json_line(item) if isinstance(item, str) else item
+    if not isinstance(value, dict):
+        raise Unusable(f"a {type(value).__name__}, not an object")
+    return value
+
+
+def kind_of(path: Path) -> Kind:
+    cause = "it is empty"
+    with closing(_items(path)) as items:
+        for _, (number, item) in zip(range(_SNIFFED_RECORDS), items, strict=False):
+            try:
+                record = _object(item)
+            except Unusable as error:
+                cause = f"record {number} is {error}"
+                continue
+            if str(record.get("type")).endswith("Cut"):
+                return "cuts"
+            if marks := [name for name in _MARKS if name in record]:
+                return _MARKS[marks[0]]
+            if "duration" in record:
+                return "nemo"
+            cause = f"its records have the fields {list(record)[:12]}"
+    raise InputError(f"{path} is neither a Lhotse nor a NeMo manifest: {cause}.")
+
+
+def read_recordings(paths: list[Path]) -> dict[str, str]:
+    """As JSON, by id."""
+    found = {}
+    for path, number, item in ((file, *one) for file in paths for one in _items(file)):
+        try:
+            record = _object(item)
+            found[_lhotse("recordings", record).id] = json.dumps(record)
+        except Unusable as error:
+            raise InputError(f"{path}, record {number}: {error}.") from None
+    return found
+
+
+def json_listing(path: Path, kind: Kind, recordings: dict[str, str] | None) -> Listing:
+    convert: Callable[[dict[str, Any]], Utterance] = {
+        "cuts": _cut,
+        "recordings": _recording,
+        "supervisions": partial(_supervision, recordings),
+        "nemo": partial(nemo_utterance, path.parent),
+    }[kind]
+    entries = converted(_items(path), lambda item: convert(_object(item)))
+    return Listing(path, "item" if _is_array(path) else "line", entries)
+
+
+def _lhotse(kind: Kind, record: dict[str, Any]) -> Any:
+    from lhotse import Recording, SupervisionSegment
+    from lhotse.cut.set import deserialize_cut
+
+    parsers = {"recordings": Recording.from_dict, "supervisions": SupervisionSegment.from_dict}
+    if "tracks" not in record:
+        seconds(record.get("duration"))
+    try:
+        parsed = parsers.get(kind, deserialize_cut)(copy.deepcopy(record))
+        seconds(parsed.duration)
+    except (AssertionError, AttributeError, KeyError, TypeError, ValueError) as error:
+        raise Unusable(f"Lhotse cannot read it among {kind} ({first_line(error)})") from None
+    return parsed
+
+
+def _cut(record: dict[str, Any]) -> Utterance:
+    cut = _lhotse("cuts", record)
+    return Utterance(as_id(cut.id), seconds(cut.duration), {"cut": record})
+
+
+def _recording(record: dict[str, Any]) -> Utterance:
+    recording = _lhotse("recordings", record)
+    return Utterance(as_id(recording.id), seconds(recording.duration), {"recording": record})
+
+
+def _supervision(recordings: dict[str, str] | None, record: dict[str, Any]) -> Utterance:
+    segment, source = _lhotse("supervisions", record), {"supervision": record}
+    if recordings is not None:
+        if segment.recording_id not in recordings:
+            raise Unusable(f"its recording {segment.recording_id!r} is not among the recordings")
+        source["recording"] = json.loads(recordings[segment.recording_id])
+    return Utterance(as_id(segment.id), seconds(segment.duration), source)
+
+
+def nemo_utterance(folder: Path, record: dict[str, Any]) -> Utterance:
+    """Also a table's row. Without an `id`, it is known by its file and offset."""
+    audio = record.get("audio_filepath") or record.get("audio_file")
+    duration = optional_seconds(record.get("duration"))
+    if audio is None:
+        if duration is None or record.get("id") in (None, ""):
+            raise Unusable("it needs an id and a duration, or else an audio_filepath")
+        return Utterance(as_id(record["id"]), duration, {})
+    if not isinstance(audio, str):
+        raise Unusable(f"the audio_filepath is {audio!r:.40}; it must be one path")
+    offset = seconds(record.get("offset") or 0, "offset", zero=True)
+    source = {"audio": os.path.join(folder, os.path.expanduser(audio)), "offset": offset}
+    source |= {
+        name: str(record[name]) for name in ("text", "speaker") if record.get(name) is not None
+    }
+    named = record.get("id")
+    default = f"{audio}@{offset}" if offset else audio
+    return Utterance(as_id(default if named in (None, "") else named), duration, source)
+
+
+def lhotse_partner(path: Path, kind: Kind) -> Iterator[Path]:
+    """The recordings beside a file of supervisions, or the reverse, by Lhotse's naming."""
+    other = {"recordings": "supervisions", "supervisions": "recordings"}.get(kind)
+    if (
+        other
+        and kind in path.name
+        and (found := path.with_name(path.name.replace(kind, other))).is_file()
+    ):
+        yield found

@@ -1,0 +1,59 @@
+"""Kaldi data folders. Lhotse's importer is not used, because it runs the pipes in `wav.scp`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ..text_files import Unusable, as_id, decoded, opened
+from .utterance import Listing, Utterance, converted, optional_seconds, seconds
+
+_LISTS = ("segments", "wav.scp", "utt2dur")
+
+
+def is_kaldi_folder(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in _LISTS)
+
+
+def kaldi_listing(folder: Path) -> Listing:
+    audio, texts, speakers, lengths, recording_lengths = (
+        {key: value for _, (key, value) in _lines(folder / name)}
+        for name in ("wav.scp", "text", "utt2spk", "utt2dur", "reco2dur")
+    )
+    path = next(folder / name for name in _LISTS if (folder / name).is_file())
+
+    def utterance(line: tuple[str, str]) -> Utterance:
+        name, recording, start = line[0], line[0], 0.0
+        duration = lengths.get(name) or recording_lengths.get(name)
+        if path.name == "segments":
+            if len(fields := line[1].split()) != 3:
+                raise Unusable("a segment needs an id, a recording, a start and an end")
+            recording, start = fields[0], seconds(fields[1], "start", zero=True)
+            # An end of -1 is the end of the recording.
+            end = recording_lengths.get(recording) if fields[2] in ("-1", "-1.0") else fields[2]
+            duration = lengths.get(name) if end is None else round(seconds(end, "end") - start, 9)
+        if audio and recording not in audio:
+            raise Unusable(f"its recording {recording!r} is not in wav.scp")
+        source = {"offset": start, "text": texts.get(name), "speaker": speakers.get(name)}
+        source = source | _audio(folder, audio[recording]) if audio else {}
+        return Utterance(as_id(name), optional_seconds(duration), source)
+
+    return Listing(path, "line", converted(_lines(path), utterance))
+
+
+def _lines(path: Path) -> Iterator[tuple[int, tuple[str, str]]]:
+    if path.is_file():
+        with opened(path) as raw:
+            for number, line in enumerate(decoded(raw, None), start=1):
+                if fields := line.strip().split(maxsplit=1):
+                    yield number, (fields[0], "".join(fields[1:]))
+
+
+def _audio(folder: Path, entry: str) -> dict[str, Any]:
+    if entry.endswith("|"):
+        return {"command": entry[:-1].strip()}
+    # A relative path starts from the recipe's folder, which is somewhere above the data's.
+    above = (base / entry for base in (folder, *folder.parents))
+    found = (
+        Path(entry) if entry.startswith("/") else next(filter(Path.exists, above), folder / entry)
+    )
+    return {"audio": str(found)}

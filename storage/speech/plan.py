@@ -1,0 +1,121 @@
+"""The folder of a batch plan: `plan.json`, its pieces, and `plan.parquet` for any trainer."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..arrays import spans
+from ..atomic import replacing, write_text
+from ..errors import DamagedError, InputError
+from ..manifest import PLAN, read_versioned
+from ..pieces import Piece
+from .entries import Entries
+
+FORMAT = "nearfield-plan"
+FORMAT_VERSION = 1
+TABLE = "plan.parquet"
+_SCHEMA = pa.schema(
+    [
+        *((name, pa.int64()) for name in ("epoch", "step", "rank")),
+        ("id", pa.string()),
+        ("duration", pa.float64()),
+    ]
+)
+_BLOCK_ROWS = 1 << 18
+
+
+class Epoch(NamedTuple):
+    """Batch n is `order[edges[n] : edges[n + 1]]`, for step n // ranks and rank n % ranks."""
+
+    order: np.ndarray  # places among the plan's utterances
+    edges: np.ndarray
+
+
+@dataclass(frozen=True)
+class PlanRecord:
+    id: str  # of the utterances and the rules, whatever the number of epochs stored
+    created: str
+    settings: dict[str, Any]
+    steps: int
+    entries: str
+    selection: str
+    epochs: list[str]
+
+    @property
+    def pieces(self) -> list[str]:
+        return [self.entries, self.selection, *self.epochs]
+
+
+class StoredPlan:
+    def __init__(self, path: Path, record: PlanRecord) -> None:
+        self.path = path
+        self.record = record
+        self.entries = Entries(path, record.entries)
+        selection = Piece(path, record.selection)
+        self.rows = selection.array("rows")  # each utterance's place among the manifest's entries
+        self.durations = selection.array("durations")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StoredPlan, (self.path, self.record)
+
+    def stored_epoch(self, number: int) -> Epoch | None:
+        if number >= len(self.record.epochs):
+            return None
+        piece = Piece(self.path, self.record.epochs[number])
+        return Epoch(piece.array("order"), piece.array("edges")) if piece.is_intact() else None
+
+    def publish(self) -> None:
+        schema = _SCHEMA.with_metadata({"nearfield.plan": self.record.id})
+        with (
+            replacing(self.path / TABLE) as temporary,
+            pq.ParquetWriter(temporary, schema, compression="zstd") as writer,
+        ):
+            for table in self._tables():
+                writer.write_table(table)
+        content = {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self.record)}
+        write_text(self.path / PLAN, json.dumps(content, indent=1))
+
+    def _tables(self) -> Iterator[pa.Table]:
+        data, offsets = map(pa.py_buffer, self.entries.ids)
+        ids = pa.LargeStringArray.from_buffers(len(self.entries), offsets, data)
+        for number, name in enumerate(self.record.epochs):
+            order, edges = map(Piece(self.path, name).array, Epoch._fields)
+            for block in spans(len(order), _BLOCK_ROWS):
+                batches = edges.searchsorted(np.arange(block.start, block.stop), side="right") - 1
+                steps, ranks = np.divmod(batches, self.record.settings["world_size"])
+                names = ids.take(self.rows[order[block]]).cast(pa.string())
+                columns = (
+                    np.full(len(steps), number),
+                    steps,
+                    ranks,
+                    names,
+                    self.durations[order[block]],
+                )
+                yield pa.table(list(columns), schema=_SCHEMA)
+
+
+def read_record(root: Path) -> PlanRecord:
+    if not (root / PLAN).is_file():
+        raise InputError(
+            f"{root} holds no finished batch plan. Build one with `nearfield batches`."
+        )
+    return read_versioned(root / PLAN, FORMAT, FORMAT_VERSION, lambda fields: PlanRecord(**fields))
+
+
+def refuse_newer_plan(root: Path) -> None:
+    if (root / PLAN).exists():
+        with suppress(DamagedError):
+            read_record(root)
+
+
+def open_plan(path: str | os.PathLike[str]) -> StoredPlan:
+    root = Path(path).expanduser().resolve()
+    return StoredPlan(root, read_record(root))

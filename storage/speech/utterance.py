@@ -1,0 +1,56 @@
+"""What every kind of speech manifest is read into."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from ..skipped import Problem
+from ..text_files import Unusable
+
+Raw = TypeVar("Raw")
+
+
+class Utterance(NamedTuple):
+    id: str
+    duration: float | None  # None until the audio's header is read
+    # One of: `cut`; `supervision`, perhaps with `recording`; or `audio` or `command`, perhaps with
+    # `offset`, `text` and `speaker`. Empty where a table has only ids and durations.
+    source: dict[str, Any]
+
+
+class Listing(NamedTuple):
+    """A file of a manifest. Each entry has its number there, and is an utterance or a fault."""
+
+    path: Path
+    unit: str  # what the numbers count
+    entries: Iterable[tuple[int, Utterance | str]]
+
+
+def problem_at(path: Path, unit: str, number: int, reason: str) -> Problem:
+    return Problem(path, number, f"{path}, {unit} {number}", reason)
+
+
+def converted(
+    rows: Iterable[tuple[int, Raw]], convert: Callable[[Raw], Utterance]
+) -> Iterator[tuple[int, Utterance | str]]:
+    for number, row in rows:
+        try:
+            yield number, convert(row)
+        except Unusable as error:
+            yield number, str(error)
+
+
+def seconds(value: Any, name: str = "duration", zero: bool = False) -> float:
+    try:
+        number = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not (0 < number < math.inf or (zero and number == 0)):
+        least = "at least" if zero else "above"
+        raise Unusable(f"the {name} is {value!r:.40}; it must be a number of seconds {least} 0")
+    return number
+
+
+def optional_seconds(value: Any) -> float | None:
+    return None if value is None or value == "" else seconds(value)

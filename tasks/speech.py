@@ -1,0 +1,87 @@
+"""The tasks of the flow that plans speech batches."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from ..core.reporting import REPORT
+from ..core.speech import epochs, selection
+from ..core.speech.report import report_markdown, write_report
+from ..core.speech.settings import BatchSettings
+from ..core.speech.summary import BatchSummary
+from ..storage.pieces import stored_pieces
+from ..storage.skipped import publish_skipped
+from ..storage.speech.entries import write_entries
+from ..storage.speech.manifests import listings
+from ..storage.speech.plan import PlanRecord, StoredPlan, refuse_newer_plan
+from .progress import advancer
+from .step import attach_summary, step
+
+
+@step(name="read-manifest")
+def read_manifest(
+    root: Path, manifests: list[str], settings: BatchSettings
+) -> tuple[str, list[tuple[int, int]]]:
+    refuse_newer_plan(root)
+    entries = write_entries(root, listings(manifests)).name
+    return entries, selection.header_shards(root, entries, settings)
+
+
+@step(name="find-durations", task_run_name="durations-{shard[0]}-{shard[1]}")
+def find_durations(root: Path, entries: str, shard: tuple[int, int]) -> str:
+    return selection.read_headers(root, entries, shard, advancer())
+
+
+@step(name="select")
+def select(
+    root: Path, entries: str, headers: list[str], settings: BatchSettings
+) -> selection.Selection:
+    return selection.select(root, entries, headers, settings)
+
+
+@step(name="plan-epoch", task_run_name="plan-epoch-{number}")
+def plan_epoch(root: Path, chosen: str, settings: BatchSettings, number: int) -> str:
+    name = epochs.write_epoch(root, chosen, settings, number)
+    advancer()(1)
+    return name
+
+
+@step(name="verify")
+def verify(
+    root: Path, entries: str, chosen: str, planned: list[str], settings: BatchSettings
+) -> tuple[PlanRecord, epochs.Figures]:
+    return epochs.checked_plan(root, entries, chosen, planned, settings)
+
+
+@step(name="publish-and-report")
+def publish_and_report(
+    root: Path,
+    record: PlanRecord,
+    figures: epochs.Figures,
+    chosen: selection.Selection,
+    seconds: dict[str, float],
+) -> BatchSummary:
+    plan = StoredPlan(root, record)
+    plan.publish()
+    for piece in stored_pieces(root, ["headers"]):  # the audio may change before the next run
+        piece.remove()
+    skipped_file = publish_skipped(root, chosen.skipped_path)
+    summary = BatchSummary(
+        out=str(root),
+        plan=record.id,
+        utterances=len(plan.durations),
+        hours=float(plan.durations.sum() / 3600),
+        too_short=chosen.too_short,
+        too_long=chosen.too_long,
+        filtered_hours=chosen.filtered_seconds / 3600,
+        skipped=chosen.skipped,
+        skipped_file=str(skipped_file) if skipped_file else None,
+        epochs=len(record.epochs),
+        steps=record.steps,
+        world_size=record.settings["world_size"],
+        **asdict(figures),
+        seconds=seconds,
+        report=str(root / REPORT),
+    )
+    write_report(plan, summary)
+    attach_summary(report_markdown(plan, summary))
+    return summary
