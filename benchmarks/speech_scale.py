@@ -1,4 +1,4 @@
-"""The whole command on ten million utterances: its peak memory (Linux), and the cost of a resume."""
+"""The command on ten million utterances: its peak memory (Linux), and the cost of a resume."""
 
 from functools import partial
 from pathlib import Path
@@ -42,9 +42,7 @@ def main() -> None:
         resumes = {str(n): partial(first_batch_after, plan, n) for n in (1, summary["steps"] - 1)}
         early, late = race(resumes, 21).values()
     print_target("peak MB beyond imports, ids included", peak / 1e6, 1000, at_most=True)
-    print(
-        f"To the first batch: {1000 * early:.0f} ms after step 1, {1000 * late:.0f} ms before the last"
-    )
+    print(f"Resuming: {1000 * early:.0f} ms after step 1, {1000 * late:.0f} ms at the last step")
 
 
 if __name__ == "__main__":

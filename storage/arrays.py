@@ -51,7 +51,9 @@ def array_writer(
     with path.open("wb") as file:
         write_header(shape or (0,))
         start = file.tell()
-        yield lambda rows: file.write(np.ascontiguousarray(rows, dtype).tobytes())
+        yield lambda rows: file.write(
+            np.ascontiguousarray(rows, dtype).reshape(-1).view(np.uint8).data
+        )
         values = (file.tell() - start) // dtype.itemsize
         if shape is None:
             file.seek(0)

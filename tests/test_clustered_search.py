@@ -7,7 +7,7 @@ import tiny
 import torch
 
 from nearfield.core.devices import CPU
-from nearfield.core.retrieval import exact_method
+from nearfield.core.retrieval import clustered_method, exact_method
 from nearfield.core.retrieval.search.clustered import search_clustered, search_clustered_on_device
 from nearfield.core.retrieval.search.device_top_k import Tiling
 from nearfield.core.retrieval.search.join import Join, Side
@@ -113,7 +113,11 @@ class TestDirectly:
 
     def test_shards_do_not_change_the_map(self, neighbors, tmp_path, monkeypatch):
         monkeypatch.setitem(exact_method.PIECE_OPERATIONS, "cpu", 1e7)
-        for shards in (1, 3):
+        for shards, cached in (
+            (1, 1 << 30),
+            (3, 0),
+        ):  # nor does a copy in list order
+            monkeypatch.setattr(clustered_method, "_CACHED_BYTES", cached)
             assert neighbors(VECTORS, GROUPS, *CLUSTERED, "--shards", shards, out=f"{shards}").json
         oracle.assert_same_map(open_result(tmp_path / "1"), open_result(tmp_path / "3"))
         assert true_recall(tmp_path / "3", GROUPS) >= 0.95

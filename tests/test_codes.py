@@ -9,7 +9,7 @@ import oracle
 import pytest
 
 from nearfield.core.devices import CPU
-from nearfield.core.retrieval.search.codes import Coded, Panels, rough_cosines
+from nearfield.core.retrieval.search.codes import Coded, pack, rough_cosines
 from nearfield.core.retrieval.search.lists import nearest_lists
 
 SHAPES = {
@@ -27,7 +27,7 @@ def test_rough_cosines_stay_within_the_slack(shape, dimensions):
     values = SHAPES[shape](np.random.default_rng(0).normal(size=(37, dimensions)))
     vectors = oracle.unit(values * np.resize([1, 1, -1], (37, 1))).astype(np.float16)
     coded = Coded.of(vectors)
-    rough = rough_cosines(vectors, Panels.of(coded))[:, : len(vectors)]
+    rough = rough_cosines(vectors, pack(coded))[:, : len(vectors)]
     true = oracle.unit(vectors) @ oracle.unit(vectors).T
     error = np.abs(rough - true)
     np.fill_diagonal(error, (true - rough).diagonal())  # a copy may score too high, at no cost
@@ -54,11 +54,11 @@ def test_a_cpu_without_the_instructions_gets_the_same_scores(tmp_path):
     program = (
         "import numpy as np; from nearfield.core.retrieval.search.codes import *;"
         "v = np.load('vectors.npy');"
-        "np.save('scores.npy', rough_cosines(v, Panels.of(Coded.of(v))))"
+        "np.save('scores.npy', rough_cosines(v, pack(Coded.of(v))))"
     )
     generic = os.environ | {"NUMBA_CPU_NAME": "generic"}
     subprocess.run(
         [sys.executable, "-c", program], cwd=tmp_path, env=generic, check=True, timeout=120
     )
-    expected = rough_cosines(vectors, Panels.of(Coded.of(vectors)))
+    expected = rough_cosines(vectors, pack(Coded.of(vectors)))
     np.testing.assert_allclose(np.load(tmp_path / "scores.npy"), expected, atol=1e-6)

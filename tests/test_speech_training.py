@@ -229,9 +229,11 @@ class Model(lightning.LightningModule):
 
 os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
 store = torch.distributed.FileStore(sys.argv[1] + ".meeting", 2)
-torch.distributed.init_process_group("gloo", store=store, rank=int(os.environ["LOCAL_RANK"]), world_size=2)
+rank = int(os.environ["LOCAL_RANK"])
+torch.distributed.init_process_group("gloo", store=store, rank=rank, world_size=2)
 model = Model()
-lightning.Trainer(accelerator="cpu", devices=2, strategy="ddp", max_epochs=2, barebones=True).fit(model)
+options = {"accelerator": "cpu", "devices": 2, "strategy": "ddp", "barebones": True}
+lightning.Trainer(max_epochs=2, **options).fit(model)
 print(json.dumps(model.seen))
 """
 

@@ -192,7 +192,8 @@ class TestDirectly:
         for number in range(100):
             texts[f"new-{number % 80}"] = tiny.documents(1, number + 1, (10, 40)).popitem()[1]
             embedded = update(texts, "--k", 2, "--search", "exact").json["embedded"]
-            assert embedded == len((current := chunk_texts(tmp_path / "map")) - seen)
+            current = chunk_texts(tmp_path / "map")
+            assert embedded == len(current - seen)
             seen |= current
             assert len(open_result(tmp_path / "map").manifest.pieces) < 28
         assert cli("gc", tmp_path / "map", "--keep", 1).code == 0

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...storage.arrays import array_writer, spans
+from ...storage.arrays import Indirect, array_writer, spans
 from ...storage.errors import NearfieldError
 from ...storage.hashing import fingerprint
 from ...storage.pieces import Piece, drafting
@@ -25,7 +25,9 @@ from .search.probes import ProbeNeeds
 
 # Past this share of the targets, gathering the queries costs more than the lists save.
 _MAX_SHARE = 0.5
-_COPY_VALUES = 1 << 21
+# More vectors than the page cache surely holds are copied in list order, to be read in sequence.
+_CACHED_BYTES = 1 << 29
+_COPY_VALUES = 1 << 18
 _MAX_ASSIGNED_ROWS = 1 << 22
 
 
@@ -62,9 +64,10 @@ class ClusteredMethod:
         shape = (len(members), self._join.dimensions)
         with drafting(root) as draft:
             draft.save(centroids=centroids, homes=homes, starts=starts, members=members)
-            with array_writer(draft.path / "vectors.npy", np.float16, shape) as append:
-                for block in spans(len(members), max(_COPY_VALUES // shape[1], 1)):
-                    append(targets.vectors[members[block]])
+            if 2 * shape[0] * shape[1] > min(_CACHED_BYTES, self._search.choice.memory):
+                with array_writer(draft.path / "vectors.npy", np.float16, shape) as append:
+                    for block in spans(len(members), max(_COPY_VALUES // shape[1], 1)):
+                        append(targets.vectors[members[block]])
             return [draft.commit(piece.name).name]
 
     def tune(self, trained: str | None, index: list[str], failed: Plan | None) -> Effort:
@@ -106,7 +109,14 @@ class ClusteredMethod:
 
     def _open(self, index: list[str]) -> Lists:
         piece = Piece(self._search.root, index[0])
-        return Lists(*map(piece.array, ("centroids", "homes", "starts", "members", "vectors")))
+        centroids, homes, starts, members = map(
+            piece.array, ("centroids", "homes", "starts", "members")
+        )
+        copied = (piece.path / "vectors.npy").exists()
+        vectors = (
+            piece.array("vectors") if copied else Indirect(self._join.targets.vectors, members)
+        )
+        return Lists(centroids, homes, starts, members, vectors)
 
     def _piece_rows(self, needs: ProbeNeeds, lists: Lists, probes: int) -> int:
         width = self._join.dimensions

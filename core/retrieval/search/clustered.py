@@ -1,7 +1,7 @@
 """Clustered search: list by list, one product for all the queries that probe the list."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,15 +18,26 @@ from .screening import fold_screened
 from .tiles import TILE
 from .top_k import RunningTopK
 
+# The most work, and the most members, in one call of the kernel.
+_TASK_PAIRS = 1 << 22
+_TASK_MEMBERS = 1024
 
-@dataclass(frozen=True)
-class _Visit:
-    places: slice  # in the lists' members
-    rows: np.ndarray  # of the queries that probe them
+
+class _Visits(NamedTuple):
+    """Each of `spans` is a start and a stop in the lists' members, and the same in `rows`."""
+
+    spans: np.ndarray
+    rows: np.ndarray  # of the queries that probe those members
+    both_ways: bool = False
 
     @property
-    def pairs(self) -> int:
-        return (self.places.stop - self.places.start) * len(self.rows)
+    def pairs(self) -> np.ndarray:
+        return (self.spans[:, 1] - self.spans[:, 0]) * (self.spans[:, 3] - self.spans[:, 2])
+
+    def tasks(self) -> list["_Visits"]:
+        marks = self.pairs.cumsum() // _TASK_PAIRS + self.spans[:, 0] // _TASK_MEMBERS
+        parts = np.split(self.spans, np.flatnonzero(np.diff(marks)) + 1)
+        return [self._replace(spans=part) for part in parts if len(part)]
 
 
 def search_clustered(
@@ -40,19 +51,15 @@ def search_clustered(
     """`queries` ascend. In a self-join, a score also serves the member if it is a query too."""
     probed = nearest_lists(join.queries.vectors, queries, lists.centroids, probes, CPU)
     # Each query's own list goes first, which raises its K-th score early.
-    own_lists, other_lists = (
-        _visits(lists, probed[:, :1], TILE),
-        _visits(lists, probed[:, 1:], TILE),
-    )
+    work = _visits(lists, probed[:, :1], TILE).tasks()
+    work += _visits(lists, probed[:, 1:], TILE)._replace(both_ways=join.is_self_join).tasks()
     del probed
-    work = [(visit, False) for visit in own_lists]
-    work += [(visit, join.is_self_join) for visit in other_lists]
     return _make_visits(join, lists, queries, k, work, advance)
 
 
 def search_every_list(join: Join, lists: Lists, queries: np.ndarray, k: int) -> TopK:
-    rows = np.arange(len(queries), dtype=np.int32)
-    work = [(_Visit(places, rows), False) for places in spans(len(lists.members), TILE)]
+    everyone = [(part.start, part.stop, 0, len(queries)) for part in spans(len(lists.members), 256)]
+    work = _Visits(np.array(everyone), np.arange(len(queries), dtype=np.int32)).tasks()
     return _make_visits(join, lists, queries, k, work, lambda rows: None)
 
 
@@ -61,7 +68,7 @@ def _make_visits(
     lists: Lists,
     queries: np.ndarray,
     k: int,
-    work: list[tuple[_Visit, bool]],
+    work: list[_Visits],
     advance: Callable[[float], None],
 ) -> TopK:
     running = RunningTopK(join.queries.groups[queries], k, join.ceiling)
@@ -70,17 +77,19 @@ def _make_visits(
     def load(rows: slice) -> None:
         coded.put(rows, join.queries.vectors[queries[rows]])
 
-    def fold(visit: _Visit, both_ways: bool) -> int:
-        ids = np.array(lists.members[visit.places])
-        members = Coded.of(lists.vectors[visit.places]), ids, join.targets.groups[ids]
-        member_rows = _places_in(queries, ids) if both_ways else np.full(len(ids), -1)
-        fold_screened(running, coded, queries, visit.rows, *members, member_rows)
-        return visit.pairs
+    def fold(task: _Visits) -> int:
+        places = slice(task.spans[0, 0], task.spans[-1, 1])
+        ids = np.array(lists.members[places])
+        member_rows = _places_in(queries, ids) if task.both_ways else np.full(len(ids), -1)
+        members = Coded.of(lists.vectors[places]), ids, join.targets.groups[ids], member_rows
+        visits = task.spans - [places.start, places.start, 0, 0]
+        fold_screened(running.state, (coded, queries, running.groups), members, visits, task.rows)
+        return int(task.pairs.sum())
 
-    pairs = sum(visit.pairs for visit, _ in work)
+    pairs = sum(int(task.pairs.sum()) for task in work)
     with worker_threads() as pool:
         list(in_order(pool, load, spans(len(queries), 4 * TILE)))
-        for done in in_order(pool, lambda item: fold(*item), work):
+        for done in in_order(pool, fold, work):
             advance(len(queries) * done / pairs)
     return running.top
 
@@ -99,30 +108,34 @@ def search_clustered_on_device(
     probed = nearest_lists(join.queries.vectors, queries, lists.centroids, probes, device)
     visits = _visits(lists, probed, tiling.targets)
     del probed
-    pairs = sum(visit.pairs for visit in visits)
     running = DeviceTopK(join, queries, k, device)
 
-    def load(visit: _Visit) -> Block:
-        ids = lists.members[visit.places]
-        arrays = ids, lists.vectors[visit.places], join.targets.groups[ids]
+    def load(span: list[int]) -> Block:
+        ids = lists.members[span[0] : span[1]]
+        arrays = ids, lists.vectors[span[0] : span[1]], join.targets.groups[ids]
         return padded(Block(*(upload(array, device) for array in arrays)))
 
-    for visit, block in zip(visits, prefetched(load, visits, device), strict=True):
-        for part in spans(len(visit.rows), tiling.queries):
-            running.fold(upload(visit.rows[part], device).long(), block)
-        advance(len(queries) * visit.pairs / pairs)
+    shares, blocks = (
+        visits.pairs / visits.pairs.sum(),
+        prefetched(load, visits.spans.tolist(), device),
+    )
+    for span, share, block in zip(visits.spans.tolist(), shares.tolist(), blocks, strict=True):
+        for part in spans(span[3], tiling.queries, span[2]):
+            running.fold(upload(visits.rows[part], device).long(), block)
+        advance(len(queries) * share)
     return rescore(join, queries, running.candidates(), k, device)
 
 
-def _visits(lists: Lists, probed: np.ndarray, width: int) -> list[_Visit]:
+def _visits(lists: Lists, probed: np.ndarray, width: int) -> _Visits:
     """The work for each list, a long one cut into parts of at most `width` members."""
     edges, rows = _rows_by_list(probed, len(lists))
-    starts = lists.starts.tolist()
-    return [
-        _Visit(places, rows[edges[number] : edges[number + 1]])
+    starts, stops = lists.starts.tolist(), edges.tolist()
+    parts = [
+        (places.start, places.stop, stops[number], stops[number + 1])
         for number in np.flatnonzero(np.diff(edges)).tolist()
         for places in spans(starts[number + 1], width, starts[number])
     ]
+    return _Visits(np.array(parts, np.int64).reshape(-1, 4), rows)
 
 
 @njit(nogil=True, cache=True)

@@ -7,6 +7,7 @@ product of two codes survives being summed in 16 bits, however often the sum wra
 from typing import NamedTuple, Self
 
 import numpy as np
+from numba import njit
 
 from .byte_lanes import QUAD, ROWS, panel_products, widen
 from .lanes import LANES, kernel, summing_kernel
@@ -49,17 +50,24 @@ class Panels(NamedTuple):
     excess: np.ndarray  # what the offset of the other side's codes adds to a product
     steps: np.ndarray
 
-    @classmethod
-    def of(cls, coded: Coded) -> Self:
-        count, width = coded.codes.shape
-        padded = count + -count % LANES
-        signed = np.zeros((padded, width), np.int8)
-        np.subtract(coded.codes, np.uint8(_LARGEST), out=signed[:count].view(np.uint8))
-        quads = signed.view(np.int32).reshape(-1, LANES, width // QUAD).transpose(0, 2, 1)
-        excess = signed.sum(axis=1, dtype=np.int16) * np.int16(_LARGEST)
-        steps = np.zeros(padded, np.float32)
-        steps[:count] = coded.steps
-        return cls(np.ascontiguousarray(quads).view(np.int8), excess, steps)
+
+@njit(nogil=True, cache=True)
+def pack(coded: Coded) -> Panels:
+    count, depth = coded.codes.shape
+    padded = count + -count % LANES
+    quads = np.zeros((padded // LANES, depth // QUAD, LANES), np.int32)
+    excess, steps = np.zeros(padded, np.int16), np.zeros(padded, np.float32)
+    signed = np.empty(depth, np.int8)
+    signed_quads = signed.view(np.int32)
+    for row in range(count):
+        total = np.int16(0)
+        for place in range(depth):
+            signed[place] = coded.codes[row, place] - _LARGEST
+            total = np.int16(total + signed[place])
+        for quad in range(len(signed_quads)):
+            quads[row // LANES, quad, row % LANES] = signed_quads[quad]
+        excess[row], steps[row] = total * _LARGEST, coded.steps[row]
+    return Panels(quads.reshape(-1).view(np.int8), excess, steps)
 
 
 def rough_cosines(vectors: np.ndarray, panels: Panels) -> np.ndarray:

@@ -9,11 +9,12 @@ import torch
 from ....storage.arrays import Rows, spans
 from ....storage.hashing import vector_keys
 from ...devices import in_order, upload, worker_threads
-from .codes import Coded, Panels, rough_cosines
+from .codes import Coded, Panels, pack, rough_cosines
 from .faiss_library import load_faiss
 from .join import Side
 from .lanes import LANES, above_floor, kernel, lowest_bit
 from .recall import sample_rows
+from .screening import cut_off
 from .tiles import TILE, unit_vectors
 
 # More points or rounds made the lists a little better, and cost more than that saved.
@@ -28,7 +29,7 @@ class Lists:
     homes: np.ndarray  # each target's list, or -1 for a surplus copy
     starts: np.ndarray  # list n is members[starts[n] : starts[n + 1]]
     members: np.ndarray
-    vectors: Rows  # of `members`, so that a list is one read from the disk
+    vectors: Rows  # of `members`
 
     def __len__(self) -> int:
         return len(self.centroids)
@@ -72,7 +73,7 @@ def nearest_lists(
 ) -> np.ndarray:
     """For each of these vectors, its `count` nearest lists, the nearest of all first."""
     found = np.empty((len(ids), count), np.int32)
-    targets = Panels.of(Coded.of(centroids)) if device.type == "cpu" else upload(centroids, device)
+    targets = pack(Coded.of(centroids)) if device.type == "cpu" else upload(centroids, device)
 
     def find(rows: slice) -> None:
         block = vectors[ids[rows]]
@@ -96,19 +97,12 @@ def _highest_columns(scores: np.ndarray, columns: int, found: np.ndarray) -> Non
 
 @kernel
 def _next_highest_columns(scores: np.ndarray, found: np.ndarray) -> None:
-    """Bisects for each row's cut-off, which is several times as fast as `np.argpartition`."""
+    """Several times as fast as `np.argpartition`."""
     count = found.shape[1]
     for row in range(len(scores)):
         values = scores[row]
-        low, high = np.float32(-2), values[found[row, 0]]
-        values[found[row, 0]] = -np.inf
-        for _ in range(32):
-            middle, above = (low + high) * np.float32(0.5), np.int32(1)
-            for column in range(len(values)):
-                above = np.int32(above + (values[column] >= middle))
-            low, high = (middle if above >= count else low), (middle if above <= count else high)
-            if low == high:
-                break
+        best, values[found[row, 0]] = values[found[row, 0]], -np.inf
+        low, high = cut_off(values, count - 1, best)
         taken = 1
         for floor in (high, low):  # ties between the two fill what room is left
             for start in range(0, len(values), LANES):

@@ -3,9 +3,9 @@
 from bisect import bisect_left
 
 import numpy as np
-import torch
 
 from ....storage.arrays import spans
+from .codes import Coded, pack, rough_cosines
 from .join import Join
 from .lists import Lists
 from .recall import estimate_recall
@@ -25,12 +25,12 @@ class ProbeNeeds:
         self._reverse = np.full(truth.shape, len(lists))
         self._scanned = np.zeros(len(lists))
         size = max(_SCORES_AT_ONCE // (truth.shape[1] * max(lists.centroids.shape)), 1)
-        centroids, sizes = torch.tensor(lists.centroids), np.diff(lists.starts)
+        centroids, sizes = pack(Coded.of(lists.centroids)), np.diff(lists.starts)
         for rows in spans(len(sample), size):
-            own = _list_scores(join.queries.vectors[sample[rows]], centroids)
+            own = rough_cosines(join.queries.vectors[sample[rows]], centroids)[:, : len(lists)]
             ids = np.maximum(truth[rows], 0)
-            theirs = _list_scores(join.targets.vectors[ids.reshape(-1)], centroids)
-            theirs = theirs.reshape(*ids.shape, -1)
+            theirs = rough_cosines(join.targets.vectors[ids.reshape(-1)], centroids)
+            theirs = theirs.reshape(*ids.shape, -1)[..., : len(lists)]
             self._forward[rows] = _rank(own[:, None], theirs.argmax(axis=2))
             if join.is_self_join:
                 homes = lists.homes[sample[rows]][:, None]
@@ -57,10 +57,6 @@ class ProbeNeeds:
             return estimate_recall(hits, real.sum(axis=1), self._population).low >= recall
 
         return bisect_left(range(self._lists), True, lo=1, key=suffices)
-
-
-def _list_scores(vectors: np.ndarray, centroids: torch.Tensor) -> np.ndarray:
-    return (torch.from_numpy(vectors).float() @ centroids.T).numpy()
 
 
 def _rank(scores: np.ndarray, lists: np.ndarray) -> np.ndarray:
