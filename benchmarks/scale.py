@@ -12,7 +12,7 @@ from nearfield.core.retrieval.search.join import Join, Side
 from nearfield.storage import open_result
 
 TIMES = 10
-CHECKED_ROWS = 2000
+CHECKED_ROWS = 8000
 IMPORTS = "nearfield.cli.build, nearfield.flows.retrieval, faiss"
 
 
@@ -54,7 +54,7 @@ def recall(folder: Path, documents: np.ndarray) -> tuple[float, float]:
     vectors = unit(result.vectors(np.arange(len(result))))
     hits = 0
     sample = np.random.default_rng(7).choice(len(vectors), CHECKED_ROWS, replace=False)
-    for rows in np.array_split(sample, 8):
+    for rows in np.array_split(sample, 32):
         scores = vectors[rows] @ vectors.T
         scores[documents[rows, None] == documents] = -np.inf
         floor = np.partition(scores, -K, axis=1)[:, [-K]] - 1e-5

@@ -1,5 +1,6 @@
 """Batch plans beside Lhotse's DynamicBucketingSampler, at 600 s on 8 ranks."""
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -47,13 +48,17 @@ def figures(durations: np.ndarray, epochs: list[Epoch]) -> np.ndarray:
 
 
 def main() -> None:
+    warnings.filterwarnings("ignore", ".*eagerly read CutSet")  # parsing is left out on purpose
     rows, ratios = [], []
     for name, file in CORPORA.items():
         table = pq.read_table(data_file(f"durations/{file}.parquet", "speech"))
         durations = table["duration"].to_numpy().astype(np.float64)
         cuts = CutSet([MonoCut(str(n), 0, one, 0) for n, one in enumerate(durations.tolist())])
+        # Lhotse sets its buckets from the first cuts, so the manifest's order matters to it.
+        mixed = CutSet([cuts[n] for n in np.random.default_rng(0).permutation(len(cuts)).tolist()])
         planners = {
-            "Lhotse": partial(lhotse_epoch, cuts),
+            "Lhotse, manifest shuffled": partial(lhotse_epoch, mixed),
+            "Lhotse, manifest by id": partial(lhotse_epoch, cuts),
             "pools": partial(our_epoch, durations),
             "semi-sorted": lambda epoch, d=durations: our_epoch(d, epoch, "semi-sorted", 0.1),
         }
@@ -62,13 +67,17 @@ def main() -> None:
         }
         # One rank's pass: each of Lhotse's ranks draws the batches of all.
         timing = {n: partial(plan, 0) for n, plan in planners.items()}
-        seconds = race(timing | {"Lhotse": partial(lhotse_rank, cuts, 0, 0)}, ROUNDS)
+        for method, listed in zip(planners, (mixed, cuts), strict=False):
+            timing[method] = partial(lhotse_rank, listed, 0, 0)
+        seconds = race(timing, ROUNDS)
         for method, values in found.items():
             rows.append(
                 (name, method, *(f"{v:.1f}" for v in values), f"{1000 * seconds[method]:,.0f}")
             )
-        ours, theirs = found["pools"], found["Lhotse"]
-        ratios.append((*ours[:2] / theirs[:2], ours[2], seconds["Lhotse"] / seconds["pools"]))
+        peers = list(planners)[:2]
+        ours, theirs = found["pools"], np.min([found[peer] for peer in peers], axis=0)
+        speed_up = min(seconds[peer] for peer in peers) / seconds["pools"]
+        ratios.append((*ours[:2] / theirs[:2], ours[2], speed_up))
     print_table(
         ["Corpus", "Method", "Padding %", "Repeated pairs %", "Imbalance %", "ms an epoch"], rows
     )

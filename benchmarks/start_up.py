@@ -1,11 +1,12 @@
-"""How long the commands that only read take, on the map that `make demo` builds."""
+"""How long the commands that only read take, on the map named or that of `make demo`."""
 
 import subprocess
+import sys
 from functools import partial
 
 from common import NEARFIELD, print_target, race
 
-COMMANDS = ["--help", "show demo/map 100"]
+COMMANDS = ["--help", f"show {sys.argv[1] if sys.argv[1:] else 'demo/map'} 100", "knn --help"]
 ROUNDS = 11
 
 

@@ -1,5 +1,7 @@
 """What an update costs beside a full build, as whole commands with the server already up."""
 
+import sys
+
 import numpy as np
 from common import (
     nearfield,
@@ -26,14 +28,15 @@ def with_changes(documents: list[dict[str, str]]) -> list[dict[str, str]]:
     return changed
 
 
-def main() -> None:
+def main(keep: list[str]) -> None:
+    """`keep` may name a new folder for the map, which other benchmarks can then read."""
     documents = pep_documents()
     versions = {"Full build": documents, "Nothing to do": documents}
     versions["1% of the chunks changed"] = with_changes(documents)
     seconds, rows = {}, []
     with workspace() as folder:
         nearfield("server", "start")
-        corpus, out = folder / "corpus.jsonl", folder / "map"
+        corpus, out = folder / "corpus.jsonl", keep[0] if keep else folder / "map"
         for name, version in versions.items():
             write_corpus(corpus, version)
             seconds[name], summary = timed(lambda: nearfield("knn", corpus, "--out", out))
@@ -51,4 +54,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

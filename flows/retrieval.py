@@ -77,8 +77,9 @@ def _map_with_enough_recall(
     search: Search, indexed: tasks.Indexed, timed: StageTimes
 ) -> tasks.Checked:
     """Each round searches further than the last, until planning finds no further to go."""
-    with timed("search"), timed("merge"):
+    with timed("search"):
         plan, map_name = None, tasks.published_map(search)
+    timed.seconds["merge"] = 0  # reported even where there is nothing to merge
     while True:
         if map_name is None:
             plan, map_name = _search_and_merge(search, plan, timed)

@@ -70,7 +70,8 @@ def _newest(current: Manifest | None, manifests: list[Manifest], keep: int) -> d
 def _remove_snapshot(root: Path, snapshot: str) -> str | None:
     """Returns why it must stay, if it must."""
     with unless_leased(root, snapshot) as free:
-        if reason := pin_reason(root, snapshot) or (None if free else "open in a reader"):
+        reason = pin_reason(root, snapshot) or (None if free else "open in a reader")
+        if reason and snapshot_path(root, snapshot).exists():
             return reason
         snapshot_path(root, snapshot).unlink(missing_ok=True)
         sync(root / SNAPSHOTS)

@@ -11,6 +11,7 @@ import pytest
 from nearfield.core.devices import CPU
 from nearfield.core.retrieval.search.codes import Coded, pack, rough_cosines
 from nearfield.core.retrieval.search.lists import nearest_lists
+from nearfield.core.retrieval.search.rescore import device_cosines
 
 SHAPES = {
     "normal": lambda values: values,
@@ -62,3 +63,11 @@ def test_a_cpu_without_the_instructions_gets_the_same_scores(tmp_path):
     )
     expected = rough_cosines(vectors, pack(Coded.of(vectors)))
     np.testing.assert_allclose(np.load(tmp_path / "scores.npy"), expected, atol=1e-6)
+
+
+def test_the_gpus_rescoring_on_cpu_tensors():
+    queries, targets = np.split(
+        np.random.default_rng(0).normal(size=(12, 9)).astype(np.float16), [3]
+    )
+    expected = (oracle.unit(queries)[:, None] * oracle.unit(targets).reshape(3, 3, 9)).sum(axis=2)
+    np.testing.assert_allclose(device_cosines(queries, targets, CPU), expected, atol=1e-6)

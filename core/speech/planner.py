@@ -12,10 +12,12 @@ from ...storage.errors import InputError
 from ...storage.speech.plan import Epoch
 from .packing import budget_edges, fewest_batches, sized_edges
 from .pools import Pools
-from .shuffling import noisy_order, permutation, shuffle_between, stream, uniforms
+from .shuffling import noisy_order, permutation, shuffle_between, stable_order, stream, uniforms
 
 _GOLDEN = 0.6180339887498949  # a step that leaves each epoch's phase far from the recent ones
 _TRIALS = 2
+# Epochs vary in the batches that randomness adds. With this much spare, few need drawing again.
+_HEADROOM = 0.2
 _RETREATS = (1, 0.7, 0.4, 0.1, 0.01)
 # Batches are matched by cost among so many neighbouring steps.
 _MATCHED_STEPS = 4
@@ -47,7 +49,7 @@ class Planner:
     def __init__(self, durations: np.ndarray, rules: Rules) -> None:
         self._durations = durations
         self._rules = rules
-        self._sorted = np.argsort(durations, kind="stable")
+        self._sorted = stable_order(durations)
 
     @cached_property
     def steps(self) -> int:
@@ -59,6 +61,7 @@ class Planner:
             trials = (self._order(-1 - n, rules.randomness) for n in range(_TRIALS))
             least = self._fewest(self._sorted)
             most = max(least, *map(self._fewest, trials))
+            most += int((most - least) * _HEADROOM)
         if -(-least // ranks) * ranks > count:
             raise InputError(
                 f"{count:,} utterances cannot give each of {ranks:,} ranks the same number of "

@@ -47,4 +47,16 @@ def noisy_order(durations: np.ndarray, factor: float, key: np.uint64) -> np.ndar
     noisy = uniforms(key, len(durations)) - 0.5
     noisy *= factor * np.ptp(durations)
     noisy += durations
-    return np.argsort(noisy, kind="stable")
+    return stable_order(noisy)
+
+
+def stable_order(values: np.ndarray) -> np.ndarray:
+    """A stable argsort, from two of NumPy's unstable sorts, which together are much faster."""
+    order = np.argsort(values)
+    keys = np.zeros(len(order), np.int64)
+    np.cumsum(np.diff(values[order]) > 0, out=keys[1:])
+    keys <<= 32
+    keys |= order
+    keys.sort()
+    keys &= 0xFFFFFFFF
+    return keys

@@ -1,6 +1,5 @@
 """Lhotse's cuts, recordings and supervisions, and NeMo's manifests."""
 
-import copy
 import json
 import os
 from collections.abc import Callable, Generator, Iterator
@@ -99,7 +98,9 @@ def _lhotse(kind: Kind, record: dict[str, Any]) -> Any:
     if "tracks" not in record:
         seconds(record.get("duration"))
     try:
-        parsed = parsers.get(kind, deserialize_cut)(copy.deepcopy(record))
+        parsed = parsers.get(kind, deserialize_cut)(
+            json.loads(json.dumps(record))
+        )  # it eats its input
         seconds(parsed.duration)
     except (AssertionError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise Unusable(f"Lhotse cannot read it among {kind} ({first_line(error)})") from None

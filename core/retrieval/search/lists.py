@@ -17,7 +17,7 @@ from .recall import sample_rows
 from .screening import cut_off
 from .tiles import TILE, unit_vectors
 
-# More points or rounds made the lists a little better, and cost more than that saved.
+# From 12 to 24 points and 2 to 3 rounds, better lists saved about what they cost.
 _POINTS_PER_LIST = 24
 _ROUNDS = 3
 _SCORES_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 24}

@@ -6,9 +6,11 @@ from torch.nn import functional
 
 from ....storage.arrays import spans
 from ...devices import upload
+from .codes import half_product
 from .join import Join, TopK
+from .lanes import kernel
 
-_BATCH_VALUES = {"cpu": 1 << 18, "cuda": 1 << 22}
+_BATCH_VALUES = {"cpu": 1 << 21, "cuda": 1 << 22}
 
 
 def rescore(
@@ -33,12 +35,30 @@ def rescore(
 
 
 def _cosines(queries: np.ndarray, targets: np.ndarray, device: torch.device) -> np.ndarray:
+    if device.type == "cpu":
+        scores = np.empty((len(queries), len(targets) // len(queries)), np.float32)
+        bits = (side.astype(np.float16, copy=False).view(np.uint16) for side in (queries, targets))
+        _half_cosines(*bits, scores)
+        return scores
+    return device_cosines(queries, targets, device)
+
+
+def device_cosines(queries: np.ndarray, targets: np.ndarray, device: torch.device) -> np.ndarray:
     # Equal vectors must get equal scores, and a GPU's order of summing follows the batch's shape.
-    dtype = torch.float32 if device.type == "cpu" else torch.float64
-    own = functional.normalize(upload(queries, device).to(dtype), dim=1)
-    others = upload(targets, device).to(dtype).unflatten(0, (len(own), -1))
+    own = functional.normalize(upload(queries, device).double(), dim=1)
+    others = upload(targets, device).double().unflatten(0, (len(own), -1))
     lengths = torch.linalg.vector_norm(others, dim=2).clamp_(min=1e-12)
     return ((others * own[:, None]).sum(dim=2) / lengths).float().cpu().numpy()
+
+
+@kernel
+def _half_cosines(queries: np.ndarray, targets: np.ndarray, scores: np.ndarray) -> None:
+    for row in range(len(queries)):
+        squares = np.float64(half_product(queries[row], queries[row]))
+        for place in range(scores.shape[1]):
+            target = targets[row * scores.shape[1] + place]
+            lengths = np.sqrt(squares * half_product(target, target))
+            scores[row, place] = half_product(queries[row], target) / max(lengths, 1e-12)
 
 
 def _best(ids: np.ndarray, scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
