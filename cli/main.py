@@ -1,6 +1,7 @@
 """The `nearfield` command: its table of commands, and its exit codes."""
 
 import errno
+import io
 import os
 import sys
 
@@ -50,6 +51,8 @@ def make_app() -> App:
 
 
 def main(arguments: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may not have every character
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return make_app()(arguments, exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:

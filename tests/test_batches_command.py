@@ -136,6 +136,24 @@ class TestDirectly:
         with pytest.raises(InputError, match="names no audio"):
             all_cuts(tmp_path)
 
+    def test_a_comma_that_may_mark_thousands(self, batches, tmp_path):
+        batches(write_lines(tmp_path / "t.csv", ["id,duration", 'a,"1,234"'])).refused("'1,234'")
+
+    @pytest.mark.parametrize("quoted", [False, True])
+    def test_common_voice(self, batches, planned, manifest, tmp_path, quoted):
+        rows = [["path", "sentence"], ["0.wav", '"Stray quote'], ["1.wav", "plain"]]
+        cell = (lambda text: '"' + text.replace('"', '""') + '"') if quoted else str
+        table = write_lines(
+            manifest.parent / "train.tsv", ["\t".join(map(cell, row)) for row in rows]
+        )
+        write_lines(manifest.parent / "clip_durations.tsv", ["clip\tduration[ms]", "0.wav\t150"])
+        assert batches(table).code == 0
+        assert planned() == {
+            "0": 0.15,
+            "1": soundfile.info(manifest.parent / "clips/1.wav").duration,
+        }
+        assert all_cuts(tmp_path)["0"].supervisions[0].text == '"Stray quote'
+
     @pytest.mark.parametrize("kind", ["cuts", "supervisions", "recordings"])
     def test_lhotse(self, batches, manifest, tmp_path, kind):
         recordings = lhotse.RecordingSet.from_dir(manifest.parent, "*.wav")

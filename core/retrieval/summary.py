@@ -45,7 +45,11 @@ class Estimate:
 
 
 def recall_text(recall: float, interval: tuple[float, float] | None, rows: int) -> str:
-    bounds = f" (95% interval {interval[0]:.4f} to {interval[1]:.4f})" if interval else ""
+    bounds = (
+        f" (95% interval {interval[0]:.4f} to {interval[1]:.4f})"
+        if interval and interval[0] < interval[1]
+        else ""
+    )
     return f"{recall:.4f}{bounds} on {rows:,} rows, by brute force"
 
 

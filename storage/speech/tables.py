@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow.parquet as pq
 
@@ -16,7 +16,7 @@ from .utterance import Listing, Utterance, converted, optional_seconds
 
 _COLUMNS = ("id", "duration", "audio_filepath", "offset", "text", "speaker")
 _AUDIO_COLUMNS = ("path", "audio", "wav")
-_DECIMAL_COMMA = re.compile(r"\d+,\d+")
+_DECIMAL_COMMA = re.compile(r"\d+,(\d+)")
 _BATCH_ROWS = 4096
 
 Row = dict[str, Any]
@@ -35,18 +35,27 @@ def parquet_listing(path: Path) -> Listing:
     return Listing(path, "row", entries)
 
 
+class _Header(NamedTuple):
+    delimiter: str
+    names: list[str]
+    quoted: bool
+
+
 def delimited_listing(path: Path) -> Listing:
-    header = _header(path)[1]
+    delimiter, header, quoted = _header(path)
     names = {_plain(name) for name in header}
     if {"path", "sentence"} <= names and "duration" not in names:
         convert = partial(_common_voice, path.parent, _clip_durations(path.parent))
-        return Listing(path, "line", converted(_rows(path, csv.QUOTE_NONE), convert))
+        # Common Voice's own files quote nothing, and their sentences hold stray quotes.
+        quoting = csv.QUOTE_NONE if delimiter == "\t" and not quoted else csv.QUOTE_MINIMAL
+        return Listing(path, "line", converted(_rows(path, quoting), convert))
     wanted = {_plain(name): role for name, role in _wanted(path, header).items()}
 
     def utterance(row: Row) -> Utterance:
         fields = {role: _whole(row)[name] for name, role in wanted.items()}
         for name in {"duration", "offset"} & fields.keys():
-            if _DECIMAL_COMMA.fullmatch(fields[name].strip()):
+            comma = _DECIMAL_COMMA.fullmatch(fields[name].strip())
+            if comma and (delimiter == ";" or len(comma[1]) != 3):  # 1,234 could be either
                 fields[name] = fields[name].replace(",", ".")
         return nemo_utterance(path.parent, fields)
 
@@ -77,16 +86,16 @@ def _wanted(path: Path, names: list[str]) -> dict[str, str]:
     return wanted
 
 
-def _header(path: Path) -> tuple[str, list[str]]:
+def _header(path: Path) -> _Header:
     with opened(path) as raw:
         line = next((line for line in decoded(raw, None) if line.strip()), "")
     delimiter = max("\t,;", key=line.count)
-    return delimiter, next(csv.reader([line], delimiter=delimiter), [])
+    return _Header(delimiter, next(csv.reader([line], delimiter=delimiter), []), '"' in line)
 
 
 def _rows(path: Path, quoting: Any) -> Iterator[tuple[int, Row]]:
     """A row whose cells do not match the header has only the key ""."""
-    delimiter, header = _header(path)
+    delimiter, header, _ = _header(path)
     names = [_plain(name) for name in header]
     with opened(path) as raw:
         reader = csv.reader(decoded(raw, ""), delimiter=delimiter, quoting=quoting, strict=True)
