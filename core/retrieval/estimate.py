@@ -33,7 +33,7 @@ _EMBEDDED_TEXTS = {"cpu": 256, "cuda": 1 << 14}
 _SEARCHED_ROWS = {"cpu": 4096, "cuda": 1 << 17}
 # The time of a query, in products with so many targets for each list that there is.
 # From the benchmarks, at recall 0.95; other data will differ.
-_PRODUCTS_PER_LIST = {"clustered": 9, "faiss": 120}
+_PRODUCTS_PER_LIST = {"clustered": 9, "faiss": 50}
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,9 @@ def exact_top_k(
 def tuning_rows(search: Search, join: Join, failed: Plan | None) -> np.ndarray:
     """Each attempt draws a new and larger sample."""
     attempt = failed.attempt + 1 if failed else 0
-    size = sample_size(search.settings.recall) * (1 + attempt)
+    # A long search can afford a larger sample, and has more to lose from a misleading one.
+    affordable = min(len(join.queries) // 256, 8192)
+    size = max(sample_size(search.settings.recall), affordable) * (1 + attempt)
     return sample_rows(len(join.queries), size, [search.settings.seed, 1, attempt])
 
 
