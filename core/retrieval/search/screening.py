@@ -111,7 +111,7 @@ def _score_row(
 
 
 @kernel
-def cut_off(cosines: np.ndarray, count: int, high: float) -> tuple[float, float]:
+def cut_off(cosines: np.ndarray, count: int, high: np.float32) -> tuple[np.float32, np.float32]:
     """Bisects for a value that `count` of these reach, if so many reach -2.
 
     At least that many reach the first value returned. They differ only where there are ties.
@@ -124,7 +124,7 @@ def cut_off(cosines: np.ndarray, count: int, high: float) -> tuple[float, float]
         low, high = (middle if above >= count else low), (middle if above <= count else high)
         if low == high:
             break
-    return low, high  # pyright: ignore[reportReturnType]
+    return low, high
 
 
 @kernel
