@@ -76,7 +76,8 @@ def test_every_promise_holds_in_every_epoch(case):
     assert batches_of(Planner(durations.copy(), rules).epoch(1000)) == batches
 
 
-def test_an_epoch_that_needs_more_steps_is_repacked():
+def test_an_epoch_that_needs_more_steps_is_repacked(monkeypatch):
+    monkeypatch.setattr("nearfield.core.speech.planner._HEADROOM", 0)
     durations = SHAPES["even"](np.random.default_rng(0), 2000)
     planner = Planner(durations, Rules(100, None, strategy="semi-sorted", randomness=0.5))
     tight = [n for n in range(20) if planner._fewest(planner._order(n, 0.5)) > planner.steps]
