@@ -20,7 +20,7 @@ from .search.faiss_index import (
     train_index,
     write_index,
 )
-from .search.faiss_library import load_faiss
+from .search.faiss_library import faiss_gpus
 from .search.faiss_search import Depth, FaissShards, choose_depth, sample_recall, search_faiss
 from .search.join import Join, TopK
 from .search.recall import Recall
@@ -34,17 +34,10 @@ _SCAN_OPERATIONS_PER_DIMENSION = 4
 _RESCORE_OPERATIONS_PER_DIMENSION = 200
 
 
-def faiss_gpus(job: Job) -> list[int]:
-    """The chosen GPUs, if this is faiss-gpu."""
-    if job.devices == ("cpu",) or load_faiss().get_num_gpus() == 0:
-        return []
-    return [int(device.removeprefix("cuda:")) for device in job.devices]
-
-
 def check_faiss_settings(
     job: Job, settings: SearchSettings, targets: int, dimensions: int, memory: int
 ) -> None:
-    if len(job.devices) > 1 and not faiss_gpus(job):
+    if len(job.devices) > 1 and not faiss_gpus(job.devices):
         raise InputError("Several --devices need faiss-gpu. Install the extra [gpu], or name one.")
     if settings.faiss_factory:
         new_index(settings.faiss_factory, dimensions, targets)
@@ -59,7 +52,7 @@ class FaissMethod:
     def __init__(self, search: Search, join: Join) -> None:
         self._search = search
         self._join = join
-        self._gpus = faiss_gpus(search.job)
+        self._gpus = faiss_gpus(search.job.devices)
         self._shards: FaissShards | None = None
 
     def train(self) -> str | None:

@@ -15,7 +15,7 @@ from ....storage.nemo.knn_map import KnnMap, join_maps, write_map
 from ....storage.nemo.sharding import Shard, shard_files
 from ....storage.nemo.side_file import identity, read_facts
 from ..search.faiss_index import read_index
-from ..search.faiss_library import load_faiss
+from ..search.faiss_library import faiss_gpus
 from ..search.faiss_search import Depth
 from ..search.join import Side
 from .embedder import EncoderFlags, chunk_embedder
@@ -61,7 +61,7 @@ def build_map(
         if stored is None and embedder.dimensions() != index.d:
             raise InputError(f"--faiss_index has {index.d} dimensions, and the model does not.")
         vectors = stored.vectors if stored and embedder.facts["unit_length"] else None
-        search = IndexSearch(index, _faiss_gpus(encoder), groups, all_pad, vectors)
+        search = IndexSearch(index, faiss_gpus(encoder.device_names()), groups, all_pad, vectors)
         fetch = k + flags.dedup_margin
         fetch = fetch if vectors is None else max(fetch, _CANDIDATES_PER_NEIGHBOR * k)
 
@@ -109,11 +109,6 @@ def _groups(
         "has no side files to say which documents it holds. Build it with `nearfield nemo "
         "build-index`, or leave the flag out."
     )
-
-
-def _faiss_gpus(encoder: EncoderFlags) -> list[int]:
-    gpus = [int(name.removeprefix("cuda:")) for name in encoder.device_names() if name != "cpu"]
-    return gpus if load_faiss().get_num_gpus() else []
 
 
 def _merge(flags: MapFlags) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Faiss, which is optional."""
 
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
@@ -22,6 +23,12 @@ def has_faiss() -> bool:
     except InputError:
         return False
     return True
+
+
+def faiss_gpus(devices: Sequence[str]) -> list[int]:
+    """The GPUs among these devices, if this is faiss-gpu."""
+    gpus = [int(device.removeprefix("cuda:")) for device in devices if device != "cpu"]
+    return gpus if gpus and load_faiss().get_num_gpus() else []
 
 
 def faiss_reason(error: Exception) -> str:
