@@ -20,6 +20,7 @@ from transformers import BertConfig, BertModel, BertTokenizer
 sys.modules["nearfield"] = ModuleType("nearfield")
 sys.modules["nearfield"].__path__ = [str(Path(__file__).resolve().parent.parent)]
 
+from nearfield.core.devices import attention_for_any_shape
 from nearfield.core.retrieval.encoder import Encoder, load_model
 from nearfield.core.retrieval.search.device_exact import search_exact_on_device
 from nearfield.core.retrieval.search.device_top_k import Tiling
@@ -27,7 +28,7 @@ from nearfield.core.retrieval.search.join import Join, Side
 
 TRIAL = "--trial" in sys.argv
 DEVICE = torch.device("cpu" if TRIAL else "cuda:0")
-TEXTS, COMPARED_ROWS, LARGE_ROWS = (16, 600, 900) if TRIAL else (200_000, 1_000_000, 10_000_000)
+TEXTS, COMPARED_ROWS, LARGE_ROWS = (16, 600, 900) if TRIAL else (100_000, 1_000_000, 10_000_000)
 ROUNDS = 1 if TRIAL else 3
 DIMENSIONS = 384
 PIECE_ROWS = 1 << 20
@@ -106,5 +107,6 @@ if __name__ == "__main__":
     if not TRIAL and not torch.cuda.is_available():
         sys.exit("No CUDA device. --trial checks the script on the CPU.")
     print("CPU trial" if TRIAL else torch.cuda.get_device_name(DEVICE))
-    embedding()
+    with attention_for_any_shape(DEVICE):  # the peer gains from it too
+        embedding()
     search()

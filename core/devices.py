@@ -3,11 +3,12 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeVar
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..storage.errors import InputError
 
@@ -44,6 +45,12 @@ def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
     """Start the copy of an array, which may be mapped read-only, to the device."""
     tensor = torch.from_numpy(np.require(array, requirements="W"))
     return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+
+
+def attention_for_any_shape(device: torch.device) -> AbstractContextManager[object]:
+    """cuDNN's attention, the default on recent GPUs, builds a plan for every new shape."""
+    kernels = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    return sdpa_kernel(kernels) if device.type == "cuda" else nullcontext()
 
 
 @contextmanager

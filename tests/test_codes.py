@@ -10,8 +10,10 @@ import pytest
 
 from nearfield.core.devices import CPU
 from nearfield.core.retrieval.search.codes import Coded, pack, rough_cosines
+from nearfield.core.retrieval.search.device_rescore import rescore_from_host
+from nearfield.core.retrieval.search.join import Join, Side
 from nearfield.core.retrieval.search.lists import nearest_lists
-from nearfield.core.retrieval.search.rescore import device_cosines
+from nearfield.core.retrieval.search.rescore import rescore
 
 SHAPES = {
     "normal": lambda values: values,
@@ -65,9 +67,11 @@ def test_a_cpu_without_the_instructions_gets_the_same_scores(tmp_path):
     np.testing.assert_allclose(np.load(tmp_path / "scores.npy"), expected, atol=1e-6)
 
 
-def test_the_gpus_rescoring_on_cpu_tensors():
-    queries, targets = np.split(
-        np.random.default_rng(0).normal(size=(12, 9)).astype(np.float16), [3]
-    )
-    expected = (oracle.unit(queries)[:, None] * oracle.unit(targets).reshape(3, 3, 9)).sum(axis=2)
-    np.testing.assert_allclose(device_cosines(queries, targets, CPU), expected, atol=1e-6)
+@pytest.mark.parametrize(("k", "ceiling"), [(4, np.inf), (4, 0.3), (30, np.inf)])
+def test_the_gpus_rescoring_on_cpu_tensors_agrees_with_the_cpus(k, ceiling):
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(20, 9)).astype(np.float16)[rng.integers(20, size=60)]
+    side = Side(vectors, np.arange(60) // 7)
+    asked = Join(side, side, ceiling), np.arange(5, 50), rng.integers(-1, 60, (45, 12)), k, CPU
+    for found, expected in zip(rescore_from_host(*asked), rescore(*asked), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-6)

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from ...storage.arrays import spans
 from ...storage.errors import InputError, NearfieldError, first_line
-from ..devices import worker_threads
+from ..devices import attention_for_any_shape, worker_threads
 from .forward import Batch, Forward, ModuleForward
 from .packed_bert import PackedBert, can_pack
 
@@ -72,7 +72,8 @@ class Encoder:
                 vectors[window][batch.rows] = future.result().cpu().numpy()
                 advance(len(batch.rows))
 
-        with worker_threads(1 if self._kind == "cuda" else None) as pool:
+        threads = 1 if self._kind == "cuda" else None
+        with attention_for_any_shape(self.model.device), worker_threads(threads) as pool:
             previous = None
             # Each window is tokenised while the model works on the one before.
             for window in spans(len(texts), _WINDOW_TEXTS[self._kind]):

@@ -10,10 +10,10 @@ from numba import njit
 from ....storage.arrays import spans
 from ...devices import CPU, in_order, upload, worker_threads
 from .codes import Coded
+from .device_rescore import rescore_on_device
 from .device_top_k import Block, DeviceTopK, Tiling, padded, prefetched
 from .join import Join, TopK
 from .lists import Lists, nearest_lists
-from .rescore import rescore
 from .screening import fold_screened
 from .tiles import TILE
 from .top_k import RunningTopK
@@ -123,7 +123,7 @@ def search_clustered_on_device(
         for part in spans(span[3], tiling.queries, span[2]):
             running.fold(upload(visits.rows[part], device).long(), block)
         advance(len(queries) * share)
-    return rescore(join, queries, running.candidates(), k, device)
+    return rescore_on_device(join, running.queries, running.candidates(), k)
 
 
 def _visits(lists: Lists, probed: np.ndarray, width: int) -> _Visits:

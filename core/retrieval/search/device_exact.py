@@ -7,6 +7,7 @@ import torch
 from torch.nn import functional
 
 from ....storage.arrays import spans
+from .device_rescore import rescore_on_device
 from .device_top_k import (
     HALF_ERROR,
     SPARE,
@@ -15,10 +16,9 @@ from .device_top_k import (
     Tiling,
     load_block,
     padded,
-    prefetched,
+    target_blocks,
 )
 from .join import Join, TopK
-from .rescore import rescore
 
 
 def search_exact_on_device(
@@ -36,33 +36,30 @@ def search_exact_on_device(
         for rows in spans(len(queries), tiling.queries):
             running.fold(rows, block, may_exclude=bool(shares[rows].any()))
         advance(len(queries) * len(block.groups) / len(join.targets))
-    candidates, weakest = running.candidates(), running.weakest_scores()
+    own, candidates, weakest = running.queries, running.candidates(), running.weakest_scores()
     del running
-    top = rescore(join, queries, candidates, k, device)
+    top = rescore_on_device(join, own, candidates, k)
     unsure = np.isfinite(weakest) & (weakest + HALF_ERROR >= top.scores[:, -1])
     if unsure.any():
-        again = _float32_candidates(join, queries[unsure], k + SPARE, device, tiling)
-        again = np.column_stack([again, top.copies[unsure]])
-        top.put(unsure, rescore(join, queries[unsure], again, k, device))
+        own = load_block(join.queries, queries[unsure], device)
+        again = _float32_candidates(join, own, k + SPARE, device, tiling)
+        again = torch.column_stack([again, torch.tensor(top.copies[unsure], device=device)])
+        top.put(unsure, rescore_on_device(join, own, again, k))
     return top
 
 
 def _target_blocks(join: Join, device: torch.device, tiling: Tiling) -> Iterator[Block]:
-    def load(span: slice) -> Block:
-        return load_block(join.targets, np.arange(span.start, span.stop), device)
-
-    return prefetched(load, list(spans(len(join.targets), tiling.targets)), device)
+    return target_blocks(join, range(len(join.targets)), tiling.targets, device)
 
 
 def _float32_candidates(
-    join: Join, queries: np.ndarray, count: int, device: torch.device, tiling: Tiling
-) -> np.ndarray:
-    own = load_block(join.queries, queries, device)
-    ids = torch.full((len(queries), count), -1, device=device)
+    join: Join, own: Block, count: int, device: torch.device, tiling: Tiling
+) -> torch.Tensor:
+    ids = torch.full((len(own.ids), count), -1, device=device)
     scores = torch.full_like(ids, -torch.inf, dtype=torch.float32)
     for block in _target_blocks(join, device, tiling):
         targets = functional.normalize(block.vectors.float(), dim=1)
-        for rows in spans(len(queries), max(tiling.queries // 16, 1)):
+        for rows in spans(len(own.ids), max(tiling.queries // 16, 1)):
             tile = functional.normalize(own.vectors[rows].float(), dim=1) @ targets.T
             excluded = (own.groups[rows, None] == block.groups) | (tile > join.ceiling)
             # The best so far come first and have the lower ids, so a stable sort breaks ties by id.
@@ -72,4 +69,4 @@ def _float32_candidates(
             kept = ids[rows].gather(1, order.clamp(max=count - 1))
             ids[rows] = torch.where(order < count, kept, block.ids[(order - count).clamp(min=0)])
             scores[rows] = merged[:, :count]
-    return ids.masked_fill(scores == -torch.inf, -1).cpu().numpy()
+    return ids.masked_fill(scores == -torch.inf, -1)

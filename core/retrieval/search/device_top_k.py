@@ -78,6 +78,15 @@ def prefetched(
             yield ahead.result()
 
 
+def target_blocks(
+    join: Join, ids: np.ndarray | range, size: int, device: torch.device
+) -> Iterator[Block]:
+    parts = [ids[span] for span in spans(len(ids), size)]
+    return prefetched(
+        lambda part: load_block(join.targets, np.asarray(part), device), parts, device
+    )
+
+
 class DeviceTopK:
     def __init__(self, join: Join, queries: np.ndarray, k: int, device: torch.device) -> None:
         self.queries = load_block(join.queries, queries, device)
@@ -97,11 +106,11 @@ class DeviceTopK:
             self._copies.merge(rows, block.ids[columns], scores)
             # Those too near the ceiling to call stay in, for the precise scores to decide.
             tile.masked_fill_(tile > self._ceiling + 2 * HALF_ERROR, -torch.inf)
-        scores, columns = _best_columns(tile, self._best.ids.shape[1])
+        scores, columns = _best_columns(tile, self._best.scores[rows])
         self._best.merge(rows, block.ids[columns], scores)
 
-    def candidates(self) -> np.ndarray:
-        return np.hstack([self._best.to_host(), self._copies.to_host()])
+    def candidates(self) -> torch.Tensor:
+        return torch.hstack([self._best.found(), self._copies.found()])
 
     def weakest_scores(self) -> np.ndarray:
         """No target outside the candidates had a higher float16 score."""
@@ -123,16 +132,19 @@ class _Candidates:
         self.scores[rows], order = torch.cat([self.scores[rows], scores], 1).topk(self.ids.shape[1])
         self.ids[rows] = torch.cat([self.ids[rows], ids], 1).gather(1, order)
 
-    def to_host(self) -> np.ndarray:
-        return self.ids.masked_fill(self.scores == -torch.inf, -1).cpu().numpy()
+    def found(self) -> torch.Tensor:
+        return self.ids.masked_fill(self.scores == -torch.inf, -1)
 
 
-def _best_columns(tile: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """A top-K of only the stretches with the highest maxima: a maximum is far cheaper."""
-    stretches = tile.unflatten(1, (-1, _STRETCH))
-    if stretches.shape[1] <= count:
+def _best_columns(tile: torch.Tensor, best: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """A top-K of only the stretches whose maxima could enter `best`: a maximum is far cheaper."""
+    stretches, count = tile.unflatten(1, (_STRETCH, -1)), best.shape[1]
+    width = stretches.shape[2]
+    if width <= count:
         return tile.topk(min(count, tile.shape[1]), sorted=False)
-    best = stretches.amax(dim=2).topk(count, sorted=False).indices
-    scores = stretches.gather(1, best[..., None].expand(-1, -1, _STRETCH)).flatten(1)
-    scores, places = scores.topk(count, sorted=False)
-    return scores, best.gather(1, places // _STRETCH) * _STRETCH + places % _STRETCH
+    maxima = stretches.amax(dim=1)
+    entering = int((maxima > best[:, -1:]).sum(dim=1).max().clamp(1, count))
+    chosen = maxima.topk(entering, sorted=False).indices
+    scores = stretches.gather(2, chosen[:, None].expand(-1, _STRETCH, -1)).flatten(1)
+    scores, places = scores.topk(min(count, scores.shape[1]), sorted=False)
+    return scores, chosen.gather(1, places % entering) + places // entering * width

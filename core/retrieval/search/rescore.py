@@ -2,30 +2,31 @@
 
 import numpy as np
 import torch
-from torch.nn import functional
 
 from ....storage.arrays import spans
-from ...devices import upload
 from .codes import half_product
+from .device_rescore import rescore_from_host
 from .join import Join, TopK
 from .lanes import kernel
 
-_BATCH_VALUES = {"cpu": 1 << 21, "cuda": 1 << 22}
+_BATCH_VALUES = 1 << 21
 
 
 def rescore(
     join: Join, queries: np.ndarray, candidates: np.ndarray, k: int, device: torch.device
 ) -> TopK:
     """The best of each query's candidates, which may be repeated, excluded, or -1."""
+    if device.type != "cpu":
+        return rescore_from_host(join, queries, candidates, k, device)
     top = TopK.empty(len(queries), k)
-    size = max(_BATCH_VALUES[device.type] // (candidates.shape[1] * join.dimensions), 1)
+    size = max(_BATCH_VALUES // (candidates.shape[1] * join.dimensions), 1)
     for rows in spans(len(queries), size):
         ids = np.sort(candidates[rows], axis=1)
         ids[:, 1:][ids[:, 1:] == ids[:, :-1]] = -1
         flat = np.maximum(ids, 0).reshape(-1)
         own_groups = join.queries.groups[queries[rows]][:, None]
         ids[join.targets.groups[flat].reshape(ids.shape) == own_groups] = -1
-        scores = _cosines(join.queries.vectors[queries[rows]], join.targets.vectors[flat], device)
+        scores = _cosines(join.queries.vectors[queries[rows]], join.targets.vectors[flat])
         scores[ids < 0] = -np.inf
         is_copy = scores > np.float32(join.ceiling)
         found, found_scores = _best(ids, np.where(is_copy, -np.inf, scores), k)
@@ -34,21 +35,11 @@ def rescore(
     return top
 
 
-def _cosines(queries: np.ndarray, targets: np.ndarray, device: torch.device) -> np.ndarray:
-    if device.type == "cpu":
-        scores = np.empty((len(queries), len(targets) // len(queries)), np.float32)
-        bits = (side.astype(np.float16, copy=False).view(np.uint16) for side in (queries, targets))
-        _half_cosines(*bits, scores)
-        return scores
-    return device_cosines(queries, targets, device)
-
-
-def device_cosines(queries: np.ndarray, targets: np.ndarray, device: torch.device) -> np.ndarray:
-    # Equal vectors must get equal scores, and a GPU's order of summing follows the batch's shape.
-    own = functional.normalize(upload(queries, device).double(), dim=1)
-    others = upload(targets, device).double().unflatten(0, (len(own), -1))
-    lengths = torch.linalg.vector_norm(others, dim=2).clamp_(min=1e-12)
-    return ((others * own[:, None]).sum(dim=2) / lengths).float().cpu().numpy()
+def _cosines(queries: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    scores = np.empty((len(queries), len(targets) // len(queries)), np.float32)
+    bits = (side.astype(np.float16, copy=False).view(np.uint16) for side in (queries, targets))
+    _half_cosines(*bits, scores)
+    return scores
 
 
 @kernel
