@@ -24,6 +24,9 @@ _COMMANDS = {
     "nemo": ("nemo:app", "Run NeMo's RETRO scripts by their own flags, or audit a map."),
     "batches": ("speech:batches", "Plan speech batches for every epoch, step and rank."),
     "trace": ("speech:trace", "Name the utterances of one step of a batch plan."),
+    "mmlu": ("evaluation:mmlu", "Score a language model on MMLU."),
+    "compare": ("evaluation:compare", "Compare two MMLU runs, question by question."),
+    "contamination": ("evaluation:contamination", "Find MMLU's questions in an indexed corpus."),
     "server": ("server:app", "Start, inspect or stop the local Prefect server."),
 }
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}

@@ -5,17 +5,20 @@ import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from .output import print_rows
 
+if TYPE_CHECKING:
+    from ..storage.folder import Holds
+
 Out = Annotated[Path, Parameter(help="The output folder: new, empty, or from an earlier run.")]
 Flattened = Parameter(name="*", group="Settings")
 
 
-def output_folder(out: Path, holds: Literal["result", "plan"] = "result") -> Path:
+def output_folder(out: Path, holds: "Holds" = "result") -> Path:
     """The flow checks it too, but a wrong one should not wait for a server."""
     from ..storage.folder import check_output_folder
 

@@ -1,6 +1,7 @@
 """Finding a model's or tokenizer's files, and fingerprinting them without loading anything."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 
@@ -15,17 +16,32 @@ _MODEL_SETTINGS = ["*config*.json", "modules.json", "*.index.json"]
 _OTHER_RUNTIMES = {"onnx", "openvino", "coreml"}
 
 
+@dataclass(frozen=True)
+class _Needs:
+    weights: bool = True
+    tokenizer: bool = True
+    code: bool = False
+
+
 def locate_model(name: str, flag: str = "--model") -> Path:
     """The folder of a sentence-transformers model, downloaded if it is not in the cache."""
     repositories = [name] if "/" in name else [f"sentence-transformers/{name}", name]
-    return _locate(flag, name, repositories, with_weights=True)
+    return _locate(flag, name, repositories, _Needs())
 
 
-def locate_tokenizer(name: str, flag: str = "--tokenizer") -> Path:
+def locate_language_model(name: str, with_tokenizer: bool, with_code: bool) -> Path:
+    return _locate("--model", name, [name], _Needs(True, with_tokenizer, with_code))
+
+
+def locate_tokenizer(name: str, flag: str = "--tokenizer", with_code: bool = False) -> Path:
     """A SentencePiece file, a `tokenizer.json`, or the folder of a Hugging Face tokenizer."""
     if Path(name).is_file():
         return Path(name)
-    return _locate(flag, name, [name], with_weights=False)
+    return _locate(flag, name, [name], _Needs(weights=False, code=with_code))
+
+
+def code_fingerprint(folder: Path) -> str:
+    return _fingerprint(folder, _matching(_listing(folder), ["*.py"]))
 
 
 def model_fingerprint(folder: Path) -> str:
@@ -42,12 +58,14 @@ def _fingerprint(folder: Path, names: list[str]) -> str:
     return fingerprint({name: file_checksum(folder / name) for name in names})
 
 
-def _locate(flag: str, name: str, repositories: list[str], with_weights: bool) -> Path:
-    what = "model" if with_weights else "tokenizer"
+def _locate(flag: str, name: str, repositories: list[str], needs: _Needs) -> Path:
+    what = "model" if needs.weights else "tokenizer"
     if Path(name).exists():
-        if not _is_complete(Path(name), with_weights):
-            raise InputError(f"{flag} {name} is not a folder that holds a {what}.")
-        return Path(name)
+        if _is_complete(Path(name), needs):
+            return Path(name)
+        if _preferred(_listing(Path(name)), _WEIGHTS):
+            raise InputError(f"{flag} {name} holds a model's weights, but no tokenizer.")
+        raise InputError(f"{flag} {name} is not a folder that holds a {what}.")
     if name.startswith(("/", ".", "~")):
         raise InputError(f"{flag} {name} does not exist.")
 
@@ -58,17 +76,17 @@ def _locate(flag: str, name: str, repositories: list[str], with_weights: bool) -
         cache = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
         with suppress(OSError):
             folder = cache / "snapshots" / (cache / "refs" / "main").read_text().strip()
-            if _is_complete(folder, with_weights) and _preferred(_listing(folder), _VOCABULARIES):
+            if _is_complete(folder, needs) and _is_wholly_cached(folder, needs):
                 return folder
     cause = f"it holds no {what}"
     for repository in repositories:
         try:
-            wanted = _files_to_download(list_repo_files(repository), with_weights)
+            wanted = _files_to_download(list_repo_files(repository), needs)
             folder = Path(str(snapshot_download(repository, allow_patterns=wanted)))
         except Exception as error:  # the hub's client and its HTTP library share no base class
             cause = first_line(error).rstrip(".")
             continue
-        if _is_complete(folder, with_weights):
+        if _is_complete(folder, needs):
             return folder
     raise InputError(
         f"{flag} {name} is not a local path, and no such {what} could be fetched from the "
@@ -76,10 +94,20 @@ def _locate(flag: str, name: str, repositories: list[str], with_weights: bool) -
     )
 
 
-def _is_complete(folder: Path, with_weights: bool) -> bool:
+def _is_complete(folder: Path, needs: _Needs) -> bool:
     names = _listing(folder)
     has_tokenizer = _preferred(names, _VOCABULARIES) or _matching(names, _TOKENIZER_SETTINGS)
-    return bool(has_tokenizer and (not with_weights or _preferred(names, _WEIGHTS)))
+    has_weights = _preferred(names, _WEIGHTS)
+    return bool((has_tokenizer or not needs.tokenizer) and (has_weights or not needs.weights))
+
+
+def _is_wholly_cached(folder: Path, needs: _Needs) -> bool:
+    names = _listing(folder)
+    configs = (folder / name for name in _matching(names, ["config.json", "tokenizer_config.json"]))
+    lacks_code = needs.code and not _matching(names, ["*.py"])
+    if lacks_code and any(b'"auto_map"' in config.read_bytes() for config in configs):
+        return False
+    return not needs.tokenizer or bool(_preferred(names, _VOCABULARIES))
 
 
 def _listing(folder: Path) -> list[str]:
@@ -87,9 +115,10 @@ def _listing(folder: Path) -> list[str]:
     return sorted(path.relative_to(folder).as_posix() for path in paths if path.is_file())
 
 
-def _files_to_download(names: list[str], with_weights: bool) -> list[str]:
+def _files_to_download(names: list[str], needs: _Needs) -> list[str]:
     small = ["config.json", "*.jinja", *(pattern for kind in _VOCABULARIES for pattern in kind)]
-    return _files_that_matter(names, with_weights) + _matching(names, small)
+    small += ["*.py"] if needs.code else []
+    return _files_that_matter(names, needs.weights) + _matching(names, small)
 
 
 def _files_that_matter(names: list[str], with_weights: bool) -> list[str]:

@@ -1,5 +1,6 @@
 """What every job's report shares: one offline page, and tables for the Prefect UI."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ import jinja2
 from ..storage.atomic import write_text
 
 REPORT = "report.html"
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&~!@]|(?<=\w):(?=/)|(?<=www)\.")
 
 
 @dataclass(frozen=True)
@@ -38,4 +40,10 @@ def write_page(path: Path, template: str, settings: Mapping[str, Any], **content
 
 
 def markdown_table(header: tuple[str, str], rows: Iterable[tuple[str, str]]) -> str:
-    return "\n".join(f"| {name} | {value} |" for name, value in [header, ("---", "---"), *rows])
+    lines = [header, ("---", "---"), *(map(as_markdown, row) for row in rows)]
+    return "\n".join(f"| {name} | {value} |" for name, value in lines)
+
+
+def as_markdown(text: str) -> str:
+    """A document's id, say, stays text: it makes no link, image, tag or new row."""
+    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))

@@ -6,15 +6,17 @@ from ..storage.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from .connection import prefect_server
+    from .evaluation import contamination, mmlu
     from .retrieval import index, knn, neighbors
     from .speech import batches
 
-__all__ = ["batches", "index", "knn", "neighbors", "prefect_server"]
+__all__ = ["batches", "contamination", "index", "knn", "mmlu", "neighbors", "prefect_server"]
 
 __getattr__ = lazy_exports(
     __name__,
     {
         "connection": ["prefect_server"],
+        "evaluation": ["contamination", "mmlu"],
         "retrieval": ["index", "knn", "neighbors"],
         "speech": ["batches"],
     },

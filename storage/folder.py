@@ -9,7 +9,15 @@ from typing import Literal
 from filelock import FileLock, Timeout
 
 from .errors import DamagedError, InputError, NearfieldError
-from .manifest import MANIFEST, PLAN, Manifest, holds_manifest, read_manifest
+from .manifest import (
+    CONTAMINATION,
+    EVALUATION,
+    MANIFEST,
+    PLAN,
+    Manifest,
+    holds_manifest,
+    read_manifest,
+)
 from .pieces import SCRATCH
 
 # Written first, so that the folder of a killed run is still known to be ours.
@@ -17,7 +25,8 @@ _MARKER = ".nearfield"
 _LOCK = ".lock"
 _SYSTEM_FILES = {".DS_Store", "Thumbs.db", "lost+found"}
 
-Holds = Literal["result", "plan"]
+Holds = Literal["result", "plan", "evaluation", "findings"]
+_RECORDS = {"result": MANIFEST, "plan": PLAN, "evaluation": EVALUATION, "findings": CONTAMINATION}
 
 
 def is_output_folder(path: Path) -> bool:
@@ -36,7 +45,7 @@ def check_output_folder(root: Path, holds: Holds | None = "result") -> None:
             f"--out {root} holds files that Nearfield did not write, such as {names[0]}. "
             "Name a new or empty folder."
         )
-    for other, name in (("result", MANIFEST), ("plan", PLAN)):
+    for other, name in _RECORDS.items():
         if holds not in (other, None) and (root / name).exists():
             raise InputError(f"--out {root} holds another job's {other}. Name another folder.")
     current_manifest(root)  # refuses a newer format

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from .atomic import sync
 from .errors import InputError
+from .evaluation.results import FINDINGS, PREDICTIONS
 from .folder import is_output_folder, writing_to
 from .leases import unless_leased
 from .manifest import MANIFEST, PLAN, SNAPSHOTS, Manifest, lease_path, read_manifest, snapshot_path
@@ -39,6 +40,7 @@ def collect_garbage(folder: Path, keep: int) -> Collected:
         # Snapshots go before their pieces, so that a kill leaves no snapshot without them.
         needed = {name for one in kept for name in _pieces_of(root, one, manifests)}
         needed |= set(read_record(root).pieces if (root / PLAN).exists() else ())
+        needed |= {*PREDICTIONS.pieces_in_use(root), *FINDINGS.pieces_in_use(root)}
         unused = [
             piece
             for piece in stored_pieces(root, KINDS)

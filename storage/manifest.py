@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,7 +14,10 @@ FORMAT = "nearfield"
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 SNAPSHOTS = "snapshots"
-PLAN = "plan.json"  # what a batch plan has instead
+# What the other jobs' folders have instead.
+PLAN = "plan.json"
+EVALUATION = "evaluation.json"
+CONTAMINATION = "contamination.json"
 
 Record = TypeVar("Record")
 
@@ -47,6 +51,10 @@ class Manifest:
         lease_path(root, self.snapshot).touch()
         write_text(snapshot_path(root, self.snapshot), text)
         write_text(root / MANIFEST, text)
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def snapshot_path(root: Path, snapshot: str) -> Path:

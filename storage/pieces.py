@@ -21,7 +21,7 @@ SCRATCH = "tmp"
 # Needed only until a map is published.
 WORKING_KINDS = ("shards", "indexes", "plans")
 KINDS = ("chunks", "documents", "vectors", "links", "choices", "trained", "maps", *WORKING_KINDS)
-KINDS += ("entries", "headers", "selections", "epochs")
+KINDS += ("entries", "headers", "selections", "epochs", "answers", "matches")
 _RECORD = "piece.json"
 # Every mapped file holds a descriptor, and a process is commonly allowed 1,024.
 _OPEN_ARRAYS = 128

@@ -2,11 +2,13 @@ import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import nemo_oracle
 import numpy as np
 import pytest
 import tiny
+import tiny_mmlu
 import without_prefect
 from hypothesis import settings
 
@@ -26,9 +28,13 @@ def private_home(tmp_path_factory):
         PREFECT_HOME=str(home / "client"),
         DO_NOT_TRACK="1",
     )
-    yield home
-    from prefect.logging.handlers import APILogWorker
+    # A command sets this before it imports Prefect, which here some test would do first.
+    with mock.patch.dict(os.environ, PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL"):
+        from prefect.logging.configuration import setup_logging
+        from prefect.logging.handlers import APILogWorker
 
+        setup_logging()
+    yield home
     from nearfield.flows.local_server import stop_server
 
     APILogWorker.drain_all()
@@ -156,5 +162,26 @@ def batches(cli, tmp_path):
         return cli(
             "batches", manifest, "--out", tmp_path / "plan", "--json", *tiny.merged(budget, flags)
         )
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def questions(tmp_path_factory):
+    return tiny_mmlu.write_benchmark(tmp_path_factory.mktemp("questions"))
+
+
+@pytest.fixture(scope="session")
+def llama(tmp_path_factory):
+    return tiny_mmlu.language_model(tmp_path_factory.mktemp("llama"))
+
+
+@pytest.fixture
+def mmlu(cli, llama, questions, tmp_path):
+    """Score into the folder `out`."""
+
+    def run(*flags, out="run"):
+        flags = tiny.merged(["--model", llama, "--data", questions, "--devices", "cpu"], flags)
+        return cli("mmlu", "--out", tmp_path / out, "--json", *flags)
 
     return run

@@ -61,7 +61,9 @@ def test_reading_commands_import_nothing_heavy(built, command):
     assert loaded_by(f"from nearfield.cli.main import main; assert not main({arguments})") == set()
 
 
-@pytest.mark.parametrize("package", ["flows", "storage", "core.retrieval", "core.speech"])
+@pytest.mark.parametrize(
+    "package", ["flows", "storage", "core.retrieval", "core.speech", "core.evaluation"]
+)
 def test_every_public_name_resolves(package):
     module = import_module(f"nearfield.{package}")
     assert all(callable(getattr(module, name)) for name in module.__all__)

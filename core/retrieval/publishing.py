@@ -1,14 +1,13 @@
 """The last stage: describe a snapshot, and make it current only if it verifies."""
 
 import os
-from datetime import UTC, datetime
 from pathlib import Path
 
 from ...storage.corpus import ChunkVectors, Corpus
 from ...storage.errors import NearfieldError
 from ...storage.folder import current_manifest
 from ...storage.hashing import fingerprint
-from ...storage.manifest import DatabaseLink, Manifest
+from ...storage.manifest import DatabaseLink, Manifest, timestamp
 from ...storage.pieces import WORKING_KINDS, Piece, stored_pieces
 from ...storage.result import Result
 from ...storage.snapshots import pin_for_map, stored_snapshots
@@ -39,7 +38,7 @@ def describe_snapshot(
     else:
         earlier = [previous] if previous else stored_snapshots(job.root)
         sequence = 1 + max((manifest.sequence for manifest in earlier), default=0)
-        created = datetime.now(UTC).isoformat(timespec="seconds")
+        created = timestamp()
     database = job.database and DatabaseLink(
         os.path.relpath(job.database.path, job.root), job.database.snapshot
     )

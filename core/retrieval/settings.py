@@ -1,25 +1,22 @@
 """The settings of the retrieval jobs. Each field is also a command-line flag."""
 
-import os
 from typing import Annotated, Literal, Self
 
 from pydantic import (
-    BaseModel,
     ByteSize,
-    ConfigDict,
     Field,
     TypeAdapter,
     field_validator,
     model_validator,
 )
 
+from ..settings import Settings
+
 MAX_K = 4096
 
 
-class RunSettings(BaseModel):
+class RunSettings(Settings):
     """Where and in how many parts the work is done. These do not change an exact result."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     devices: Annotated[
         str,
@@ -52,16 +49,6 @@ class RunSettings(BaseModel):
     @property
     def memory_bytes(self) -> int | None:
         return int(TypeAdapter(ByteSize).validate_python(self.memory)) if self.memory else None
-
-    def with_absolute_paths(self) -> Self:
-        """A copy that means the same from any working folder."""
-        changes = {}
-        for name in ("model", "tokenizer", "database", "faiss_index", "groups"):
-            if value := getattr(self, name, None):
-                path = os.path.expanduser(value)
-                if name not in ("model", "tokenizer") or os.path.exists(path):
-                    changes[name] = os.path.abspath(path)
-        return self.model_copy(update=changes)
 
 
 class IndexSettings(RunSettings):

@@ -1,24 +1,54 @@
 """Answering free text from a result's chunks."""
 
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
 from ...storage.errors import InputError
 from ...storage.result import Neighbor, Result
 from ..devices import resolve_devices
 from .embedding import load_encoder
-from .job import require_same_model, require_text, resolve_embedding
+from .job import Embedding, require_same_model, require_text, resolve_embedding
 from .search.brute_force import nearest
+from .search.device_exact import search_exact_on_device
+from .search.device_top_k import Tiling
+from .search.exact import search_exact
+from .search.join import Join, Side, TopK
 
 
 def search_text(
     result: Result, text: str, k: int, model: str | None, prefix: str | None, devices: str
 ) -> list[Neighbor]:
-    """`model` and `prefix` default to those that embedded the chunks."""
     if not text.strip():
         raise InputError("The text to search for is empty.")
+    embedding = embedding_of(result, model, prefix, resolve_devices(devices)[0])
+    [vector] = load_encoder(embedding).encode([text])
+    return result.as_neighbors(*nearest(vector, result.chunk_vectors, k))
+
+
+def embedding_of(result: Result, model: str | None, prefix: str | None, device: str) -> Embedding:
+    """`model` and `prefix` default to those that embedded the chunks."""
     require_text(result)
     settings = result.manifest.settings
     name = model or settings["model"]
     prefix = settings["prefix"] if prefix is None else prefix
-    embedding = resolve_embedding(name, prefix, "auto", resolve_devices(devices)[0])
+    embedding = resolve_embedding(name, prefix, "auto", device)
     require_same_model(result, name, embedding)
-    [vector] = load_encoder(embedding).encode([text])
-    return result.as_neighbors(*nearest(vector, result.chunk_vectors, k))
+    return embedding
+
+
+def nearest_chunks(
+    result: Result, embedding: Embedding, texts: list[str], k: int, advance: Callable[[float], None]
+) -> TopK:
+    """An exact search for many texts at once."""
+
+    def half(count: float) -> None:
+        advance(count / 2)
+
+    queries = Side(load_encoder(embedding).encode(texts, half), np.full(len(texts), -1))
+    targets = Side(result.chunk_vectors, np.broadcast_to(np.int64(0), len(result)))
+    join, rows = Join(queries, targets), np.arange(len(texts))
+    if embedding.device == "cpu":
+        return search_exact(join, rows, k, half)
+    return search_exact_on_device(join, rows, k, torch.device(embedding.device), Tiling(), half)

@@ -1,7 +1,6 @@
 """Storing a plan's epochs, checking them, and getting any epoch of a stored plan."""
 
 from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from ...storage.errors import InputError, NearfieldError
 from ...storage.hashing import array_fingerprint, fingerprint
+from ...storage.manifest import timestamp
 from ...storage.pieces import Piece, drafting
 from ...storage.speech.plan import Epoch, PlanRecord, StoredPlan
 from . import measures
@@ -61,7 +61,7 @@ def checked_plan(
     )
     record = PlanRecord(
         id=fingerprint(*map(array_fingerprint, columns), asdict(rules))[:16],
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        created=timestamp(),
         settings=settings.model_dump(mode="json"),
         steps=_planner(root, selection, rules).steps,
         entries=entries,

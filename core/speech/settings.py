@@ -2,13 +2,13 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
+
+from ..settings import Settings
 
 
-class BatchSettings(BaseModel):
+class BatchSettings(Settings):
     """How utterances become batches for every epoch, step and rank."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     max_duration: Annotated[
         float | None,

@@ -1,0 +1,93 @@
+"""The commands that score a model on MMLU, compare two runs, and find leaked questions."""
+
+from dataclasses import asdict
+from pathlib import Path
+from textwrap import shorten
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from ..core.evaluation import findings
+from ..core.evaluation.settings import BenchmarkSettings, ContaminationSettings, MmluSettings
+from ..core.evaluation.summary import BelowMinimum, MmluSummary, summary_rows
+from .output import JsonFlag, print_json, print_rows, printable
+from .running import Flattened, Out, output_folder, print_summary, run_flow
+
+Run = Annotated[Path, Parameter(help="The --out folder of `mmlu`.")]
+Show = Annotated[
+    int, Parameter(validator=validators.Number(gte=0), help="How many questions to print.")
+]
+
+
+def mmlu(*, out: Out, settings: Annotated[MmluSettings, Flattened], json: JsonFlag = False) -> None:
+    settings = settings.with_absolute_paths()
+    _check_data(settings)
+    try:
+        _print_scores(run_flow("mmlu", output_folder(out, "evaluation"), settings), json)
+    except BelowMinimum as error:
+        _print_scores(error.summary, json)
+        raise
+
+
+def contamination(
+    corpus: Annotated[Path, Parameter(name="DIR", help="A folder made by `index` or `knn`.")],
+    /,
+    *,
+    out: Out,
+    settings: Annotated[ContaminationSettings | None, Flattened] = None,
+    show: Show = 5,
+    json: JsonFlag = False,
+) -> None:
+    from ..storage.result import open_result
+
+    settings = (settings or ContaminationSettings()).with_absolute_paths()
+    corpus, out = open_result(corpus).path, output_folder(out, "findings")
+    _check_data(settings)
+    summary = run_flow("contamination", corpus, out, settings)
+    if json:
+        print_json(asdict(summary))
+        return
+    for one in summary.leaked[:show]:
+        place = f"{one.subject} {one.index} is in {one.document_id}"
+        print(printable(f"{place}:\n  {shorten(one.passage, 300)}\n"))
+    print_summary(findings.summary_rows(summary), summary.seconds, summary.report)
+
+
+def compare(first: Run, second: Run, /, *, show: Show = 10, json: JsonFlag = False) -> None:
+    from ..core.evaluation.comparison import compare_runs
+
+    found = compare_runs(first, second)
+    if json:
+        print_json(asdict(found))
+        return
+    low, high = (100 * end for end in found.interval)
+    unpaired = [("Unpaired", f"{found.unpaired:,} questions left out")] if found.unpaired else []
+    print_rows(
+        [
+            *((name, f"{old} → {new}") for name, (old, new) in found.differences.items()),
+            ("First", str(found.first)),
+            ("Second", str(found.second)),
+            *unpaired,
+            ("Agreement", f"{found.agreement:.1%}; {len(found.flipped):,} predictions differ"),
+            ("Difference", f"{100 * found.difference:+.1f} points ({low:+.1f} to {high:+.1f})"),
+            ("McNemar", f"p = {found.p_value:.3g}; {found.gained:,} gained, {found.lost:,} lost"),
+        ]
+    )
+    for flip in found.flipped[:show]:
+        change = f"{flip.first or '-'} → {flip.second or '-'}, and {flip.label} is right"
+        question = shorten(flip.question, 96)
+        print(printable(f"\n{flip.subject} {flip.index}: {change}\n  {question}"))
+
+
+def _check_data(settings: BenchmarkSettings) -> None:
+    """The flow checks it too, but a mistyped path or subject should not wait for a server."""
+    from ..storage.evaluation.benchmark import locate_benchmark, read_benchmark
+
+    read_benchmark(locate_benchmark(settings.data)).questions(settings.subjects)
+
+
+def _print_scores(summary: MmluSummary, json: bool) -> None:
+    if json:
+        print_json(asdict(summary))
+    else:
+        print_summary(summary_rows(summary), summary.seconds, summary.report)

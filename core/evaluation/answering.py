@@ -1,0 +1,111 @@
+"""Asking one subject's questions, a stored piece at a time."""
+
+import json
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from ...storage.arrays import spans
+from ...storage.evaluation.benchmark import Benchmark, read_benchmark
+from ...storage.hashing import fingerprint
+from ...storage.pieces import Piece, drafting, scratch_path
+from .answers import Advance, Backend
+from .batching import Network
+from .language_model import LanguageModel, load_language_model, load_text_tokenizer
+from .local_backend import LocalBackend, network_of
+from .mmlu_job import MmluJob
+from .passages import Passage, nearest_passages
+from .prompts import Item
+from .server_backend import ServerBackend
+
+# Each piece computes the shared prefix again: at most 3% of its work.
+_PIECE_QUESTIONS = 256
+
+
+@dataclass(frozen=True)
+class Answered:
+    subject: str
+    pieces: list[str]
+    asked: int  # by this run
+
+
+def retrieve_passages(job: MmluJob, advance: Advance) -> Path | None:
+    """One pass over the corpus serves every subject. Returns a scratch folder."""
+    if job.corpus is None:
+        return None
+    questions = benchmark_of(job).questions(job.settings.subjects, job.settings.limit)
+    flat = [question for asked in questions.values() for question in asked]
+    found = iter(nearest_passages(job.corpus, flat, job.settings.passages, advance))
+    folder = scratch_path(job.root)
+    folder.mkdir()
+    for subject, asked in questions.items():
+        (folder / fingerprint(subject)).write_text(json.dumps([next(found) for _ in asked]))
+    return folder
+
+
+def passages_of(job: MmluJob, subject: str, retrieved: Path | None) -> list[list[Passage]]:
+    if retrieved is None:
+        return [[]] * job.counts[subject]
+    stored = json.loads((retrieved / fingerprint(subject)).read_text())
+    return [[Passage(*passage) for passage in row] for row in stored]
+
+
+def answer_subject(
+    job: MmluJob, subject: str, retrieved: Path | None, advance: Advance
+) -> Answered:
+    settings, items = job.settings, _items(job, subject, retrieved)
+    family = job.model_fingerprint, job.precision, settings.protocol, settings.max_input_length
+    family += (settings.top_logprobs,) if settings.server else ()
+    names, asked = [], 0
+    for block in spans(len(items), _PIECE_QUESTIONS):
+        prompts = [next(item.prompts()) for item in items[block]]
+        piece = Piece(job.root, f"answers/{fingerprint(family, prompts)}")
+        names.append(piece.name)
+        if piece.is_done():
+            advance(len(prompts))
+            continue
+        answers = _backend(job).answer(items[block], advance)
+        with drafting(job.root) as draft:
+            draft.commit(piece.name, answers=list(map(asdict, answers)))
+        asked += len(prompts)
+    return Answered(subject, names, asked)
+
+
+def benchmark_of(job: MmluJob) -> Benchmark:
+    return _benchmark(job.data, job.run)
+
+
+@lru_cache(maxsize=1)
+def _benchmark(data: Path, run: str) -> Benchmark:
+    return read_benchmark(data)
+
+
+def _items(job: MmluJob, subject: str, retrieved: Path | None) -> list[Item]:
+    benchmark = benchmark_of(job)
+    shots = benchmark.dev.get(subject, [])[: job.settings.shots]
+    pairs = zip(benchmark.test[subject], passages_of(job, subject, retrieved), strict=False)
+    return [
+        Item(question, shots, [passage.text for passage in passages], job.settings.protocol)
+        for question, passages in pairs
+    ]
+
+
+def _backend(job: MmluJob) -> Backend:
+    settings = job.settings
+    tokenizer = job.tokenizer and _tokenizer(job.tokenizer, settings.trust_remote_code, job.run)
+    if job.model is None:
+        return ServerBackend(settings, tokenizer)
+    return LocalBackend(
+        _network(job.model), tokenizer, settings.protocol, settings.max_input_length
+    )
+
+
+@lru_cache(maxsize=1)
+def _tokenizer(path: Path, trust_remote_code: bool, run: str) -> Any:
+    return load_text_tokenizer(path, trust_remote_code)
+
+
+@lru_cache(maxsize=1)
+def _network(source: LanguageModel) -> Network:
+    return network_of(load_language_model(source))

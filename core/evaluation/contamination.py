@@ -1,0 +1,154 @@
+"""Looking for a benchmark's questions in an indexed corpus: copies, and suspected rewordings."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from ...storage.arrays import spans
+from ...storage.corpus import Corpus
+from ...storage.evaluation.benchmark import Split, locate_benchmark, read_benchmark
+from ...storage.evaluation.questions import Question
+from ...storage.evaluation.results import FINDINGS, Row, RunRecord
+from ...storage.hashing import fingerprint
+from ...storage.manifest import timestamp
+from ...storage.pieces import Piece, drafting
+from ..devices import resolve_devices
+from .answers import Advance
+from .overlap import CopyFinder
+from .passages import IndexedCorpus, cached_tokenizer, nearest_passages, resolve_corpus
+from .settings import ContaminationSettings
+
+_SHARD_CHUNKS = 1 << 18
+# A long document is read in segments that overlap by more than any question's length.
+_SEGMENT_TOKENS = 1 << 16
+_OVERLAP_TOKENS = 1 << 13
+
+
+@dataclass(frozen=True)
+class ContaminationJob:
+    root: Path
+    settings: ContaminationSettings
+    corpus: IndexedCorpus
+    data: Path
+    benchmark_fingerprint: str
+    questions: int
+    chunks: int
+
+    @property
+    def shards(self) -> list[tuple[int, int]]:
+        return [(block.start, block.stop) for block in spans(self.chunks, _SHARD_CHUNKS)]
+
+    def piece(self, *parts: object) -> Piece:
+        asked = self.benchmark_fingerprint, self.settings.subjects, self.settings.limit
+        name = fingerprint(self.corpus.database.snapshot, asked, parts)
+        return Piece(self.root, f"matches/{name}")
+
+
+def prepare_contamination(
+    corpus: Path, root: Path, settings: ContaminationSettings
+) -> ContaminationJob:
+    FINDINGS.refuse_newer(root)
+    data = locate_benchmark(settings.data)
+    benchmark = read_benchmark(data)
+    count = len(_flat(benchmark.questions(settings.subjects, settings.limit)))
+    device = resolve_devices(settings.devices)[0]
+    source = resolve_corpus(corpus, device, settings.model, settings.tokenizer)
+    known = fingerprint([(q.subject, q.key) for q in _flat(benchmark.test)])
+    return ContaminationJob(root, settings, source, data, known, count, len(source.database.open()))
+
+
+def find_copies(job: ContaminationJob, shard: tuple[int, int], advance: Advance) -> str:
+    """In the documents whose first chunk lies in the shard."""
+    piece = job.piece("copies", shard, job.settings.min_overlap)
+    if piece.is_done():
+        advance(shard[1] - shard[0])
+        return piece.name
+    result, tokenizer = job.corpus.database.open(), cached_tokenizer(job.corpus.tokenizer)
+    questions, finder = _finder(job)
+    rows = []
+    for document, tokens, chunks in _segments(result.corpus, shard):
+        [text] = tokenizer.decode([tokens.tolist()])
+        for number, overlap, passage in finder.copies_in(text, job.settings.min_overlap):
+            place = result.corpus.document_id(document)
+            rows.append(_finding(questions[number], "copy", overlap, place, passage))
+        advance(chunks)
+    return _stored(piece, rows)
+
+
+def find_nearest(job: ContaminationJob, advance: Advance) -> str:
+    """Every question's nearest passage, so that another threshold needs no new search."""
+    piece = job.piece("nearest")
+    if piece.is_done():
+        return piece.name
+    questions = _flat(asked_questions(job))
+    found = nearest_passages(job.corpus, questions, 1, advance)
+    rows = [
+        _finding(question, "suspected", passage.similarity, passage.document_id, passage.text)
+        for question, passages in zip(questions, found, strict=True)
+        for passage in passages
+    ]
+    return _stored(piece, rows)
+
+
+def publish_findings(job: ContaminationJob, pieces: list[str]) -> tuple[RunRecord, list[Row]]:
+    """A row for each document with a copy, the best first, and one for each other suspect."""
+    rows = [row for name in pieces for row in Piece(job.root, name).facts["findings"]]
+    rows.sort(key=lambda row: (row["kind"], row["subject"], row["index"], -row["score"]))
+    copied = {(row["subject"], row["index"]) for row in rows if row["kind"] == "copy"}
+    kept: dict[tuple[str, int, str], Row] = {}
+    for row in rows:
+        question = row["subject"], row["index"]
+        suspect = question not in copied and row["score"] >= job.settings.min_similarity
+        if row["kind"] == "copy" or suspect:
+            kept.setdefault((*question, row["document_id"]), row)
+    checked = {
+        subject: (len(asked), fingerprint([question.key for question in asked]))
+        for subject, asked in asked_questions(job).items()
+    }
+    database = job.corpus.database
+    facts = {"corpus": str(database.path), "snapshot": database.snapshot, "questions": checked}
+    record = RunRecord(timestamp(), job.settings.model_dump(), facts, pieces)
+    FINDINGS.publish(job.root, record, list(kept.values()))
+    return record, list(kept.values())
+
+
+def asked_questions(job: ContaminationJob) -> Split:
+    return read_benchmark(job.data).questions(job.settings.subjects, job.settings.limit)
+
+
+@lru_cache(maxsize=1)
+def _finder(job: ContaminationJob) -> tuple[list[Question], CopyFinder]:
+    benchmark = read_benchmark(job.data)
+    questions = _flat(benchmark.questions(job.settings.subjects, job.settings.limit))
+    return questions, CopyFinder(questions, _flat(benchmark.test))
+
+
+def _segments(corpus: Corpus, shard: tuple[int, int]) -> Iterator[tuple[int, np.ndarray, float]]:
+    """A document's number, some of its tokens, and how many chunks they stand for."""
+    tokens, starts, ends = corpus.token_stream
+    before = corpus.chunk_documents[shard[0] - 1] if shard[0] else -1
+    documents = corpus.chunk_documents[slice(*shard)]
+    firsts = np.flatnonzero(np.diff(documents, prepend=before)) + shard[0]
+    for chunk in firsts.tolist():
+        own = tokens[starts[chunk] : ends[chunk]]
+        for part in spans(len(own), _SEGMENT_TOKENS):
+            chunks = (part.stop - part.start) / corpus.cut.stride
+            segment = own[part.start : part.stop + _OVERLAP_TOKENS]
+            yield int(corpus.chunk_documents[chunk]), segment, chunks
+
+
+def _flat(split: Split) -> list[Question]:
+    return [question for questions in split.values() for question in questions]
+
+
+def _finding(question: Question, kind: str, score: float, document: str, passage: str) -> Row:
+    asked = {"subject": question.subject, "index": question.index, "question_key": question.key}
+    return asked | {"kind": kind, "score": score, "document_id": document, "passage": passage}
+
+
+def _stored(piece: Piece, rows: list[Row]) -> str:
+    with drafting(piece.root) as draft:
+        return draft.commit(piece.name, findings=rows).name

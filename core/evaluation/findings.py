@@ -1,0 +1,47 @@
+"""What a contamination check found, as the terminal, the report and the Prefect UI all show it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    index: int
+    document_id: str
+    score: float  # a copy's share of the words, or a suspect's cosine
+    passage: str
+    documents: int  # how many hold a copy; the best is named
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContaminationSummary:
+    out: str
+    corpus: str
+    snapshot: str
+    questions: int
+    leaked: list[Finding]
+    suspected: list[Finding]
+    seconds: dict[str, float]
+    report: str
+
+
+def one_per_question(rows: list[dict[str, Any]], kind: str) -> list[Finding]:
+    by_question: dict[tuple[str, int], list[dict[str, Any]]] = {}
+    for row in rows:
+        if row["kind"] == kind:
+            by_question.setdefault((row["subject"], row["index"]), []).append(row)
+    return [
+        Finding(*question, best["document_id"], best["score"], best["passage"], 1 + len(others))
+        for question, (best, *others) in by_question.items()
+    ]
+
+
+def summary_rows(summary: ContaminationSummary) -> list[tuple[str, str]]:
+    leaked = len(summary.leaked)
+    return [
+        ("Questions", f"{summary.questions:,}"),
+        ("Leaked", f"{leaked:,}, or {leaked / summary.questions:.2%}"),
+        ("Suspected", f"{len(summary.suspected):,} more may be there in other words"),
+        ("Snapshot", summary.snapshot),
+    ]

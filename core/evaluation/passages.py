@@ -1,0 +1,77 @@
+"""The passages of an indexed corpus that lie nearest to questions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ...storage.errors import InputError
+from ...storage.evaluation.questions import Question
+from ...storage.result import open_result
+from ..model_files import locate_tokenizer
+from ..retrieval.job import Database, Embedding, require_text
+from ..retrieval.text_search import embedding_of, nearest_chunks
+from ..retrieval.tokenizer import Tokenizer, load_tokenizer
+from .answers import Advance
+
+
+class Passage(NamedTuple):
+    chunk: int
+    document_id: str
+    similarity: float
+    text: str  # the chunk and its continuation
+
+
+@dataclass(frozen=True)
+class IndexedCorpus:
+    """One snapshot, with the model and the tokenizer that it was built with."""
+
+    database: Database
+    embedding: Embedding
+    tokenizer: Path
+
+
+def resolve_corpus(
+    path: Path, device: str, model: str | None = None, tokenizer: str | None = None
+) -> IndexedCorpus:
+    result = open_result(path)
+    require_text(result)
+    name = tokenizer or result.manifest.settings["tokenizer"]
+    found = locate_tokenizer(name)
+    if cached_tokenizer(found).vocabulary != result.corpus.cut.vocabulary:
+        raise InputError(f"The tokenizer {name} is not the one that {path} was chunked with.")
+    embedding = embedding_of(result, model, None, device)
+    return IndexedCorpus(Database(result.path, result.snapshot), embedding, found)
+
+
+@lru_cache(maxsize=1)
+def cached_tokenizer(path: Path) -> Tokenizer:
+    return load_tokenizer(path)
+
+
+def nearest_passages(
+    source: IndexedCorpus, questions: list[Question], count: int, advance: Advance
+) -> list[list[Passage]]:
+    """For each question, up to `count` passages that do not overlap, the nearest first."""
+    result, tokenizer = source.database.open(), cached_tokenizer(source.tokenizer)
+    corpus = result.corpus
+    tokens, starts, ends = corpus.token_stream
+    length = 2 * corpus.cut.size
+    overlapping = 2 * -(-length // corpus.cut.stride) - 1
+    texts = ["\n".join([question.text, *question.choices]) for question in questions]
+    top = nearest_chunks(result, source.embedding, texts, 1 + (count - 1) * overlapping, advance)
+
+    def passages(chunks: np.ndarray, scores: np.ndarray) -> Iterator[Passage]:
+        taken: list[range] = []
+        for chunk, score in zip(chunks[chunks >= 0].tolist(), scores.tolist(), strict=False):
+            span = range(starts[chunk], min(starts[chunk] + length, ends[chunk]))
+            if len(taken) < count and not any(span[0] in t or t[0] in span for t in taken):
+                taken.append(span)
+                [text] = tokenizer.decode([tokens[span.start : span.stop].tolist()])
+                document = corpus.document_id(int(corpus.chunk_documents[chunk]))
+                yield Passage(chunk, document, score, text.strip())
+
+    return [list(passages(*row)) for row in zip(top.ids, top.scores, strict=True)]

@@ -1,0 +1,91 @@
+"""From stored answers to `predictions.parquet` and accuracies."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ...storage.evaluation.results import PREDICTIONS, Row, RunRecord
+from ...storage.manifest import timestamp
+from ...storage.pieces import Piece
+from ..reporting import REPORT
+from .answering import Answered, benchmark_of, passages_of
+from .mmlu_job import MmluJob, leaked_questions
+from .statistics import Score, is_right, score
+from .subjects import grouping_of
+from .summary import MmluSummary
+
+
+def publish_predictions(
+    job: MmluJob, answered: list[Answered], retrieved: Path | None, seconds: dict[str, float]
+) -> tuple[RunRecord, MmluSummary]:
+    settings = job.settings
+    rows = [row for one in answered for row in _rows(job, one, retrieved)]
+    if settings.contamination:
+        questions = benchmark_of(job).questions(settings.subjects, settings.limit)
+        leaked = leaked_questions(settings.contamination, questions)
+        rows = [row | {"leaked": (row["subject"], row["index"]) in leaked} for row in rows]
+    facts = {
+        "model": settings.model,
+        "model_fingerprint": job.model_fingerprint,
+        "precision": job.precision,
+        "protocol": settings.protocol,
+        "shots": settings.shots,
+        "corpus_snapshot": job.corpus.database.snapshot if job.corpus else None,
+    }
+    pieces = [name for one in answered for name in one.pieces]
+    record = RunRecord(timestamp(), settings.model_dump(), facts, pieces if job.model else [])
+    PREDICTIONS.publish(job.root, record, rows)
+    if not job.model:  # the same address may serve another model by the next run
+        for name in set(pieces):
+            Piece(job.root, name).remove()
+    return record, MmluSummary(
+        out=str(job.root),
+        **facts,
+        **_figures(rows, settings.shots, settings.protocol),
+        asked=sum(one.asked for one in answered),
+        seconds=seconds,
+        report=str(job.root / REPORT),
+    )
+
+
+def _rows(job: MmluJob, answered: Answered, retrieved: Path | None) -> Iterator[Row]:
+    questions = benchmark_of(job).test[answered.subject][: job.settings.limit]
+    answers = [one for name in answered.pieces for one in Piece(job.root, name).facts["answers"]]
+    found = passages_of(job, answered.subject, retrieved)
+    for question, answer, passages in zip(questions, answers, found, strict=True):
+        yield answer | {
+            "subject": question.subject,
+            "index": question.index,
+            "question_key": question.key,
+            "question": question.text,
+            "label": question.label,
+            "passages": [passage.chunk for passage in passages[: answer["passages"]]],
+        }
+
+
+def _figures(rows: list[Row], shots: int, protocol: str) -> dict[str, Any]:
+    fitted = [row for row in rows if row["status"] != "too_long"]
+    by_leak = _scores_by(lambda row: row.get("leaked"), rows)
+    absent = sum(value is None for row in fitted for value in row["logprobs"])
+    return vars(score([is_right(row) for row in rows])) | {
+        "fewer_shots": sum(row["shots"] < shots for row in fitted),
+        "too_long": [
+            {"subject": row["subject"], "index": row["index"]}
+            for row in rows
+            if row["status"] == "too_long"
+        ],
+        "unparsed": sum(row["prediction"] is None for row in fitted),
+        "absent_letters": 0 if protocol == "generate" else absent,
+        "categories": _scores_by(lambda row: grouping_of(row["subject"]).category, rows),
+        "subcategories": _scores_by(lambda row: grouping_of(row["subject"]).subcategory, rows),
+        "subjects": _scores_by(lambda row: row["subject"], rows),
+        "clean": by_leak.get(False),
+        "leaked": by_leak.get(True),
+    }
+
+
+def _scores_by(key: Callable[[Row], Any], rows: list[Row]) -> dict[Any, Score]:
+    groups: dict[Any, list[bool]] = {}
+    for row in rows:
+        groups.setdefault(key(row), []).append(is_right(row))
+    return {name: score(groups[name]) for name in sorted(groups, key=str)}

@@ -1,0 +1,1 @@
+"""MMLU's questions, and the folders that hold results on them."""

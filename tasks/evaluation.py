@@ -1,0 +1,81 @@
+"""The tasks of the MMLU and contamination flows."""
+
+from pathlib import Path
+
+from ..core.evaluation import answering, contamination, report
+from ..core.evaluation.contamination import ContaminationJob
+from ..core.evaluation.findings import ContaminationSummary, one_per_question
+from ..core.evaluation.mmlu_job import MmluJob, prepare_mmlu
+from ..core.evaluation.scoring import publish_predictions
+from ..core.evaluation.settings import ContaminationSettings, MmluSettings
+from ..core.evaluation.summary import MmluSummary
+from ..core.reporting import REPORT
+from .progress import advancer, progress_bar
+from .step import attach_summary, step
+
+
+@step(name="check")
+def check_mmlu(root: Path, settings: MmluSettings) -> MmluJob:
+    return prepare_mmlu(root, settings)
+
+
+@step(name="retrieve")
+def retrieve(job: MmluJob) -> Path | None:
+    with progress_bar("search", sum(job.counts.values()), "questions") as advance:
+        return answering.retrieve_passages(job, advance)
+
+
+@step(name="answer", task_run_name="answer-{subject}")
+def answer_subject(job: MmluJob, retrieved: Path | None, subject: str) -> answering.Answered:
+    return answering.answer_subject(job, subject, retrieved, advancer())
+
+
+@step(name="publish-and-report")
+def publish_scores(
+    job: MmluJob,
+    answered: list[answering.Answered],
+    retrieved: Path | None,
+    seconds: dict[str, float],
+) -> MmluSummary:
+    record, summary = publish_predictions(job, answered, retrieved, seconds)
+    report.write_mmlu_report(record, summary)
+    attach_summary(report.mmlu_markdown(summary))
+    return summary
+
+
+@step(name="check")
+def check_contamination(
+    corpus: Path, root: Path, settings: ContaminationSettings
+) -> ContaminationJob:
+    return contamination.prepare_contamination(corpus, root, settings)
+
+
+@step(name="find-copies", task_run_name="find-copies-{shard[0]}-{shard[1]}")
+def find_copies(job: ContaminationJob, shard: tuple[int, int]) -> str:
+    return contamination.find_copies(job, shard, advancer())
+
+
+@step(name="find-rewordings")
+def find_nearest(job: ContaminationJob) -> str:
+    with progress_bar("search", job.questions, "questions") as advance:
+        return contamination.find_nearest(job, advance)
+
+
+@step(name="publish-and-report")
+def publish_findings(
+    job: ContaminationJob, pieces: list[str], seconds: dict[str, float]
+) -> ContaminationSummary:
+    record, rows = contamination.publish_findings(job, pieces)
+    summary = ContaminationSummary(
+        out=str(job.root),
+        corpus=record.facts["corpus"],
+        snapshot=record.facts["snapshot"],
+        questions=job.questions,
+        leaked=one_per_question(rows, "copy"),
+        suspected=one_per_question(rows, "suspected"),
+        seconds=seconds,
+        report=str(job.root / REPORT),
+    )
+    report.write_contamination_report(record, summary, contamination.asked_questions(job))
+    attach_summary(report.contamination_markdown(summary))
+    return summary

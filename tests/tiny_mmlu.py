@@ -1,0 +1,167 @@
+"""A made-up benchmark in MMLU's layout, tiny language models, and the protocols written plainly."""
+
+import csv
+import json
+import random
+
+import pyarrow.parquet as pq
+import tiny
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+SUBJECTS = {"anatomy": 9, "high_school_physics": 6, "world_religions": 4}
+SHAPES = {
+    "llama": {"hidden_size": 64, "intermediate_size": 96, "num_key_value_heads": 1},
+    "gpt2": {"n_embd": 32},
+    "mamba": {"hidden_size": 16, "state_size": 4},
+    "t5": {"d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 2, "decoder_start_token_id": 0},
+}
+
+
+def rows(subject, split):
+    rng = random.Random(subject + split)
+
+    def words(low, high):
+        return " ".join(rng.choices(tiny.WORDS, k=rng.randint(low, high)))
+
+    count = SUBJECTS[subject] if split == "test" else 5
+    made = [
+        [f"{words(4, 40)}?", *(words(1, 4) for _ in range(4)), rng.choice("ABCD")]
+        for _ in range(count)
+    ]
+    made[0][0] = f' Two "lines",\n{made[0][0]} '
+    made[1][2:5] = "None", "NA", "007"
+    return made
+
+
+def write_benchmark(folder):
+    for split in ("test", "dev"):
+        (folder / split).mkdir(parents=True)
+        for subject in SUBJECTS:
+            with (folder / split / f"{subject}_{split}.csv").open("w", newline="") as file:
+                csv.writer(file).writerows(rows(subject, split))
+    return folder
+
+
+def prompt(subject, row, shots=5, protocol="original"):
+    def asked(cells):
+        question = cells[0].strip() if protocol == "lm-eval" else cells[0]
+        return "{}\nA. {}\nB. {}\nC. {}\nD. {}\nAnswer:".format(question, *cells[1:5])
+
+    name = "".join(f" {word}" for word in subject.split("_"))
+    name = name[1:] if protocol == "lm-eval" else name
+    text = f"The following are multiple choice questions (with answers) about {name}.\n\n"
+    for shot in rows(subject, "dev")[:shots]:
+        text += f"{asked(shot)} {shot[5]}\n\n"
+    return text + asked(row)
+
+
+def prompts(**options):
+    return [
+        prompt(subject, row, **options) for subject in SUBJECTS for row in rows(subject, "test")
+    ]
+
+
+def language_model(folder, architecture="llama", whole_letters=True, positions=2048, seed=0):
+    """Without `whole_letters`, " A" is a space and then a letter, as in some real vocabularies."""
+    backend = Tokenizer(models.BPE())
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=900,
+        special_tokens=["<|endoftext|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    letters = "Answer: A B C D " * 99 if whole_letters else ""
+    backend.train_from_iterator([*tiny.documents(50).values(), letters], trainer)
+    end = {"eos_token": "<|endoftext|>", "pad_token": "<|endoftext|>"}
+    transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **end).save_pretrained(folder)
+    config = transformers.AutoConfig.for_model(
+        architecture,
+        vocab_size=backend.get_vocab_size(),
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        max_position_embeddings=positions,
+        initializer_range=0.2,
+        bos_token_id=0,
+        eos_token_id=0,
+        **SHAPES[architecture],
+    )
+    torch.manual_seed(seed)
+    _kind(config).from_config(config).save_pretrained(folder)
+    return folder
+
+
+def _kind(config):
+    two_parts = config.is_encoder_decoder
+    return transformers.AutoModelForSeq2SeqLM if two_parts else transformers.AutoModelForCausalLM
+
+
+class Plain:
+    """One whole prompt and one letter at a time, with no cache and no batch."""
+
+    def __init__(self, folder):
+        self.model = _kind(transformers.AutoConfig.from_pretrained(folder)).from_pretrained(folder)
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+
+    def _tokens(self, text):
+        return torch.tensor([self.tokenizer.encode(text)])
+
+    @torch.inference_mode()
+    def logprob(self, text, letter):
+        if self.model.config.is_encoder_decoder:
+            labels = self._tokens(f" {letter}")
+            return -self.model(self._tokens(text), labels=labels).loss.item() * labels.shape[1]
+        whole, start = self._tokens(f"{text} {letter}"), self._tokens(text).shape[1]
+        scores = self.model(whole).logits[0].log_softmax(-1)
+        return sum(scores[n - 1, whole[0, n]].item() for n in range(start, whole.shape[1]))
+
+    def logprobs(self, texts):
+        return [[self.logprob(text, letter) for letter in "ABCD"] for text in texts]
+
+    def reply(self, text):
+        tokens = self._tokens(text)
+        made = self.model.generate(tokens, max_new_tokens=2, do_sample=False, pad_token_id=0)
+        new = made[0, 1 if self.model.config.is_encoder_decoder else tokens.shape[1] :]
+        return self.tokenizer.decode(new, skip_special_tokens=True)
+
+
+def predictions(folder):
+    return pq.read_table(folder / "predictions.parquet").to_pydict()
+
+
+def write_gguf(folder, path):
+    """The tiny Llama for llama.cpp, which pairs the rotary dimensions in another order."""
+    import gguf
+
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    config, bpe = model.config, json.loads((folder / "tokenizer.json").read_text())["model"]
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_context_length(config.max_position_embeddings)
+    writer.add_embedding_length(config.hidden_size)
+    writer.add_block_count(config.num_hidden_layers)
+    writer.add_feed_forward_length(config.intermediate_size)
+    writer.add_head_count(config.num_attention_heads)
+    writer.add_head_count_kv(config.num_key_value_heads)
+    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("gpt-2")
+    writer.add_token_list(sorted(bpe["vocab"], key=bpe["vocab"].get))
+    writer.add_token_merges([" ".join(pair) for pair in bpe["merges"]])
+    writer.add_bos_token_id(0)
+    writer.add_eos_token_id(0)
+    writer.add_add_bos_token(False)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
+    for name, weight in model.state_dict().items():
+        if "q_proj" in name or "k_proj" in name:
+            weight = (
+                weight.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
+            )
+        writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), weight.numpy())
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
