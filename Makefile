@@ -9,7 +9,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --editable ".[cpu,nemo,dev]"
+	$(INSTALL) --editable ".[cpu,flax,nemo,dev]"
 	touch $@
 
 # Tests run two modules from it, as the judge of our files. It is never installed.

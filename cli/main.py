@@ -27,6 +27,7 @@ _COMMANDS = {
     "mmlu": ("evaluation:mmlu", "Score a language model on MMLU."),
     "compare": ("evaluation:compare", "Compare two MMLU runs, question by question."),
     "contamination": ("evaluation:contamination", "Find MMLU's questions in an indexed corpus."),
+    "checkpoint": ("checkpoints:app", "Inspect a PyTorch checkpoint, or import it into a model."),
     "server": ("server:app", "Start, inspect or stop the local Prefect server."),
 }
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}

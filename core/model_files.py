@@ -13,6 +13,7 @@ _WEIGHTS = [["model.safetensors", "model-*.safetensors", "adapter_model.*"], ["p
 _VOCABULARIES = [["tokenizer.json"], ["*vocab*.txt", "*vocab*.json", "merges.txt", "*.model"]]
 _TOKENIZER_SETTINGS = ["tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"]
 _MODEL_SETTINGS = ["*config*.json", "modules.json", "*.index.json"]
+_SMALL_FILES = ["config.json", "*.jinja", *(pattern for kind in _VOCABULARIES for pattern in kind)]
 _OTHER_RUNTIMES = {"onnx", "openvino", "coreml"}
 
 
@@ -21,6 +22,7 @@ class _Needs:
     weights: bool = True
     tokenizer: bool = True
     code: bool = False
+    settings: bool = False
 
 
 def locate_model(name: str, flag: str = "--model") -> Path:
@@ -38,6 +40,28 @@ def locate_tokenizer(name: str, flag: str = "--tokenizer", with_code: bool = Fal
     if Path(name).is_file():
         return Path(name)
     return _locate(flag, name, [name], _Needs(weights=False, code=with_code))
+
+
+def locate_template(name: str) -> Path:
+    """A model's configuration and tokenizer. Only an embedder's weights are fetched with them."""
+    if Path(name, "config.json").exists() or Path(name, "modules.json").exists():
+        return Path(name)
+    if Path(name).exists():
+        raise InputError(f"--into {name} is not a model's folder: it has no config.json.")
+    repositories = [name] if "/" in name else [name, f"sentence-transformers/{name}"]
+    folder = _locate("--into", name, repositories, _Needs(weights=False, settings=True))
+    return locate_model(name, "--into") if (folder / "modules.json").exists() else folder
+
+
+def files_beside_weights(folder: Path) -> list[str]:
+    """What a model needs apart from its weights."""
+    patterns = [*_SMALL_FILES, *_TOKENIZER_SETTINGS, "*config*.json", "modules.json"]
+    names = _listing(folder)
+    return sorted(set(_matching(names, patterns)) - set(_matching(names, ["adapter_*"])))
+
+
+def holds_weights(folder: Path) -> bool:
+    return bool(_preferred([name for name in _listing(folder) if "/" not in name], _WEIGHTS))
 
 
 def code_fingerprint(folder: Path) -> str:
@@ -59,7 +83,7 @@ def _fingerprint(folder: Path, names: list[str]) -> str:
 
 
 def _locate(flag: str, name: str, repositories: list[str], needs: _Needs) -> Path:
-    what = "model" if needs.weights else "tokenizer"
+    what = "model" if needs.weights or needs.settings else "tokenizer"
     if Path(name).exists():
         if _is_complete(Path(name), needs):
             return Path(name)
@@ -116,8 +140,8 @@ def _listing(folder: Path) -> list[str]:
 
 
 def _files_to_download(names: list[str], needs: _Needs) -> list[str]:
-    small = ["config.json", "*.jinja", *(pattern for kind in _VOCABULARIES for pattern in kind)]
-    small += ["*.py"] if needs.code else []
+    small = _SMALL_FILES + (["*.py"] if needs.code else [])
+    small += ["*config*.json", "modules.json"] if needs.settings else []
     return _files_that_matter(names, needs.weights) + _matching(names, small)
 
 

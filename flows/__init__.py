@@ -5,16 +5,27 @@ from typing import TYPE_CHECKING
 from ..storage.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from .checkpoints import import_checkpoint
     from .connection import prefect_server
     from .evaluation import contamination, mmlu
     from .retrieval import index, knn, neighbors
     from .speech import batches
 
-__all__ = ["batches", "contamination", "index", "knn", "mmlu", "neighbors", "prefect_server"]
+__all__ = [
+    "batches",
+    "contamination",
+    "import_checkpoint",
+    "index",
+    "knn",
+    "mmlu",
+    "neighbors",
+    "prefect_server",
+]
 
 __getattr__ = lazy_exports(
     __name__,
     {
+        "checkpoints": ["import_checkpoint"],
         "connection": ["prefect_server"],
         "evaluation": ["contamination", "mmlu"],
         "retrieval": ["index", "knn", "neighbors"],

@@ -12,6 +12,7 @@ from .errors import DamagedError, InputError, NearfieldError
 from .manifest import (
     CONTAMINATION,
     EVALUATION,
+    IMPORT,
     MANIFEST,
     PLAN,
     Manifest,
@@ -25,8 +26,14 @@ _MARKER = ".nearfield"
 _LOCK = ".lock"
 _SYSTEM_FILES = {".DS_Store", "Thumbs.db", "lost+found"}
 
-Holds = Literal["result", "plan", "evaluation", "findings"]
-_RECORDS = {"result": MANIFEST, "plan": PLAN, "evaluation": EVALUATION, "findings": CONTAMINATION}
+Holds = Literal["result", "plan", "evaluation", "findings", "model"]
+_RECORDS = {
+    "result": MANIFEST,
+    "plan": PLAN,
+    "evaluation": EVALUATION,
+    "findings": CONTAMINATION,
+    "model": IMPORT,
+}
 
 
 def is_output_folder(path: Path) -> bool:

@@ -18,6 +18,7 @@ SNAPSHOTS = "snapshots"
 PLAN = "plan.json"
 EVALUATION = "evaluation.json"
 CONTAMINATION = "contamination.json"
+IMPORT = "import.json"
 
 Record = TypeVar("Record")
 

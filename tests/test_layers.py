@@ -62,7 +62,8 @@ def test_reading_commands_import_nothing_heavy(built, command):
 
 
 @pytest.mark.parametrize(
-    "package", ["flows", "storage", "core.retrieval", "core.speech", "core.evaluation"]
+    "package",
+    ["flows", "storage", "core.retrieval", "core.speech", "core.evaluation", "core.checkpoints"],
 )
 def test_every_public_name_resolves(package):
     module = import_module(f"nearfield.{package}")

@@ -14,7 +14,7 @@ def replacements():
     yield flows, "prefect_server", lambda while_starting: nullcontext()
     yield step, "create_markdown_artifact", lambda *arguments, **options: None
     yield progress, "get_run_logger", lambda: logging.getLogger("tests")
-    for job in ("retrieval", "speech", "evaluation"):
+    for job in ("retrieval", "speech", "evaluation", "checkpoints"):
         own, tasks = (import_module(f"nearfield.{layer}.{job}") for layer in ("flows", "tasks"))
         yield own, "announce_run", lambda: None
         yield from [

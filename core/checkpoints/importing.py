@@ -1,0 +1,118 @@
+"""Importing a checkpoint into a module in memory, or into a model folder."""
+
+import inspect
+import os
+import re
+import sys
+import time
+from dataclasses import asdict
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from ...storage.checkpoints.model_folder import earlier_files, publish_model
+from ...storage.checkpoints.reading import open_checkpoint
+from ...storage.errors import InputError, first_line
+from ...storage.folder import check_output_folder, writing_to
+from ...storage.pieces import scratch_path
+from ..model_files import locate_template
+from .account import Account
+from .fresh import seeded
+from .hub_target import HubTarget
+from .matching import match
+from .report import write_report
+from .settings import ImportSettings, MatchSettings
+from .slots import Target
+from .torch_target import TorchTarget
+
+if TYPE_CHECKING:
+    from .flax_target import FlaxTarget
+
+PathLike = str | os.PathLike[str]
+_FACTORY = re.compile(r"[\w.]+:\w+")
+
+
+def load_checkpoint(file: PathLike, module: Any, **options: Any) -> Account:
+    """Fill a PyTorch or Flax NNX module in place. After `IncompleteImport` it is unchanged.
+
+    The options are `prefix`, `target_prefix`, `rename`, `flatten`, `allow_partial` and `seed`.
+    """
+    settings = MatchSettings(**options)
+    target = _module_target(module, settings)
+    with open_checkpoint(file) as stored:
+        filled, account = match(stored, target, settings)
+        target.load(filled)
+    return account
+
+
+def import_checkpoint(file: PathLike, out: PathLike, settings: ImportSettings) -> Account:
+    """Write a safetensors model folder. After `IncompleteImport` nothing has been written."""
+    settings, started = settings.with_absolute_paths(), time.perf_counter()
+    file, out = (Path(path).expanduser().absolute() for path in (file, out))
+    _check_out(file, out.resolve())
+    with open_checkpoint(file) as stored:
+        target = _named_target(settings)
+        filled, account = match(stored, target, settings)
+        matched = time.perf_counter()
+        with writing_to(out, "model") as root:
+            (staged := scratch_path(root)).mkdir()
+            target.write(filled, staged, getattr(torch, settings.dtype) if settings.dtype else None)
+            used = {"checkpoint": str(file), "settings": settings.model_dump()}
+            publish_model(staged, root, used | asdict(account))
+            seconds = {"match": matched - started, "write": time.perf_counter() - matched}
+            write_report(root, file, settings, account, seconds)
+    return account
+
+
+def _check_out(file: Path, out: Path) -> None:
+    check_output_folder(out, "model")
+    earlier_files(out)
+    if file.resolve().is_relative_to(out):
+        raise InputError(
+            f"--out {out} holds the checkpoint, which would be replaced. Name another."
+        )
+
+
+def _named_target(settings: ImportSettings) -> Target:
+    if _FACTORY.fullmatch(settings.into):
+        return _module_target(_made_by(settings.into, settings.seed), settings)
+    _refuse_flatten(settings)
+    return HubTarget(locate_template(settings.into), settings.architecture, settings.seed)
+
+
+def _module_target(module: Any, settings: MatchSettings) -> "TorchTarget | FlaxTarget":
+    if isinstance(module, torch.nn.Module):
+        _refuse_flatten(settings)
+        return TorchTarget(module, settings.seed)
+    if not isinstance(module, getattr(sys.modules.get("flax.nnx"), "Module", ())):
+        raise InputError(f"A {type(module).__name__} is neither a PyTorch nor a Flax NNX module.")
+    from .flax_target import FlaxTarget
+
+    return FlaxTarget(module, settings.flatten)
+
+
+def _refuse_flatten(settings: MatchSettings) -> None:
+    if settings.flatten:
+        raise InputError("--flatten is only for Flax modules, whose channels come last.")
+
+
+def _made_by(name: str, seed: int) -> Any:
+    module, _, function = name.partition(":")
+    if os.getcwd() not in sys.path:  # a command's path lacks the working folder
+        sys.path.append(os.getcwd())
+    try:
+        factory = getattr(import_module(module), function)
+        with seeded(seed, name):
+            maker = factory.__init__ if isinstance(factory, type) else factory
+            if "rngs" not in inspect.signature(maker).parameters:
+                return factory()
+            from .flax_library import nnx
+
+            return factory(rngs=nnx.Rngs(seed))
+    except Exception as error:  # the user's own code
+        lacks_flax = isinstance(error, ImportError) and error.name in ("flax", "jax")
+        advice = " Install the extra: pip install 'nearfield[flax]'." if lacks_flax else ""
+        cause = f"{type(error).__name__}: {first_line(error).rstrip('.')}"
+        raise InputError(f"--into {name} failed with {cause}.{advice}") from error

@@ -1,0 +1,109 @@
+"""Giving each of a model's slots its tensor from a checkpoint."""
+
+import re
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from itertools import product
+
+from ...storage.checkpoints.tensors import Tensors, dtype_name
+from .account import Account, IncompleteImport, Mismatch
+from .names import is_counter, prefixes_of, renamed
+from .prefixes import Lookup, Prefixes, infer_prefixes
+from .settings import MatchSettings
+from .slots import Filled, Slot, Target
+
+_MOST_SUGGESTED = 200
+
+
+def match(stored: Tensors, target: Target, settings: MatchSettings) -> tuple[Filled, Account]:
+    """Raises `IncompleteImport`, unless a part is allowed and some part is there."""
+    origins = renamed((name for name in stored if not is_counter(name)), settings.rename)
+    tensors = {name: stored[origin] for name, origin in origins.items()}
+    slots = [slot for slot in target.slots if not is_counter(slot.name)]
+    lookup = Lookup(tensors, slots)
+    pair = infer_prefixes(lookup, settings.prefix, settings.target_prefix)
+    found = _assign(lookup, pair)
+    mismatched = {
+        slot.name: Mismatch(slot.name, origins[names[0]], slot.shape, tensors[names[0]].shape, why)
+        for slot in slots
+        if (names := found.get(slot.name)) and (why := _objection(slot, names, tensors))
+    }
+    fitting = found.keys() - mismatched.keys()
+    loaded = [slot.name for slot in slots if fitting.issuperset((slot.name, *slot.needs))]
+    used = {name for slot in (*loaded, *mismatched) for name in found[slot]}
+    unused = [name for name in tensors if name not in used]
+    missing = [slot for slot in slots if slot.name not in found]
+    account = Account(
+        loaded=loaded,
+        missing=[slot.name for slot in missing],
+        mismatched=list(mismatched.values()),
+        unused=[origins[name] for name in unused],
+        passed_over=list(filter(is_counter, stored)),
+        sources={name: origins[found[name][0]] for name in loaded},
+        suggestions={n: origins[s] for n, s in _suggestions(missing, unused, tensors).items()},
+        prefix=pair.source,
+        target_prefix=pair.target,
+        notes=list(target.notes),
+    )
+    if not (account.is_complete or (settings.allow_partial and loaded)):
+        raise IncompleteImport(account)
+    return {name: tensors[found[name][0]] for name in loaded}, account
+
+
+def _assign(lookup: Lookup, main: Prefixes) -> dict[str, list[str]]:
+    """Heads and root-level parameters stand outside the prefixes, so shorter ones are tried too.
+
+    A shorter pair that also fits what is filled is another copy of the model, and gives nothing.
+    """
+    found: dict[str, list[str]] = {}
+    taken: set[str] = set()
+    sources, targets = (prefixes_of(prefix)[::-1] for prefix in main)
+    cuts = product(range(len(sources)), range(len(targets)))
+    for old, new in sorted(cuts, key=lambda cut: abs(cut[0] - cut[1])):  # even cuts first
+        pair = Prefixes(sources[old], targets[new])
+        offered = {
+            slot.name: names
+            for slot in lookup.slots
+            if (names := lookup.sources(slot, pair)) and taken.isdisjoint(names)
+        }
+        rivals = [name for name in offered if name in found]
+        if 2 * len(rivals) <= len(found):
+            for name, names in offered.items():
+                if name not in found and taken.isdisjoint(names):
+                    found[name] = names
+                    taken.update(names)
+    return found
+
+
+def _objection(slot: Slot, names: list[str], tensors: Tensors) -> str | None:
+    stored = tensors[names[0]]
+    if stored.shape != slot.shape:
+        return "the shapes differ"
+    if stored.dtype.is_floating_point != slot.dtype.is_floating_point:
+        return f"the model has {dtype_name(slot.dtype)}, the checkpoint {dtype_name(stored.dtype)}"
+    for other in names[1:]:
+        if not stored.equals(tensors[other]):
+            return f"the model ties {names[0]} to {other}, and in the checkpoint they differ"
+    return slot.objection(stored.read()) if slot.objection else None
+
+
+def _suggestions(missing: Sequence[Slot], unused: list[str], tensors: Tensors) -> dict[str, str]:
+    """Among unused tensors of the same shape and layer number, the likest name."""
+
+    def numbers(name: str) -> list[str]:
+        return re.findall(r"(?<![^.])\d+(?![^.])", name)
+
+    left: dict[object, list[str]] = {}
+    for name in unused:
+        left.setdefault(tensors[name].shape, []).append(name)
+    scored = []
+    for slot in missing[:_MOST_SUGGESTED]:
+        own, alike = numbers(slot.name), left.get(slot.shape, [])
+        same_layer = [name for name in alike if numbers(name)[-len(own) :] == own]
+        for name in (same_layer or alike)[:50]:
+            scored.append((SequenceMatcher(None, slot.name, name).ratio(), slot.name, name))
+    suggested: dict[str, str] = {}
+    for _, name, source in sorted(scored, reverse=True):
+        if name not in suggested and source not in suggested.values():
+            suggested[name] = source
+    return suggested

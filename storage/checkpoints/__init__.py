@@ -1,0 +1,1 @@
+"""Reading checkpoints a tensor at a time, and writing model folders."""

@@ -1,0 +1,20 @@
+"""The task of the checkpoint import."""
+
+from pathlib import Path
+
+from ..core.checkpoints import importing
+from ..core.checkpoints.account import Account, IncompleteImport
+from ..core.checkpoints.report import account_markdown
+from ..core.checkpoints.settings import ImportSettings
+from .step import attach_summary, step
+
+
+@step(name="match-and-write")
+def match_and_write(checkpoint: Path, out: Path, settings: ImportSettings) -> Account:
+    try:
+        account = importing.import_checkpoint(checkpoint, out, settings)
+    except IncompleteImport as error:
+        attach_summary(account_markdown(error.account))
+        raise
+    attach_summary(account_markdown(account))
+    return account
