@@ -65,7 +65,7 @@ def nearfield(target: float, method: str = "clustered") -> tuple[float, float, f
         plan, verifying, start = None, 0.0, time.perf_counter()
         while True:
             plan = searching.plan_search(search, plan, ignore)
-            [shard] = searching.split_rows(search, plan)
+            [shard] = searching.split_rows(search, plan, 1)
             pieces = searching.search_shard(search, plan, shard, ignore)
             name = searching.merge_map(search, plan, pieces, ignore)
             manifest = publishing.describe_snapshot(job, settings, documents, links, name)

@@ -28,6 +28,8 @@ _COMMANDS = {
     "compare": ("evaluation:compare", "Compare two MMLU runs, question by question."),
     "contamination": ("evaluation:contamination", "Find MMLU's questions in an indexed corpus."),
     "checkpoint": ("checkpoints:app", "Inspect a PyTorch checkpoint, or import it into a model."),
+    "serve": ("platform:serve", "Bring up the UI and a deployment of each flow and named job."),
+    "trigger": ("platform:trigger", "Start a run of a deployment."),
     "server": ("server:app", "Start, inspect or stop the local Prefect server."),
 }
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}

@@ -27,10 +27,14 @@ def output_folder(out: Path, holds: "Holds" = "result") -> Path:
     return out
 
 
-def run_flow(name: str, *parameters: object) -> Any:
+def quieten_prefect(level: str = "CRITICAL") -> None:
+    """Prefect's own log, tracebacks included, goes to the UI. Call this before importing it."""
     os.environ.setdefault("DO_NOT_TRACK", "1")
-    # Prefect's own log, tracebacks included, goes to the UI. The terminal gets our messages.
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", level)
+
+
+def run_flow(name: str, *parameters: object) -> Any:
+    quieten_prefect()
     from .. import flows
     from ..tasks.progress import watched_by
     from .progress import ProgressBars

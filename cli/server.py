@@ -4,6 +4,7 @@ from cyclopts import App
 
 from ..flows import local_server
 from .output import JsonFlag, print_json, print_rows
+from .running import quieten_prefect
 
 app = App(name="server", help="Start, inspect or stop the local Prefect server.")
 
@@ -37,6 +38,22 @@ def stop(*, json: JsonFlag = False) -> None:
         print_json({"running": False, "stopped": stopped})
     else:
         print("The server has stopped." if stopped else "The server is not running.")
+
+
+@app.command
+def prepare(*, json: JsonFlag = False) -> None:
+    """Give a team's own server its work pools, and the automation that ends silent runs."""
+    quieten_prefect()
+    from ..flows import connection, team_server
+
+    with connection.prefect_server():
+        team_server.prepare_server()
+    if json:
+        print_json({"pools": team_server.POOLS, "automation": team_server.AUTOMATION})
+    else:
+        print_rows(
+            [("Pools", ", ".join(team_server.POOLS)), ("Automation", team_server.AUTOMATION)]
+        )
 
 
 def _print_status(server: local_server.Server | None, json: bool) -> None:

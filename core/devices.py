@@ -20,14 +20,15 @@ Outcome = TypeVar("Outcome")
 
 
 def resolve_devices(names: str) -> tuple[str, ...]:
-    """Turn `auto`, `cpu`, or a list of `cuda`, `cuda:N` and `N` into this machine's devices."""
+    """Turn `auto`, `all`, `cpu`, or a list of `cuda`, `cuda:N` and `N` into devices."""
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     listed = [name.strip() for name in names.lower().split(",")]
-    if listed == ["cpu"] or (listed == ["auto"] and not gpus):
+    if listed == ["cpu"] or (listed in (["auto"], ["all"]) and not gpus):
         return ("cpu",)
+    listed = list(map(str, range(gpus))) if listed == ["all"] else listed
     numbers = ["0" if name in ("auto", "cuda") else name.removeprefix("cuda:") for name in listed]
     if not all(number.isdecimal() for number in numbers):
-        raise InputError(f"--devices {names} is not understood. Use auto, cpu, cuda or cuda:N.")
+        raise InputError(f"--devices {names} is not understood. Use auto, all, cpu or cuda:N.")
     if max(map(int, numbers)) >= gpus:
         present = ", ".join(["cpu", *(f"cuda:{index}" for index in range(gpus))])
         raise InputError(f"--devices {names}: no such device. PyTorch finds here: {present}.")

@@ -1,8 +1,10 @@
 """What every job's report shares: one offline page, and tables for the Prefect UI."""
 
+import base64
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +44,23 @@ def write_page(path: Path, template: str, settings: Mapping[str, Any], **content
 def markdown_table(header: tuple[str, str], rows: Iterable[tuple[str, str]]) -> str:
     lines = [header, ("---", "---"), *(map(as_markdown, row) for row in rows)]
     return "\n".join(f"| {name} | {value} |" for name, value in lines)
+
+
+def markdown_plot(title: str, values: Mapping[str, float]) -> str:
+    """Columns as an image inside the text, with a few of their labels."""
+    width, tallest = 640 / len(values), max(values.values()) or 1
+    shapes = [f'<text x="0" y="14">{escape(title)}</text>']
+    for number, (label, value) in enumerate(values.items()):
+        left, height = number * width, 130 * value / tallest
+        box = (
+            f'x="{left:.1f}" y="{155 - height:.1f}" width="{0.9 * width:.1f}" height="{height:.1f}"'
+        )
+        shapes.append(f'<rect {box} fill="#3b78c4"/>')
+        if number % -(-len(values) // 10) == 0:
+            shapes.append(f'<text x="{left:.1f}" y="172">{escape(label)}</text>')
+    style = 'width="640" height="180" font-family="sans-serif" font-size="13" fill="#808890"'
+    image = f'<svg xmlns="http://www.w3.org/2000/svg" {style}>{"".join(shapes)}</svg>'
+    return f"![{title}](data:image/svg+xml;base64,{base64.b64encode(image.encode()).decode()})"
 
 
 def as_markdown(text: str) -> str:

@@ -1,12 +1,33 @@
 """What every job's settings share."""
 
 import os
-from typing import Self
+from pathlib import Path
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-_PATHS = ("database", "faiss_index", "groups", "data", "retrieve_from", "contamination")
-_PATHS_OR_NAMES = ("model", "tokenizer", "into")
+_PATHS = {"inputs", "manifests", "vectors", "corpus", "checkpoint", "out"}  # the flows' own
+_PATHS |= {"database", "faiss_index", "groups", "data", "retrieve_from", "contamination"}
+_PATHS_OR_NAMES = {"model", "tokenizer", "into"}
+
+
+def absolute_paths(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Settings or a flow's parameters, with their relative paths taken from `folder`."""
+
+    def absolute(name: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return absolute_paths(value, folder)
+        if isinstance(value, list):
+            return [absolute(name, one) for one in value]
+        if not (value and isinstance(value, str)) or "://" in value:
+            return value
+        path = os.path.abspath(folder / os.path.expanduser(value))
+        is_path = name in _PATHS or (
+            name in _PATHS_OR_NAMES and (value[0] in ".~" or os.path.exists(path))
+        )
+        return path if is_path else value
+
+    return {name: absolute(name, value) for name, value in fields.items()}
 
 
 class Settings(BaseModel):
@@ -14,10 +35,27 @@ class Settings(BaseModel):
 
     def with_absolute_paths(self) -> Self:
         """A copy that means the same from any working folder."""
-        changes = {}
-        for name in (*_PATHS, *_PATHS_OR_NAMES):
-            if value := getattr(self, name, None):
-                path = os.path.expanduser(value)
-                if name in _PATHS or os.path.exists(path):
-                    changes[name] = os.path.abspath(path)
-        return self.model_copy(update=changes)
+        fields = absolute_paths(dict(self), Path.cwd())
+        return self.model_copy(update={n: v for n, v in fields.items() if v != getattr(self, n)})
+
+
+class WorkerSettings(Settings):
+    devices: Annotated[
+        str,
+        Field(
+            description="auto (the first GPU, else the CPU), cpu or cuda:N. "
+            "all, or a list such as cuda:0,cuda:1, starts a worker for each GPU."
+        ),
+    ] = "auto"
+    workers: Annotated[
+        int, Field(ge=1, le=1024, description="CPU worker processes, which share the cores.")
+    ] = 1
+    scheduler: Annotated[
+        str | None, Field(description="An existing Dask scheduler, such as tcp://head:8786.")
+    ] = None
+
+    @model_validator(mode="after")
+    def _has_one_kind_of_workers(self) -> Self:
+        if self.scheduler and self.workers > 1:
+            raise ValueError("Give --workers or --scheduler, not both")
+        return self

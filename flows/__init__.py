@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from .checkpoints import import_checkpoint
     from .connection import prefect_server
     from .evaluation import contamination, mmlu
+    from .refreshing import refresh
     from .retrieval import index, knn, neighbors
     from .speech import batches
 
@@ -20,6 +21,7 @@ __all__ = [
     "mmlu",
     "neighbors",
     "prefect_server",
+    "refresh",
 ]
 
 __getattr__ = lazy_exports(
@@ -28,6 +30,7 @@ __getattr__ = lazy_exports(
         "checkpoints": ["import_checkpoint"],
         "connection": ["prefect_server"],
         "evaluation": ["contamination", "mmlu"],
+        "refreshing": ["refresh"],
         "retrieval": ["index", "knn", "neighbors"],
         "speech": ["batches"],
     },

@@ -2,16 +2,21 @@
 
 from pathlib import Path
 
-from prefect import flow
-
 from ..core.checkpoints.account import Account
 from ..core.checkpoints.settings import ImportSettings
 from ..tasks import checkpoints as tasks
 from .connection import announce_run
+from .job_flow import job_flow
 
 
-@flow(name="import-checkpoint", persist_result=False)
+@job_flow(name="import-checkpoint")
 def import_checkpoint(checkpoint: Path, out: Path, settings: ImportSettings) -> Account:
-    """Turn a trainer's checkpoint into a model folder, and account for every tensor."""
+    """Turn a trainer's checkpoint into a model folder, and account for every tensor.
+
+    Args:
+        checkpoint: A checkpoint, an index of shards, or a folder with one.
+        out: The output folder: new, empty, or from an earlier run.
+        settings: The model to fill, and how names are matched.
+    """
     announce_run()
     return tasks.match_and_write(checkpoint, out, settings)

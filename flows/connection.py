@@ -8,11 +8,14 @@ from typing import Any
 
 from prefect import settings
 from prefect.client.orchestration import get_client
+from prefect.context import FlowRunContext
 from prefect.runtime import flow_run
+from prefect.utilities.urls import url_for
 
 from ..storage.errors import InputError, first_line
 from ..tasks.progress import note
-from .local_server import Server, password, running_server, start_server
+from .dead_runs import claim_run
+from .local_server import password, running_server, start_server
 
 _KEEP_ALIVE_SECONDS = 60
 
@@ -30,7 +33,7 @@ def prefect_server(while_starting: Callable[[], object] = lambda: None) -> Itera
         yield
         return
     server = start_server(while_starting)
-    _bypass_proxies()
+    _bypass_proxies(server.reachable_host)
     local: dict[Any, str] = {
         settings.PREFECT_API_URL: f"{server.url}/api",
         settings.PREFECT_UI_URL: f"{server.url}/v2",
@@ -41,16 +44,21 @@ def prefect_server(while_starting: Callable[[], object] = lambda: None) -> Itera
 
 
 def announce_run() -> None:
-    """Tell the user where to watch the current flow run."""
-    link = flow_run.ui_url
-    if link:
-        note(f"Run: {link}")
-        if _is_local(running_server(), link):
+    """Tell the user where to watch the current flow run, and the local server whose it is."""
+    is_local = local_server_in_use()
+    if is_local and flow_run.id:
+        claim_run(flow_run.id)
+    run = FlowRunContext.get()
+    started = run.flow_run if run else None
+    if started and not (started.deployment_id or started.parent_task_run_id):
+        note(f"Run: {url_for(started) or started.name}")
+        if is_local:
             note("To sign in, paste what `nearfield server password` prints.")
 
 
-def _is_local(server: Server | None, link: str) -> bool:
-    return server is not None and link.startswith(f"{server.url}/")
+def local_server_in_use() -> bool:
+    server = running_server()
+    return server is not None and settings.get_current_settings().api.url == f"{server.url}/api"
 
 
 def _check_reachable(url: str) -> None:
@@ -64,11 +72,11 @@ def _check_reachable(url: str) -> None:
         ) from error
 
 
-def _bypass_proxies() -> None:
+def _bypass_proxies(host: str) -> None:
     """A company's proxy cannot reach this machine's loopback, and must not see the password."""
     listed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
-    if listed != "*" and "127.0.0.1" not in listed.split(","):
-        os.environ["no_proxy"] = f"{listed},127.0.0.1".lstrip(",")
+    if listed != "*" and host not in listed.split(","):
+        os.environ["no_proxy"] = f"{listed},{host}".lstrip(",")
 
 
 @contextmanager

@@ -2,20 +2,25 @@
 
 from pathlib import Path
 
-from prefect import flow
-
 from ..core.evaluation.findings import ContaminationSummary
 from ..core.evaluation.settings import ContaminationSettings, MmluSettings
 from ..core.evaluation.summary import BelowMinimum, MmluSummary
 from ..storage.folder import writing_to
 from ..tasks import evaluation as tasks
 from ..tasks.progress import StageTimes, progress_bar
+from ..tasks.workers import each, workers_for
 from .connection import announce_run
+from .job_flow import job_flow
 
 
-@flow(name="mmlu", persist_result=False)
+@job_flow(name="mmlu")
 def mmlu(out: Path, settings: MmluSettings) -> MmluSummary:
-    """Score a language model on MMLU, with or without passages from a corpus."""
+    """Score a language model on MMLU, with or without passages from a corpus.
+
+    Args:
+        out: The output folder: new, empty, or from an earlier run.
+        settings: Which model is asked, and how.
+    """
     announce_run()
     settings, timed, retrieved = settings.with_absolute_paths(), StageTimes(), None
     with writing_to(out, "evaluation") as root:
@@ -23,26 +28,36 @@ def mmlu(out: Path, settings: MmluSettings) -> MmluSummary:
         if job.corpus:
             with timed("retrieve"), job.corpus.database.open():
                 retrieved = tasks.retrieve(job)
-        with timed("answer"), progress_bar("answer", sum(job.counts.values()), "questions"):
-            answered = [tasks.answer_subject(job, retrieved, subject) for subject in job.counts]
+        with (
+            workers_for(job, settings),
+            timed("answer"),
+            progress_bar("answer", sum(job.counts.values()), "questions"),
+        ):
+            answered = each(tasks.answer_subject, job, retrieved, over=job.counts)
         summary = tasks.publish_scores(job, answered, retrieved, timed.seconds)
     if settings.min_accuracy is not None and summary.accuracy < settings.min_accuracy:
         raise BelowMinimum(summary, settings.min_accuracy)
     return summary
 
 
-@flow(name="contamination", persist_result=False)
+@job_flow(name="contamination")
 def contamination(
     corpus: Path, out: Path, settings: ContaminationSettings | None = None
 ) -> ContaminationSummary:
-    """Find MMLU's questions in an indexed corpus: copies, and suspected rewordings."""
+    """Find MMLU's questions in an indexed corpus: copies, and suspected rewordings.
+
+    Args:
+        corpus: A folder made by the flow index or knn.
+        out: The output folder: new, empty, or from an earlier run.
+        settings: What counts as a question in the corpus.
+    """
     announce_run()
     settings, timed = (settings or ContaminationSettings()).with_absolute_paths(), StageTimes()
     with writing_to(out, "findings") as root:
         job = tasks.check_contamination(corpus, root, settings)
-        with job.corpus.database.open():
+        with job.corpus.database.open(), workers_for(job, settings):
             with timed("copies"), progress_bar("copies", job.chunks, "chunks"):
-                copies = [tasks.find_copies(job, shard) for shard in job.shards]
+                copies = each(tasks.find_copies, job, over=job.shards)
             with timed("rewordings"):
                 nearest = tasks.find_nearest(job)
         return tasks.publish_findings(job, [*copies, nearest], timed.seconds)

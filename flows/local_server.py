@@ -1,9 +1,11 @@
 """Starting, finding and stopping the local Prefect server. Imports no Prefect."""
 
+import ipaddress
 import json
 import os
 import secrets
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -14,8 +16,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ..storage.errors import NearfieldError
+from ..storage.errors import InputError, NearfieldError
 
+LOOPBACK = "127.0.0.1"
 _START_SECONDS = 180
 _STOP_SECONDS = 20
 
@@ -24,10 +27,15 @@ _STOP_SECONDS = 20
 class Server:
     pid: int
     port: int
+    host: str = LOOPBACK
+
+    @property
+    def reachable_host(self) -> str:
+        return LOOPBACK if self.host == "0.0.0.0" else self.host
 
     @property
     def url(self) -> str:
-        return f"http://127.0.0.1:{self.port}"
+        return f"http://{self.reachable_host}:{self.port}"
 
     def answers(self) -> bool:
         """Any request, this one too, also restarts the server's idle clock."""
@@ -37,6 +45,13 @@ class Server:
                 return response.status == 200
         except OSError:
             return False
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.IPv4Address(host).is_loopback
+    except ValueError:
+        raise InputError(f"--host {host} is not an IPv4 address such as {LOOPBACK}.") from None
 
 
 def server_folder() -> Path:
@@ -81,15 +96,25 @@ def running_server() -> Server | None:
         return last_server()
 
 
-def start_server(while_waiting: Callable[[], object] = lambda: None) -> Server:
+def start_server(
+    while_waiting: Callable[[], object] = lambda: None,
+    host: str | None = None,
+    port: int | None = None,
+) -> Server:
     """Return the local server, starting it first if need be."""
     log = server_folder() / "server.log"
     # Commands that start together queue here, and all but the first find a server.
     with FileLock(server_folder() / "start.lock"):
         server = running_server()
+        if server and (host or server.host, port or server.port) != (server.host, server.port):
+            raise InputError(
+                f"The local server already runs at {server.host}:{server.port}. "
+                "Run `nearfield server stop` first."
+            )
         if server and server.answers():
             return server
-        process = None if server else _spawn(log)
+        address = _free_address(host or LOOPBACK, port) if not server else []
+        process = None if server else _spawn(log, address)
         while_waiting()
         deadline = time.monotonic() + _START_SECONDS
         while time.monotonic() < deadline:
@@ -99,7 +124,7 @@ def start_server(while_waiting: Callable[[], object] = lambda: None) -> Server:
             if process and process.poll() is not None:
                 raise NearfieldError(f"The local Prefect server failed to start. See {log}.")
             if not server and not process:  # the one that was there was shutting down
-                process = _spawn(log)
+                process = _spawn(log, address)
             time.sleep(0.1)
     raise NearfieldError(
         f"The local Prefect server does not answer. See {log}, and try `nearfield server stop`."
@@ -122,13 +147,21 @@ def stop_server() -> bool:
     raise NearfieldError(f"The local Prefect server, process {server.pid}, did not stop.")
 
 
-def _spawn(log: Path) -> subprocess.Popen[bytes]:
+def _free_address(host: str, port: int | None) -> list[str]:
+    try:
+        socket.create_server((host, port or 0)).close()
+    except OSError as error:
+        raise InputError(f"Cannot listen on {host}:{port or 0}: {error.strerror}.") from error
+    return [host, str(port or 0)]
+
+
+def _spawn(log: Path, address: list[str]) -> subprocess.Popen[bytes]:
     # The user's own Prefect settings, a database address above all, must not reach this server.
     environment = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT_")}
     environment["NEARFIELD_HOME"] = str(server_folder().parent)
     with log.open("wb") as output:
         return subprocess.Popen(
-            [sys.executable, "-m", f"{__package__}.server_process"],
+            [sys.executable, "-m", f"{__package__}.server_process", *address],
             cwd=server_folder(),
             env=environment,
             stdin=subprocess.DEVNULL,

@@ -1,9 +1,8 @@
 """The flows that index a corpus and build maps of nearest neighbours."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-
-from prefect import flow
 
 from ..core.retrieval.job import CorpusJob
 from ..core.retrieval.reading import Reading
@@ -13,17 +12,25 @@ from ..core.retrieval.summary import Summary
 from ..storage.folder import writing_to
 from ..tasks import retrieval as tasks
 from ..tasks.progress import StageTimes, progress_bar
+from ..tasks.workers import each, in_this_process, workers_for
 from .connection import announce_run
+from .job_flow import job_flow
 
 
-@flow(name="knn", persist_result=False)
+@job_flow(name="knn")
 def knn(inputs: list[str], out: Path, settings: KnnSettings | None = None) -> Summary:
-    """Find, for every chunk of a corpus, its K nearest chunks from other documents."""
+    """Find, for every chunk of a corpus, its K nearest chunks from other documents.
+
+    Args:
+        inputs: The corpus's files, folders or globs.
+        out: The output folder: new, empty, or from an earlier run.
+        settings: How the map is made.
+    """
     announce_run()
     settings, timed = (settings or KnnSettings()).with_absolute_paths(), StageTimes()
     with writing_to(out) as root:
         job = tasks.check_corpus_job(root, settings)
-        with job.holding_database():
+        with job.holding_database(), workers_for(job, settings, settings.memory_bytes):
             with timed("chunk"):
                 reading = tasks.read_and_chunk(job, inputs, settings)
             with timed("embed"):
@@ -34,25 +41,37 @@ def knn(inputs: list[str], out: Path, settings: KnnSettings | None = None) -> Su
             return tasks.publish_and_report(root, indexed, checked, timed.seconds)
 
 
-@flow(name="index", persist_result=False)
+@job_flow(name="index")
 def index(inputs: list[str], out: Path, settings: IndexSettings | None = None) -> Summary:
-    """Chunk and embed a corpus, so that it can be searched or serve as a database."""
+    """Chunk and embed a corpus, so that it can be searched or serve as a database.
+
+    Args:
+        inputs: The corpus's files, folders or globs.
+        out: The output folder: new, empty, or from an earlier run.
+        settings: How the corpus is read, chunked and embedded.
+    """
     announce_run()
     settings, timed = (settings or IndexSettings()).with_absolute_paths(), StageTimes()
     with writing_to(out) as root:
         job = tasks.check_corpus_job(root, settings)
         with timed("chunk"):
             reading = tasks.read_and_chunk(job, inputs, settings)
-        with timed("embed"):
+        with timed("embed"), workers_for(job, settings, settings.memory_bytes):
             indexed = _embed(job, reading, settings)
         with timed("verify"):
             checked = tasks.verify(job, settings, indexed, None)
         return tasks.publish_and_report(root, indexed, checked, timed.seconds)
 
 
-@flow(name="neighbors", persist_result=False)
+@job_flow(name="neighbors")
 def neighbors(vectors: str, out: Path, settings: NeighborsSettings | None = None) -> Summary:
-    """Find, for every vector in a file, its K nearest vectors from other groups."""
+    """Find, for every vector in a file, its K nearest vectors from other groups.
+
+    Args:
+        vectors: A .npy or Parquet file with a vector in each row.
+        out: The output folder: new, empty, or from an earlier run.
+        settings: How the map is made.
+    """
     announce_run()
     settings, timed = (settings or NeighborsSettings()).with_absolute_paths(), StageTimes()
     with writing_to(out) as root:
@@ -62,14 +81,15 @@ def neighbors(vectors: str, out: Path, settings: NeighborsSettings | None = None
         documents = indexed.reading.documents
         choice = tasks.choose_search(job, settings, documents, indexed.links)
         search = Search(job, settings, choice, documents, indexed.links)
-        checked = _map_with_enough_recall(search, indexed, timed)
+        with workers_for(job, settings, settings.memory_bytes):
+            checked = _map_with_enough_recall(search, indexed, timed)
         return tasks.publish_and_report(root, indexed, checked, timed.seconds)
 
 
 def _embed(job: CorpusJob, reading: Reading, settings: IndexSettings) -> tasks.Indexed:
     shards = tasks.plan_embedding(job, reading.documents, settings.shards)
     with progress_bar("embed", shards[-1].stop if shards else 0, "texts"):
-        embedded = sum(tasks.embed_shard(job, reading.documents, shard) for shard in shards)
+        embedded = sum(each(tasks.embed_shard, job, reading.documents, over=shards))
     return tasks.Indexed(reading, tasks.link_vectors(job, reading.documents), embedded)
 
 
@@ -91,10 +111,12 @@ def _map_with_enough_recall(
 
 
 def _search_and_merge(search: Search, failed: Plan | None, timed: StageTimes) -> tuple[Plan, str]:
-    with timed("search"):
+    # Faiss spreads one index over the GPUs itself.
+    spread = search.choice.method == "faiss" and search.job.devices[1:]
+    with timed("search"), in_this_process() if spread else nullcontext():
         plan, shards = tasks.plan_search(search, failed)
         rows = shards[-1].stop if shards else 0
         with progress_bar("search", rows, "rows"):
-            pieces = [name for shard in shards for name in tasks.search_shard(search, plan, shard)]
+            found = each(tasks.search_shard, search, plan, over=shards)
     with timed("merge"), progress_bar("merge", rows, "rows"):
-        return plan, tasks.merge(search, plan, pieces)
+        return plan, tasks.merge(search, plan, [name for names in found for name in names])

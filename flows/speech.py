@@ -2,19 +2,24 @@
 
 from pathlib import Path
 
-from prefect import flow
-
 from ..core.speech.settings import BatchSettings
 from ..core.speech.summary import BatchSummary
 from ..storage.folder import writing_to
 from ..tasks import speech as tasks
 from ..tasks.progress import StageTimes, progress_bar
 from .connection import announce_run
+from .job_flow import job_flow
 
 
-@flow(name="batches", persist_result=False)
+@job_flow(name="batches")
 def batches(manifests: list[str], out: Path, settings: BatchSettings) -> BatchSummary:
-    """Plan the batches of a speech corpus for every epoch, step and rank."""
+    """Plan the batches of a speech corpus for every epoch, step and rank.
+
+    Args:
+        manifests: Lhotse or NeMo manifests, or tables of durations.
+        out: The output folder: new, empty, or from an earlier run.
+        settings: How batches are filled and dealt.
+    """
     announce_run()
     timed = StageTimes()
     with writing_to(out, "plan") as root:

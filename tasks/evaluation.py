@@ -10,8 +10,9 @@ from ..core.evaluation.scoring import publish_predictions
 from ..core.evaluation.settings import ContaminationSettings, MmluSettings
 from ..core.evaluation.summary import MmluSummary
 from ..core.reporting import REPORT
-from .progress import advancer, progress_bar
+from .progress import progress_bar
 from .step import attach_summary, step
+from .workers import on_worker
 
 
 @step(name="check")
@@ -25,9 +26,9 @@ def retrieve(job: MmluJob) -> Path | None:
         return answering.retrieve_passages(job, advance)
 
 
-@step(name="answer", task_run_name="answer-{subject}")
+@step(name="answer", task_run_name="answer-{subject} of {job.root.name}")
 def answer_subject(job: MmluJob, retrieved: Path | None, subject: str) -> answering.Answered:
-    return answering.answer_subject(job, subject, retrieved, advancer())
+    return on_worker(answering.answer_subject, job, subject, retrieved)
 
 
 @step(name="publish-and-report")
@@ -50,9 +51,9 @@ def check_contamination(
     return contamination.prepare_contamination(corpus, root, settings)
 
 
-@step(name="find-copies", task_run_name="find-copies-{shard[0]}-{shard[1]}")
+@step(name="find-copies", task_run_name="find-copies-{shard[0]}-{shard[1]} of {job.root.name}")
 def find_copies(job: ContaminationJob, shard: tuple[int, int]) -> str:
-    return contamination.find_copies(job, shard, advancer())
+    return on_worker(contamination.find_copies, job, shard)
 
 
 @step(name="find-rewordings")

@@ -7,6 +7,8 @@ from contextvars import ContextVar
 
 from prefect import get_run_logger
 
+from .progress_artifact import ProgressArtifact
+
 
 class Watcher:
     """Ignores everything. The command line draws progress bars instead."""
@@ -21,6 +23,7 @@ class Watcher:
 
 
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+_advance: ContextVar[Callable[[float], None]] = ContextVar("advance", default=lambda amount: None)
 
 
 @contextmanager
@@ -44,19 +47,29 @@ def note(message: str) -> None:
 
 def advancer() -> Callable[[float], None]:
     """The function that moves the open bar. Any thread may call it."""
-    return _current().advance
+    return _advance.get()
 
 
 @contextmanager
 def progress_bar(stage: str, total: int, unit: str) -> Iterator[Callable[[float], None]]:
-    watcher = _current() if total else Watcher()
+    if not total:
+        yield lambda amount: None
+        return
+    watcher, artifact = _current(), ProgressArtifact(f"{stage}: {total:,} {unit}", total)
+
+    def advance(amount: float) -> None:
+        watcher.advance(amount)
+        artifact.advance(amount)
+
     watcher.begin(stage, total, unit)
-    finished = False
+    previous, finished = _advance.set(advance), False
     try:
-        yield watcher.advance
+        yield advance
         finished = True
     finally:
+        _advance.reset(previous)
         watcher.end(finished)
+        artifact.end(finished)
 
 
 class StageTimes:

@@ -24,6 +24,7 @@ from ..storage.vector_files import open_vectors, read_groups
 from ..storage.vector_import import import_vectors
 from .progress import advancer, note, progress_bar
 from .step import attach_summary, step
+from .workers import enough_shards, on_worker
 
 
 @dataclass(frozen=True)
@@ -94,12 +95,12 @@ def choose_search(
 
 @step(name="plan-embedding")
 def plan_embedding(job: CorpusJob, documents: str, shards: int) -> list[embedding.EmbedShard]:
-    return embedding.plan_embedding(job, documents, shards)
+    return embedding.plan_embedding(job, documents, enough_shards(shards))
 
 
-@step(name="embed", task_run_name="embed-{shard.start}-{shard.stop}")
+@step(name="embed", task_run_name="embed-{shard.start}-{shard.stop} of {job.root.name}")
 def embed_shard(job: CorpusJob, documents: str, shard: embedding.EmbedShard) -> int:
-    return embedding.embed_shard(job, documents, shard, advancer())
+    return on_worker(embedding.embed_shard, job, documents, shard)
 
 
 @step(name="link-vectors")
@@ -121,12 +122,12 @@ def plan_search(search: Search, failed: Plan | None) -> tuple[Plan, list[searchi
         note("Repairing the earlier map.")
     elif plan.effort.description:
         note(f"Searching {plan.effort.description}.")
-    return plan, searching.split_rows(search, plan)
+    return plan, searching.split_rows(search, plan, enough_shards(search.settings.shards))
 
 
-@step(name="search", task_run_name="search-{shard.start}-{shard.stop}")
+@step(name="search", task_run_name="search-{shard.start}-{shard.stop} of {search.root.name}")
 def search_shard(search: Search, plan: Plan, shard: searching.SearchShard) -> list[str]:
-    return searching.search_shard(search, plan, shard, advancer())
+    return on_worker(searching.search_shard, search, plan, shard)
 
 
 @step(name="merge")
@@ -179,5 +180,5 @@ def publish_and_report(
         report=str(root / REPORT),
     )
     write_report(result, summary)
-    attach_summary(report_markdown(summary))
+    attach_summary(report_markdown(result, summary))
     return summary

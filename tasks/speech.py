@@ -26,7 +26,7 @@ def read_manifest(
     return entries, selection.header_shards(root, entries, settings)
 
 
-@step(name="find-durations", task_run_name="durations-{shard[0]}-{shard[1]}")
+@step(name="find-durations", task_run_name="durations-{shard[0]}-{shard[1]} of {root.name}")
 def find_durations(root: Path, entries: str, shard: tuple[int, int]) -> str:
     return selection.read_headers(root, entries, shard, advancer())
 
@@ -38,7 +38,7 @@ def select(
     return selection.select(root, entries, headers, settings)
 
 
-@step(name="plan-epoch", task_run_name="plan-epoch-{number}")
+@step(name="plan-epoch", task_run_name="plan-epoch-{number} of {root.name}")
 def plan_epoch(root: Path, chosen: str, settings: BatchSettings, number: int) -> str:
     name = epochs.write_epoch(root, chosen, settings, number)
     advancer()(1)

@@ -1,12 +1,34 @@
 """The decorator of every task. Resume comes from the pieces on disk, so none is cached."""
 
+import errno
 from functools import partial
+from typing import Any
 
 from prefect import task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 
-step = partial(task, cache_policy=NO_CACHE, persist_result=False)
+# What a network or its file system may get over. Bad input and a full disk will not pass.
+_PASSING = {errno.EIO, errno.ESTALE, errno.EAGAIN, errno.ETIMEDOUT, errno.ECONNRESET}
+
+
+def _may_pass(task: Any, run: Any, state: Any) -> bool:
+    error = state.data
+    while isinstance(error, BaseException):
+        if isinstance(error, OSError) and error.errno in _PASSING:
+            return True
+        error = error.__cause__
+    return False
+
+
+step = partial(
+    task,
+    cache_policy=NO_CACHE,
+    persist_result=False,
+    retries=2,
+    retry_delay_seconds=[1, 10],
+    retry_condition_fn=_may_pass,
+)
 
 
 def attach_summary(markdown: str) -> None:

@@ -75,7 +75,7 @@ def test_the_real_flow(batches, cli, manifest, tmp_path):
         [artifact] = [a for a in client.read_artifacts() if str(a.flow_run_id) == run_id]
     for page in (artifact.data, (tmp_path / "plan" / "report.html").read_text()):
         assert f"{summary['random_padding']:.1%} at random" in page
-    assert "█" in artifact.data
+    assert "data:image/svg+xml" in artifact.data
 
 
 @pytest.mark.usefixtures("direct")

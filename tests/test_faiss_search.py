@@ -5,10 +5,9 @@ import faiss
 import numpy as np
 import oracle
 import pytest
-import tiny
 from test_clustered_search import GROUPS, VECTORS, true_recall
 
-from nearfield.core.retrieval import faiss_method, job
+from nearfield.core.retrieval import faiss_method
 from nearfield.core.retrieval.search.faiss_index import default_factory, set_probes
 from nearfield.storage import open_result
 
@@ -142,9 +141,3 @@ def test_gpus_are_asked_for_float16_shards(neighbors, tmp_path, monkeypatch):
     assert "fs" not in neighbors(VECTORS, GROUPS, "--search", "faiss").json["search_effort"]
     assert asked and all(options == (True, True, [0, 2]) for options in asked)
     assert default_factory(10**6, 384, on_gpu=True) == "IVF2000,PQ96np"
-
-
-def test_several_gpus_are_only_for_faiss(knn, tmp_path, monkeypatch):
-    monkeypatch.setattr(job, "resolve_devices", lambda names: ("cuda:0", "cuda:1"))
-    corpus = tiny.write_corpus(tmp_path / "c.jsonl", tiny.documents(2))
-    knn(corpus, tmp_path / "map", "--devices", "0,1").refused("only --search faiss")

@@ -9,10 +9,11 @@ def replacements():
     from prefect import Flow, Task
 
     from nearfield import flows
-    from nearfield.tasks import progress, step
+    from nearfield.tasks import progress, progress_artifact, step
 
     yield flows, "prefect_server", lambda while_starting: nullcontext()
     yield step, "create_markdown_artifact", lambda *arguments, **options: None
+    yield progress_artifact, "create_progress_artifact", lambda *arguments, **options: None
     yield progress, "get_run_logger", lambda: logging.getLogger("tests")
     for job in ("retrieval", "speech", "evaluation", "checkpoints"):
         own, tasks = (import_module(f"nearfield.{layer}.{job}") for layer in ("flows", "tasks"))

@@ -30,12 +30,17 @@ _OVERLAP_TOKENS = 1 << 13
 @dataclass(frozen=True)
 class ContaminationJob:
     root: Path
+    devices: tuple[str, ...]
     settings: ContaminationSettings
     corpus: IndexedCorpus
     data: Path
     benchmark_fingerprint: str
     questions: int
     chunks: int
+
+    @property
+    def paths_read(self) -> list[Path]:
+        return [self.data, self.corpus.database.path, self.corpus.tokenizer]
 
     @property
     def shards(self) -> list[tuple[int, int]]:
@@ -54,10 +59,12 @@ def prepare_contamination(
     data = locate_benchmark(settings.data)
     benchmark = read_benchmark(data)
     count = len(_flat(benchmark.questions(settings.subjects, settings.limit)))
-    device = resolve_devices(settings.devices)[0]
-    source = resolve_corpus(corpus, device, settings.model, settings.tokenizer)
+    devices = resolve_devices(settings.devices)
+    source = resolve_corpus(corpus, devices[0], settings.model, settings.tokenizer)
     known = fingerprint([(q.subject, q.key) for q in _flat(benchmark.test)])
-    return ContaminationJob(root, settings, source, data, known, count, len(source.database.open()))
+    return ContaminationJob(
+        root, devices, settings, source, data, known, count, len(source.database.open())
+    )
 
 
 def find_copies(job: ContaminationJob, shard: tuple[int, int], advance: Advance) -> str:

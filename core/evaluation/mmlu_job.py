@@ -17,6 +17,7 @@ from .settings import MmluSettings
 @dataclass(frozen=True)
 class MmluJob:
     root: Path
+    devices: tuple[str, ...]
     settings: MmluSettings
     data: Path
     counts: dict[str, int]  # the questions to ask in each subject
@@ -33,13 +34,18 @@ class MmluJob:
         return fingerprint(self.settings.server, self.settings.model, self.settings.tokenizer)
 
     @property
+    def paths_read(self) -> list[Path]:
+        return [self.data, *([self.model.folder, self.model.tokenizer] if self.model else [])]
+
+    @property
     def precision(self) -> str:
         return self.model.precision if self.model else "unknown"
 
 
 def prepare_mmlu(root: Path, settings: MmluSettings) -> MmluJob:
     PREDICTIONS.refuse_newer(root)
-    device = resolve_devices(settings.devices)[0]
+    devices = resolve_devices(settings.devices)
+    device = devices[0]
     data = locate_benchmark(settings.data)
     benchmark = read_benchmark(data)
     questions = benchmark.questions(settings.subjects, settings.limit)
@@ -55,7 +61,7 @@ def prepare_mmlu(root: Path, settings: MmluSettings) -> MmluJob:
     model = None if settings.server else resolve_language_model(settings, device)
     tokenizer = model.tokenizer if model else locate_text_tokenizer(settings)
     counts = {subject: len(asked) for subject, asked in questions.items()}
-    return MmluJob(root, settings, data, counts, model, tokenizer, corpus or None)
+    return MmluJob(root, devices, settings, data, counts, model, tokenizer, corpus or None)
 
 
 def leaked_questions(folder: str, questions: Split) -> set[tuple[str, int]]:

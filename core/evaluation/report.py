@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...storage.evaluation.benchmark import Split
 from ...storage.evaluation.results import RunRecord
-from ..reporting import markdown_table, write_page
+from ..reporting import markdown_plot, markdown_table, write_page
 from . import findings
 from .findings import ContaminationSummary
 from .summary import MmluSummary, summary_rows
@@ -28,6 +28,8 @@ def write_mmlu_report(record: RunRecord, summary: MmluSummary) -> None:
 
 def mmlu_markdown(summary: MmluSummary) -> str:
     tables = [markdown_table(("Result", ""), summary_rows(summary))]
+    bars = {f"{name} {one.accuracy:.1%}": one.accuracy for name, one in summary.categories.items()}
+    tables.append(markdown_plot("Accuracy by category", bars))
     for name, scores in (("Subcategory", summary.subcategories), ("Subject", summary.subjects)):
         tables.append(markdown_table((name, "Accuracy"), ((n, str(s)) for n, s in scores.items())))
     return "\n\n".join(tables)

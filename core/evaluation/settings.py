@@ -5,12 +5,12 @@ from urllib.parse import urlsplit
 
 from pydantic import ConfigDict, Field, model_validator
 
-from ..settings import Settings
+from ..settings import WorkerSettings
 
 Protocol = Literal["original", "lm-eval", "generate"]
 
 
-class BenchmarkSettings(Settings):
+class BenchmarkSettings(WorkerSettings):
     data: Annotated[
         str | None,
         Field(description="MMLU's folder, tar or Parquet layout. Default: fetch cais/mmlu."),
@@ -21,9 +21,6 @@ class BenchmarkSettings(Settings):
     limit: Annotated[
         int | None, Field(ge=1, description="Only the first questions of each subject.")
     ] = None
-    devices: Annotated[
-        str, Field(description="auto (the first GPU, else the CPU), cpu, cuda or cuda:N.")
-    ] = "auto"
 
 
 class MmluSettings(BenchmarkSettings):
@@ -91,6 +88,9 @@ class MmluSettings(BenchmarkSettings):
     def _flags_agree(self) -> Self:
         if not self.api_key_env.isidentifier() or self.api_key_env != self.api_key_env.upper():
             raise ValueError("--api-key-env takes a variable's name in capitals, not the key")
+        several = self.workers > 1 or self.scheduler or "," in self.devices or self.devices == "all"
+        if several and (self.server or self.device_map):
+            raise ValueError("--server and --device-map run in one process, with no workers")
         if self.server is None:
             return self
         address = urlsplit(self.server)

@@ -53,10 +53,14 @@ class Database:
 @dataclass(frozen=True, kw_only=True)
 class Job:
     root: Path
-    devices: tuple[str, ...]  # the first does all the work but a Faiss search
+    devices: tuple[str, ...]  # the first does what is not split into shards
     database: Database | None = None
     keep_same_document: bool = False
     faiss_checksum: str | None = None
+
+    @property
+    def paths_read(self) -> list[Path]:
+        return [self.database.path] if self.database else []
 
     def holding_database(self) -> AbstractContextManager[object]:
         """Keeps the database's snapshot from its `gc`."""
@@ -68,12 +72,14 @@ class CorpusJob(Job):
     chunking: Chunking
     embedding: Embedding
 
+    @property
+    def paths_read(self) -> list[Path]:
+        return [*super().paths_read, self.embedding.model]
+
 
 def prepare_job(root: Path, settings: RunSettings) -> Job:
     method = settings.method if isinstance(settings, SearchSettings) else None
     devices = resolve_devices(settings.devices)
-    if devices[1:] and method != "faiss":
-        raise InputError(f"--devices {settings.devices}: only --search faiss uses several.")
     limit_device_memory(devices[0], settings.memory_bytes)
     if method in ("clustered", "faiss"):
         load_faiss()

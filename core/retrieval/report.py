@@ -6,7 +6,7 @@ import numpy as np
 
 from ...storage.arrays import spans
 from ...storage.result import Result
-from ..reporting import Bar, markdown_table, write_page
+from ..reporting import Bar, markdown_plot, markdown_table, write_page
 from .near_copies import find_near_copies
 from .summary import Summary, summary_rows
 
@@ -36,9 +36,11 @@ def write_report(result: Result, summary: Summary) -> None:
     )
 
 
-def report_markdown(summary: Summary) -> str:
+def report_markdown(result: Result, summary: Summary) -> str:
     times = [(f"Time: {stage}", f"{seconds:.1f} s") for stage, seconds in summary.seconds.items()]
-    return markdown_table(("Result", ""), summary_rows(summary) + times)
+    table = markdown_table(("Result", ""), summary_rows(summary) + times)
+    bars = {f"{bar.low:.2f}": bar.count for bar in _histogram(result)} if result.has_map else {}
+    return f"{table}\n\n{markdown_plot('Neighbours by cosine', bars)}" if bars else table
 
 
 def _histogram(result: Result) -> list[Bar]:

@@ -53,7 +53,7 @@ def plan_search(search: Search, failed: Plan | None, advance: Advance) -> Plan:
     return Plan(attempt, trained, index, Effort(**record.facts))
 
 
-def split_rows(search: Search, plan: Plan) -> list[SearchShard]:
+def split_rows(search: Search, plan: Plan, shards: int) -> list[SearchShard]:
     """No shards at all, if the plan's map is already there."""
     if map_piece(search.root, _run(search, plan)).is_done():
         return []
@@ -61,7 +61,7 @@ def split_rows(search: Search, plan: Plan) -> list[SearchShard]:
     # An approximate piece shares work among its rows, so shards must not move its edges.
     unit = 1 if search.choice.method == "exact" else plan.effort.piece_rows
     units = -(-rows // unit)
-    shards = min(search.settings.shards, units)
+    shards = min(shards, units)
     edges = [min(units * number // shards * unit, rows) for number in range(shards + 1)]
     return [SearchShard(start, stop) for start, stop in pairwise(edges)]
 

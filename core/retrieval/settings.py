@@ -10,21 +10,14 @@ from pydantic import (
     model_validator,
 )
 
-from ..settings import Settings
+from ..settings import WorkerSettings
 
 MAX_K = 4096
 
 
-class RunSettings(Settings):
+class RunSettings(WorkerSettings):
     """Where and in how many parts the work is done. These do not change an exact result."""
 
-    devices: Annotated[
-        str,
-        Field(
-            description="auto (the first GPU, else the CPU), cpu, cuda or cuda:N. "
-            "With --search faiss, a list of GPUs to shard the index over."
-        ),
-    ] = "auto"
     shards: Annotated[
         int, Field(ge=1, description="Tasks to split each stage into. Any number gives one map.")
     ] = 1

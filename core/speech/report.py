@@ -5,11 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from ...storage.speech.plan import StoredPlan
-from ..reporting import Bar, markdown_table, write_page
+from ..reporting import Bar, markdown_plot, markdown_table, write_page
 from .summary import BatchSummary, summary_rows
 
 _BINS = 50
-_MARKDOWN_BINS = 10
 
 
 def write_report(plan: StoredPlan, summary: BatchSummary) -> None:
@@ -29,16 +28,9 @@ def write_report(plan: StoredPlan, summary: BatchSummary) -> None:
 
 
 def report_markdown(plan: StoredPlan, summary: BatchSummary) -> str:
-    bars = _histogram(plan.durations, _MARKDOWN_BINS)
-    tallest = max(bar.count for bar in bars)
-    rows = [
-        (f"{bar.low:g} to {bar.high:g}", f"{'█' * round(20 * bar.count / tallest)} {bar.count:,}")
-        for bar in bars
-    ]
-    if beyond := len(plan.durations) - sum(bar.count for bar in bars):
-        rows.append(("longer", f"{beyond:,}"))
-    counts = markdown_table(("Result", ""), summary_rows(summary))
-    return f"{counts}\n\n{markdown_table(('Seconds', 'Utterances'), rows)}"
+    bars = _histogram(plan.durations, _BINS)
+    plot = markdown_plot("Utterances by seconds", {f"{bar.low:g}": bar.count for bar in bars})
+    return f"{markdown_table(('Result', ''), summary_rows(summary))}\n\n{plot}"
 
 
 def _histogram(durations: np.ndarray, bins: int) -> list[Bar]:

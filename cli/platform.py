@@ -1,0 +1,101 @@
+"""The commands that serve deployments, and start their runs."""
+
+import sys
+from contextlib import redirect_stdout, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from ..flows import local_server
+from ..storage.errors import InputError, NearfieldError
+from .output import JsonFlag, print_json, print_rows, printable
+from .running import quieten_prefect
+
+JobFile = Annotated[Path | None, Parameter(name="JOBS", help="A YAML file of named jobs.")]
+Host = Annotated[str | None, Parameter(help="The local server's address. Default: 127.0.0.1.")]
+Port = Annotated[
+    int | None,
+    Parameter(validator=validators.Number(gte=1, lte=65535), help="Default: 4242, or a free one."),
+]
+AllowRemote = Annotated[
+    bool, Parameter(help="Allow a --host beyond loopback. Whoever signs in can run code as you.")
+]
+Overrides = Annotated[
+    list[str] | None,
+    Parameter(name="--set", help="FIELD=VALUE, such as k=8 or evaluation.limit=10. Repeatable."),
+]
+
+
+def serve(
+    file: JobFile = None,
+    /,
+    *,
+    host: Host = None,
+    port: Port = None,
+    allow_remote: AllowRemote = False,
+    json: JsonFlag = False,
+) -> None:
+    exposed = host is not None and not local_server.is_loopback(host)
+    if exposed and not allow_remote:
+        raise InputError(
+            f"--host {host} lets other machines reach a server that runs code as you, and sends "
+            "its password unencrypted. Use an SSH tunnel, or pass --allow-remote."
+        )
+    quieten_prefect("INFO")
+    from prefect.settings import get_current_settings
+
+    from ..flows import connection, jobs, serving
+
+    named, stdout = jobs.read_jobs(file) if file else {}, sys.stdout
+    if host or port:
+        if url := get_current_settings().api.url:
+            raise InputError(
+                f"--host and --port are for the local server, and {url} is configured."
+            )
+        local_server.start_server(host=host, port=port)
+
+    def announce() -> None:
+        url, names = get_current_settings().ui_url, list(dict.fromkeys([*named, *jobs.FLOW_NAMES]))
+        rows = [("UI", f"{url}/deployments"), ("Deployments", ", ".join(names))]
+        if connection.local_server_in_use():
+            rows.append(("Sign in", "with what `nearfield server password` prints"))
+        with redirect_stdout(stdout):
+            print_json({"url": url, "deployments": names}) if json else print_rows(rows)
+        stdout.flush()
+
+    try:
+        with redirect_stdout(sys.stderr), connection.prefect_server(), suppress(KeyboardInterrupt):
+            serving.serve_jobs(named, announce)
+    finally:
+        if exposed:
+            local_server.stop_server()
+
+
+def trigger(
+    name: Annotated[str, Parameter(name="DEPLOYMENT", help="A job's or a flow's name.")],
+    /,
+    *,
+    overrides: Overrides = None,
+    watch: Annotated[bool, Parameter(help="Wait, and exit 1 unless the run completes.")] = False,
+    json: JsonFlag = False,
+) -> None:
+    quieten_prefect()
+    from ..flows import connection, triggering
+
+    with connection.prefect_server():
+        run = triggering.start_run(name, overrides or [])
+        if watch:
+            try:
+                run = triggering.watch_run(
+                    run, lambda text: print(printable(text), file=sys.stderr)
+                )
+            except KeyboardInterrupt:
+                raise NearfieldError(f"The run goes on. Cancel it at {run.url}") from None
+    if json:
+        print_json(asdict(run))
+    else:
+        print_rows([("Run", run.name), ("State", run.state), ("Link", run.url or run.id)])
+    if watch and run.state != "Completed":
+        raise NearfieldError(f"{run.state}: {run.message}")

@@ -1,0 +1,21 @@
+# nearfield serve deployments/jobs.yaml
+# Relative paths start from this file's folder.
+jobs:
+  hourly-map:
+    flow: knn
+    interval: 1h
+    parameters:
+      inputs: [../demo/corpus.jsonl]
+      out: ../demo/map
+
+  nightly:
+    flow: refresh
+    description: Update the map, look for leaked questions, and score a model with retrieval.
+    cron: "0 2 * * *"
+    timezone: Europe/Paris
+    parameters:
+      inputs: [../demo/corpus.jsonl]
+      out: ../demo/nightly
+      settings: {k: 8}
+      evaluation: {model: HuggingFaceTB/SmolLM2-135M, limit: 5}
+      retrieve: true

@@ -1,0 +1,25 @@
+# From the repository's root:
+#   docker build -f docker/Dockerfile --target cpu -t nearfield:cpu .
+#   docker build -f docker/Dockerfile --target cuda -t nearfield:cuda .
+FROM python:3.11-slim AS base
+RUN useradd --create-home --uid 1000 nearfield && install -d -o nearfield /data
+ENV DO_NOT_TRACK=1 PIP_NO_CACHE_DIR=1 NEARFIELD_DATA=/data HF_HOME=/data/.models
+# The user cannot write beside the package, where Numba would keep its kernels.
+ENV NUMBA_CACHE_DIR=/home/nearfield/.cache/numba
+COPY . /opt/nearfield
+WORKDIR /data
+
+FROM base AS cpu
+# The index of PyTorch's CPU builds. Without it the image also holds CUDA's libraries.
+ARG TORCH_INDEX=""
+RUN pip install --compile --constraint /opt/nearfield/constraints.txt \
+    ${TORCH_INDEX:+--extra-index-url "$TORCH_INDEX"} "/opt/nearfield[cpu]"
+USER nearfield
+CMD ["nearfield", "--help"]
+
+# PyTorch's wheels bring CUDA's libraries, and NVIDIA's container runtime the driver.
+FROM base AS cuda
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+RUN pip install --compile --constraint /opt/nearfield/constraints.txt "/opt/nearfield[gpu]"
+USER nearfield
+CMD ["nearfield", "--help"]

@@ -1,0 +1,104 @@
+"""Starting Dask workers on this machine, or checking those of an existing cluster."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import dask.config
+from distributed import Client, Nanny, Scheduler, Security, SpecCluster
+
+from ..storage.errors import InputError, first_line
+from .worker_side import has_gpu
+
+_CONNECT_SECONDS = 15
+WORKER_WAIT_SECONDS = 600  # a batch queue may be slow to start them
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "RAYON_NUM_THREADS",
+)
+_QUIET: Any = logging.CRITICAL
+_LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+
+
+def worker_environments(devices: Sequence[str], cores: int) -> list[dict[str, str]]:
+    """`cuda:1` is the second of the GPUs that this process may see, not the machine's."""
+    threads = dict.fromkeys(_THREAD_VARIABLES, str(max(cores // len(devices), 1)))
+    visible = [name.strip() for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")]
+
+    def gpu(device: str) -> str:
+        number = device.partition(":")[2]
+        return visible[int(number)] if number and any(visible) else number
+
+    return [threads | {"CUDA_VISIBLE_DEVICES": gpu(device)} for device in devices]
+
+
+@contextmanager
+def local_cluster(devices: Sequence[str], cores: int) -> Iterator[Client]:
+    """With throwaway TLS keys, or any user of this machine could run code in it."""
+    security = Security.temporary()
+    shared = {**_LOOPBACK, "security": security, "protocol": "tls://"}
+    workers: dict[Any, Any] = {
+        number: {
+            "cls": Nanny,
+            "options": shared
+            | {"env": env, "nthreads": int(env["OMP_NUM_THREADS"])}
+            | {"memory_limit": 0, "silence_logs": _QUIET},
+        }
+        for number, env in enumerate(worker_environments(devices, cores))
+    }
+    scheduler = {"cls": Scheduler, "options": shared | {"port": 0}}
+    # Dask would put its own thread counts into this process's environment.
+    with (
+        dask.config.set({"distributed.nanny.pre-spawn-environ": {}}),
+        SpecCluster(workers, scheduler, security=security, silence_logs=_QUIET) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@contextmanager
+def existing_cluster(address: str) -> Iterator[Client]:
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(f"Cannot reach --scheduler {address}: {first_line(error)}.") from error
+    with client:
+        yield client
+
+
+def _own_version() -> str:
+    return version("nearfield")
+
+
+def check_workers(client: Client, paths: Sequence[Path], needs_gpu: bool) -> None:
+    """The first checks use only the standard library, since Nearfield may not be there."""
+    try:
+        client.wait_for_workers(1, WORKER_WAIT_SECONDS)
+    except TimeoutError:
+        raise InputError(f"The --scheduler had no worker for {WORKER_WAIT_SECONDS} s.") from None
+
+    def answers(*call: Any) -> dict[str, Any]:
+        found: Any = client.run(*call, on_error="return")
+        return found
+
+    ours = _own_version()
+    for worker, theirs in answers(version, "nearfield").items():
+        if theirs != ours:
+            has = f"Nearfield {theirs}" if isinstance(theirs, str) else "no Nearfield"
+            raise InputError(f"The worker {worker} has {has}. Install version {ours} there.")
+    for path in paths:
+        for worker, seen in answers(os.path.exists, str(path)).items():
+            if seen is not True:
+                raise InputError(
+                    f"The worker {worker} cannot see {path}. Workers need --out, the models and "
+                    "the data on a shared file system, under the same paths."
+                )
+    for worker, found in answers(has_gpu).items() if needs_gpu else ():
+        if found is not True:
+            raise InputError(f"The worker {worker} has no GPU. Pass --devices cpu.")

@@ -1,0 +1,119 @@
+"""Shards on real Dask workers give what one process gives."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tiny
+import tiny_mmlu
+from servers import free_port, program, running
+
+from nearfield.core.retrieval import embedding
+from nearfield.storage import InputError, open_result
+from nearfield.tasks import clusters
+from nearfield.tasks.worker_side import on_device
+
+pytestmark = pytest.mark.xdist_group("workers")
+VECTORS, GROUPS = tiny.topical_vectors(3000)
+
+
+def assert_same_map(first, second):
+    first, second = open_result(first), open_result(second)
+    np.testing.assert_array_equal(first.neighbors, second.neighbors)
+    np.testing.assert_array_equal(first.scores, second.scores)
+
+
+@pytest.fixture(scope="module")
+def scheduler(tmp_path_factory):
+    folder, address = tmp_path_factory.mktemp("dask"), f"tcp://127.0.0.1:{free_port()}"
+    quiet = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    workers = [address, "--host", "127.0.0.1", "--nworkers", 2, "--nthreads", 1, *quiet]
+    workers += ["--preload", Path(__file__).with_name("deadly.py")]
+    one_more_try = os.environ | {"DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "1"}
+    with (
+        running(
+            [program("dask"), "scheduler", "--host", address, *quiet],
+            folder / "log",
+            env=one_more_try,
+        ),
+        running([program("dask"), "worker", *workers], folder / "log"),
+        clusters.existing_cluster(address) as client,
+    ):
+        client.wait_for_workers(2, 120)
+        yield address
+
+
+def test_a_cluster_gives_the_same_map_though_a_worker_is_killed(scheduler, neighbors, tmp_path):
+    assert neighbors(VECTORS, GROUPS, out="alone").code == 0
+    assert neighbors(VECTORS, GROUPS, "--scheduler", scheduler, out="shared").code == 0
+    assert len(set((tmp_path / "writers").read_text().split())) == 2
+    (tmp_path / "doom").write_text("once")
+    assert neighbors(VECTORS, GROUPS, "--scheduler", scheduler, out="killed").code == 0
+    assert not (tmp_path / "doom").exists()
+    for out in ("shared", "killed"):
+        assert_same_map(tmp_path / "alone", tmp_path / out)
+
+
+def test_mmlu_and_contamination_on_a_cluster(
+    scheduler, mmlu, cli, direct, built, questions, tmp_path
+):
+    assert mmlu("--scheduler", scheduler).json["accuracy"] == mmlu(out="alone").json["accuracy"]
+    assert tiny_mmlu.predictions(tmp_path / "run") == tiny_mmlu.predictions(tmp_path / "alone")
+    flags = "--data", questions, "--out", tmp_path / "leaks", "--scheduler", scheduler, "--json"
+    assert cli("contamination", built, *flags).json["leaked"] == []
+
+
+def test_workers_are_checked_first(scheduler, monkeypatch, tmp_path):
+    import importlib.metadata
+
+    with clusters.existing_cluster(scheduler) as client:
+        with pytest.raises(InputError, match=r"cannot see .*elsewhere"):
+            clusters.check_workers(client, [tmp_path, tmp_path / "elsewhere"], False)
+        monkeypatch.setattr(clusters, "_own_version", lambda: "0.0.1")
+        with pytest.raises(InputError, match=importlib.metadata.version("nearfield")):
+            clusters.check_workers(client, [], False)
+
+
+def test_a_shard_that_always_kills_fails_the_run(scheduler, neighbors, direct, tmp_path):
+    (tmp_path / "doom").write_text("always")
+    failed = neighbors(VECTORS, GROUPS, "--scheduler", scheduler)
+    assert (failed.code, "killed 2 workers" in failed.err) == (1, True)
+
+
+def test_a_scheduler_that_is_not_there(neighbors, direct, monkeypatch):
+    monkeypatch.setattr(clusters, "_CONNECT_SECONDS", 1)
+    address = f"tcp://127.0.0.1:{free_port()}"
+    neighbors(VECTORS, GROUPS, "--scheduler", address).refused("Cannot reach", address)
+
+
+def test_local_workers_embed_and_search(knn, corpus, direct, monkeypatch, tmp_path):
+    monkeypatch.setitem(embedding._MAX_PIECE_TEXTS, "cpu", 16)
+    before = dict(os.environ)
+    shared = knn(corpus, tmp_path / "shared", "--workers", 2)
+    assert "2 CPU workers" in shared.err
+    assert os.environ.get("OMP_NUM_THREADS") == before.get("OMP_NUM_THREADS")
+    assert shared.json["embedded"] == knn(corpus, tmp_path / "alone").json["embedded"]
+    assert_same_map(tmp_path / "alone", tmp_path / "shared")
+
+
+@pytest.mark.parametrize(
+    ("visible", "expected"), [("", ["0", "2"]), ("5, 3,GPU-ab", ["5", "GPU-ab"])]
+)
+def test_each_worker_gets_one_of_the_visible_gpus_and_its_share_of_cores(
+    visible, expected, monkeypatch
+):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    found = clusters.worker_environments(["cuda:0", "cuda:2"], 9)
+    assert [one["CUDA_VISIBLE_DEVICES"] for one in found] == expected
+    assert [one["OMP_NUM_THREADS"] for one in found] == ["4", "4"]
+
+
+def test_a_worker_knows_its_gpu_as_the_first(model, tokenizer, tmp_path):
+    from nearfield.core.retrieval import IndexSettings
+    from nearfield.core.retrieval.job import prepare_corpus_job
+
+    job = prepare_corpus_job(tmp_path, IndexSettings(model=str(model), tokenizer=str(tokenizer)))
+    moved = on_device(job, "cuda:0")
+    assert (moved.devices, moved.embedding.device) == (("cuda:0",), "cuda:0")
+    assert moved.embedding.fingerprint == job.embedding.fingerprint
