@@ -3,13 +3,13 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 NEMO_WHEEL := .venv/peers/nemo_toolkit-1.23.0-py3-none-any.whl
 
-.PHONY: install demo test faults lint
+.PHONY: install demo test faults install-check lint
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --editable ".[cpu,flax,nemo,dev]"
+	$(INSTALL) --editable ".[cpu,flax,nemo,s3,dev]"
 	touch $@
 
 # Tests run two modules from it, as the judge of our files. It is never installed.
@@ -22,10 +22,13 @@ demo: install
 	$(BIN)/nearfield show demo/map 100 --neighbors 3
 
 test: install $(NEMO_WHEEL)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 faults: install
 	NEARFIELD_FAULT_POINTS=15 $(BIN)/pytest tests/test_faults.py
+
+install-check: install
+	tests/install_check.sh
 
 lint: install
 	$(BIN)/ruff check .

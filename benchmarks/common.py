@@ -45,6 +45,16 @@ def write_corpus(path: Path, documents: Iterable[dict[str, str]]) -> None:
     path.write_text("".join(json.dumps(document) + "\n" for document in documents))
 
 
+def save_quick_embedder(folder: Path) -> None:
+    """Random word vectors, for what does not depend on the embeddings."""
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import StaticEmbedding
+    from transformers import AutoTokenizer
+
+    words = StaticEmbedding(AutoTokenizer.from_pretrained(TOKENIZER), embedding_dim=32)
+    SentenceTransformer(modules=[words], device="cpu").save(str(folder), create_model_card=False)
+
+
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     start = time.perf_counter()
     result = work()

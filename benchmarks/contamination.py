@@ -2,21 +2,17 @@
 
 import random
 import textwrap
-from pathlib import Path
 
 from common import (
-    TOKENIZER,
     data_file,
     nearfield,
     pep_documents,
     print_table,
     print_target,
+    save_quick_embedder,
     workspace,
     write_corpus,
 )
-from sentence_transformers import SentenceTransformer
-from sentence_transformers.sentence_transformer.modules import StaticEmbedding
-from transformers import AutoTokenizer
 
 from nearfield.storage.evaluation.benchmark import read_benchmark
 from nearfield.storage.evaluation.questions import Question
@@ -31,12 +27,6 @@ FORMS = {
     ),
     "lower-case Markdown": lambda q: "\n* ".join([f"**{q.text}**", *q.choices]).lower(),
 }
-
-
-def save_quick_embedder(folder: Path) -> None:
-    """Copies are found from the tokens, so random word vectors will do for the index."""
-    words = StaticEmbedding(AutoTokenizer.from_pretrained(TOKENIZER), embedding_dim=32)
-    SentenceTransformer(modules=[words], device="cpu").save(str(folder), create_model_card=False)
 
 
 def plant(questions: list[Question], documents: list[dict[str, str]]) -> dict[Question, list[str]]:

@@ -1,6 +1,5 @@
 """The commands that build indexes and maps."""
 
-import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -9,12 +8,15 @@ from cyclopts import Parameter
 
 from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSettings
 from ..core.retrieval.summary import Estimate, Summary, summary_rows
+from ..storage.remote import absolute_name
 from .output import JsonFlag, clock, print_json, print_rows
 from .running import Flattened, Out, output_folder, print_summary, run_flow
 
 Inputs = Annotated[
     list[str],
-    Parameter(name="INPUT", help="JSON Lines, Parquet, text or .bin/.idx files, folders or globs."),
+    Parameter(
+        name="INPUT", help="JSON, Parquet, CSV, text or .bin/.idx files, folders, globs or URLs."
+    ),
 ]
 DryRun = Annotated[
     bool, Parameter(help="Estimate chunks, disk, memory and time from a sample; write nothing.")
@@ -57,7 +59,8 @@ def neighbors(
     from ..storage.vector_files import open_vectors
 
     settings = (settings or NeighborsSettings()).with_absolute_paths()
-    vectors, out = str(open_vectors(vectors, settings.vector_column).path), output_folder(out)
+    vectors, out = absolute_name(vectors), output_folder(out)
+    open_vectors(vectors, settings.vector_column)
     if dry_run:
         from ..core.retrieval.estimate import estimate_vectors
         from ..core.retrieval.job import prepare_job
@@ -72,10 +75,10 @@ def _corpus_job(
 ) -> Summary | Estimate:
     from ..storage.input_files import find_input_files
 
-    inputs = [os.path.abspath(os.path.expanduser(path)) for path in inputs]
+    inputs = list(map(absolute_name, inputs))
     # The flow checks the paths too, but a mistyped one should not wait for a server.
-    find_input_files(inputs)
     out, settings = output_folder(out), settings.with_absolute_paths()
+    find_input_files(inputs)
     if not dry_run:
         return run_flow(flow, inputs, out, settings)
     from ..core.retrieval.estimate import estimate_corpus

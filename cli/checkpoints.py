@@ -11,6 +11,7 @@ from rich.filesize import decimal
 from ..core.checkpoints.account import Account, IncompleteImport
 from ..core.checkpoints.settings import ImportSettings
 from ..storage.errors import InputError
+from ..storage.remote import absolute_name, is_remote
 from .output import JsonFlag, print_json, print_rows, printable
 from .running import Flattened, Out, output_folder, run_flow
 
@@ -53,8 +54,8 @@ def import_(
     json: JsonFlag = False,
 ) -> None:
     """Write a safetensors model folder, and account for every tensor."""
-    file, out = file.expanduser().absolute(), output_folder(out, "model")
-    if not file.exists():
+    file, out = Path(absolute_name(file)), output_folder(out, "model")
+    if not (is_remote(file) or file.exists()):
         raise InputError(f"{file} does not exist.")
     try:
         account = run_flow("import_checkpoint", file, out, settings.with_absolute_paths())

@@ -31,6 +31,8 @@ _COMMANDS = {
     "serve": ("platform:serve", "Bring up the UI and a deployment of each flow and named job."),
     "trigger": ("platform:trigger", "Start a run of a deployment."),
     "server": ("server:app", "Start, inspect or stop the local Prefect server."),
+    "doctor": ("installation:doctor", "Check the devices, Faiss, the server and the disk."),
+    "completion": ("installation:completion", "Print a shell's completion script."),
 }
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter, validators
 
 from ..storage.errors import InputError
+from ..storage.remote import require_local
 from ..storage.result import Chunk, Neighbor, open_result
 from .output import JsonFlag, print_error, print_json, print_rows, printable
 
@@ -108,6 +109,7 @@ def export(
     json: JsonFlag = False,
 ) -> None:
     result = open_result(folder, snapshot=snapshot)
+    require_local(to, "--to")
     to = to.expanduser()
     if to.is_dir() and format != "nemo":
         raise InputError(f"--to {to} is a folder. Name a file, such as {to / f'map.{format}'}.")

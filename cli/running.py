@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
+from ..storage.remote import require_local
 from .output import print_rows
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ def output_folder(out: Path, holds: "Holds" = "result") -> Path:
     """The flow checks it too, but a wrong one should not wait for a server."""
     from ..storage.folder import check_output_folder
 
+    require_local(out)
     out = out.expanduser().resolve()
     check_output_folder(out, holds)
     return out

@@ -8,6 +8,7 @@ from cyclopts import Parameter, validators
 
 from ..core.speech.settings import BatchSettings
 from ..core.speech.summary import summary_rows
+from ..storage.remote import absolute_name
 from .output import JsonFlag, print_json, printable
 from .running import Flattened, Out, output_folder, print_summary, run_flow
 
@@ -34,7 +35,8 @@ def batches(
 
     if settings is None:
         raise InputError("Give either --max-duration or --batch-size.")
-    paths = list(map(str, manifest_paths(manifests)))
+    paths = list(map(absolute_name, manifests))
+    manifest_paths(paths)  # a mistyped one should not wait for a server
     summary = run_flow("batches", paths, output_folder(out, "plan"), settings)
     if json:
         print_json(asdict(summary))

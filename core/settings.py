@@ -6,6 +6,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from ..storage.remote import absolute_name, is_remote, require_local
+
 _PATHS = {"inputs", "manifests", "vectors", "corpus", "checkpoint", "out"}  # the flows' own
 _PATHS |= {"database", "faiss_index", "groups", "data", "retrieve_from", "contamination"}
 _PATHS_OR_NAMES = {"model", "tokenizer", "into"}
@@ -19,8 +21,12 @@ def absolute_paths(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
             return absolute_paths(value, folder)
         if isinstance(value, list):
             return [absolute(name, one) for one in value]
-        if not (value and isinstance(value, str)) or "://" in value:
+        if not (value and isinstance(value, str)):
             return value
+        if is_remote(value):
+            if name == "out":
+                require_local(value)
+            return absolute_name(value) if name in _PATHS else value
         path = os.path.abspath(folder / os.path.expanduser(value))
         is_path = name in _PATHS or (
             name in _PATHS_OR_NAMES and (value[0] in ".~" or os.path.exists(path))

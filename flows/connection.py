@@ -43,6 +43,18 @@ def prefect_server(while_starting: Callable[[], object] = lambda: None) -> Itera
         yield
 
 
+def describe_server() -> str:
+    """Starts nothing. Raises if the server that a run would use does not answer."""
+    if url := settings.get_current_settings().api.url:
+        _check_reachable(url)
+        return f"{url}, as configured"
+    if (server := running_server()) is None:
+        return "local, and not running. The next run starts it"
+    if not server.answers():
+        raise InputError(f"{server.url} does not answer. Try `nearfield server stop`.")
+    return f"local, at {server.url}"
+
+
 def announce_run() -> None:
     """Tell the user where to watch the current flow run, and the local server whose it is."""
     is_local = local_server_in_use()

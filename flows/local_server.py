@@ -17,6 +17,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ..storage.errors import InputError, NearfieldError
+from ..storage.remote import home_folder
 
 LOOPBACK = "127.0.0.1"
 _START_SECONDS = 180
@@ -55,8 +56,7 @@ def is_loopback(host: str) -> bool:
 
 
 def server_folder() -> Path:
-    home = Path(os.environ.get("NEARFIELD_HOME") or "~/.nearfield").expanduser().absolute()
-    folder = home / "server"
+    folder = home_folder() / "server"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
 

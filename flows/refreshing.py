@@ -12,6 +12,7 @@ from ..core.evaluation.summary import MmluSummary
 from ..core.retrieval.settings import KnnSettings
 from ..core.retrieval.summary import Summary
 from ..storage.errors import InputError
+from ..storage.remote import require_local
 from . import evaluation as evaluating
 from .checkpoints import import_checkpoint
 from .connection import announce_run
@@ -53,6 +54,7 @@ def refresh(
         retrieve: Put passages from the map's corpus in the evaluation's prompts.
     """
     announce_run()
+    require_local(out)
     out, settings, imported = out.expanduser().absolute(), settings or KnnSettings(), None
     if checkpoint:
         replaced = settings if checkpoint_is == "embedder" else evaluation

@@ -20,6 +20,7 @@ from .manifest import (
     read_manifest,
 )
 from .pieces import SCRATCH
+from .remote import require_local
 
 # Written first, so that the folder of a killed run is still known to be ours.
 _MARKER = ".nearfield"
@@ -69,6 +70,7 @@ def current_manifest(root: Path) -> Manifest | None:
 @contextmanager
 def writing_to(out: Path, holds: Holds | None = "result") -> Iterator[Path]:
     """Be the folder's only writer, and get its real path. The lock dies with this process."""
+    require_local(out)
     root = Path(out).expanduser().resolve()
     check_output_folder(root, holds)
     try:

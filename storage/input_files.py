@@ -11,12 +11,14 @@ from .errors import InputError
 from .folder import is_output_folder
 from .nemo.datasets import dataset_paths, open_dataset
 from .nemo.side_file import SIDE_MARK
+from .remote import local_path
 
-Format = Literal["jsonl", "parquet", "text", "lines", "tokens"]
+Format = Literal["jsonl", "parquet", "table", "text", "lines", "tokens"]
 
 _FORMATS: dict[str, Format] = {
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
+    **dict.fromkeys([".csv", ".tsv"], "table"),
     **dict.fromkeys([".txt", ".text", ".md", ".rst"], "text"),
 }
 _COMPRESSED = {".gz", ".gzip", ".zst", ".zstd"}
@@ -45,13 +47,15 @@ def find_input_files(inputs: Sequence[str]) -> InputFiles:
     passed_over: list[Path] = []
     bases: list[Path] = []
     for named in inputs:
-        path = Path(os.path.abspath(os.path.expanduser(named)))
+        path = local_path(named)
         candidates = _candidates(path)
         found: dict[Path, Format] = {file: kind for file, kind in candidates if kind}
+        if set(found.values()) != {"table"}:  # beside other files, a table only describes them
+            found = {file: kind for file, kind in found.items() if kind != "table"}
         if not found:
             raise InputError(f"{path} has no corpus files. Nearfield reads {_ENDINGS}.")
         formats.update(found)
-        passed_over += [file for file, kind in candidates if not kind]
+        passed_over += [file for file, kind in candidates if file not in found]
         bases.append(next(folder for folder in (path, *path.parents) if folder.is_dir()))
     base = os.path.commonpath(bases)
     files = [InputFile(path, kind, os.path.relpath(path, base)) for path, kind in formats.items()]

@@ -1,18 +1,31 @@
 """Corpus files as a stream of records."""
 
-import io
-from collections.abc import Callable, Generator, Iterator, Mapping
-from dataclasses import dataclass
-from typing import BinaryIO, NamedTuple
+import math
+from collections.abc import Callable, Collection, Generator, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
-import pyarrow.parquet as pq
 
+from . import limits
+from .delimited import find_header, first_row
 from .errors import InputError
-from .input_files import InputFile
+from .field_names import ABSENT, field_named, plain, value_at
+from .input_files import InputFile, plain_suffix
+from .json_files import as_object, json_unit, json_values
 from .nemo.datasets import open_dataset
-from .text_files import Unusable, as_id, as_unicode, decoded, decompressed, opened, parse_json_line
+from .text_files import (
+    Unusable,
+    as_id,
+    as_unicode,
+    decoded,
+    lines_of,
+    opened,
+    parquet_file,
+    whole_text,
+)
 
+_USUAL_TEXT_FIELDS = {"content", "contents", "body", "raw_content", "document", "article"}
 _DEFAULT_ID_FIELD = "id"
 _PARQUET_BATCH_ROWS = 256
 
@@ -48,6 +61,8 @@ def place(file: InputFile, line: int) -> str:
     """Where a record stands, for a message."""
     if file.format == "text":
         return str(file.path)
+    if file.format == "jsonl":
+        return f"{file.path}, {json_unit(file.path)} {line}"
     unit = {"parquet": "row", "tokens": "document"}.get(file.format, "line")
     return f"{file.path}, {unit} {line}"
 
@@ -57,8 +72,9 @@ def read_records(
 ) -> Generator[Record | BadRecord, None, None]:
     """Stream a file's records, and tell `advance` how many of its bytes have been read."""
     read = {
-        "jsonl": _read_json_lines,
+        "jsonl": _read_json,
         "parquet": _read_parquet,
+        "table": _read_table,
         "text": _read_text,
         "lines": _read_lines,
         "tokens": _read_tokens,
@@ -74,12 +90,12 @@ def read_records(
 
 
 def _read_text(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
-    text = decoded(raw, newline=None).read()
+    text = whole_text(decoded(raw, newline=None))
     yield _record(file, 1, {"id": file.label, "text": text}, Fields()), 0
 
 
 def _read_lines(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
-    for number, line in enumerate(decoded(raw, newline=None), start=1):
+    for number, line in enumerate(lines_of(decoded(raw, newline=None)), start=1):
         yield _record(file, number, {"text": line.strip()}, Fields()), raw.tell()
 
 
@@ -91,31 +107,43 @@ def _read_tokens(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
         yield Record(number, f"{file.label.removesuffix('.bin')}:{number}", "", tokens), read
 
 
-def _read_json_lines(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
-    for number, line in enumerate(decoded(raw, newline="\n"), start=1):
-        if line.isspace():
-            continue
-        try:
-            value = parse_json_line(line)
-        except Unusable as error:
-            record = BadRecord(number, str(error))
-        else:
-            record = _record(file, number, value, fields)
-        yield record, raw.tell()
+def _read_json(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
+    settled = None
+    for number, value in json_values(raw):
+        if settled is None and isinstance(value, dict):
+            settled = _settled(fields, value)
+        yield _record(file, number, value, settled or fields), raw.tell()
+
+
+def _read_table(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
+    table = find_header(raw, lambda names: plain(_settled(fields, names).text) in names)
+    if table is None:
+        raise _no_column(file, fields.text, "--text-field", first_row(raw))
+    names = [plain(name) for name in table.names]
+    fields = _settled(fields, names)
+    for name in (fields.text, fields.id or _DEFAULT_ID_FIELD):
+        if names.count(plain(name)) > 1:
+            raise InputError(f"{file.path} has the column {name!r} twice. Remove one.")
+    if len(names) == 1 and plain_suffix(file.path) == ".tsv":
+        table = replace(table, delimiter="\t")
+    for number, row in table.with_its_quoting(raw).rows(raw, file.path):
+        if isinstance(row, dict) and row.get(_DEFAULT_ID_FIELD) == "":
+            del row[_DEFAULT_ID_FIELD]
+        yield _record(file, number, row, fields), raw.tell()
 
 
 def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
-    source = decompressed(raw)
-    # Parquet is read from its end, which a compressed stream cannot seek.
-    source = source if source is raw else io.BytesIO(source.read())
-    table = pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
+    table = parquet_file(raw)
     names = table.schema_arrow.names
+    fields = _settled(fields, names)
+
+    def columns_of(field: str) -> list[str]:
+        return [n for n in names if plain(n) in (plain(field), plain(field.partition(".")[0]))]
+
     for flag, field in (("--text-field", fields.text), ("--id-field", fields.id)):
-        if field is not None and field not in names:
-            raise InputError(
-                f"{file.path} has no column {field!r}. Choose one of {names} with {flag}."
-            )
-    columns = [name for name in names if name in (fields.text, fields.id or _DEFAULT_ID_FIELD)]
+        if field is not None and not columns_of(field):
+            raise _no_column(file, field, flag, names)
+    columns = list({*columns_of(fields.text), *columns_of(fields.id or _DEFAULT_ID_FIELD)})
     batches = table.iter_batches(_PARQUET_BATCH_ROWS, columns=columns, use_threads=False)
     rows = (row for batch in batches for row in batch.to_pylist())
     size, count = file.path.stat().st_size, table.metadata.num_rows
@@ -123,37 +151,53 @@ def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned
         yield _record(file, number, row, fields), size * number // count
 
 
+def _no_column(file: InputFile, field: str, flag: str, names: list[str]) -> InputError:
+    return InputError(f"{file.path} has no column {field!r}. Choose one of {names} with {flag}.")
+
+
+def _settled(fields: Fields, names: Collection[str]) -> Fields:
+    """A file with no `text`, and just one of the usual other names, has its text there."""
+    others = [name for name in names if plain(name) in _USUAL_TEXT_FIELDS]
+    if fields.text == "text" and len(others) == 1 and "text" not in map(plain, names):
+        return replace(fields, text=others[0])
+    return fields
+
+
 def _record(file: InputFile, line: int, value: object, fields: Fields) -> Record | BadRecord:
     try:
-        if not isinstance(value, dict):
-            raise Unusable(f"a {type(value).__name__}, not an object; write one on each line")
-        text = _text(value, fields.text)
-        found = _id(value, fields.id) if fields.wants_id else None
+        row = as_object(value)
+        text = _text(row, fields.text)
+        found = _id(row, fields.id) if fields.wants_id else None
         return Record(line, as_unicode(f"{file.label}:{line}" if found is None else found), text)
     except Unusable as error:
         return BadRecord(line, str(error))
 
 
-def _field(row: Mapping[str, object], name: str, flag: str) -> object:
-    if name not in row:
+def _field(row: dict[str, Any], name: str, flag: str) -> object:
+    if (value := value_at(row, name)) is ABSENT:
         raise Unusable(f"no field {name!r}; choose one of {list(row)[:12]} with {flag}")
-    return row[name]
+    return value
 
 
-def _text(row: Mapping[str, object], name: str) -> str:
+def _text(row: dict[str, Any], name: str) -> str:
     text = _field(row, name, "--text-field")
-    if text is None:
+    if text is None or (isinstance(text, float) and math.isnan(text)):  # pandas' empty cell
         return ""
     if isinstance(text, bytes):
         text = text.decode(errors="surrogateescape")
+    if isinstance(text, dict):
+        example = f"{name}.{next(iter(text), 'text')}"
+        raise Unusable(f"field {name!r} is not text; name a part, such as --text-field {example}")
     if not isinstance(text, str):
         raise Unusable(f"field {name!r} is of type {type(text).__name__}, not text")
+    limits.check_record(len(text))
     return as_unicode(text)
 
 
-def _id(row: Mapping[str, object], name: str | None) -> str | None:
-    value = _field(row, name, "--id-field") if name else row.get(_DEFAULT_ID_FIELD)
-    if value is None and not name:
+def _id(row: dict[str, Any], name: str | None) -> str | None:
+    if name:
+        value = _field(row, name, "--id-field")
+    elif (value := row.get(field_named(row, _DEFAULT_ID_FIELD) or _DEFAULT_ID_FIELD)) is None:
         return None
     try:
         return as_id(value)

@@ -1,6 +1,5 @@
 """Reading users' own vectors and groups, from NumPy and Parquet files."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +11,8 @@ import pyarrow.parquet as pq
 
 from .arrays import spans
 from .errors import InputError, first_line
+from .limits import DIMENSIONS
+from .remote import local_path
 
 _BLOCK_VALUES = 1 << 18
 _PARQUET_BATCH_ROWS = 512
@@ -23,6 +24,13 @@ class VectorFile:
     rows: int
     dimensions: int
     raw_blocks: Callable[[], Iterator[np.ndarray]]
+
+    def __post_init__(self) -> None:
+        if self.dimensions > DIMENSIONS:
+            raise InputError(
+                f"{self.path} has {self.dimensions:,} dimensions, over the limit of "
+                f"{DIMENSIONS:,}. Each row must be one vector: is the array transposed?"
+            )
 
     def unit_blocks(self) -> Iterator[np.ndarray]:
         """The rows in order, scaled to unit length and rounded to float16."""
@@ -76,7 +84,7 @@ def _bad_row(path: Path, row: int, fault: str) -> InputError:
 
 
 def _existing(name: str) -> Path:
-    path = Path(os.path.abspath(os.path.expanduser(name)))
+    path = local_path(name)
     if not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
     return path

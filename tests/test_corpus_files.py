@@ -1,5 +1,6 @@
 import gzip
 import json
+import tracemalloc
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -42,6 +43,19 @@ FORMS = {
     "members.jsonl.gz": gzip.compress(LINES[:9].encode()) + gzip.compress(LINES[9:].encode()),
     "frames.jsonl.zst": zstd(LINES[:9].encode()) + zstd(LINES[9:].encode()),
     "a.parquet": parquet(ROWS),
+    "no mark.jsonl": LINES.encode("utf-16-be"),
+    "old mac.jsonl": LINES.replace("}\n", "}\r").encode(),
+    "array.json": json.dumps(ROWS).encode(),
+    "pretty array.json.gz": gzip.compress(json.dumps(ROWS, indent=2).encode()),
+    "pretty.jsonl": "\n".join(json.dumps(row, indent=1) for row in ROWS).encode(),
+    "names.jsonl": LINES.replace('"text"', '" Text "').replace('"id"', '"ID"').encode(),
+    "content.jsonl": LINES.replace('"text"', '"content"').encode(),
+    "body.parquet": parquet([{"Id": row["id"], "Body": row["text"]} for row in ROWS]),
+    "plain.csv": 'id,text\na,one\u2028line é\nb,"two\nlines"'.encode(),
+    "excel.CSV": 'A "title\r\n;\r\nText;ID;\r\none\u2028line é;a;\r\n"two\nlines";b;\r\n'.encode(
+        "utf-8-sig"
+    ),
+    "wide.tsv": 'id\tcontent\na\tone\u2028line é\nb\t"two\nlines"\n'.encode("utf-16"),
     "a.parquet.gz": gzip.compress(parquet(ROWS)),
 }
 
@@ -117,7 +131,7 @@ def test_a_truncated_file_is_never_skipped(tmp_path, name):
 
 
 def test_a_missing_column_names_those_there_are(tmp_path):
-    (tmp_path / "a.parquet").write_bytes(parquet([{"content": "x"}]))
+    (tmp_path / "a.parquet").write_bytes(parquet([{"content": "x", "body": "y"}]))
     with pytest.raises(InputError, match=r"no column 'text'.*content.*--text-field"):
         read(tmp_path)
 
@@ -128,3 +142,74 @@ def test_a_large_file_is_streamed(tmp_path):
     steps = []
     next(CorpusReader(find_input_files([str(path)]).files, Fields(), None).batches(steps.append))
     assert 0 < sum(steps) < path.stat().st_size / 10
+
+
+def read_one(tmp_path, name, content, **fields):
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return [text for _, text in read(tmp_path / name, **fields)]
+
+
+@pytest.mark.parametrize("before", [0, 65_535, 200_000])
+def test_windows_1252_is_read_and_other_encodings_are_refused(before, tmp_path, caplog):
+    text = "x" * before + "é “naïve” € café"
+    assert read_one(tmp_path, "a.txt", text) == [text]
+    assert not caplog.text
+    assert read_one(tmp_path, "a.txt", text.encode("cp1252")) == [text]
+    assert "Windows-1252" in caplog.text
+    for other in ("привет".encode("cp1251"), "é".encode() + b" caf\xe9."):
+        with pytest.raises(InputError, match="UTF-8"):
+            read_one(tmp_path, "a.txt", b"x" * before + other)
+
+
+def test_odd_characters_and_values(tmp_path):
+    lines = r'{"text": "a\u0000b \udc80 \ud83d\ude00 \\ud83d \ud83d"}' + '\n{"text": NaN}'
+    assert read_one(tmp_path, "a.jsonl", lines) == ["a\0b \ufffd 😀 \\ud83d \ufffd", ""]
+    cells = ["x" * 300_000, "a\0b", "None"]
+    assert read_one(tmp_path, "a.csv", "\n".join(["text", *cells])) == cells
+    assert read_one(tmp_path, "a.tsv", 'id\ttext\n1\t"Oh," he said\n') == ['"Oh," he said']
+    with pytest.raises(InputError, match="line 2: it has 3 cells"):
+        read_one(tmp_path, "a.csv", "id,text\n1,one, two\n")
+
+
+def test_nested_fields(tmp_path):
+    row = {"text": {"turns": [{"said": "x"}]}}
+    for name, content in (("a.json", json.dumps(row)), ("a.parquet", parquet([row]))):
+        assert read_one(tmp_path, name, content, text="text.turns.0.said") == ["x"]
+        with pytest.raises(InputError, match=r"--text-field text\.turns"):
+            read_one(tmp_path, name, content)
+
+
+def test_a_long_array_is_streamed_and_a_fault_in_it_has_a_line(tmp_path):
+    rows = [{"n": 10**12 + n, "text": "é😀" * (n % 97), "ok": True} for n in range(5000)]
+    whole = json.dumps(rows, indent=1)
+    assert read_one(tmp_path, "a.json", whole) == [row["text"] for row in rows]
+    with pytest.raises(InputError, match="line 25001 is not valid JSON"):
+        read_one(tmp_path, "a.json", whole[:-2])
+    with pytest.raises(InputError, match="item 2: no field"):
+        read_one(tmp_path, "a.json", '[{"text": "a"}, {}]')
+
+
+def test_a_table_beside_other_corpus_files_is_passed_over(tmp_path):
+    (tmp_path / "metadata.csv").write_text("id,text\n1,about\n")
+    assert read(tmp_path) == [("1", "about")]
+    (tmp_path / "a.txt").write_text("itself")
+    assert read(tmp_path) == [("a.txt", "itself")]
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.json", "a.csv"])
+def test_a_record_over_the_limit(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("nearfield.storage.limits.RECORD_CHARACTERS", 100_000)
+    start = {"a.json": '[{"text": "', "a.csv": "text\n"}.get(name, "")
+    with pytest.raises(InputError, match="limit of 100,000 characters"):
+        read_one(tmp_path, name, start + "x" * 400_000)
+
+
+def test_a_compressed_bomb_is_refused_in_little_memory(tmp_path):
+    (tmp_path / "a.jsonl.zst").write_bytes(zstd(b"x" * (1 << 26)) * 1000)
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="expands over"):
+            read(tmp_path / "a.jsonl.zst")
+        assert tracemalloc.get_traced_memory()[1] < 400e6
+    finally:
+        tracemalloc.stop()

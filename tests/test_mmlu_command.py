@@ -173,6 +173,19 @@ class TestData:
         read = [[q.text, *q.choices, q.label] for q in read_benchmark(questions).test["anatomy"]]
         assert read == tiny_mmlu.rows("anatomy", "test")
 
+    @pytest.mark.parametrize(
+        "text",
+        [
+            "Où, ça?;1,5;b;c;d;b",
+            "Quiz\n\nQuestion\tA\tB\tC\tD\tAnswer\nOù, ça?\t1,5\tb\tc\td\t B",
+            ',answer,B,A,C,D,question,note\n0,B,b,"1,5",c,d,"Où, ça?",x',
+        ],
+    )
+    def test_tables_as_spreadsheets_save_them(self, text, tmp_path):
+        (tmp_path / "Law_Test.CSV").write_bytes(text.encode("cp1252"))
+        [q] = read_benchmark(tmp_path).test["law"]
+        assert (q.text, q.choices, q.label) == ("Où, ça?", ("1,5", "b", "c", "d"), "B")
+
     def test_a_tar(self, questions, tmp_path):
         with tarfile.open(tmp_path / "data.tar", "w") as archive:
             archive.add(questions, "data")

@@ -95,7 +95,8 @@ def pieces_in(folder):
 
 class TestServing:
     @pytest.fixture(scope="class", autouse=True)
-    def serve(self, platform):
+    @classmethod
+    def serve(cls, platform):
         with platform.serving() as process:
             yield process
         assert process.returncode == 0

@@ -17,6 +17,7 @@ from ...storage.checkpoints.reading import open_checkpoint
 from ...storage.errors import InputError, first_line
 from ...storage.folder import check_output_folder, writing_to
 from ...storage.pieces import scratch_path
+from ...storage.remote import local_path, require_local
 from ..model_files import locate_template
 from .account import Account
 from .fresh import seeded
@@ -50,7 +51,8 @@ def load_checkpoint(file: PathLike, module: Any, **options: Any) -> Account:
 def import_checkpoint(file: PathLike, out: PathLike, settings: ImportSettings) -> Account:
     """Write a safetensors model folder. After `IncompleteImport` nothing has been written."""
     settings, started = settings.with_absolute_paths(), time.perf_counter()
-    file, out = (Path(path).expanduser().absolute() for path in (file, out))
+    require_local(out)
+    file, out = local_path(file), Path(out).expanduser().absolute()
     _check_out(file, out.resolve())
     with open_checkpoint(file) as stored:
         target = _named_target(settings)

@@ -6,13 +6,17 @@ from itertools import groupby, islice
 
 import numpy as np
 
+from ...storage.arrays import spans as blocks
 from ...storage.chunk_store import ChunkedDocument, Cut
 from ...storage.errors import InputError
 from ...storage.records import Record
+from .long_texts import parts_of
 from .tokenizer import Tokenizer
 
 # Tokenising takes about a hundred bytes for each character.
 _BATCH_CHARACTERS = 1 << 19
+_LONG_CHARACTERS = 1 << 20
+_LONG_BLOCK_TOKENS = 1 << 18
 
 Content = str | np.ndarray  # a document as text, or already as tokens
 
@@ -50,9 +54,35 @@ class Chunker:
         return self.tokenizer.decode([self._given(record.tokens)])[0]
 
     def chunk(self, documents: Sequence[Content]) -> list[ChunkedDocument]:
-        batches = np.cumsum([len(document) for document in documents]) // _BATCH_CHARACTERS
-        groups = groupby(zip(batches.tolist(), documents, strict=True), key=lambda pair: pair[0])
-        return [done for _, group in groups for done in self._chunk([one for _, one in group])]
+        sizes = np.array([len(document) for document in documents])
+        keys = zip(np.cumsum(sizes) // _BATCH_CHARACTERS, sizes > _LONG_CHARACTERS, strict=True)
+        chunked = []
+        for (_, long), group in groupby(zip(keys, documents, strict=True), lambda pair: pair[0]):
+            batch = [document for _, document in group]
+            chunked += map(self._chunk_long, batch) if long else self._chunk(batch)
+        return chunked
+
+    @property
+    def _dtype(self) -> type:
+        return np.uint16 if self.tokenizer.vocabulary_size <= 1 << 16 else np.int32
+
+    def _chunk_long(self, content: Content) -> ChunkedDocument:
+        """Never holds all of its tokens as Python integers."""
+        if isinstance(content, str):
+            parts = parts_of(content, self.tokenizer)
+            pairs = iter(lambda: list(islice(parts, 2)), [])
+            encoded = (ids for pair in pairs for ids in self.tokenizer.encode(pair))
+        else:
+            encoded = (
+                self._given(content[one]) for one in blocks(len(content), _LONG_BLOCK_TOKENS)
+            )
+        tokens = np.concatenate([np.array(ids, self._dtype) for ids in encoded])
+        if self.append_eod and len(tokens) and tokens[-1] != self.tokenizer.end_of_document:
+            tokens = np.append(tokens, np.array(self.tokenizer.end_of_document, self._dtype))
+        spans, texts = chunk_spans(len(tokens), self.size, self.stride), []
+        for block in blocks(len(spans), max(_LONG_BLOCK_TOKENS // self.size, 1)):
+            texts += self.tokenizer.decode([tokens[a:b].tolist() for a, b in spans[block].tolist()])
+        return ChunkedDocument(tokens, spans, texts)
 
     def _given(self, tokens: np.ndarray) -> list[int]:
         return tokens[tokens.astype(np.int64) != self.tokenizer.vocabulary_size].tolist()
@@ -70,8 +100,9 @@ class Chunker:
             for start, stop in spans.tolist()
         ]
         chunk_texts = iter(self.tokenizer.decode(chunks))
-        dtype = np.uint16 if self.tokenizer.vocabulary_size <= 1 << 16 else np.int32
         return [
-            ChunkedDocument(np.array(ids, dtype), spans, list(islice(chunk_texts, len(spans))))
+            ChunkedDocument(
+                np.array(ids, self._dtype), spans, list(islice(chunk_texts, len(spans)))
+            )
             for ids, spans in zip(documents, all_spans, strict=True)
         ]

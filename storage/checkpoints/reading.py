@@ -11,6 +11,8 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 from ..errors import InputError
+from ..limits import check_expansion
+from ..remote import local_path
 from ..text_files import decoded, opened
 from .safetensors_files import read_safetensors
 from .tensors import Tensors, cut_short
@@ -25,7 +27,7 @@ _NEMO_WEIGHTS = "model_weights.ckpt"
 @contextmanager
 def open_checkpoint(path: str | os.PathLike[str]) -> Iterator[Tensors]:
     """The tensors can be read until the block ends."""
-    file = Path(path).expanduser()
+    file = local_path(path)
     file = weights_in(file) if file.is_dir() else file
     start = _start_of(file)
     if start.startswith(b"\x1f\x8b") or start[257:262] == b"ustar":
@@ -100,7 +102,7 @@ def _read_shards(index: Path) -> Tensors:
 def _unpacked(file: Path, to: Path) -> Path:
     """Only the weights, and under a name of ours: a member's own could lead anywhere."""
     try:
-        with tarfile.open(file) as archive:
+        with opened(file) as raw, tarfile.open(fileobj=raw) as archive:
             found = [
                 m for m in archive if m.isfile() and PurePosixPath(m.name).name == _NEMO_WEIGHTS
             ]
@@ -108,6 +110,7 @@ def _unpacked(file: Path, to: Path) -> Path:
                 raise InputError(f"{file} is split over {len(found)} ranks. Merge them with NeMo.")
             if not found or not (weights := archive.extractfile(found[0])):
                 raise InputError(f"{file} holds no state dict: it has no file {_NEMO_WEIGHTS}.")
+            check_expansion(file.stat().st_size, found[0].size)
             with to.open("wb") as copy:
                 shutil.copyfileobj(weights, copy, 1 << 20)
     except (tarfile.TarError, EOFError, zlib.error) as error:

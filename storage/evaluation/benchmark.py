@@ -12,6 +12,8 @@ from typing import BinaryIO
 
 from ..errors import InputError, first_line
 from ..input_files import walk_files
+from ..limits import check_expansion
+from ..remote import local_path
 from ..text_files import opened
 from .questions import Question, csv_questions, parquet_questions
 
@@ -41,9 +43,9 @@ class Benchmark:
 def locate_benchmark(data: str | None) -> Path:
     if data is None:
         return _from_hub()
-    if not Path(data).exists():
+    if not (path := local_path(data)).exists():
         raise InputError(f"--data {data} does not exist.")
-    return Path(data)
+    return path
 
 
 def read_benchmark(path: Path) -> Benchmark:
@@ -66,10 +68,12 @@ def _files(path: Path) -> Iterator[tuple[list[str], Opener]]:
         raise InputError(f"--data {path} is one file. Name the folder with test and dev files.")
     try:
         with opened(path) as raw, tarfile.open(fileobj=raw) as archive:
+            members = [member for member in archive if member.isfile() and _match(member.name)]
+            check_expansion(path.stat().st_size, sum(member.size for member in members))
             contents = {  # in memory: nothing is unpacked
                 f"{path}/{member.name}": file.read()
-                for member in archive
-                if member.isfile() and _match(member.name) and (file := archive.extractfile(member))
+                for member in members
+                if (file := archive.extractfile(member))
             }
     except (tarfile.TarError, EOFError) as error:
         raise InputError(

@@ -1,19 +1,21 @@
 """Multiple-choice questions, and the rows that they are read from."""
 
-import csv
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-import pyarrow.parquet as pq
-
+from ..delimited import DELIMITERS, Table, find_header
 from ..errors import InputError
+from ..field_names import plain
 from ..hashing import fingerprint
-from ..text_files import Unusable, as_unicode, decoded
+from ..text_files import Unusable, as_unicode, parquet_file
 
 LETTERS = ("A", "B", "C", "D")
 _HEADER_STARTS = {"question", "input", "prompt"}
 _HEADER_ENDS = {"answer", "target", "label"}
+_CHOICE = re.compile(r"(?:choice|option)?[ _]?([a-d0-4])")
 
 
 @dataclass(frozen=True)
@@ -31,25 +33,53 @@ class Question:
 
 
 def csv_questions(raw: BinaryIO, name: str, subject: str) -> Iterator[Question]:
-    """The authors' layout: the question, four choices and a letter, with no header."""
-    reader = csv.reader(decoded(raw, ""), strict=True)
-    index = 0
-    try:
-        for cells in reader:
-            if any(map(str.strip, cells)) and (index or not _is_header(cells)):
-                if len(cells) < 6 or any(cells[6:]):
-                    raise Unusable(
-                        f"it has {len(cells)} cells, not a question, four choices and a letter"
-                    )
-                yield _question(subject, index, cells[0], cells[1:5], cells[5])
-                index += 1
-    except (Unusable, csv.Error) as error:
-        raise InputError(f"{name}, line {reader.line_num}: {error}.") from error
+    """The authors' layout is the question, four choices and a letter, with no header."""
+    table = find_header(raw, _is_header) or Table(_delimiter(raw), [])
+    columns = _columns(table.names, name) if table.names else range(6)
+    width = max(len(table.names), 6)
+    for index, (line, cells) in enumerate(table.cells(raw, name)):
+        try:
+            if len(cells) <= max(columns) or any(cells[width:]):
+                raise Unusable(
+                    f"it has {len(cells)} cells, not a question, four choices and a letter"
+                )
+            text, *choices, label = (cells[column] for column in columns)
+            yield _question(subject, index, text, choices, label)
+        except Unusable as error:
+            raise InputError(f"{name}, line {line}: {error}.") from error
+
+
+def _is_header(names: set[str]) -> bool:
+    return len(names) >= 6 and bool(names & _HEADER_STARTS and names & _HEADER_ENDS)
+
+
+def _delimiter(raw: BinaryIO) -> str:
+    """The one under which the first row ends in a letter."""
+    for delimiter in DELIMITERS:
+        with suppress(InputError, StopIteration):
+            _, cells = next(Table(delimiter, []).cells(raw, ""))
+            if "".join(cells[5:]).strip().upper() in LETTERS:
+                return delimiter
+    return ","
+
+
+def _columns(header: list[str], name: str) -> list[int]:
+    """The choices are the columns named for their letters or numbers, or the four that are left."""
+    names = list(map(plain, header))
+    first, last = (
+        next(n for n, one in enumerate(names) if one in s) for s in (_HEADER_STARTS, _HEADER_ENDS)
+    )
+    others = [n for n, one in enumerate(names) if one and n not in (first, last)]
+    named = sorted((m[1], n) for n in others if (m := _CHOICE.fullmatch(names[n])))
+    choices = [n for _, n in named] if len(named) == len(LETTERS) else others
+    if len(choices) != len(LETTERS):
+        raise InputError(f"{name} has the columns {header}. Name the choices A, B, C and D.")
+    return [first, *choices, last]
 
 
 def parquet_questions(raw: BinaryIO, name: str, subject: str | None) -> Iterator[Question]:
     """Hugging Face's layout. With no `subject`, each row names its own. Indexes are left 0."""
-    table = pq.read_table(raw)
+    table = parquet_file(raw).read()
     needed = ["question", "choices", "answer", *([] if subject else ["subject"])]
     if missing := [column for column in needed if column not in table.column_names]:
         raise InputError(f"{name} has no column {missing[0]!r}, only {table.column_names}.")
@@ -60,11 +90,6 @@ def parquet_questions(raw: BinaryIO, name: str, subject: str | None) -> Iterator
             yield _question(subject or row["subject"], 0, row["question"], row["choices"], letter)
         except Unusable as error:
             raise InputError(f"{name}, row {number}: {error}.") from error
-
-
-def _is_header(cells: list[str]) -> bool:
-    names = [cell.strip().lower() for cell in cells if cell.strip()]
-    return names[0] in _HEADER_STARTS and names[-1] in _HEADER_ENDS
 
 
 def _question(subject: Any, index: int, text: Any, choices: Sequence[Any], label: Any) -> Question:

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..errors import InputError, first_line
-from ..text_files import Unusable, as_id, decoded, opened, parse_json_line
+from ..field_names import plain
+from ..json_files import as_object, json_unit, json_values
+from ..text_files import Unusable, as_id, opened
 from .utterance import Listing, Utterance, converted, optional_seconds, seconds
 
 Kind = Literal["cuts", "recordings", "supervisions", "nemo"]
@@ -19,33 +21,21 @@ _MARKS: dict[str, Kind] = {
     "sources": "recordings",
     "recording_id": "supervisions",
 }
+_FIELDS = {*_MARKS, "id", "duration", "offset", "text", "speaker"}
 _SNIFFED_RECORDS = 100
 
 
-def _is_array(path: Path) -> bool:
-    with opened(path) as raw:
-        return decoded(raw, None).read(4096).lstrip().startswith("[")
-
-
 def _items(path: Path) -> Generator[tuple[int, Any], None, None]:
-    """An item of JSON Lines is still text, so that a bad one spoils only itself."""
     with opened(path) as raw:
-        if not _is_array(path):
-            lines = enumerate(decoded(raw, "\n"), start=1)
-            yield from ((number, line) for number, line in lines if not line.isspace())
-            return
-        try:
-            items = json.load(decoded(raw, None))
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{path} is not valid JSON: {first_line(error)}.") from error
-    yield from enumerate(items, start=1)
+        yield from json_values(raw)
 
 
 def _object(item: Any) -> dict[str, Any]:
-    value = parse_json_line(item) if isinstance(item, str) else item
-    if not isinstance(value, dict):
-        raise Unusable(f"a {type(value).__name__}, not an object")
-    return value
+    record = as_object(item)
+    if any(name != plain(name) for name in record):  # an exact name comes last, and wins
+        known = {plain(name): value for name, value in record.items() if plain(name) in _FIELDS}
+        return known | {n: v for n, v in record.items() if n == plain(n) or plain(n) not in known}
+    return record
 
 
 def kind_of(path: Path) -> Kind:
@@ -87,7 +77,7 @@ def json_listing(path: Path, kind: Kind, recordings: dict[str, str] | None) -> L
         "nemo": partial(nemo_utterance, path.parent),
     }[kind]
     entries = converted(_items(path), lambda item: convert(_object(item)))
-    return Listing(path, "item" if _is_array(path) else "line", entries)
+    return Listing(path, json_unit(path), entries)
 
 
 def _lhotse(kind: Kind, record: dict[str, Any]) -> Any:

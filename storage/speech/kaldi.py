@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..text_files import Unusable, as_id, decoded, opened
+from ..text_files import Unusable, as_id, decoded, lines_of, opened
 from .utterance import Listing, Utterance, converted, optional_seconds, seconds
 
 _LISTS = ("segments", "wav.scp", "utt2dur")
@@ -43,7 +43,7 @@ def kaldi_listing(folder: Path) -> Listing:
 def _lines(path: Path) -> Iterator[tuple[int, tuple[str, str]]]:
     if path.is_file():
         with opened(path) as raw:
-            for number, line in enumerate(decoded(raw, None), start=1):
+            for number, line in enumerate(lines_of(decoded(raw, None)), start=1):
                 if fields := line.strip().split(maxsplit=1):
                     yield number, (fields[0], "".join(fields[1:]))
 

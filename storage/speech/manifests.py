@@ -1,11 +1,11 @@
 """From the paths that a user names to listings of utterances."""
 
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..errors import InputError
 from ..input_files import plain_suffix, walk_files
+from ..remote import local_path
 from ..text_files import as_id
 from .json_manifests import Kind, json_listing, kind_of, lhotse_partner, read_recordings
 from .kaldi import is_kaldi_folder, kaldi_listing
@@ -19,7 +19,7 @@ _TABLES |= dict.fromkeys([".csv", ".tsv"], delimited_listing)
 
 
 def manifest_paths(names: Sequence[str]) -> list[Path]:
-    paths = [Path(os.path.abspath(os.path.expanduser(name))) for name in names]
+    paths = list(map(local_path, names))
     if not paths:
         raise InputError("Name a manifest, a Kaldi data folder or a folder of audio.")
     for path in paths:

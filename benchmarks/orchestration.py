@@ -1,0 +1,100 @@
+"""What Prefect adds: the flow beside the same calls of `core/`, and runs of many shards."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from common import (
+    nearfield,
+    pep_documents,
+    print_table,
+    print_target,
+    race,
+    workspace,
+    write_corpus,
+)
+from peak_memory import with_peak
+
+CHUNKS = 16_000
+CHARACTERS_PER_CHUNK = 226
+SHARDS = 1, 250, 500, 1000
+
+
+def without_prefect(corpus: str, out: str) -> None:
+    from nearfield.core.retrieval import KnnSettings, embedding, publishing, searching
+    from nearfield.core.retrieval.choice import choose_search
+    from nearfield.core.retrieval.job import prepare_corpus_job
+    from nearfield.core.retrieval.reading import read_corpus
+    from nearfield.core.retrieval.request import Search
+    from nearfield.storage.folder import writing_to
+    from nearfield.storage.input_files import find_input_files
+    from nearfield.storage.records import Fields
+
+    def quiet(amount: float) -> None: ...
+
+    settings, files = KnnSettings(), find_input_files([corpus]).files
+    with writing_to(Path(out)) as root:
+        job = prepare_corpus_job(root, settings)
+        documents = read_corpus(root, files, Fields(), job.chunking, False, quiet).documents
+        choice = choose_search(job, settings, documents)
+        for shard in embedding.plan_embedding(job, documents, 1):
+            embedding.embed_shard(job, documents, shard, quiet)
+        search = Search(job, settings, choice, documents, embedding.link_vectors(job, documents))
+        if not (name := searching.published_map(search)):
+            plan = searching.plan_search(search, None, quiet)
+            [rows] = searching.split_rows(search, plan, 1)
+            pieces = searching.search_shard(search, plan, rows, quiet)
+            name = searching.merge_map(search, plan, pieces, quiet)
+        manifest = publishing.describe_snapshot(job, settings, documents, search.links, name)
+        publishing.check_snapshot(root, manifest)
+        publishing.publish(root, manifest)
+
+
+def beside_core(folder: Path) -> None:
+    documents, corpus = pep_documents(), folder / "corpus.jsonl"
+    sizes = np.cumsum([len(document["text"]) for document in documents])
+    write_corpus(corpus, documents[: np.searchsorted(sizes, CHUNKS * CHARACTERS_PER_CHUNK)])
+    entrants = {
+        "core": lambda: subprocess.run(
+            [sys.executable, __file__, corpus, folder / "a"], check=True
+        ),
+        "flow": lambda: nearfield("knn", corpus, "--out", folder / "b"),
+    }
+    # With nothing left to do, the difference is Prefect's alone, whatever the machine's drift.
+    fresh, done = race(entrants, 1), race(entrants, 5)
+    print(f"{entrants['flow']()['chunks']:,} chunks")
+    print_table(["", "Seconds", "Again"], ((n, f"{fresh[n]:.1f}", f"{done[n]:.1f}") for n in fresh))
+    print_target("flow over core", fresh["flow"] / fresh["core"], 1.05, at_most=True)
+    print(f"The fixed cost is {(done['flow'] - done['core']) / fresh['core']:.1%} of core's time.")
+
+
+def many_shards(folder: Path) -> None:
+    np.save(vectors := folder / "v.npy", np.random.default_rng(0).normal(size=(2000, 16)))
+    costs = {}
+    for count in SHARDS:
+        summary, peak = with_peak(
+            "neighbors", vectors, "--out", folder / str(count), "--shards", count
+        )
+        costs[count] = sum(summary["seconds"].values()), peak / 1e6
+    print_table(
+        ["Shards", "Seconds", "Peak MB"],
+        ((n, f"{s:.1f}", f"{m:.0f}") for n, (s, m) in costs.items()),
+    )
+    for place, name in enumerate(("time", "memory")):
+        print_target(
+            f"{name} of 1,000 shards over 250",
+            costs[1000][place] / costs[250][place],
+            4,
+            at_most=True,
+        )
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        without_prefect(*sys.argv[1:])
+    else:
+        with workspace() as scratch:
+            nearfield("server", "start")
+            beside_core(scratch)
+            many_shards(scratch)

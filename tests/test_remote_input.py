@@ -1,0 +1,77 @@
+"""Input from an S3 server and a web server, both on loopback."""
+
+import io
+import sys
+
+import numpy as np
+import pytest
+import tiny
+from servers import free_port, program, running
+
+from nearfield.storage import open_result
+from nearfield.storage.remote import local_path
+
+pytestmark = [pytest.mark.usefixtures("direct"), pytest.mark.xdist_group("remote")]
+
+
+@pytest.fixture(scope="module")
+def bucket(tmp_path_factory):
+    import s3fs
+
+    port = free_port()
+    url, log = f"http://127.0.0.1:{port}", tmp_path_factory.mktemp("s3") / "log"
+    variables = {
+        "AWS_ENDPOINT_URL": url,
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "no_proxy": "127.0.0.1",
+    }
+    variables |= {"AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b"}
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in variables.items():
+            patch.setenv(name, value)
+        with running([program("moto_server"), "-H", "127.0.0.1", "-p", port], log, url):
+            (files := s3fs.S3FileSystem()).mkdir("bucket")
+            yield files
+
+
+def test_a_remote_folder_is_followed_as_it_changes(bucket, knn, tmp_path):
+    for name, text in tiny.documents(6).items():
+        bucket.pipe(f"bucket/my corpus/{name}.txt", text.encode())
+    assert knn("s3://bucket/my corpus", tmp_path / "map").json["documents"] == 6
+    kept = local_path("s3://bucket/my corpus/doc-0-1.txt").stat().st_ino
+    bucket.rm("bucket/my corpus/doc-0-5.txt")
+    bucket.pipe("bucket/my corpus/doc-0-0.txt", b"changed")
+    summary = knn("s3://bucket/my corpus/*.txt", tmp_path / "map").json
+    assert (summary["documents"], summary["embedded"]) == (5, 1)
+    first = open_result(tmp_path / "map").chunk(0)
+    assert (first.document_id, first.text) == ("doc-0-0.txt", "changed")
+    assert local_path("s3://bucket/my corpus/doc-0-1.txt").stat().st_ino == kept
+
+
+def test_the_other_jobs_read_remote_files(bucket, cli, batches, mmlu, questions, llama, tmp_path):
+    np.save(vectors := io.BytesIO(), tiny.topical_vectors(40)[0])
+    bucket.pipe({"bucket/v.npy": vectors.getvalue(), "bucket/u.csv": b"id,duration\na,1\nb,2"})
+    bucket.put(str(questions), "bucket/mmlu", recursive=True)
+    bucket.put(str(llama / "model.safetensors"), "bucket/weights")
+    assert cli("neighbors", "s3://bucket/v.npy", "--out", tmp_path / "map").code == 0
+    assert batches("s3://bucket/u.csv").json["utterances"] == 2
+    assert mmlu("--data", "s3://bucket/mmlu", "--limit", 1).json["questions"] == 3
+    flags = "--into", llama, "--out", tmp_path / "model"
+    assert cli("checkpoint", "import", "s3://bucket/weights", *flags).code == 0
+
+
+def test_a_web_server(knn, corpus, tmp_path):
+    port = free_port()
+    url, command = f"http://127.0.0.1:{port}", [sys.executable, "-m", "http.server", port]
+    with running([*command, "-b", "127.0.0.1", "-d", tmp_path], tmp_path / "log", url):
+        assert knn(f"{url}/corpus.jsonl", tmp_path / "map").json["documents"] == 20
+        knn(f"{url}/gone.jsonl", tmp_path / "map").refused("gone.jsonl", "404")
+        refused = knn(f"{url}/corpus.jsonl?token=secret", tmp_path / "map")
+    assert (refused.code, "secret" in refused.err) == (2, False)
+
+
+def test_refusals(bucket, knn, corpus, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    knn("s3://bucket/nothing", "map").refused("s3://bucket/nothing", "nothing is there")
+    knn(corpus, "s3://bucket/map").refused("--out is remote")
+    assert [path.name for path in tmp_path.iterdir()] == ["corpus.jsonl"]
