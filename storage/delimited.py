@@ -23,12 +23,19 @@ class Table:
     names: list[str]
     header_line: int = 0  # none
     quoted: bool = True
+    spaced: bool = False  # typed by hand, with a space after each delimiter
 
     def cells(self, raw: BinaryIO, name: object) -> Iterator[tuple[int, list[str]]]:
         """The rows below the header that hold anything, each with its first line."""
         quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         lines = islice(lines_of(decoded(raw, "")), self.header_line, None)
-        reader = csv.reader(lines, delimiter=self.delimiter, quoting=quoting, strict=True)
+        reader = csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quoting=quoting,
+            skipinitialspace=self.spaced,
+            strict=True,
+        )
         line = self.header_line + 1
         try:
             for cells in reader:
@@ -79,5 +86,9 @@ def _readings(line: str, number: int) -> list[Table]:
     """With the most cells first. One column is taken as CSV."""
     line = line[: 1 << 16].rstrip("\r\n")
     present = [delimiter for delimiter in DELIMITERS if delimiter in line] or [","]
-    tables = [Table(one, next(csv.reader([line], delimiter=one), []), number) for one in present]
+    tables = []
+    for delimiter in present:
+        spaced = 0 < line.count(delimiter) == line.count(f"{delimiter} ")
+        names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=spaced), [])
+        tables.append(Table(delimiter, names, number, spaced=spaced))
     return sorted(tables, key=lambda table: -len(table.names))

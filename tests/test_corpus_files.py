@@ -55,6 +55,7 @@ FORMS = {
     "excel.CSV": 'A "title\r\n;\r\nText;ID;\r\none\u2028line é;a;\r\n"two\nlines";b;\r\n'.encode(
         "utf-8-sig"
     ),
+    "typed.csv": 'id, text\na, one\u2028line é\nb, "two\nlines"'.encode(),
     "wide.tsv": 'id\tcontent\na\tone\u2028line é\nb\t"two\nlines"\n'.encode("utf-16"),
     "a.parquet.gz": gzip.compress(parquet(ROWS)),
 }

@@ -177,6 +177,7 @@ class TestData:
         "text",
         [
             "Où, ça?;1,5;b;c;d;b",
+            '"Où, ça?", "1,5", b, c, d, B',
             "Quiz\n\nQuestion\tA\tB\tC\tD\tAnswer\nOù, ça?\t1,5\tb\tc\td\t B",
             ',answer,B,A,C,D,question,note\n0,B,b,"1,5",c,d,"Où, ça?",x',
         ],

@@ -11,7 +11,7 @@ def replacements():
     from nearfield import flows
     from nearfield.tasks import progress, progress_artifact, step
 
-    yield flows, "prefect_server", lambda while_starting: nullcontext()
+    yield flows, "prefect_server", lambda while_starting=None: nullcontext()
     yield step, "create_markdown_artifact", lambda *arguments, **options: None
     yield progress_artifact, "create_progress_artifact", lambda *arguments, **options: None
     yield progress, "get_run_logger", lambda: logging.getLogger("tests")

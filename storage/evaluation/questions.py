@@ -34,7 +34,7 @@ class Question:
 
 def csv_questions(raw: BinaryIO, name: str, subject: str) -> Iterator[Question]:
     """The authors' layout is the question, four choices and a letter, with no header."""
-    table = find_header(raw, _is_header) or Table(_delimiter(raw), [])
+    table = find_header(raw, _is_header) or _headless(raw)
     columns = _columns(table.names, name) if table.names else range(6)
     width = max(len(table.names), 6)
     for index, (line, cells) in enumerate(table.cells(raw, name)):
@@ -53,14 +53,14 @@ def _is_header(names: set[str]) -> bool:
     return len(names) >= 6 and bool(names & _HEADER_STARTS and names & _HEADER_ENDS)
 
 
-def _delimiter(raw: BinaryIO) -> str:
-    """The one under which the first row ends in a letter."""
-    for delimiter in DELIMITERS:
+def _headless(raw: BinaryIO) -> Table:
+    """The reading under which the first row ends in a bare letter."""
+    for table in (Table(one, [], spaced=spaced) for spaced in (False, True) for one in DELIMITERS):
         with suppress(InputError, StopIteration):
-            _, cells = next(Table(delimiter, []).cells(raw, ""))
-            if "".join(cells[5:]).strip().upper() in LETTERS:
-                return delimiter
-    return ","
+            _, cells = next(table.cells(raw, ""))
+            if "".join(cells[5:]).upper() in LETTERS:
+                return table
+    return Table(",", [])
 
 
 def _columns(header: list[str], name: str) -> list[int]:

@@ -1,0 +1,95 @@
+"""The manual's commands and snippets, each page's in order, on small files of the names it uses."""
+
+import re
+import runpy
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from pydoc_data.topics import topics
+from string import Template
+
+import numpy as np
+import pytest
+import tiny
+import tiny_mmlu
+import torch
+
+from nearfield.cli.main import main, make_app
+
+ROOT = Path(__file__).resolve().parent.parent
+PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCKS = {name: BLOCK.findall(page.read_text()) for name, page in PAGES.items()}
+
+pytestmark = pytest.mark.xdist_group("docs")
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    from lhotse import CutSet, Recording, RecordingSet, SupervisionSegment, SupervisionSet
+    from transformers import AutoModel
+
+    folder = tmp_path_factory.mktemp("manual")
+    texts = {name: text[:1600] for name, text in topics.items() if len(text) > 1600}
+    tiny.write_corpus(folder / "corpus.jsonl", dict(list(texts.items())[:18]))
+    tiny.write_corpus(folder / "train.jsonl", tiny.documents(2))
+    (folder / "wiki").mkdir()
+    tiny.write_corpus(folder / "wiki" / "a.jsonl", tiny.documents(3, seed=1))
+    for name, array in zip(("vectors", "groups"), tiny.topical_vectors(100), strict=True):
+        np.save(folder / f"{name}.npy", array)
+    tiny_mmlu.write_benchmark(folder / "mmlu")
+    embedder = AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
+    torch.save({"state_dict": embedder.state_dict(prefix="model.")}, folder / "last.ckpt")
+    tiny.speech_corpus(folder / "speech", 20)
+    clips = RecordingSet.from_recordings(map(Recording.from_file, folder.glob("speech/clips/*")))
+    said = SupervisionSet.from_segments(
+        SupervisionSegment(c.id, c.id, 0, c.duration, text="a") for c in clips
+    )
+    CutSet.from_manifests(clips, said).to_file(folder / "cuts.jsonl.gz")
+    assert main(["knn", str(folder / "corpus.jsonl"), "--out", str(folder / "map")]) == 0
+    assert (
+        main(["export", str(folder / "map"), "--format", "nemo", "--to", str(folder / "nemo")]) == 0
+    )
+    return folder
+
+
+def commands_in(block, variables):
+    for line in block.replace("\\\n", " ").splitlines():
+        words = shlex.split(Template(line).substitute(variables), comments=True)
+        if len(words) == 1 and "=" in words[0]:
+            variables.update([words[0].split("=", 1)])
+        else:
+            yield words
+
+
+@pytest.mark.parametrize("page", [name for name in PAGES if BLOCKS[name]])
+def test_a_pages_blocks_run(page, files, cli, direct, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(files, tmp_path / "user"))
+    variables, names = {}, {}
+    for kind, block in BLOCKS[page]:
+        assert kind in ("sh", "python", "console", "py", "text")
+        if kind in ("python", "py"):
+            code = compile(block, page, "exec")
+            exec(code if kind == "python" else "", names)
+        for program, *words in commands_in(block, variables) if kind in ("sh", "console") else ():
+            if kind == "console":
+                assert program != "nearfield" or make_app().parse_args(words, exit_on_error=False)
+            elif program == "make":
+                assert f"\n{words[0]}:" in (ROOT / "Makefile").read_text()
+            elif program == "python":
+                monkeypatch.setattr(sys, "argv", words)
+                runpy.run_path(str(ROOT / words[0]), run_name="__main__")
+            else:
+                outcome = cli(*words)
+                assert (program, outcome.code) == ("nearfield", 0), (words, outcome.err)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#\s]*)#?([^)\s]*)\)", PAGES[page].read_text()):
+        target = PAGES[page].parent / path if path else PAGES[page]
+        assert target.exists(), path
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
