@@ -16,7 +16,7 @@ from ..storage.errors import InputError, NearfieldError
 from .overrides import overridden
 
 _PAGE = 200
-_READY_SECONDS = 6  # `serve` may have only just started
+_POLL_WAIT_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -87,13 +87,12 @@ def _deployment_named(client: Any, name: str) -> Any:
 
 def _served(client: Any, deployment: Any) -> Any:
     """A work pool's run may wait for a worker. Any other would wait for ever."""
-    for _ in range(_READY_SECONDS):
-        if deployment.work_pool_name or (deployment.status == "READY" and not deployment.paused):
-            return deployment
-        time.sleep(1)
-        deployment = client.read_deployment(deployment.id)
-    if deployment.status == "READY":  # only its schedules are paused
+    if deployment.work_pool_name or (deployment.status == "READY" and not deployment.paused):
         return deployment
+    for _ in range(_POLL_WAIT_SECONDS):  # `serve` may have only just started, or just stopped
+        time.sleep(1)
+        if client.read_deployment(deployment.id).last_polled != deployment.last_polled:
+            return deployment
     raise NearfieldError(f"Nothing serves {deployment.name}. Start `nearfield serve` first.")
 
 

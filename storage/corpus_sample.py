@@ -34,11 +34,15 @@ def sample_corpus(
     steps: list[int] = []
     for file in chosen:
         room = _READ_CHARACTERS // len(chosen)
-        before = len(steps)
+        before, enough = len(steps), None
         with closing(read_records(file, fields, steps.append)) as records:
             for record in records:
-                if room <= 0 and len(steps) > before:
+                # A file is read in blocks. Only at a block's edge do its bytes match the texts.
+                if enough is not None and len(steps) > enough:
+                    del steps[-1], texts[-1]
                     break
+                if enough is None and room <= 0 and len(steps) > before:
+                    enough = len(steps)
                 if not isinstance(record, BadRecord):
                     texts.append(text_of(record))
                     room -= len(texts[-1]) + 1

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from nearfield.storage import InputError
+from nearfield.storage import InputError, corpus_sample
 from nearfield.storage.corpus_reader import CorpusReader
 from nearfield.storage.input_files import find_input_files
 from nearfield.storage.records import Fields
@@ -214,3 +214,12 @@ def test_a_compressed_bomb_is_refused_in_little_memory(tmp_path):
         assert tracemalloc.get_traced_memory()[1] < 400e6
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("length", [100, 100_000])
+def test_a_sample_gives_the_size_of_the_whole(length, tmp_path, monkeypatch):
+    monkeypatch.setattr(corpus_sample, "_READ_CHARACTERS", 150_000)
+    (tmp_path / "a.jsonl").write_text(f'{{"text": "{"é" * length}"}}\n' * (2_000_000 // length))
+    files = find_input_files([str(tmp_path)]).files
+    sample = corpus_sample.sample_corpus(files, Fields(), False, 1, lambda record: record.text)
+    assert sample.corpus_characters == pytest.approx(2_000_000, rel=0.1)

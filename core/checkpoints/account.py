@@ -65,8 +65,8 @@ class IncompleteImport(NearfieldError):
         account = self.account
         remedy = "--rename or --prefix"
         remedy += ", or --allow-partial to initialise them afresh" if account.loaded else ""
+        counts = f"{len(account.missing):,} missing and {len(account.mismatched):,} mismatched"
         return (
-            f"{len(account.missing):,} tensors are missing and {len(account.mismatched):,} "
-            f"mismatched, such as {[*account.missing, *account.mismatched][0]}. "
-            f"Nothing was written. Use {remedy}."
+            f"The model's tensors are incomplete: {counts}, such as "
+            f"{[*account.missing, *account.mismatched][0]}. Nothing was written. Use {remedy}."
         )
