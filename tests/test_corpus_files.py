@@ -218,7 +218,7 @@ def test_a_compressed_bomb_is_refused_in_little_memory(tmp_path):
 
 @pytest.mark.parametrize("length", [100, 100_000])
 def test_a_sample_gives_the_size_of_the_whole(length, tmp_path, monkeypatch):
-    monkeypatch.setattr(corpus_sample, "_READ_CHARACTERS", 150_000)
+    monkeypatch.setattr(corpus_sample, "_READ_CHARACTERS", 150_000 + 8 * length)
     (tmp_path / "a.jsonl").write_text(f'{{"text": "{"é" * length}"}}\n' * (2_000_000 // length))
     files = find_input_files([str(tmp_path)]).files
     sample = corpus_sample.sample_corpus(files, Fields(), False, 1, lambda record: record.text)
