@@ -1,6 +1,7 @@
 """Programs that serve on loopback for the length of a test."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -60,3 +61,17 @@ def running(command, log, healthy=None, **options):
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+
+def summary_attached_to(outcome):
+    """The Markdown that the Prefect UI shows for the run whose link a command printed."""
+    from prefect import get_client
+    from prefect.client.schemas.filters import ArtifactFilter
+
+    from nearfield.flows import prefect_server
+
+    run = re.search(r"/flow-run/([0-9a-f-]{36})", outcome.err)[1]
+    own = ArtifactFilter(flow_run_id={"any_": [run]}, key={"any_": ["summary"]})
+    with prefect_server(), get_client(sync_client=True) as client:
+        [artifact] = client.read_artifacts(artifact_filter=own)
+    return artifact.data

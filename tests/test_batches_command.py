@@ -3,7 +3,6 @@
 import csv
 import gzip
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 import soundfile
 import tiny
+from servers import summary_attached_to
 
 from nearfield.core.speech import PlanSampler, selection
 from nearfield.storage import InputError
@@ -47,9 +47,6 @@ def write_lines(path, rows):
 
 
 def test_the_real_flow(batches, cli, manifest, tmp_path):
-    from prefect.client.orchestration import get_client
-
-    from nearfield.flows import prefect_server
 
     outcome = batches(manifest, "--max-duration", 3, "--world-size", 2, "--epochs", 2)
     summary, rows = outcome.json, pq.read_table(tmp_path / "plan" / "plan.parquet").to_pylist()
@@ -70,12 +67,10 @@ def test_the_real_flow(batches, cli, manifest, tmp_path):
         grouped[1, 2, 0][0]["id"] in cli("trace", tmp_path / "plan", "--epoch", 1, "--step", 2).out
     )
     cli("trace", tmp_path / "plan", "--step", 0, "--rank", 2).refused("ranks 0 to 1")
-    run_id = re.search(r"/([0-9a-f-]{36})", outcome.err)[1]
-    with prefect_server(), get_client(sync_client=True) as client:
-        [artifact] = [a for a in client.read_artifacts() if str(a.flow_run_id) == run_id]
-    for page in (artifact.data, (tmp_path / "plan" / "report.html").read_text()):
+    markdown = summary_attached_to(outcome)
+    for page in (markdown, (tmp_path / "plan" / "report.html").read_text()):
         assert f"{summary['random_padding']:.1%} at random" in page
-    assert "data:image/svg+xml" in artifact.data
+    assert "data:image/svg+xml" in markdown
 
 
 @pytest.mark.usefixtures("direct")

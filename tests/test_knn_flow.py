@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 import tiny
 from sentence_transformers import SentenceTransformer
+from servers import summary_attached_to
 from transformers import AutoTokenizer
 
 from nearfield.core.retrieval import KnnSettings, embedding, exact_method
@@ -54,8 +55,7 @@ def test_the_run_and_its_summary_are_on_the_server(knn, corpus, tmp_path):
     assert "nearfield server password" in outcome.err
     with prefect_server(), get_client(sync_client=True) as client:
         assert client.read_flow_run(run_id).state.is_completed()
-        [artifact] = [a for a in client.read_artifacts() if str(a.flow_run_id) == run_id]
-    assert f"| Chunks | {outcome.json['chunks']} |" in artifact.data
+    assert f"| Chunks | {outcome.json['chunks']} |" in summary_attached_to(outcome)
 
 
 def test_the_flow_runs_from_python(corpus, tmp_path, model, tokenizer):

@@ -11,6 +11,7 @@ import pytest
 import tiny
 import tiny_mmlu
 from scipy.stats import binomtest
+from servers import summary_attached_to
 from tiny_mmlu import SUBJECTS, Plain, predictions
 
 from nearfield.core.evaluation import answering
@@ -21,9 +22,6 @@ LABELS = [row[5] for subject in SUBJECTS for row in tiny_mmlu.rows(subject, "tes
 
 
 def test_a_run_on_a_real_server_shows_its_table_and_gates(mmlu, llama, tmp_path):
-    from prefect import get_client
-
-    from nearfield.flows import prefect_server
 
     gated = mmlu("--shots", 1, "--min-accuracy", 0.99)
     assert (gated.code, "below --min-accuracy 0.99" in gated.err) == (1, True)
@@ -46,9 +44,7 @@ def test_a_run_on_a_real_server_shows_its_table_and_gates(mmlu, llama, tmp_path)
         1,
     )
     assert "world_religions" in Path(summary["report"]).read_text()
-    with prefect_server(), get_client(sync_client=True) as client:
-        tables = [str(artifact.data) for artifact in client.read_artifacts()]
-    assert any("Subcategory" in text and f"{right.mean():.1%}" in text for text in tables)
+    assert f"| Accuracy | {right.mean():.1%}" in summary_attached_to(gated)
 
 
 @pytest.mark.usefixtures("direct")

@@ -26,9 +26,13 @@ class Platform:
 
     def call(self, path, body=None, method="POST"):
         address = f"{self.url}/api{path}"
-        response = httpx.request(
-            method, address, json=body, auth=self.auth, trust_env=False, timeout=60
-        )
+        options = {"json": body, "auth": self.auth, "trust_env": False, "timeout": 60}
+
+        def answered():  # 503 means that SQLite is busy, and Prefect's own client tries again too
+            response = httpx.request(method, address, **options)
+            return response if response.status_code != 503 else None
+
+        response = wait_for(answered)
         return response.raise_for_status().json() if response.content else None
 
     def runs(self, deployment, *states):
@@ -61,7 +65,7 @@ class Platform:
 @pytest.fixture(scope="module")
 def platform(tmp_path_factory, model, tokenizer):
     folder = tmp_path_factory.mktemp("platform")
-    np.save(folder / "many.npy", np.random.default_rng(0).normal(size=(30_000, 128)).astype("f4"))
+    np.save(folder / "many.npy", np.random.default_rng(0).normal(size=(55_000, 128)).astype("f4"))
     np.save(folder / "few.npy", tiny.topical_vectors(50)[0])
     tiny.write_corpus(folder / "corpus.jsonl", tiny.documents(20))
     small = {"model": str(model), "tokenizer": str(tokenizer), "chunk_size": 16, "devices": "cpu"}
