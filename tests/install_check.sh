@@ -20,7 +20,7 @@ head -n 6 all.jsonl >corpus.jsonl
 
 for extra in "" "[cpu]"; do
   for source in "file://$(echo "$work"/dist/*.whl)" "file://$(echo "$work"/dist/*.tar.gz)" \
-    "git+file://$work/source"; do
+    "git+file://localhost$work/source"; do
     pip uninstall --quiet --yes nearfield 2>/dev/null
     pip install --quiet --constraint "$project/constraints.txt" "nearfield$extra @ $source"
     rm -rf map

@@ -15,7 +15,8 @@ from nearfield.storage import open_result
 
 PIECE_TEXTS = 64
 SMALL_PIECES = f"""
-import sys
+import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 from nearfield.cli.main import main
 from nearfield.core.retrieval import embedding
 embedding._MAX_PIECE_TEXTS["cpu"] = {PIECE_TEXTS}
