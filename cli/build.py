@@ -76,8 +76,8 @@ def _corpus_job(
     from ..storage.input_files import find_input_files
 
     inputs = list(map(absolute_name, inputs))
-    # The flow checks the paths too, but a mistyped one should not wait for a server.
     out, settings = output_folder(out), settings.with_absolute_paths()
+    # The flow checks the paths too, but a mistyped one should not wait for a server.
     find_input_files(inputs)
     if not dry_run:
         return run_flow(flow, inputs, out, settings)

@@ -4,11 +4,13 @@ import glob
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from .errors import InputError
 from .folder import is_output_folder
+from .json_files import json_unit
 from .nemo.datasets import dataset_paths, open_dataset
 from .nemo.side_file import SIDE_MARK
 from .remote import local_path
@@ -31,6 +33,13 @@ class InputFile:
     path: Path
     format: Format
     label: str  # the path below what the user named; stands in for a missing id
+
+    @cached_property
+    def unit(self) -> str:
+        """What its records' numbers count. For JSON, that takes a look at the file."""
+        if self.format == "jsonl":
+            return json_unit(self.path)
+        return {"parquet": "row", "tokens": "document"}.get(self.format, "line")
 
 
 @dataclass(frozen=True)

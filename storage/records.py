@@ -12,7 +12,7 @@ from .delimited import find_header, first_row
 from .errors import InputError
 from .field_names import ABSENT, field_named, plain, value_at
 from .input_files import InputFile, plain_suffix
-from .json_files import as_object, json_unit, json_values
+from .json_files import as_object, json_values
 from .nemo.datasets import open_dataset
 from .text_files import (
     Unusable,
@@ -61,10 +61,7 @@ def place(file: InputFile, line: int) -> str:
     """Where a record stands, for a message."""
     if file.format == "text":
         return str(file.path)
-    if file.format == "jsonl":
-        return f"{file.path}, {json_unit(file.path)} {line}"
-    unit = {"parquet": "row", "tokens": "document"}.get(file.format, "line")
-    return f"{file.path}, {unit} {line}"
+    return f"{file.path}, {file.unit} {line}"
 
 
 def read_records(
