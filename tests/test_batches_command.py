@@ -120,6 +120,7 @@ class TestDirectly:
             ("t.json", '[{"id": "007", "duration": 1.5},\n {"id": "b", "duration": 2}]'),
             ("t.parquet", None),
         ],
+        ids=["csv", "semicolons", "compressed tsv", "json", "parquet"],
     )
     def test_tables(self, batches, planned, tmp_path, name, content):
         if content is None:
