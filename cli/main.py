@@ -76,6 +76,9 @@ def main(arguments: list[str] | None = None) -> int:
         advice = " Free some space and run the same command: finished pieces are kept."
         print_error(f"{error}.{advice if error.errno in _NO_ROOM else ''}")
         return 1
+    except MemoryError:
+        print_error("Out of memory. Free some, or lower --memory. Finished pieces are kept.")
+        return 1
     except KeyboardInterrupt:
         print_error("Interrupted. The same command goes on from the last finished piece.")
         return 130

@@ -9,9 +9,11 @@ from typing import Any, BinaryIO
 from . import limits
 from .errors import InputError
 from .field_names import plain
-from .text_files import Unusable, decoded, lines_of
+from .field_values import Unusable
+from .text_files import decoded, lines_of
 
 DELIMITERS = "\t,;|"
+TITLE_ADVICE = "If that row is a title, leave an empty line below it."
 _TITLE_LINES = 30
 
 csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_CHARACTERS))
@@ -69,11 +71,21 @@ class Table:
 
 
 def find_header(raw: BinaryIO, is_header: Callable[[set[str]], bool]) -> Table | None:
+    above: list[Table] = []
     for number, line in enumerate(islice(lines_of(decoded(raw, "")), _TITLE_LINES), start=1):
-        for table in _readings(line, number):
+        readings = _readings(line, number)
+        for table in readings:
             if is_header(set(map(plain, table.names))):
-                return table
+                # A row of data may well have a cell that says "text" or "article".
+                return None if any(_is_row_of(one, table) for one in above) else table
+        above = above + readings if line.strip(DELIMITERS + " \r\n") else []
     return None
+
+
+def _is_row_of(line: Table, table: Table) -> bool:
+    """Unlike a title, it has the same form and fills most of the columns."""
+    forms = {(one.delimiter, one.spaced, len(one.names)) for one in (line, table)}
+    return len(forms) == 1 and sum(map(bool, line.names)) > max(len(table.names) / 2, 1)
 
 
 def first_row(raw: BinaryIO) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from .text_files import Unusable
+from .field_values import Unusable
 
 ABSENT: Any = object()
 

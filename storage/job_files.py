@@ -6,7 +6,8 @@ from typing import Any
 import yaml
 
 from .errors import InputError
-from .text_files import decoded, opened
+from .opening import opened
+from .text_files import decoded
 
 _MOST_CHARACTERS = 1 << 20
 _MOST_VALUES = 100_000

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
 from . import limits
-from .text_files import Unusable, decoded, lines_of, opened
+from .field_values import Unusable
+from .opening import opened
+from .text_files import decoded, lines_of
 
 _SNIFFED_CHARACTERS = 1 << 16
 # An array, or an object whose first line ends before its last field or runs into the next object.

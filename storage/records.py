@@ -8,22 +8,16 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from . import limits
-from .delimited import find_header, first_row
+from .delimited import TITLE_ADVICE, find_header, first_row
 from .errors import InputError
 from .field_names import ABSENT, field_named, plain, value_at
+from .field_values import Unusable, as_id, as_unicode
 from .input_files import InputFile, plain_suffix
 from .json_files import as_object, json_values
 from .nemo.datasets import open_dataset
-from .text_files import (
-    Unusable,
-    as_id,
-    as_unicode,
-    decoded,
-    lines_of,
-    opened,
-    parquet_file,
-    whole_text,
-)
+from .opening import opened
+from .parquet_files import ParquetTable
+from .text_files import decoded, lines_of, whole_text
 
 _USUAL_TEXT_FIELDS = {"content", "contents", "body", "raw_content", "document", "article"}
 _DEFAULT_ID_FIELD = "id"
@@ -115,7 +109,8 @@ def _read_json(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
 def _read_table(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
     table = find_header(raw, lambda names: plain(_settled(fields, names).text) in names)
     if table is None:
-        raise _no_column(file, fields.text, "--text-field", first_row(raw))
+        lack = _no_column(file, fields.text, "--text-field", first_row(raw))
+        raise InputError(f"{lack} {TITLE_ADVICE}")
     names = [plain(name) for name in table.names]
     fields = _settled(fields, names)
     for name in (fields.text, fields.id or _DEFAULT_ID_FIELD):
@@ -130,8 +125,8 @@ def _read_table(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
 
 
 def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
-    table = parquet_file(raw)
-    names = table.schema_arrow.names
+    table = ParquetTable(raw)
+    names = table.schema.names
     fields = _settled(fields, names)
 
     def columns_of(field: str) -> list[str]:
@@ -141,9 +136,9 @@ def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned
         if field is not None and not columns_of(field):
             raise _no_column(file, field, flag, names)
     columns = list({*columns_of(fields.text), *columns_of(fields.id or _DEFAULT_ID_FIELD)})
-    batches = table.iter_batches(_PARQUET_BATCH_ROWS, columns=columns, use_threads=False)
+    batches = table.batches(columns, _PARQUET_BATCH_ROWS)
     rows = (row for batch in batches for row in batch.to_pylist())
-    size, count = file.path.stat().st_size, table.metadata.num_rows
+    size, count = file.path.stat().st_size, table.rows
     for number, row in enumerate(rows, start=1):
         yield _record(file, number, row, fields), size * number // count
 

@@ -1,17 +1,17 @@
 """Reading users' own vectors and groups, from NumPy and Parquet files."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from .arrays import spans
 from .errors import InputError, first_line
-from .limits import DIMENSIONS
+from .limits import DIMENSIONS, LABEL_CHARACTERS
+from .opening import opened
+from .parquet_files import ParquetTable
 from .remote import local_path
 
 _BLOCK_VALUES = 1 << 18
@@ -63,12 +63,8 @@ def open_vectors(name: str, column: str | None) -> VectorFile:
 def read_groups(name: str, column: str | None, rows: int) -> np.ndarray:
     """One label for each row: integers or text."""
     path = _existing(name)
-    labels = _parquet_groups(path, column) if _is_parquet(path) else _load_array(path)
-    if labels.shape not in ((rows,), (rows, 1)):
-        raise InputError(
-            f"{path} has shape {labels.shape}. The groups need one label for each of the "
-            f"{rows:,} vectors."
-        )
+    labels = _parquet_groups(path, column, rows) if _is_parquet(path) else _load_array(path)
+    _check_one_each(path, labels.shape, rows)
     labels = labels.reshape(-1)
     if labels.dtype.kind == "f":
         if len(bad := np.flatnonzero(~(np.abs(labels) < 2**53) | (labels != np.round(labels)))):
@@ -77,6 +73,13 @@ def read_groups(name: str, column: str | None, rows: int) -> np.ndarray:
     if labels.dtype.kind not in "iubUS":
         raise InputError(f"{path} holds {labels.dtype}. Groups need integers or text.")
     return np.char.decode(labels, errors="backslashreplace") if labels.dtype.kind == "S" else labels
+
+
+def _check_one_each(path: Path, shape: tuple[int, ...], rows: int) -> None:
+    if shape not in ((rows,), (rows, 1)):
+        raise InputError(
+            f"{path} has shape {shape}. The groups need one label for each of the {rows:,} vectors."
+        )
 
 
 def _bad_row(path: Path, row: int, fault: str) -> InputError:
@@ -90,16 +93,8 @@ def _existing(name: str) -> Path:
     return path
 
 
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError, EOFError, pa.ArrowException) as error:
-        raise InputError(f"Cannot read {path}: {first_line(error)}") from error
-
-
 def _start(path: Path) -> bytes:
-    with _reading(path), path.open("rb") as file:
+    with opened(path) as file:
         return file.read(6)
 
 
@@ -112,8 +107,10 @@ def _load_array(path: Path) -> np.ndarray:
         raise InputError(
             f"{path} is neither a .npy nor a Parquet file. Write one array with numpy.save."
         )
-    with _reading(path):
+    try:
         return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"Cannot read {path}: {first_line(error)}") from error
 
 
 def _choose_column(
@@ -126,28 +123,26 @@ def _choose_column(
 
 
 def _parquet_vectors(path: Path, asked: str | None) -> VectorFile:
-    with _reading(path):
-        file = pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
+    with opened(path) as raw:
+        table = ParquetTable(raw)
     lists = pa.ListType | pa.LargeListType | pa.FixedSizeListType
     fitting = [
         field.name
-        for field in file.schema_arrow
+        for field in table.schema
         if isinstance(field.type, lists)
         and (pa.types.is_floating(inner := field.type.value_type) or pa.types.is_integer(inner))
     ]
-    column = _choose_column(path, file.schema_arrow.names, fitting, asked, "--vector-column")
+    column = _choose_column(path, table.schema.names, fitting, asked, "--vector-column")
 
     def batches() -> Iterator[pa.Array]:
-        with _reading(path):
-            for batch in file.iter_batches(
-                _PARQUET_BATCH_ROWS, columns=[column], use_threads=False
-            ):
+        with opened(path) as raw:
+            for batch in ParquetTable(raw).batches([column], _PARQUET_BATCH_ROWS):
                 yield batch.column(0)
 
     first = next(batches(), None)
     if first is None:
         raise InputError(f"{path} has no rows.")
-    dimensions = len(first[0].as_py() or [])
+    dimensions = len(first[0].values or [])
     if not dimensions:
         raise _bad_row(path, 0, "has no values")
 
@@ -161,16 +156,26 @@ def _parquet_vectors(path: Path, asked: str | None) -> VectorFile:
             yield batch.flatten().to_numpy(zero_copy_only=False).reshape(-1, dimensions)
             start += len(batch)
 
-    return VectorFile(path, file.metadata.num_rows, dimensions, blocks)
+    return VectorFile(path, table.rows, dimensions, blocks)
 
 
-def _parquet_groups(path: Path, asked: str | None) -> np.ndarray:
-    with _reading(path):
-        file = pq.ParquetFile(path)
-        fitting = [field.name for field in file.schema_arrow if not pa.types.is_nested(field.type)]
-        name = _choose_column(path, file.schema_arrow.names, fitting, asked, "--group-column")
-        column = file.read([name]).column(0)
+def _parquet_groups(path: Path, asked: str | None, rows: int) -> np.ndarray:
+    with opened(path) as raw:
+        table = ParquetTable(raw)
+        _check_one_each(path, (table.rows,), rows)
+        fitting = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
+        name = _choose_column(path, table.schema.names, fitting, asked, "--group-column")
+        column = table.column(name)
     if column.null_count:
         raise _bad_row(path, int(column.is_null().to_numpy().argmax()), "has no group")
+    if pa.types.is_dictionary(column.type):
+        # NumPy gives every label the room of the longest.
+        distinct = (label for chunk in column.chunks for label in chunk.dictionary.to_pylist())
+        if any(len(str(label)) > LABEL_CHARACTERS for label in distinct):
+            raise InputError(
+                f"{path}: the column {name!r} has a label over the limit of {LABEL_CHARACTERS:,} "
+                "characters. Name a column of ids with --group-column."
+            )
+        column = column.cast(column.type.value_type)
     labels = column.to_numpy()
     return labels.astype(str) if labels.dtype == object else labels

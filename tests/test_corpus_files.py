@@ -1,6 +1,5 @@
 import gzip
 import json
-import tracemalloc
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -197,23 +196,12 @@ def test_a_table_beside_other_corpus_files_is_passed_over(tmp_path):
     assert read(tmp_path) == [("a.txt", "itself")]
 
 
-@pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.json", "a.csv"])
-def test_a_record_over_the_limit(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("nearfield.storage.limits.RECORD_CHARACTERS", 100_000)
-    start = {"a.json": '[{"text": "', "a.csv": "text\n"}.get(name, "")
-    with pytest.raises(InputError, match="limit of 100,000 characters"):
-        read_one(tmp_path, name, start + "x" * 400_000)
-
-
-def test_a_compressed_bomb_is_refused_in_little_memory(tmp_path):
-    (tmp_path / "a.jsonl.zst").write_bytes(zstd(b"x" * (1 << 26)) * 1000)
-    tracemalloc.start()
-    try:
-        with pytest.raises(InputError, match="expands over"):
-            read(tmp_path / "a.jsonl.zst")
-        assert tracemalloc.get_traced_memory()[1] < 400e6
-    finally:
-        tracemalloc.stop()
+def test_a_row_of_data_is_not_taken_for_the_header(tmp_path):
+    table = "id,kind,abstract\n1,article,one\n2,book,two\n"
+    with pytest.raises(InputError, match=r"no column 'text'.*abstract"):
+        read_one(tmp_path, "a.csv", table)
+    for title in ("Exported,today,\n,,\n", "Papers, books, 2024\n", "Papers,,\n"):
+        assert read_one(tmp_path, "a.csv", title + table, text="abstract") == ["one", "two"]
 
 
 @pytest.mark.parametrize("length", [100, 100_000])

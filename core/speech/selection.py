@@ -11,12 +11,12 @@ import numpy as np
 
 from ...storage.arrays import spans
 from ...storage.errors import InputError
+from ...storage.field_values import Unusable
 from ...storage.hashing import array_fingerprint, fingerprint
 from ...storage.pieces import Piece, drafting, scratch_path
 from ...storage.skipped import Problem, SkipList
 from ...storage.speech.audio import header_duration
 from ...storage.speech.entries import BAD, Entries
-from ...storage.text_files import Unusable
 from .settings import BatchSettings
 
 _SHARD_FILES = 20_000

@@ -4,16 +4,15 @@ import json
 import os
 import shutil
 import tarfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 from ..errors import InputError
-from ..limits import check_expansion
+from ..opening import TAR_FAULTS, files_in, opened
 from ..remote import local_path
-from ..text_files import decoded, opened
+from ..text_files import decoded
 from .safetensors_files import read_safetensors
 from .tensors import Tensors, cut_short
 from .torch_files import read_whole, read_zipped
@@ -103,16 +102,14 @@ def _unpacked(file: Path, to: Path) -> Path:
     """Only the weights, and under a name of ours: a member's own could lead anywhere."""
     try:
         with opened(file) as raw, tarfile.open(fileobj=raw) as archive:
-            found = [
-                m for m in archive if m.isfile() and PurePosixPath(m.name).name == _NEMO_WEIGHTS
-            ]
+            members = files_in(archive, file.stat().st_size)
+            found = [one for one in members if PurePosixPath(one.name).name == _NEMO_WEIGHTS]
             if len(found) > 1:
                 raise InputError(f"{file} is split over {len(found)} ranks. Merge them with NeMo.")
             if not found or not (weights := archive.extractfile(found[0])):
                 raise InputError(f"{file} holds no state dict: it has no file {_NEMO_WEIGHTS}.")
-            check_expansion(file.stat().st_size, found[0].size)
             with to.open("wb") as copy:
                 shutil.copyfileobj(weights, copy, 1 << 20)
-    except (tarfile.TarError, EOFError, zlib.error) as error:
+    except TAR_FAULTS as error:
         raise cut_short(file) from error
     return to

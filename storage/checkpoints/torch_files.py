@@ -10,6 +10,8 @@ from typing import Any
 import torch
 
 from ..errors import InputError
+from ..limits import check_expansion
+from ..opening import opened
 from .inert_loading import StandIn, load_inertly
 from .tensors import Stored, Tensors, cut_short, in_file
 
@@ -23,8 +25,9 @@ _DEEPEST = 32
 
 def read_zipped(path: Path) -> Tensors:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with opened(path) as raw, zipfile.ZipFile(raw) as archive:
             members = archive.infolist()
+            check_expansion(path.stat().st_size, sum(member.file_size for member in members))
             orders = [archive.read(one) for one in members if one.filename.endswith("/byteorder")]
     except zipfile.BadZipFile as error:
         raise cut_short(path) from error

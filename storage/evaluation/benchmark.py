@@ -12,9 +12,8 @@ from typing import BinaryIO
 
 from ..errors import InputError, first_line
 from ..input_files import walk_files
-from ..limits import check_expansion
+from ..opening import TAR_FAULTS, files_in, opened
 from ..remote import local_path
-from ..text_files import opened
 from .questions import Question, csv_questions, parquet_questions
 
 _HUB_DATASET = "cais/mmlu"
@@ -68,14 +67,13 @@ def _files(path: Path) -> Iterator[tuple[list[str], Opener]]:
         raise InputError(f"--data {path} is one file. Name the folder with test and dev files.")
     try:
         with opened(path) as raw, tarfile.open(fileobj=raw) as archive:
-            members = [member for member in archive if member.isfile() and _match(member.name)]
-            check_expansion(path.stat().st_size, sum(member.size for member in members))
+            members = [one for one in files_in(archive, path.stat().st_size) if _match(one.name)]
             contents = {  # in memory: nothing is unpacked
                 f"{path}/{member.name}": file.read()
                 for member in members
                 if (file := archive.extractfile(member))
             }
-    except (tarfile.TarError, EOFError) as error:
+    except TAR_FAULTS as error:
         raise InputError(
             f"--data {path} is neither a folder nor a whole tar file: {first_line(error)}"
         ) from error

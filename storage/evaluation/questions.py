@@ -9,12 +9,14 @@ from typing import Any, BinaryIO
 from ..delimited import DELIMITERS, Table, find_header
 from ..errors import InputError
 from ..field_names import plain
+from ..field_values import Unusable, as_unicode
 from ..hashing import fingerprint
-from ..text_files import Unusable, as_unicode, parquet_file
+from ..parquet_files import ParquetTable
 
 LETTERS = ("A", "B", "C", "D")
 _HEADER_STARTS = {"question", "input", "prompt"}
 _HEADER_ENDS = {"answer", "target", "label"}
+_PARQUET_BATCH_ROWS = 256
 _CHOICE = re.compile(r"(?:choice|option)?[ _]?([a-d0-4])")
 
 
@@ -79,11 +81,15 @@ def _columns(header: list[str], name: str) -> list[int]:
 
 def parquet_questions(raw: BinaryIO, name: str, subject: str | None) -> Iterator[Question]:
     """Hugging Face's layout. With no `subject`, each row names its own. Indexes are left 0."""
-    table = parquet_file(raw).read()
+    table = ParquetTable(raw)
+    columns = {plain(column): column for column in table.schema.names}
     needed = ["question", "choices", "answer", *([] if subject else ["subject"])]
-    if missing := [column for column in needed if column not in table.column_names]:
-        raise InputError(f"{name} has no column {missing[0]!r}, only {table.column_names}.")
-    for number, row in enumerate(table.select(needed).to_pylist(), start=1):
+    if missing := [column for column in needed if column not in columns]:
+        raise InputError(f"{name} has no column {missing[0]!r}, only {table.schema.names}.")
+    batches = table.batches([columns[column] for column in needed], _PARQUET_BATCH_ROWS)
+    rows = (row for batch in batches for row in batch.to_pylist())
+    for number, stored in enumerate(rows, start=1):
+        row = {plain(column): value for column, value in stored.items()}
         try:
             answer = row["answer"]
             letter = LETTERS[answer] if answer in range(len(LETTERS)) else answer

@@ -5,7 +5,7 @@ import subprocess
 from typing import Any
 
 from ..errors import InputError, first_line
-from ..text_files import Unusable
+from ..field_values import Unusable
 
 _PATH_FIELDS = ("source", "storage_path", "storage_key")
 

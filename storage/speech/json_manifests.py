@@ -10,8 +10,9 @@ from typing import Any, Literal
 
 from ..errors import InputError, first_line
 from ..field_names import plain
+from ..field_values import Unusable, as_id
 from ..json_files import as_object, json_unit, json_values
-from ..text_files import Unusable, as_id, opened
+from ..opening import opened
 from .utterance import Listing, Utterance, converted, optional_seconds, seconds
 
 Kind = Literal["cuts", "recordings", "supervisions", "nemo"]
@@ -88,11 +89,17 @@ def _lhotse(kind: Kind, record: dict[str, Any]) -> Any:
     if "tracks" not in record:
         seconds(record.get("duration"))
     try:
-        parsed = parsers.get(kind, deserialize_cut)(
-            json.loads(json.dumps(record))
-        )  # it eats its input
+        own = json.loads(json.dumps(record))  # Lhotse eats its input
+        parsed = parsers.get(kind, deserialize_cut)(own)
         seconds(parsed.duration)
-    except (AssertionError, AttributeError, KeyError, TypeError, ValueError) as error:
+    except (
+        AssertionError,
+        AttributeError,
+        KeyError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise Unusable(f"Lhotse cannot read it among {kind} ({first_line(error)})") from None
     return parsed
 

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..text_files import Unusable, as_id, decoded, lines_of, opened
+from ..field_values import Unusable, as_id
+from ..opening import opened
+from ..text_files import decoded, lines_of
 from .utterance import Listing, Utterance, converted, optional_seconds, seconds
 
 _LISTS = ("segments", "wav.scp", "utt2dur")

@@ -8,11 +8,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ..delimited import Table, find_header, first_row
+from ..delimited import TITLE_ADVICE, Table, find_header, first_row
 from ..errors import InputError
 from ..field_names import plain
+from ..field_values import Unusable, as_id
 from ..json_files import as_object
-from ..text_files import Unusable, as_id, decoded, opened, parquet_file
+from ..opening import opened
+from ..parquet_files import ParquetTable
+from ..text_files import decoded
 from .json_manifests import nemo_utterance
 from .utterance import Listing, Utterance, converted, optional_seconds
 
@@ -27,10 +30,10 @@ Row = dict[str, Any]
 def parquet_listing(path: Path) -> Listing:
     def rows() -> Iterator[Row]:
         with opened(path) as raw:
-            table = parquet_file(raw)
-            flat = [field.name for field in table.schema_arrow if field.type.num_fields == 0]
+            table = ParquetTable(raw)
+            flat = [field.name for field in table.schema if field.type.num_fields == 0]
             wanted = _wanted(path, flat)
-            for batch in table.iter_batches(_BATCH_ROWS, columns=[*wanted], use_threads=False):
+            for batch in table.batches([*wanted], _BATCH_ROWS):
                 yield from batch.rename_columns([wanted[n] for n in batch.schema.names]).to_pylist()
 
     entries = converted(enumerate(rows(), start=1), partial(nemo_utterance, path.parent))
@@ -41,7 +44,7 @@ def delimited_listing(path: Path) -> Listing:
     with opened(path) as raw:
         table = find_header(raw, _names_utterances)
         if table is None:
-            raise _lacks_columns(path, first_row(raw))
+            raise InputError(f"{_lacks_columns(path, first_row(raw))} {TITLE_ADVICE}")
         is_quoted = '"' in next(islice(decoded(raw, ""), table.header_line - 1, None))
     names = set(map(plain, table.names))
     if {"path", "sentence"} <= names and "duration" not in names:
@@ -50,6 +53,8 @@ def delimited_listing(path: Path) -> Listing:
         table = replace(table, quoted=table.delimiter != "\t" or is_quoted)
         return Listing(path, "line", converted(_rows(path, table), convert))
     wanted = {plain(name): role for name, role in _wanted(path, table.names).items()}
+    with opened(path) as raw:
+        table = table.with_its_quoting(raw)
 
     def utterance(row: Row | Unusable) -> Utterance:
         fields = {role: as_object(row)[name] for name, role in wanted.items()}
@@ -83,9 +88,7 @@ def _wanted(path: Path, names: list[str]) -> dict[str, str]:
             n: "audio_filepath" for n in [n for n in names if plain(n) in _AUDIO_COLUMNS][:1]
         }
     roles = set(wanted.values())
-    if len(roles) < len(wanted) or len(set(names) & wanted.keys()) < sum(
-        n in wanted for n in names
-    ):
+    if len(roles) < sum(name in wanted for name in names):
         raise InputError(f"{path} has a column twice among {names[:20]}. Remove one.")
     if not _names_utterances(roles):
         raise _lacks_columns(path, names)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from ..field_values import Unusable
 from ..skipped import Problem
-from ..text_files import Unusable
 
 Raw = TypeVar("Raw")
 
