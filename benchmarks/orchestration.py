@@ -29,26 +29,26 @@ def without_prefect(corpus: str, out: str) -> None:
     from nearfield.core.retrieval.request import Search
     from nearfield.storage.folder import writing_to
     from nearfield.storage.input_files import find_input_files
+    from nearfield.storage.progress import unwatched
     from nearfield.storage.records import Fields
-
-    def quiet(amount: float) -> None: ...
 
     settings, files = KnnSettings(), find_input_files([corpus]).files
     with writing_to(Path(out)) as root:
         job = prepare_corpus_job(root, settings)
-        documents = read_corpus(root, files, Fields(), job.chunking, False, quiet).documents
+        reading = read_corpus(root, files, Fields(), job.chunking, False, unwatched)
+        documents = reading.documents
         choice = choose_search(job, settings, documents)
         for shard in embedding.plan_embedding(job, documents, 1):
-            embedding.embed_shard(job, documents, shard, quiet)
+            embedding.embed_shard(job, documents, shard, unwatched)
         search = Search(job, settings, choice, documents, embedding.link_vectors(job, documents))
         if not (name := searching.published_map(search)):
-            plan = searching.plan_search(search, None, quiet)
+            plan = searching.plan_search(search, None, unwatched)
             [rows] = searching.split_rows(search, plan, 1)
-            pieces = searching.search_shard(search, plan, rows, quiet)
-            name = searching.merge_map(search, plan, pieces, quiet)
+            pieces = searching.search_shard(search, plan, rows, unwatched)
+            name = searching.merge_map(search, plan, pieces, unwatched)
         manifest = publishing.describe_snapshot(job, settings, documents, search.links, name)
-        publishing.check_snapshot(root, manifest)
-        publishing.publish(root, manifest)
+        checked = publishing.Checked(manifest, publishing.check_snapshot(root, manifest))
+        publishing.publish(root, publishing.Indexed(reading, search.links, 0), checked, {})
 
 
 def beside_core(folder: Path) -> None:

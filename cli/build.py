@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSettings
 from ..core.retrieval.summary import Estimate, Summary, summary_rows
-from ..storage.remote import absolute_name
+from ..storage.remote import absolute_name, is_remote
 from .output import JsonFlag, clock, print_json, print_rows
 from .running import Flattened, Out, output_folder, print_summary, run_flow
 
@@ -60,7 +60,8 @@ def neighbors(
 
     settings = (settings or NeighborsSettings()).with_absolute_paths()
     vectors, out = absolute_name(vectors), output_folder(out)
-    open_vectors(vectors, settings.vector_column)
+    if not is_remote(vectors):
+        open_vectors(vectors, settings.vector_column)
     if dry_run:
         from ..core.retrieval.estimate import estimate_vectors
         from ..core.retrieval.job import prepare_job
@@ -78,7 +79,8 @@ def _corpus_job(
     inputs = list(map(absolute_name, inputs))
     out, settings = output_folder(out), settings.with_absolute_paths()
     # The flow checks the paths too, but a mistyped one should not wait for a server.
-    find_input_files(inputs)
+    if not any(map(is_remote, inputs)):
+        find_input_files(inputs)
     if not dry_run:
         return run_flow(flow, inputs, out, settings)
     from ..core.retrieval.estimate import estimate_corpus

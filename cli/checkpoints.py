@@ -11,6 +11,7 @@ from rich.filesize import decimal
 from ..core.checkpoints.account import Account, IncompleteImport
 from ..core.checkpoints.settings import ImportSettings
 from ..storage.errors import InputError
+from ..storage.record_files import IMPORT
 from ..storage.remote import absolute_name, is_remote
 from .output import JsonFlag, print_json, print_rows, printable
 from .running import Flattened, Out, output_folder, run_flow
@@ -54,7 +55,7 @@ def import_(
     json: JsonFlag = False,
 ) -> None:
     """Write a safetensors model folder, and account for every tensor."""
-    file, out = Path(absolute_name(file)), output_folder(out, "model")
+    file, out = Path(absolute_name(file)), output_folder(out, IMPORT)
     if not (is_remote(file) or file.exists()):
         raise InputError(f"{file} does not exist.")
     try:

@@ -10,6 +10,8 @@ from cyclopts import Parameter, validators
 from ..core.evaluation import findings
 from ..core.evaluation.settings import BenchmarkSettings, ContaminationSettings, MmluSettings
 from ..core.evaluation.summary import BelowMinimum, MmluSummary, summary_rows
+from ..storage.record_files import CONTAMINATION, EVALUATION
+from ..storage.remote import is_remote
 from .output import JsonFlag, print_json, print_rows, printable
 from .running import Flattened, Out, output_folder, print_summary, run_flow
 
@@ -23,7 +25,7 @@ def mmlu(*, out: Out, settings: Annotated[MmluSettings, Flattened], json: JsonFl
     settings = settings.with_absolute_paths()
     _check_data(settings)
     try:
-        _print_scores(run_flow("mmlu", output_folder(out, "evaluation"), settings), json)
+        _print_scores(run_flow("mmlu", output_folder(out, EVALUATION), settings), json)
     except BelowMinimum as error:
         _print_scores(error.summary, json)
         raise
@@ -41,7 +43,7 @@ def contamination(
     from ..storage.result import open_result
 
     settings = (settings or ContaminationSettings()).with_absolute_paths()
-    corpus, out = open_result(corpus).path, output_folder(out, "findings")
+    corpus, out = open_result(corpus).path, output_folder(out, CONTAMINATION)
     _check_data(settings)
     summary = run_flow("contamination", corpus, out, settings)
     if json:
@@ -83,7 +85,8 @@ def _check_data(settings: BenchmarkSettings) -> None:
     """The flow checks it too, but a mistyped path or subject should not wait for a server."""
     from ..storage.evaluation.benchmark import locate_benchmark, read_benchmark
 
-    read_benchmark(locate_benchmark(settings.data)).questions(settings.subjects)
+    if not is_remote(settings.data):
+        read_benchmark(locate_benchmark(settings.data)).questions(settings.subjects)
 
 
 def _print_scores(summary: MmluSummary, json: bool) -> None:

@@ -13,7 +13,7 @@ def doctor(*, json: JsonFlag = False) -> int:
     from ..core import environment
     from ..flows.connection import describe_server
     from ..storage.errors import InputError
-    from ..storage.remote import home_folder
+    from ..storage.home import home_folder
 
     try:
         server = environment.Finding("Server", describe_server())

@@ -5,27 +5,25 @@ import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from ..storage.record_files import MANIFEST, RecordFile
 from ..storage.remote import require_local
 from .output import print_rows
-
-if TYPE_CHECKING:
-    from ..storage.folder import Holds
 
 Out = Annotated[Path, Parameter(help="The output folder: new, empty, or from an earlier run.")]
 Flattened = Parameter(name="*", group="Settings")
 
 
-def output_folder(out: Path, holds: "Holds" = "result") -> Path:
+def output_folder(out: Path, record: RecordFile = MANIFEST) -> Path:
     """The flow checks it too, but a wrong one should not wait for a server."""
     from ..storage.folder import check_output_folder
 
     require_local(out)
     out = out.expanduser().resolve()
-    check_output_folder(out, holds)
+    check_output_folder(out, record)
     return out
 
 

@@ -8,7 +8,9 @@ from cyclopts import Parameter, validators
 
 from ..core.speech.settings import BatchSettings
 from ..core.speech.summary import summary_rows
-from ..storage.remote import absolute_name
+from ..storage.errors import InputError
+from ..storage.record_files import PLAN
+from ..storage.remote import absolute_name, is_remote
 from .output import JsonFlag, print_json, printable
 from .running import Flattened, Out, output_folder, print_summary, run_flow
 
@@ -30,14 +32,14 @@ def batches(
     settings: Annotated[BatchSettings | None, Flattened] = None,
     json: JsonFlag = False,
 ) -> None:
-    from ..storage.errors import InputError
     from ..storage.speech.manifests import manifest_paths
 
     if settings is None:
         raise InputError("Give either --max-duration or --batch-size.")
     paths = list(map(absolute_name, manifests))
-    manifest_paths(paths)  # a mistyped one should not wait for a server
-    summary = run_flow("batches", paths, output_folder(out, "plan"), settings)
+    if not any(map(is_remote, paths)):
+        manifest_paths(paths)  # a mistyped one should not wait for a server
+    summary = run_flow("batches", paths, output_folder(out, PLAN), settings)
     if json:
         print_json(asdict(summary))
     else:

@@ -13,7 +13,8 @@ import jinja2
 from ..storage.atomic import write_text
 
 REPORT = "report.html"
-_MARKUP = re.compile(r"[\\`*_\[\]<>|&~!@]|(?<=\w):(?=/)|(?<=www)\.")
+SHOWN_IN_UI = 50
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&~!@#]|(?<=\w):(?=/)|(?<=www)\.|^[-+]|(?<=\d)[.)](?= )")
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,11 @@ def write_page(path: Path, template: str, settings: Mapping[str, Any], **content
     }
     page = environment.get_template(template).render(name=path.parent.name, flags=flags, **content)
     write_text(path, page)
+
+
+def markdown_summary(counts: Iterable[tuple[str, str]], seconds: Mapping[str, float]) -> str:
+    times = ((f"Time: {stage}", f"{time:.1f} s") for stage, time in seconds.items())
+    return markdown_table(("Result", ""), [*counts, *times])
 
 
 def markdown_table(header: tuple[str, str], rows: Iterable[tuple[str, str]]) -> str:

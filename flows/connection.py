@@ -9,7 +9,6 @@ from typing import Any
 from prefect import settings
 from prefect.client.orchestration import get_client
 from prefect.context import FlowRunContext
-from prefect.runtime import flow_run
 from prefect.utilities.urls import url_for
 
 from ..storage.errors import InputError, first_line
@@ -57,13 +56,13 @@ def describe_server() -> str:
 
 def announce_run() -> None:
     """Tell the user where to watch the current flow run, and the local server whose it is."""
-    is_local = local_server_in_use()
-    if is_local and flow_run.id:
-        claim_run(flow_run.id)
-    run = FlowRunContext.get()
-    started = run.flow_run if run else None
-    if started and not (started.deployment_id or started.parent_task_run_id):
-        note(f"Run: {url_for(started) or started.name}")
+    context = FlowRunContext.get()
+    if context is None or (run := context.flow_run) is None:
+        return
+    if is_local := local_server_in_use():
+        claim_run(str(run.id))
+    if not (run.deployment_id or run.parent_task_run_id):
+        note(f"Run: {url_for(run) or run.name}")
         if is_local:
             note("To sign in, paste what `nearfield server password` prints.")
 

@@ -6,8 +6,10 @@ from ..core.evaluation.findings import ContaminationSummary
 from ..core.evaluation.settings import ContaminationSettings, MmluSettings
 from ..core.evaluation.summary import BelowMinimum, MmluSummary
 from ..storage.folder import writing_to
+from ..storage.progress import StageTimes
+from ..storage.record_files import CONTAMINATION, EVALUATION
 from ..tasks import evaluation as tasks
-from ..tasks.progress import StageTimes, progress_bar
+from ..tasks.progress import progress_bar
 from ..tasks.workers import each, workers_for
 from .connection import announce_run
 from .job_flow import job_flow
@@ -23,7 +25,7 @@ def mmlu(out: Path, settings: MmluSettings) -> MmluSummary:
     """
     announce_run()
     settings, timed, retrieved = settings.with_absolute_paths(), StageTimes(), None
-    with writing_to(out, "evaluation") as root:
+    with writing_to(out, EVALUATION) as root:
         job = tasks.check_mmlu(root, settings)
         if job.corpus:
             with timed("retrieve"), job.corpus.database.open():
@@ -53,7 +55,7 @@ def contamination(
     """
     announce_run()
     settings, timed = (settings or ContaminationSettings()).with_absolute_paths(), StageTimes()
-    with writing_to(out, "findings") as root:
+    with writing_to(out, CONTAMINATION) as root:
         job = tasks.check_contamination(corpus, root, settings)
         with job.corpus.database.open(), workers_for(job, settings):
             with timed("copies"), progress_bar("copies", job.chunks, "chunks"):

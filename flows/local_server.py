@@ -17,7 +17,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ..storage.errors import InputError, NearfieldError
-from ..storage.remote import home_folder
+from ..storage.home import home_folder
 
 LOOPBACK = "127.0.0.1"
 _START_SECONDS = 180

@@ -5,13 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..core.retrieval.job import CorpusJob
+from ..core.retrieval.publishing import Checked, Indexed
 from ..core.retrieval.reading import Reading
 from ..core.retrieval.request import Plan, Search
 from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSettings
 from ..core.retrieval.summary import Summary
 from ..storage.folder import writing_to
+from ..storage.progress import StageTimes
 from ..tasks import retrieval as tasks
-from ..tasks.progress import StageTimes, progress_bar
+from ..tasks.progress import progress_bar
 from ..tasks.workers import each, in_this_process, workers_for
 from .connection import announce_run
 from .job_flow import job_flow
@@ -86,16 +88,14 @@ def neighbors(vectors: str, out: Path, settings: NeighborsSettings | None = None
         return tasks.publish_and_report(root, indexed, checked, timed.seconds)
 
 
-def _embed(job: CorpusJob, reading: Reading, settings: IndexSettings) -> tasks.Indexed:
+def _embed(job: CorpusJob, reading: Reading, settings: IndexSettings) -> Indexed:
     shards = tasks.plan_embedding(job, reading.documents, settings.shards)
     with progress_bar("embed", shards[-1].stop if shards else 0, "texts"):
         embedded = sum(each(tasks.embed_shard, job, reading.documents, over=shards))
-    return tasks.Indexed(reading, tasks.link_vectors(job, reading.documents), embedded)
+    return Indexed(reading, tasks.link_vectors(job, reading.documents), embedded)
 
 
-def _map_with_enough_recall(
-    search: Search, indexed: tasks.Indexed, timed: StageTimes
-) -> tasks.Checked:
+def _map_with_enough_recall(search: Search, indexed: Indexed, timed: StageTimes) -> Checked:
     """Each round searches further than the last, until planning finds no further to go."""
     with timed("search"):
         plan, map_name = None, tasks.published_map(search)

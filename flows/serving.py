@@ -17,7 +17,6 @@ from ..storage.errors import NearfieldError
 from .jobs import FLOW_NAMES, Job, flow_named
 
 _POLL_SECONDS = 2
-_ALL_OPTIONAL = "knn", "index", "neighbors", "contamination", "refresh"
 # A tick that comes during a run is cancelled, not queued.
 _ONE_AT_A_TIME = ConcurrencyLimitConfig(
     limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
@@ -27,12 +26,7 @@ _ONE_AT_A_TIME = ConcurrencyLimitConfig(
 def serve_jobs(jobs: dict[str, Job], when_ready: Callable[[], object]) -> None:
     """Each run is a process of its own. Stopping pauses the schedules."""
     runner = Runner("nearfield", query_seconds=_POLL_SECONDS, prefetch_seconds=0, limit=None)
-    opened = {"settings": {}}  # or the form would hide them behind a tab
-    forms = [
-        _deployment(name, name, parameters=opened if name in _ALL_OPTIONAL else {})
-        for name in FLOW_NAMES
-        if name not in jobs
-    ]
+    forms = [_form_deployment(name) for name in FLOW_NAMES if name not in jobs]
     for deployment in [*forms, *(_job_deployment(name, job) for name, job in jobs.items())]:
         added: Any = runner.add_deployment(deployment)
         _drop_missed_ticks(added)
@@ -49,6 +43,12 @@ def _deployment(flow: str, name: str, **options: Any) -> Any:
     module_path = EntrypointType.MODULE_PATH  # a file's path cannot load relative imports
     deploy = flow_named(flow).to_deployment
     return deploy(name, entrypoint_type=module_path, tags=["nearfield"], paused=False, **options)
+
+
+def _form_deployment(flow: str) -> Any:
+    """Optional settings start as an empty group, or the form would hide them behind a tab."""
+    optional = "settings" not in flow_named(flow).parameters.required
+    return _deployment(flow, flow, parameters={"settings": {}} if optional else {})
 
 
 def _job_deployment(name: str, job: Job) -> Any:

@@ -5,8 +5,10 @@ from pathlib import Path
 from ..core.speech.settings import BatchSettings
 from ..core.speech.summary import BatchSummary
 from ..storage.folder import writing_to
+from ..storage.progress import StageTimes
+from ..storage.record_files import PLAN
 from ..tasks import speech as tasks
-from ..tasks.progress import StageTimes, progress_bar
+from ..tasks.progress import progress_bar
 from .connection import announce_run
 from .job_flow import job_flow
 
@@ -22,7 +24,7 @@ def batches(manifests: list[str], out: Path, settings: BatchSettings) -> BatchSu
     """
     announce_run()
     timed = StageTimes()
-    with writing_to(out, "plan") as root:
+    with writing_to(out, PLAN) as root:
         with timed("read"):
             entries, shards = tasks.read_manifest(root, manifests, settings)
         with timed("durations"):

@@ -1,6 +1,6 @@
 """A corpus as batches of good records, with the bad ones refused or listed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from .hashing import text_keys
 from .input_files import InputFile
 from .key_index import KeyIndex
+from .progress import Advance
 from .records import BadRecord, Fields, Record, place, read_records
 from .skipped import Problem, SkipList
 
@@ -27,7 +28,7 @@ class CorpusReader:
         self._id_places = KeyIndex()
         self.skipped = SkipList(skipped_path)
 
-    def batches(self, advance: Callable[[int], None]) -> Iterator[list[Record]]:
+    def batches(self, advance: Advance) -> Iterator[list[Record]]:
         try:
             for batch in self._raw_batches(advance):
                 good = [(file, item) for file, item in batch if isinstance(item, Record)]
@@ -39,9 +40,7 @@ class CorpusReader:
         finally:
             self.skipped.close()
 
-    def _raw_batches(
-        self, advance: Callable[[int], None]
-    ) -> Iterator[list[tuple[int, Record | BadRecord]]]:
+    def _raw_batches(self, advance: Advance) -> Iterator[list[tuple[int, Record | BadRecord]]]:
         batch: list[tuple[int, Record | BadRecord]] = []
         characters = 0
         for number, file in enumerate(self._files):

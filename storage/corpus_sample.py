@@ -31,7 +31,7 @@ def sample_corpus(
     """`texts` are documents drawn from those that were read, about `characters` in all."""
     chosen = files[:: -(-len(files) // _FILES)]
     texts: list[str] = []
-    steps: list[int] = []
+    steps: list[float] = []
     for file in chosen:
         room = _READ_CHARACTERS // len(chosen)
         before, enough = len(steps), None

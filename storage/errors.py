@@ -17,3 +17,11 @@ def first_line(error: BaseException) -> str:
     """The gist of a library's error, to quote in one of ours."""
     lines = str(error).strip().splitlines()
     return lines[0] if lines else type(error).__name__
+
+
+def damaged(path: object, error: Exception) -> DamagedError:
+    cause = "it is missing" if isinstance(error, FileNotFoundError) else first_line(error)
+    return DamagedError(
+        f"{path} is damaged: {cause.rstrip('.')}. "
+        "Run the command that built this folder again to rebuild it."
+    )

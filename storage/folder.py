@@ -4,22 +4,17 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal
 
 from filelock import FileLock, Timeout
 
 from .errors import DamagedError, InputError, NearfieldError
-from .manifest import (
-    CONTAMINATION,
-    EVALUATION,
-    IMPORT,
-    MANIFEST,
-    PLAN,
-    Manifest,
-    holds_manifest,
-    read_manifest,
-)
+from .manifest import Manifest, holds_manifest, read_manifest
 from .pieces import SCRATCH
+from .record_files import (
+    MANIFEST,
+    RECORD_FILES,
+    RecordFile,
+)
 from .remote import require_local
 
 # Written first, so that the folder of a killed run is still known to be ours.
@@ -27,21 +22,12 @@ _MARKER = ".nearfield"
 _LOCK = ".lock"
 _SYSTEM_FILES = {".DS_Store", "Thumbs.db", "lost+found"}
 
-Holds = Literal["result", "plan", "evaluation", "findings", "model"]
-_RECORDS = {
-    "result": MANIFEST,
-    "plan": PLAN,
-    "evaluation": EVALUATION,
-    "findings": CONTAMINATION,
-    "model": IMPORT,
-}
-
 
 def is_output_folder(path: Path) -> bool:
     return (path / _MARKER).exists() or holds_manifest(path)
 
 
-def check_output_folder(root: Path, holds: Holds | None = "result") -> None:
+def check_output_folder(root: Path, record: RecordFile | None = MANIFEST) -> None:
     """Refuse a folder that holds anything but our own work."""
     if root.exists() and not root.is_dir():
         raise InputError(f"--out {root} is a file. Name a new or empty folder.")
@@ -53,10 +39,12 @@ def check_output_folder(root: Path, holds: Holds | None = "result") -> None:
             f"--out {root} holds files that Nearfield did not write, such as {names[0]}. "
             "Name a new or empty folder."
         )
-    for other, name in _RECORDS.items():
-        if holds not in (other, None) and (root / name).exists():
-            raise InputError(f"--out {root} holds another job's {other}. Name another folder.")
-    current_manifest(root)  # refuses a newer format
+    for other in RECORD_FILES:
+        if record not in (other, None) and other.is_in(root):
+            raise InputError(
+                f"--out {root} holds another job's {other.holds}. Name another folder."
+            )
+        other.refuse_newer(root)
 
 
 def current_manifest(root: Path) -> Manifest | None:
@@ -68,11 +56,11 @@ def current_manifest(root: Path) -> Manifest | None:
 
 
 @contextmanager
-def writing_to(out: Path, holds: Holds | None = "result") -> Iterator[Path]:
+def writing_to(out: Path, record: RecordFile | None = MANIFEST) -> Iterator[Path]:
     """Be the folder's only writer, and get its real path. The lock dies with this process."""
     require_local(out)
     root = Path(out).expanduser().resolve()
-    check_output_folder(root, holds)
+    check_output_folder(root, record)
     try:
         root.mkdir(parents=True, exist_ok=True)
         (root / _MARKER).touch()

@@ -8,8 +8,9 @@ from .errors import InputError
 from .evaluation.results import FINDINGS, PREDICTIONS
 from .folder import is_output_folder, writing_to
 from .leases import unless_leased
-from .manifest import MANIFEST, PLAN, SNAPSHOTS, Manifest, lease_path, read_manifest, snapshot_path
+from .manifest import SNAPSHOTS, Manifest, lease_path, read_manifest, snapshot_path
 from .pieces import KINDS, SCRATCH, stored_pieces
+from .record_files import MANIFEST, PLAN
 from .snapshots import pin_reason, remove_pins, stored_snapshots
 from .speech.plan import read_record
 
@@ -29,7 +30,7 @@ def collect_garbage(folder: Path, keep: int) -> Collected:
         raise InputError(f"{folder} is not a folder that Nearfield wrote.")
     freed = _size(folder / SCRATCH)
     with writing_to(folder, None) as root:
-        current = read_manifest(root) if (root / MANIFEST).exists() else None
+        current = read_manifest(root) if MANIFEST.is_in(root) else None
         manifests = {manifest.snapshot: manifest for manifest in stored_snapshots(root)}
         manifests |= {current.snapshot: current} if current else {}
         kept = _newest(current, list(manifests.values()), keep)
@@ -39,7 +40,7 @@ def collect_garbage(folder: Path, keep: int) -> Collected:
                 kept[snapshot] = reason
         # Snapshots go before their pieces, so that a kill leaves no snapshot without them.
         needed = {name for one in kept for name in _pieces_of(root, one, manifests)}
-        needed |= set(read_record(root).pieces if (root / PLAN).exists() else ())
+        needed |= set(read_record(root).pieces if PLAN.is_in(root) else ())
         needed |= {*PREDICTIONS.pieces_in_use(root), *FINDINGS.pieces_in_use(root)}
         unused = [
             piece

@@ -14,7 +14,7 @@ import numpy as np
 
 from .arrays import Stacked, save_array
 from .atomic import sync
-from .errors import DamagedError, first_line
+from .errors import DamagedError, damaged
 from .hashing import file_checksum, fingerprint
 
 SCRATCH = "tmp"
@@ -44,7 +44,7 @@ class Piece:
             if record["checksum"] != fingerprint(record["facts"], record["files"]):
                 raise ValueError("its checksum differs")
         except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
-            raise self._damaged(_RECORD, error) from error
+            raise damaged(self.path / _RECORD, error) from error
         return record
 
     @property
@@ -61,7 +61,7 @@ class Piece:
             with _PARSING_HEADER:
                 return np.asarray(np.load(self.path / f"{name}.npy", mmap_mode="r"))
         except (FileNotFoundError, ValueError, EOFError) as error:
-            raise self._damaged(f"{name}.npy", error) from error
+            raise damaged(self.path / f"{name}.npy", error) from error
 
     def check(self) -> None:
         """Read every file, and raise `DamagedError` if one is not as it was written."""
@@ -70,7 +70,7 @@ class Piece:
                 if file_checksum(self.path / name) != checksum:
                     raise ValueError("its checksum differs")
             except (FileNotFoundError, ValueError) as error:
-                raise self._damaged(name, error) from error
+                raise damaged(self.path / name, error) from error
 
     def is_intact(self) -> bool:
         try:
@@ -92,13 +92,6 @@ class Piece:
         doomed = scratch_path(self.root)
         self.path.rename(doomed)
         shutil.rmtree(doomed)
-
-    def _damaged(self, file: str, error: Exception) -> DamagedError:
-        cause = "it is missing" if isinstance(error, FileNotFoundError) else first_line(error)
-        return DamagedError(
-            f"{self.path / file} is damaged: {cause}. "
-            "Run the command that built this folder again to rebuild it."
-        )
 
 
 class Draft:

@@ -1,7 +1,7 @@
 """Corpus files as a stream of records."""
 
 import math
-from collections.abc import Callable, Collection, Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, NamedTuple
 
@@ -17,6 +17,7 @@ from .json_files import as_object, json_values
 from .nemo.datasets import open_dataset
 from .opening import opened
 from .parquet_files import ParquetTable
+from .progress import Advance
 from .text_files import decoded, lines_of, whole_text
 
 _USUAL_TEXT_FIELDS = {"content", "contents", "body", "raw_content", "document", "article"}
@@ -59,7 +60,7 @@ def place(file: InputFile, line: int) -> str:
 
 
 def read_records(
-    file: InputFile, fields: Fields, advance: Callable[[int], None]
+    file: InputFile, fields: Fields, advance: Advance
 ) -> Generator[Record | BadRecord, None, None]:
     """Stream a file's records, and tell `advance` how many of its bytes have been read."""
     read = {

@@ -10,15 +10,12 @@ from typing import Any
 
 from .atomic import replacing, write_text
 from .errors import InputError, first_line
+from .home import home_folder
 
 # `Path` leaves one slash of the two.
 _REMOTE = re.compile(r"(?P<scheme>[a-zA-Z][a-zA-Z0-9]+):/+(?P<rest>.*)", re.DOTALL)
 _EXTRAS = {"s3": "s3", "gs": "gcs", "gcs": "gcs"}
 _VERSION_FIELDS = "ETag", "etag", "md5Hash", "blob_id", "LastModified", "Last-Modified", "mtime"
-
-
-def home_folder() -> Path:
-    return Path(os.environ.get("NEARFIELD_HOME") or "~/.nearfield").expanduser().absolute()
 
 
 def is_remote(name: object) -> bool:

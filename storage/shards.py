@@ -1,6 +1,6 @@
 """Search shards, each a range of the map's rows, and their merge."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from .arrays import array_writer, spans
 from .errors import NearfieldError
 from .pieces import Piece, drafting, family_name
+from .progress import Advance
 
 MAP_ARRAYS = ("neighbors", "scores", "copies", "copy_scores")
 _BLOCK_SLOTS = 1 << 18
@@ -40,7 +41,7 @@ def merge_shards(
     run: str,
     shards: Sequence[Piece],
     rows: int,
-    advance: Callable[[int], None],
+    advance: Advance,
     facts: dict[str, Any],
 ) -> Piece:
     """Stream shards into one map of `rows` rows, which they must cover exactly once."""

@@ -9,6 +9,7 @@ from .arrays import array_writer, spans
 from .hashing import array_fingerprint, file_checksum, fingerprint
 from .links import write_links
 from .pieces import Piece, drafting
+from .progress import Advance
 from .vector_files import VectorFile
 
 _PIECE_VALUES = 1 << 26
@@ -16,7 +17,7 @@ _BLOCK_ROWS = 1 << 16
 
 
 def import_vectors(
-    root: Path, source: VectorFile, labels: np.ndarray | None, advance: Callable[[int], None]
+    root: Path, source: VectorFile, labels: np.ndarray | None, advance: Advance
 ) -> tuple[str, str]:
     """Returns the names of the table of groups and of the links."""
     blocks = source.unit_blocks()

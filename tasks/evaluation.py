@@ -4,12 +4,11 @@ from pathlib import Path
 
 from ..core.evaluation import answering, contamination, report
 from ..core.evaluation.contamination import ContaminationJob
-from ..core.evaluation.findings import ContaminationSummary, one_per_question
+from ..core.evaluation.findings import ContaminationSummary
 from ..core.evaluation.mmlu_job import MmluJob, prepare_mmlu
 from ..core.evaluation.scoring import publish_predictions
 from ..core.evaluation.settings import ContaminationSettings, MmluSettings
 from ..core.evaluation.summary import MmluSummary
-from ..core.reporting import REPORT
 from .progress import progress_bar
 from .step import attach_summary, step
 from .workers import on_worker
@@ -39,8 +38,7 @@ def publish_scores(
     seconds: dict[str, float],
 ) -> MmluSummary:
     record, summary = publish_predictions(job, answered, retrieved, seconds)
-    report.write_mmlu_report(record, summary)
-    attach_summary(report.mmlu_markdown(summary))
+    attach_summary(report.write_mmlu_report(record, summary))
     return summary
 
 
@@ -66,17 +64,7 @@ def find_nearest(job: ContaminationJob) -> str:
 def publish_findings(
     job: ContaminationJob, pieces: list[str], seconds: dict[str, float]
 ) -> ContaminationSummary:
-    record, rows = contamination.publish_findings(job, pieces)
-    summary = ContaminationSummary(
-        out=str(job.root),
-        corpus=record.facts["corpus"],
-        snapshot=record.facts["snapshot"],
-        questions=job.questions,
-        leaked=one_per_question(rows, "copy"),
-        suspected=one_per_question(rows, "suspected"),
-        seconds=seconds,
-        report=str(job.root / REPORT),
-    )
-    report.write_contamination_report(record, summary, contamination.asked_questions(job))
-    attach_summary(report.contamination_markdown(summary))
+    record, summary = contamination.publish_findings(job, pieces, seconds)
+    questions = contamination.asked_questions(job)
+    attach_summary(report.write_contamination_report(record, summary, questions))
     return summary

@@ -1,12 +1,12 @@
 """How tasks tell whoever started the flow how far they are."""
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from prefect import get_run_logger
 
+from ..storage.progress import Advance, unwatched
 from .progress_artifact import ProgressArtifact
 
 
@@ -23,7 +23,7 @@ class Watcher:
 
 
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
-_advance: ContextVar[Callable[[float], None]] = ContextVar("advance", default=lambda amount: None)
+_advance: ContextVar[Advance] = ContextVar("advance", default=unwatched)
 
 
 @contextmanager
@@ -45,15 +45,15 @@ def note(message: str) -> None:
     _current().note(message)
 
 
-def advancer() -> Callable[[float], None]:
+def advancer() -> Advance:
     """The function that moves the open bar. Any thread may call it."""
     return _advance.get()
 
 
 @contextmanager
-def progress_bar(stage: str, total: int, unit: str) -> Iterator[Callable[[float], None]]:
+def progress_bar(stage: str, total: int, unit: str) -> Iterator[Advance]:
     if not total:
-        yield lambda amount: None
+        yield unwatched
         return
     watcher, artifact = _current(), ProgressArtifact(f"{stage}: {total:,} {unit}", total)
 
@@ -70,14 +70,3 @@ def progress_bar(stage: str, total: int, unit: str) -> Iterator[Callable[[float]
         _advance.reset(previous)
         watcher.end(finished)
         artifact.end(finished)
-
-
-class StageTimes:
-    def __init__(self) -> None:
-        self.seconds: dict[str, float] = {}
-
-    @contextmanager
-    def __call__(self, stage: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds[stage] = round(self.seconds.get(stage, 0) + time.perf_counter() - start, 3)

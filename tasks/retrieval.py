@@ -1,47 +1,25 @@
 """The tasks of the retrieval flows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-from ..core.reporting import REPORT
 from ..core.retrieval import choice, embedding, publishing, searching
 from ..core.retrieval.job import CorpusJob, Job, prepare_corpus_job, prepare_job
+from ..core.retrieval.publishing import Checked, Indexed
 from ..core.retrieval.reading import Reading, read_corpus
-from ..core.retrieval.report import report_markdown, write_report
+from ..core.retrieval.report import write_report
 from ..core.retrieval.request import Choice, Plan, Search
 from ..core.retrieval.settings import IndexSettings, NeighborsSettings, RunSettings, SearchSettings
 from ..core.retrieval.summary import Summary
 from ..core.retrieval.update import check_changes
-from ..core.retrieval.verify import Verification
-from ..storage.folder import current_manifest
 from ..storage.input_files import find_input_files
-from ..storage.manifest import Manifest
 from ..storage.pieces import Piece
 from ..storage.records import Fields
-from ..storage.result import open_result
-from ..storage.skipped import publish_skipped
 from ..storage.vector_files import open_vectors, read_groups
 from ..storage.vector_import import import_vectors
 from .progress import advancer, note, progress_bar
 from .step import attach_summary, step
 from .workers import enough_shards, on_worker
-
-
-@dataclass(frozen=True)
-class Indexed:
-    """A corpus that has been chunked and embedded."""
-
-    reading: Reading
-    links: str
-    embedded: int
-
-
-@dataclass(frozen=True)
-class Checked:
-    """A snapshot that is not yet published."""
-
-    manifest: Manifest
-    verification: Verification
 
 
 @step(name="check")
@@ -149,36 +127,6 @@ def verify(job: Job, settings: RunSettings, indexed: Indexed, map_name: str | No
 def publish_and_report(
     root: Path, indexed: Indexed, checked: Checked, seconds: dict[str, float]
 ) -> Summary:
-    previous = current_manifest(root)
-    publishing.publish(root, checked.manifest)
-    verification = checked.verification
-    result = open_result(root)
-    counts = Piece(root, result.manifest.documents).facts
-    search = result.map_piece.facts if result.has_map else {}
-    same_map = previous and result.has_map and previous.map == result.manifest.map
-    skipped_file = publish_skipped(root, indexed.reading.skipped_path)
-    summary = Summary(
-        out=str(root),
-        snapshot=result.snapshot,
-        documents=counts["documents"],
-        empty_documents=counts["empty_documents"],
-        skipped=indexed.reading.skipped,
-        skipped_file=str(skipped_file) if skipped_file else None,
-        tokens=counts["tokens"],
-        chunks=counts["chunks"],
-        embedded=indexed.embedded,
-        changes=indexed.reading.changes,
-        k=result.manifest.settings.get("k"),
-        search=search.get("search"),
-        search_effort=(search.get("effort") or {}).get("description"),
-        reused_rows=len(result) if same_map else search.get("reused_rows"),
-        empty_slots=verification.empty_slots,
-        recall=verification.recall,
-        recall_interval=verification.recall_interval,
-        recall_rows=verification.sampled_rows,
-        seconds=seconds,
-        report=str(root / REPORT),
-    )
-    write_report(result, summary)
-    attach_summary(report_markdown(result, summary))
+    result, summary = publishing.publish(root, indexed, checked, seconds)
+    attach_summary(write_report(result, summary))
     return summary

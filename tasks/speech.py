@@ -1,18 +1,15 @@
 """The tasks of the flow that plans speech batches."""
 
-from dataclasses import asdict
 from pathlib import Path
 
-from ..core.reporting import REPORT
 from ..core.speech import epochs, selection
-from ..core.speech.report import report_markdown, write_report
+from ..core.speech.publishing import publish
+from ..core.speech.report import write_report
 from ..core.speech.settings import BatchSettings
 from ..core.speech.summary import BatchSummary
-from ..storage.pieces import stored_pieces
-from ..storage.skipped import publish_skipped
 from ..storage.speech.entries import write_entries
 from ..storage.speech.manifests import listings
-from ..storage.speech.plan import PlanRecord, StoredPlan, refuse_newer_plan
+from ..storage.speech.plan import PlanRecord, StoredPlan
 from .progress import advancer
 from .step import attach_summary, step
 
@@ -21,7 +18,6 @@ from .step import attach_summary, step
 def read_manifest(
     root: Path, manifests: list[str], settings: BatchSettings
 ) -> tuple[str, list[tuple[int, int]]]:
-    refuse_newer_plan(root)
     entries = write_entries(root, listings(manifests)).name
     return entries, selection.header_shards(root, entries, settings)
 
@@ -61,27 +57,6 @@ def publish_and_report(
     seconds: dict[str, float],
 ) -> BatchSummary:
     plan = StoredPlan(root, record)
-    plan.publish()
-    for piece in stored_pieces(root, ["headers"]):  # the audio may change before the next run
-        piece.remove()
-    skipped_file = publish_skipped(root, chosen.skipped_path)
-    summary = BatchSummary(
-        out=str(root),
-        plan=record.id,
-        utterances=len(plan.durations),
-        hours=float(plan.durations.sum() / 3600),
-        too_short=chosen.too_short,
-        too_long=chosen.too_long,
-        filtered_hours=chosen.filtered_seconds / 3600,
-        skipped=chosen.skipped,
-        skipped_file=str(skipped_file) if skipped_file else None,
-        epochs=len(record.epochs),
-        steps=record.steps,
-        world_size=record.settings["world_size"],
-        **asdict(figures),
-        seconds=seconds,
-        report=str(root / REPORT),
-    )
-    write_report(plan, summary)
-    attach_summary(report_markdown(plan, summary))
+    summary = publish(plan, figures, chosen, seconds)
+    attach_summary(write_report(plan, summary))
     return summary

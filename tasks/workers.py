@@ -19,6 +19,7 @@ import torch
 from ..core.settings import WorkerSettings
 from ..storage.errors import InputError, NearfieldError
 from ..storage.pieces import scratch_path
+from ..storage.progress import Advance, unwatched
 from .progress import advancer, note
 from .worker_side import Assignment, run_shard
 
@@ -42,7 +43,7 @@ class SharedJob(Protocol):
 class _Pool:
     def __init__(self, client: Any, assignment: Assignment) -> None:
         self._client, self._assignment = client, assignment
-        self.advance: Callable[[float], None] = lambda amount: None
+        self.advance: Advance = unwatched
         self.stopped = threading.Event()
         client.subscribe_topic(assignment.token.name, lambda event: self.advance(event[1]))
 

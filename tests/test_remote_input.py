@@ -72,6 +72,6 @@ def test_a_web_server(knn, corpus, tmp_path):
 
 def test_refusals(bucket, knn, corpus, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    knn("s3://bucket/nothing", "map").refused("s3://bucket/nothing", "nothing is there")
     knn(corpus, "s3://bucket/map").refused("--out is remote")
     assert [path.name for path in tmp_path.iterdir()] == ["corpus.jsonl"]
+    knn("s3://bucket/nothing", "map").refused("s3://bucket/nothing", "nothing is there")

@@ -42,7 +42,7 @@ def merged(defaults, flags):
     return [*(item for pair in pairs if pair[0] not in flags for item in pair), *flags]
 
 
-def byte_level_tokenizer(folder):
+def byte_level_tokenizer(folder, more_text="漢字 字漢 " * 50, end="<eod>", **options):
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
     from transformers import PreTrainedTokenizerFast
 
@@ -51,12 +51,14 @@ def byte_level_tokenizer(folder):
     backend.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
         vocab_size=900,
-        special_tokens=["<eod>"],
+        special_tokens=[end],
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    backend.train_from_iterator([*documents(50).values(), "漢字 字漢 " * 50], trainer)
-    PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<eod>").save_pretrained(folder)
+    backend.train_from_iterator([*documents(50).values(), more_text], trainer)
+    PreTrainedTokenizerFast(tokenizer_object=backend, eos_token=end, **options).save_pretrained(
+        folder
+    )
     return folder
 
 

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import tiny
 import torch
 import transformers
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from tokenizers import Tokenizer
 
 SUBJECTS = {"anatomy": 9, "high_school_physics": 6, "world_religions": 4}
 SHAPES = {
@@ -65,22 +65,11 @@ def prompts(**options):
 
 def language_model(folder, architecture="llama", whole_letters=True, positions=2048, seed=0):
     """Without `whole_letters`, " A" is a space and then a letter, as in some real vocabularies."""
-    backend = Tokenizer(models.BPE())
-    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    backend.decoder = decoders.ByteLevel()
-    trainer = trainers.BpeTrainer(
-        vocab_size=900,
-        special_tokens=["<|endoftext|>"],
-        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
-        show_progress=False,
-    )
-    letters = "Answer: A B C D " * 99 if whole_letters else ""
-    backend.train_from_iterator([*tiny.documents(50).values(), letters], trainer)
-    end = {"eos_token": "<|endoftext|>", "pad_token": "<|endoftext|>"}
-    transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **end).save_pretrained(folder)
+    letters, end = "Answer: A B C D " * 99 if whole_letters else "", "<|endoftext|>"
+    tiny.byte_level_tokenizer(folder, letters, end, pad_token=end)
     config = transformers.AutoConfig.for_model(
         architecture,
-        vocab_size=backend.get_vocab_size(),
+        vocab_size=Tokenizer.from_file(str(folder / "tokenizer.json")).get_vocab_size(),
         num_hidden_layers=2,
         num_attention_heads=2,
         max_position_embeddings=positions,

@@ -4,19 +4,23 @@ import inspect
 import os
 import re
 import sys
-import time
-from dataclasses import asdict
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict, replace
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 
-from ...storage.checkpoints.model_folder import earlier_files, publish_model
+from ...storage.checkpoints.model_folder import publish_model
 from ...storage.checkpoints.reading import open_checkpoint
+from ...storage.checkpoints.tensors import Stored
 from ...storage.errors import InputError, first_line
 from ...storage.folder import check_output_folder, writing_to
 from ...storage.pieces import scratch_path
+from ...storage.progress import Advance, StageTimes, unwatched
+from ...storage.record_files import IMPORT
 from ...storage.remote import local_path, require_local
 from ..model_files import locate_template
 from .account import Account
@@ -50,27 +54,46 @@ def load_checkpoint(file: PathLike, module: Any, **options: Any) -> Account:
 
 def import_checkpoint(file: PathLike, out: PathLike, settings: ImportSettings) -> Account:
     """Write a safetensors model folder. After `IncompleteImport` nothing has been written."""
-    settings, started = settings.with_absolute_paths(), time.perf_counter()
+    return import_with_progress(file, out, settings, lambda size: nullcontext(unwatched))
+
+
+def import_with_progress(
+    file: PathLike,
+    out: PathLike,
+    settings: ImportSettings,
+    progress: Callable[[int], AbstractContextManager[Advance]],
+) -> Account:
+    """`progress` is given the bytes to write."""
     require_local(out)
+    settings, timed = settings.with_absolute_paths(), StageTimes()
     file, out = local_path(file), Path(out).expanduser().absolute()
     _check_out(file, out.resolve())
+    dtype = getattr(torch, settings.dtype) if settings.dtype else None
     with open_checkpoint(file) as stored:
-        target = _named_target(settings)
-        filled, account = match(stored, target, settings)
-        matched = time.perf_counter()
-        with writing_to(out, "model") as root:
+        with timed("match"):
+            target = _named_target(settings)
+            filled, account = match(stored, target, settings)
+        with writing_to(out, IMPORT) as root:
             (staged := scratch_path(root)).mkdir()
-            target.write(filled, staged, getattr(torch, settings.dtype) if settings.dtype else None)
-            used = {"checkpoint": str(file), "settings": settings.model_dump()}
-            publish_model(staged, root, used | asdict(account))
-            seconds = {"match": matched - started, "write": time.perf_counter() - matched}
-            write_report(root, file, settings, account, seconds)
+            with timed("write"), progress(sum(one.size for one in filled.values())) as advance:
+                counted = {name: _counted(one, advance) for name, one in filled.items()}
+                target.write(counted, staged, dtype)
+                used = {"checkpoint": str(file), "settings": settings.model_dump()}
+                publish_model(staged, root, used | asdict(account))
+            write_report(root, file, settings, account, timed.seconds)
     return account
 
 
+def _counted(stored: Stored, advance: Advance) -> Stored:
+    def read() -> torch.Tensor:
+        advance(stored.size)
+        return stored.read()
+
+    return replace(stored, read=read)
+
+
 def _check_out(file: Path, out: Path) -> None:
-    check_output_folder(out, "model")
-    earlier_files(out)
+    check_output_folder(out, IMPORT)
     if file.resolve().is_relative_to(out):
         raise InputError(
             f"--out {out} holds the checkpoint, which would be replaced. Name another."

@@ -2,12 +2,10 @@
 
 from pathlib import Path
 
-from ...storage.manifest import timestamp
-from ..reporting import REPORT, as_markdown, markdown_table, write_page
+from ...storage.record_files import timestamp
+from ..reporting import REPORT, SHOWN_IN_UI, as_markdown, markdown_table, write_page
 from .account import Account
 from .settings import ImportSettings
-
-_SHOWN_IN_UI = 50
 
 
 def write_report(
@@ -27,5 +25,5 @@ def write_report(
 def account_markdown(account: Account) -> str:
     parts = [markdown_table(("Tensors", ""), account.counts())]
     for title, lines in account.details().items():
-        parts += [f"**{title}**", "\n".join(f"- {as_markdown(n)}" for n in lines[:_SHOWN_IN_UI])]
+        parts += [f"**{title}**", "\n".join(f"- {as_markdown(n)}" for n in lines[:SHOWN_IN_UI])]
     return "\n\n".join(parts)

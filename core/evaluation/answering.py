@@ -10,7 +10,8 @@ from ...storage.arrays import spans
 from ...storage.evaluation.benchmark import Benchmark, read_benchmark
 from ...storage.hashing import fingerprint
 from ...storage.pieces import Piece, drafting, scratch_path
-from .answers import Advance, Backend
+from ...storage.progress import Advance
+from .answers import Backend
 from .batching import Network
 from .language_model import LanguageModel, load_language_model, load_text_tokenizer
 from .local_backend import LocalBackend, network_of

@@ -1,13 +1,12 @@
 """What a back end says to one question."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from ...storage.evaluation.questions import LETTERS
+from ...storage.progress import Advance
 from .prompts import Item, Prompt, parse_reply
-
-Advance = Callable[[float], None]
 
 
 @dataclass(frozen=True)

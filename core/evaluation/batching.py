@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from ...storage.errors import NearfieldError
+from ...storage.progress import Advance
 from ..devices import attention_for_any_shape, worker_threads
 
 Tokens = list[int]
@@ -41,7 +42,7 @@ class Network(ABC):
         prompts: list[Tokens],
         tails: list[Tokens],
         watched: Tokens,
-        advance: Callable[[float], None],
+        advance: Advance,
     ) -> Reading:
         """The tails are all of one length."""
         logprobs = np.zeros((len(prompts), len(tails[0]) + 1, len(watched)), np.float32)

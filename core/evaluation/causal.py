@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ...storage.progress import unwatched
 from .batching import Logits, Network, Tokens
 
 _PROBES = [[5, 6, 7, 8, 9, 10, 11], [5, 6, 7, 8, 12]]
@@ -68,7 +69,7 @@ class CausalNetwork(Network):
         """Share only if that reproduces this model's own answers; a recurrent one may not."""
 
         def probe() -> np.ndarray:
-            return self.read(_PROBES, [[], []], list(range(32)), lambda count: None).logprobs
+            return self.read(_PROBES, [[], []], list(range(32)), unwatched).logprobs
 
         expected = probe()
         self.shares_prefix = True

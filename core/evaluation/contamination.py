@@ -10,13 +10,15 @@ import numpy as np
 from ...storage.arrays import spans
 from ...storage.corpus import Corpus
 from ...storage.evaluation.benchmark import Split, locate_benchmark, read_benchmark
-from ...storage.evaluation.questions import Question
+from ...storage.evaluation.questions import Question, edition_of
 from ...storage.evaluation.results import FINDINGS, Row, RunRecord
 from ...storage.hashing import fingerprint
-from ...storage.manifest import timestamp
 from ...storage.pieces import Piece, drafting
+from ...storage.progress import Advance
+from ...storage.record_files import timestamp
 from ..devices import resolve_devices
-from .answers import Advance
+from ..reporting import REPORT
+from .findings import ContaminationSummary, one_per_question
 from .overlap import CopyFinder
 from .passages import IndexedCorpus, cached_tokenizer, nearest_passages, resolve_corpus
 from .settings import ContaminationSettings
@@ -55,7 +57,6 @@ class ContaminationJob:
 def prepare_contamination(
     corpus: Path, root: Path, settings: ContaminationSettings
 ) -> ContaminationJob:
-    FINDINGS.refuse_newer(root)
     data = locate_benchmark(settings.data)
     benchmark = read_benchmark(data)
     count = len(_flat(benchmark.questions(settings.subjects, settings.limit)))
@@ -100,7 +101,9 @@ def find_nearest(job: ContaminationJob, advance: Advance) -> str:
     return _stored(piece, rows)
 
 
-def publish_findings(job: ContaminationJob, pieces: list[str]) -> tuple[RunRecord, list[Row]]:
+def publish_findings(
+    job: ContaminationJob, pieces: list[str], seconds: dict[str, float]
+) -> tuple[RunRecord, ContaminationSummary]:
     """A row for each document with a copy, the best first, and one for each other suspect."""
     rows = [row for name in pieces for row in Piece(job.root, name).facts["findings"]]
     rows.sort(key=lambda row: (row["kind"], row["subject"], row["index"], -row["score"]))
@@ -112,14 +115,22 @@ def publish_findings(job: ContaminationJob, pieces: list[str]) -> tuple[RunRecor
         if row["kind"] == "copy" or suspect:
             kept.setdefault((*question, row["document_id"]), row)
     checked = {
-        subject: (len(asked), fingerprint([question.key for question in asked]))
-        for subject, asked in asked_questions(job).items()
+        subject: (len(asked), edition_of(asked)) for subject, asked in asked_questions(job).items()
     }
     database = job.corpus.database
     facts = {"corpus": str(database.path), "snapshot": database.snapshot, "questions": checked}
     record = RunRecord(timestamp(), job.settings.model_dump(), facts, pieces)
-    FINDINGS.publish(job.root, record, list(kept.values()))
-    return record, list(kept.values())
+    FINDINGS.publish(job.root, record, rows := list(kept.values()))
+    return record, ContaminationSummary(
+        out=str(job.root),
+        corpus=str(database.path),
+        snapshot=database.snapshot,
+        questions=job.questions,
+        leaked=one_per_question(rows, "copy"),
+        suspected=one_per_question(rows, "suspected"),
+        seconds=seconds,
+        report=str(job.root / REPORT),
+    )
 
 
 def asked_questions(job: ContaminationJob) -> Split:

@@ -7,7 +7,8 @@ import numpy as np
 
 from ...storage.errors import InputError
 from ...storage.evaluation.questions import LETTERS
-from .answers import Advance, Answer, generated, likeliest
+from ...storage.progress import Advance
+from .answers import Answer, generated, likeliest
 from .batching import Network, Tokens
 from .causal import CausalNetwork, common_length
 from .encoder_decoder import EncoderDecoderNetwork

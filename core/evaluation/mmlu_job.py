@@ -6,7 +6,8 @@ from pathlib import Path
 
 from ...storage.errors import InputError
 from ...storage.evaluation.benchmark import Split, locate_benchmark, read_benchmark
-from ...storage.evaluation.results import FINDINGS, PREDICTIONS
+from ...storage.evaluation.questions import edition_of
+from ...storage.evaluation.results import FINDINGS
 from ...storage.hashing import fingerprint
 from ..devices import resolve_devices
 from .language_model import LanguageModel, locate_text_tokenizer, resolve_language_model
@@ -43,7 +44,6 @@ class MmluJob:
 
 
 def prepare_mmlu(root: Path, settings: MmluSettings) -> MmluJob:
-    PREDICTIONS.refuse_newer(root)
     devices = resolve_devices(settings.devices)
     device = devices[0]
     data = locate_benchmark(settings.data)
@@ -75,7 +75,7 @@ def leaked_questions(folder: str, questions: Split) -> set[tuple[str, int]]:
                 f"--contamination {folder} checked {count} of the {len(asked)} questions of "
                 f"{subject}. Run `nearfield contamination` on them all."
             )
-        if count == len(asked) and keys != fingerprint([question.key for question in asked]):
+        if count == len(asked) and keys != edition_of(asked):
             raise InputError(
                 f"--contamination {folder} checked other {subject} questions than --data holds."
             )

@@ -1,20 +1,22 @@
-"""The `report.html` of an MMLU run and of a contamination check, and their tables for the UI."""
+"""The `report.html` of an MMLU run and of a contamination check.
+
+Each function also returns the same in short, as Markdown for the UI.
+"""
 
 from collections import Counter
 from pathlib import Path
 
 from ...storage.evaluation.benchmark import Split
 from ...storage.evaluation.results import RunRecord
-from ..reporting import markdown_plot, markdown_table, write_page
+from ..reporting import SHOWN_IN_UI, markdown_plot, markdown_summary, markdown_table, write_page
 from . import findings
 from .findings import ContaminationSummary
 from .summary import MmluSummary, summary_rows
 
 _SHOWN_ON_PAGE = 300
-_SHOWN_IN_UI = 50
 
 
-def write_mmlu_report(record: RunRecord, summary: MmluSummary) -> None:
+def write_mmlu_report(record: RunRecord, summary: MmluSummary) -> str:
     write_page(
         Path(summary.report),
         "evaluation/mmlu.html.jinja",
@@ -24,10 +26,7 @@ def write_mmlu_report(record: RunRecord, summary: MmluSummary) -> None:
         seconds=summary.seconds,
         summary=summary,
     )
-
-
-def mmlu_markdown(summary: MmluSummary) -> str:
-    tables = [markdown_table(("Result", ""), summary_rows(summary))]
+    tables = [markdown_summary(summary_rows(summary), summary.seconds)]
     bars = {f"{name} {one.accuracy:.1%}": one.accuracy for name, one in summary.categories.items()}
     tables.append(markdown_plot("Accuracy by category", bars))
     for name, scores in (("Subcategory", summary.subcategories), ("Subject", summary.subjects)):
@@ -37,7 +36,7 @@ def mmlu_markdown(summary: MmluSummary) -> str:
 
 def write_contamination_report(
     record: RunRecord, summary: ContaminationSummary, questions: Split
-) -> None:
+) -> str:
     write_page(
         Path(summary.report),
         "evaluation/contamination.html.jinja",
@@ -50,11 +49,8 @@ def write_contamination_report(
         questions=questions,
         most=_SHOWN_ON_PAGE,
     )
-
-
-def contamination_markdown(summary: ContaminationSummary) -> str:
-    counts = markdown_table(("Result", ""), findings.summary_rows(summary))
+    counts = markdown_summary(findings.summary_rows(summary), summary.seconds)
     rows = [(f"{one.subject} {one.index}", one.document_id) for one in summary.leaked]
     if not rows:
         return counts
-    return f"{counts}\n\n{markdown_table(('Leaked question', 'Document'), rows[:_SHOWN_IN_UI])}"
+    return f"{counts}\n\n{markdown_table(('Leaked question', 'Document'), rows[:SHOWN_IN_UI])}"

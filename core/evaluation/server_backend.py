@@ -7,7 +7,8 @@ from typing import Any
 
 from ...storage.errors import InputError
 from ...storage.evaluation.questions import LETTERS
-from .answers import Advance, Answer, generated, likeliest
+from ...storage.progress import Advance
+from .answers import Answer, generated, likeliest
 from .prompts import DEFAULT_LENGTH, GENERATED_TOKENS, Item, Prompt
 from .server_client import PromptTooLong, ServerClient
 from .settings import MmluSettings

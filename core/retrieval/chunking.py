@@ -1,6 +1,6 @@
 """Cutting documents into chunks of tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice
 
@@ -16,7 +16,7 @@ from .tokenizer import Tokenizer
 # Tokenising takes about a hundred bytes for each character.
 _BATCH_CHARACTERS = 1 << 19
 _LONG_CHARACTERS = 1 << 20
-_LONG_BLOCK_TOKENS = 1 << 18
+_BLOCK_TOKENS = 1 << 18
 
 Content = str | np.ndarray  # a document as text, or already as tokens
 
@@ -56,53 +56,52 @@ class Chunker:
     def chunk(self, documents: Sequence[Content]) -> list[ChunkedDocument]:
         sizes = np.array([len(document) for document in documents])
         keys = zip(np.cumsum(sizes) // _BATCH_CHARACTERS, sizes > _LONG_CHARACTERS, strict=True)
-        chunked = []
+        tokens = []
         for (_, long), group in groupby(zip(keys, documents, strict=True), lambda pair: pair[0]):
             batch = [document for _, document in group]
-            chunked += map(self._chunk_long, batch) if long else self._chunk(batch)
-        return chunked
+            tokens += map(self._long_tokens, batch) if long else self._tokens(batch)
+        tokens = list(map(self._ended, tokens))
+        spans = [chunk_spans(len(ids), self.size, self.stride) for ids in tokens]
+        texts = self._decoded(
+            ids[start:stop].tolist()
+            for ids, own in zip(tokens, spans, strict=True)
+            for start, stop in own.tolist()
+        )
+        return [
+            ChunkedDocument(ids, own, list(islice(texts, len(own))))
+            for ids, own in zip(tokens, spans, strict=True)
+        ]
 
     @property
     def _dtype(self) -> type:
         return np.uint16 if self.tokenizer.vocabulary_size <= 1 << 16 else np.int32
 
-    def _chunk_long(self, content: Content) -> ChunkedDocument:
+    def _tokens(self, contents: list[Content]) -> list[np.ndarray]:
+        texts = [content for content in contents if isinstance(content, str)]
+        encoded = iter(self.tokenizer.encode(texts) if texts else [])
+        return [
+            np.array(next(encoded) if isinstance(one, str) else self._given(one), self._dtype)
+            for one in contents
+        ]
+
+    def _long_tokens(self, content: Content) -> np.ndarray:
         """Never holds all of its tokens as Python integers."""
         if isinstance(content, str):
             parts = parts_of(content, self.tokenizer)
-            pairs = iter(lambda: list(islice(parts, 2)), [])
-            encoded = (ids for pair in pairs for ids in self.tokenizer.encode(pair))
         else:
-            encoded = (
-                self._given(content[one]) for one in blocks(len(content), _LONG_BLOCK_TOKENS)
-            )
-        tokens = np.concatenate([np.array(ids, self._dtype) for ids in encoded])
-        if self.append_eod and len(tokens) and tokens[-1] != self.tokenizer.end_of_document:
-            tokens = np.append(tokens, np.array(self.tokenizer.end_of_document, self._dtype))
-        spans, texts = chunk_spans(len(tokens), self.size, self.stride), []
-        for block in blocks(len(spans), max(_LONG_BLOCK_TOKENS // self.size, 1)):
-            texts += self.tokenizer.decode([tokens[a:b].tolist() for a, b in spans[block].tolist()])
-        return ChunkedDocument(tokens, spans, texts)
+            parts = (content[one] for one in blocks(len(content), _BLOCK_TOKENS))
+        pairs: Iterator[list[Content]] = iter(lambda: list(islice(parts, 2)), [])
+        return np.concatenate([ids for pair in pairs for ids in self._tokens(pair)])
 
     def _given(self, tokens: np.ndarray) -> list[int]:
         return tokens[tokens.astype(np.int64) != self.tokenizer.vocabulary_size].tolist()
 
-    def _chunk(self, contents: list[Content]) -> list[ChunkedDocument]:
-        texts = [content for content in contents if isinstance(content, str)]
-        encoded = iter(self.tokenizer.encode(texts) if texts else [])
-        documents = [next(encoded) if isinstance(c, str) else self._given(c) for c in contents]
-        if self.append_eod and (end := self.tokenizer.end_of_document) is not None:
-            documents = [[*ids, end] if ids and ids[-1] != end else ids for ids in documents]
-        all_spans = [chunk_spans(len(ids), self.size, self.stride) for ids in documents]
-        chunks = [
-            ids[start:stop]
-            for ids, spans in zip(documents, all_spans, strict=True)
-            for start, stop in spans.tolist()
-        ]
-        chunk_texts = iter(self.tokenizer.decode(chunks))
-        return [
-            ChunkedDocument(
-                np.array(ids, self._dtype), spans, list(islice(chunk_texts, len(spans)))
-            )
-            for ids, spans in zip(documents, all_spans, strict=True)
-        ]
+    def _ended(self, tokens: np.ndarray) -> np.ndarray:
+        end = self.tokenizer.end_of_document
+        if self.append_eod and len(tokens) and tokens[-1] != end:
+            return np.append(tokens, np.array(end, self._dtype))
+        return tokens
+
+    def _decoded(self, chunks: Iterator[list[int]]) -> Iterator[str]:
+        while block := list(islice(chunks, max(_BLOCK_TOKENS // self.size, 1))):
+            yield from self.tokenizer.decode(block)

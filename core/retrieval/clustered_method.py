@@ -8,14 +8,8 @@ from ...storage.arrays import Indirect, array_writer, spans
 from ...storage.errors import NearfieldError
 from ...storage.hashing import fingerprint
 from ...storage.pieces import Piece, drafting
-from .exact_method import (
-    PIECE_OPERATIONS,
-    Advance,
-    exact_effort,
-    exact_top_k,
-    piece_rows,
-    tuning_rows,
-)
+from ...storage.progress import Advance
+from .exact_method import PIECE_OPERATIONS, exact_effort, exact_top_k, piece_rows, tuning_rows
 from .request import Effort, Plan, Search
 from .search.clustered import search_clustered, search_clustered_on_device, search_every_list
 from .search.device_top_k import Tiling

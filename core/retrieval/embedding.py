@@ -1,6 +1,5 @@
 """The second stage: embed each text that has no vector yet, a piece at a time."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 from ...storage.arrays import save_array, spans
 from ...storage.corpus import Corpus
 from ...storage.pieces import scratch_path
+from ...storage.progress import Advance
 from ...storage.vector_store import VectorStore, vector_piece, write_vectors
 from .encoder import Encoder, load_model
 from .job import CorpusJob, Embedding
@@ -30,9 +30,9 @@ class EmbedShard:
 
 
 @lru_cache(maxsize=1)
-def load_encoder(embedding: Embedding) -> Encoder:
+def load_encoder(embedding: Embedding, unit: bool = True) -> Encoder:
     model = load_model(embedding.model, embedding.precision, embedding.device)
-    return Encoder(model, embedding.prefix)
+    return Encoder(model, embedding.prefix, unit)
 
 
 def plan_embedding(job: CorpusJob, documents: str, shards: int) -> list[EmbedShard]:
@@ -48,9 +48,7 @@ def plan_embedding(job: CorpusJob, documents: str, shards: int) -> list[EmbedSha
     return [EmbedShard(work_list, edges[n], edges[n + 1], piece_texts) for n in range(shards)]
 
 
-def embed_shard(
-    job: CorpusJob, documents: str, shard: EmbedShard, advance: Callable[[int], None]
-) -> int:
+def embed_shard(job: CorpusJob, documents: str, shard: EmbedShard, advance: Advance) -> int:
     """Returns the number of texts that were encoded."""
     corpus = Corpus(job.root, documents)
     work_list = np.load(shard.work_list, mmap_mode="r")

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from torch.nn import functional
 
 from ...storage.arrays import spans
 from ...storage.errors import InputError, NearfieldError, first_line
+from ...storage.progress import Advance, unwatched
 from ..devices import attention_for_any_shape, worker_threads
 from .forward import Batch, Forward, ModuleForward
 from .packed_bert import PackedBert, can_pack
@@ -61,9 +61,7 @@ class Encoder:
         modules = (module for module in self.model.modules() if not isinstance(module, tables))
         return 2 * sum(weight.numel() for m in modules for weight in m.parameters(recurse=False))
 
-    def encode(
-        self, texts: list[str], advance: Callable[[int], None] = lambda count: None
-    ) -> np.ndarray:
+    def encode(self, texts: list[str], advance: Advance = unwatched) -> np.ndarray:
         """A float16 row for each text, of length 1 if `unit`."""
         vectors = np.zeros((len(texts), self.dimensions), np.float16)
 

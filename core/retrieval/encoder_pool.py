@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -17,7 +17,7 @@ import torch
 
 from ...storage.arrays import spans
 from ...storage.errors import NearfieldError, first_line
-from .encoder import Encoder, load_model
+from .embedding import load_encoder
 from .job import Embedding
 
 
@@ -67,14 +67,8 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-@lru_cache(maxsize=1)
-def _encoder(embedding: Embedding, unit: bool) -> Encoder:
-    model = load_model(embedding.model, embedding.precision, embedding.device)
-    return Encoder(model, embedding.prefix, unit)
-
-
 def _encode(embedding: Embedding, unit: bool, most_texts: int, texts: list[str]) -> np.ndarray:
-    encoder = _encoder(embedding, unit)
+    encoder = load_encoder(embedding, unit)
     try:
         return np.concatenate([encoder.encode(texts[n]) for n in spans(len(texts), most_texts)])
     except (RuntimeError, IndexError, ValueError) as error:

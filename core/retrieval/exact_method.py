@@ -1,9 +1,8 @@
 """The exact method, and the sizes of search pieces, which the other methods share."""
 
-from collections.abc import Callable
-
 import numpy as np
 
+from ...storage.progress import Advance, unwatched
 from .request import Effort, Plan, Search
 from .search.device_exact import search_exact_on_device
 from .search.device_top_k import Tiling
@@ -11,8 +10,6 @@ from .search.exact import search_exact
 from .search.join import Join, TopK
 from .search.recall import sample_rows, sample_size
 from .search.tiles import TILE
-
-Advance = Callable[[float], None]
 
 # Under a minute on two cores or on one GPU.
 PIECE_OPERATIONS = {"cpu": 5e12, "cuda": 1e16}
@@ -31,7 +28,7 @@ def exact_effort(search: Search, join: Join) -> Effort:
 
 
 def exact_top_k(
-    search: Search, join: Join, queries: np.ndarray, advance: Advance = lambda rows: None
+    search: Search, join: Join, queries: np.ndarray, advance: Advance = unwatched
 ) -> TopK:
     k = search.settings.k
     if search.device.type == "cpu":

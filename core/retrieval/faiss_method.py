@@ -8,7 +8,8 @@ from ...storage.arrays import spans
 from ...storage.errors import InputError, NearfieldError
 from ...storage.hashing import fingerprint
 from ...storage.pieces import Piece, drafting
-from .exact_method import Advance, exact_top_k, piece_rows, tuning_rows
+from ...storage.progress import Advance
+from .exact_method import exact_top_k, piece_rows, tuning_rows
 from .job import Job
 from .request import Effort, Plan, Search
 from .search.faiss_index import (

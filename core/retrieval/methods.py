@@ -6,8 +6,9 @@ from typing import Protocol
 import numpy as np
 
 from ...storage.arrays import spans
+from ...storage.progress import Advance
 from .clustered_method import ClusteredMethod
-from .exact_method import Advance, ExactMethod, exact_effort, exact_top_k
+from .exact_method import ExactMethod, exact_effort, exact_top_k
 from .faiss_method import FaissMethod
 from .request import Effort, Plan, Search
 from .search.join import Join, TopK

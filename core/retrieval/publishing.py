@@ -1,22 +1,45 @@
 """The last stage: describe a snapshot, and make it current only if it verifies."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 from ...storage.corpus import ChunkVectors, Corpus
 from ...storage.errors import NearfieldError
 from ...storage.folder import current_manifest
 from ...storage.hashing import fingerprint
-from ...storage.manifest import DatabaseLink, Manifest, timestamp
+from ...storage.manifest import DatabaseLink, Manifest
 from ...storage.pieces import WORKING_KINDS, Piece, stored_pieces
-from ...storage.result import Result
+from ...storage.record_files import timestamp
+from ...storage.result import Result, open_result
+from ...storage.skipped import publish_skipped
 from ...storage.snapshots import pin_for_map, stored_snapshots
+from ..reporting import REPORT
 from .job import CorpusJob, Job
+from .reading import Reading
 from .search.recall import sample_size
 from .settings import RunSettings
+from .summary import Summary
 from .verify import Verification, verify
 
 _EXACT_SAMPLE = 256
+
+
+@dataclass(frozen=True)
+class Indexed:
+    """A corpus that has been chunked and embedded."""
+
+    reading: Reading
+    links: str
+    embedded: int
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A snapshot that is not yet published."""
+
+    manifest: Manifest
+    verification: Verification
 
 
 def describe_snapshot(
@@ -74,7 +97,42 @@ def check_snapshot(root: Path, manifest: Manifest) -> Verification:
     return verification
 
 
-def publish(root: Path, manifest: Manifest) -> None:
+def publish(
+    root: Path, indexed: Indexed, checked: Checked, seconds: dict[str, float]
+) -> tuple[Result, Summary]:
+    previous = current_manifest(root)
+    _make_current(root, checked.manifest)
+    verification = checked.verification
+    result = open_result(root)
+    counts = Piece(root, result.manifest.documents).facts
+    search = result.map_piece.facts if result.has_map else {}
+    same_map = previous and result.has_map and previous.map == result.manifest.map
+    skipped_file = publish_skipped(root, indexed.reading.skipped_path)
+    return result, Summary(
+        out=str(root),
+        snapshot=result.snapshot,
+        documents=counts["documents"],
+        empty_documents=counts["empty_documents"],
+        skipped=indexed.reading.skipped,
+        skipped_file=str(skipped_file) if skipped_file else None,
+        tokens=counts["tokens"],
+        chunks=counts["chunks"],
+        embedded=indexed.embedded,
+        changes=indexed.reading.changes,
+        k=result.manifest.settings.get("k"),
+        search=search.get("search"),
+        search_effort=(search.get("effort") or {}).get("description"),
+        reused_rows=len(result) if same_map else search.get("reused_rows"),
+        empty_slots=verification.empty_slots,
+        recall=verification.recall,
+        recall_interval=verification.recall_interval,
+        recall_rows=verification.sampled_rows,
+        seconds=seconds,
+        report=str(root / REPORT),
+    )
+
+
+def _make_current(root: Path, manifest: Manifest) -> None:
     if manifest.database:
         pin_for_map(Result(root, manifest).database.path, manifest.database.snapshot, root)
     manifest.publish(root)

@@ -1,6 +1,6 @@
 """The first stage: stream a corpus, chunk the documents not yet stored, and number the chunks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from ...storage.hashing import KEY, array_key, text_key
 from ...storage.input_files import InputFile
 from ...storage.nemo.datasets import open_dataset
 from ...storage.pieces import scratch_path
+from ...storage.progress import Advance
 from ...storage.records import Fields, Record
 from .chunking import Chunker, Content
 from .job import Chunking
@@ -40,7 +41,7 @@ def read_corpus(
     fields: Fields,
     chunking: Chunking,
     skip_bad_records: bool,
-    advance: Callable[[int], None],
+    advance: Advance,
 ) -> Reading:
     skipped_path = scratch_path(root, ".parquet") if skip_bad_records else None
     reader = CorpusReader(files, fields, skipped_path)

@@ -13,10 +13,11 @@ from ...storage.errors import DamagedError, InputError
 from ...storage.folder import current_manifest
 from ...storage.hashing import fingerprint
 from ...storage.pieces import Piece, drafting
+from ...storage.progress import Advance, unwatched
 from ...storage.result import Result
 from ...storage.shards import MAP_ARRAYS
 from .chunk_matching import Matches, match_chunks
-from .exact_method import Advance, ExactMethod, exact_effort, piece_rows
+from .exact_method import ExactMethod, exact_effort, piece_rows
 from .methods import full_rows, method_for
 from .request import Effort, Plan, Repair, Search
 from .search.join import Join, TopK
@@ -50,7 +51,7 @@ def plan_repair(search: Search, join: Join, advance: Advance) -> Plan | None:
     fresh_index = []
     if trained and len(fresh) > _INDEXED_PER_LIST * list_count(len(join.targets)):
         fresh_method = method_for(search, _fresh_join(join, fresh))
-        fresh_index = fresh_method.build_index(trained, piece.name, _ignore)
+        fresh_index = fresh_method.build_index(trained, piece.name, unwatched)
     lost_rows = search.settings.k * (1 - kept_targets / old_targets)
     share = 1 - kept_queries / len(join.queries) + lost_rows + len(fresh) / len(join.targets)
     effort = _effort(search, join, earlier.map_piece, min(share, 1))
@@ -101,9 +102,6 @@ def _fresh_join(join: Join, fresh: np.ndarray) -> Join:
     return replace(join, targets=join.targets.subset(fresh))
 
 
-def _ignore(rows: float) -> None: ...
-
-
 class RowRepairer:
     def __init__(self, search: Search, join: Join, plan: Plan, repair: Repair) -> None:
         self._search = search
@@ -125,7 +123,7 @@ class RowRepairer:
         top, again = TopK.empty(len(queries), k), np.ones(len(queries), bool)
         kept = np.flatnonzero(self._old_rows[queries] >= 0)
         if len(self._fresh) and len(kept):
-            among_fresh = self._fresh_method.top_k(self._fresh_plan, queries[kept], _ignore)
+            among_fresh = self._fresh_method.top_k(self._fresh_plan, queries[kept], unwatched)
             top.put(kept, renumbered(among_fresh, self._fresh))
         for part in spans(len(kept), max(_MERGED_SLOTS // k, 1)):
             rows = kept[part]

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...storage.arrays import spans
 from ...storage.result import Result
-from ..reporting import Bar, markdown_plot, markdown_table, write_page
+from ..reporting import Bar, markdown_plot, markdown_summary, write_page
 from .near_copies import find_near_copies
 from .summary import Summary, summary_rows
 
@@ -16,7 +16,9 @@ _SAMPLE_NEIGHBORS = 3
 _BLOCK_ROWS = 1 << 14
 
 
-def write_report(result: Result, summary: Summary) -> None:
+def write_report(result: Result, summary: Summary) -> str:
+    """Returns the same in short, as Markdown."""
+    bars = _histogram(result) if result.has_map else []
     chunks = np.random.default_rng(0).choice(len(result), min(_SAMPLE_CHUNKS, len(result)), False)
     samples = [
         (result.chunk(n), result.neighbors_of(n)[:_SAMPLE_NEIGHBORS] if result.has_map else [])
@@ -29,18 +31,14 @@ def write_report(result: Result, summary: Summary) -> None:
         created=result.manifest.created,
         counts=summary_rows(summary),
         seconds=summary.seconds,
-        bars=_histogram(result) if result.has_map else [],
+        bars=bars,
         samples=samples,
         near_copies=find_near_copies(result) if result.has_map else None,
         settings=result.manifest.settings,
     )
-
-
-def report_markdown(result: Result, summary: Summary) -> str:
-    times = [(f"Time: {stage}", f"{seconds:.1f} s") for stage, seconds in summary.seconds.items()]
-    table = markdown_table(("Result", ""), summary_rows(summary) + times)
-    bars = {f"{bar.low:.2f}": bar.count for bar in _histogram(result)} if result.has_map else {}
-    return f"{table}\n\n{markdown_plot('Neighbours by cosine', bars)}" if bars else table
+    table = markdown_summary(summary_rows(summary), summary.seconds)
+    columns = {f"{bar.low:.2f}": bar.count for bar in bars}
+    return f"{table}\n\n{markdown_plot('Neighbours by cosine', columns)}" if bars else table
 
 
 def _histogram(result: Result) -> list[Bar]:

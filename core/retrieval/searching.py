@@ -9,8 +9,8 @@ from ...storage.arrays import spans
 from ...storage.folder import current_manifest
 from ...storage.hashing import fingerprint
 from ...storage.pieces import Piece, drafting
+from ...storage.progress import Advance
 from ...storage.shards import map_piece, merge_shards, shard_piece, write_shard
-from .exact_method import Advance
 from .methods import full_rows, method_for
 from .repair import RowRepairer, plan_repair
 from .request import Effort, Plan, Search

@@ -1,11 +1,10 @@
 """Answering free text from a result's chunks."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 
 from ...storage.errors import InputError
+from ...storage.progress import Advance
 from ...storage.result import Neighbor, Result
 from ..devices import resolve_devices
 from .embedding import load_encoder
@@ -39,7 +38,7 @@ def embedding_of(result: Result, model: str | None, prefix: str | None, device: 
 
 
 def nearest_chunks(
-    result: Result, embedding: Embedding, texts: list[str], k: int, advance: Callable[[float], None]
+    result: Result, embedding: Embedding, texts: list[str], k: int, advance: Advance
 ) -> TopK:
     """An exact search for many texts at once."""
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from ...storage.errors import InputError, NearfieldError
 from ...storage.hashing import array_fingerprint, fingerprint
-from ...storage.manifest import timestamp
 from ...storage.pieces import Piece, drafting
+from ...storage.record_files import timestamp
 from ...storage.speech.plan import Epoch, PlanRecord, StoredPlan
 from . import measures
 from .planner import Planner, Rules

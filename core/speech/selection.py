@@ -1,6 +1,6 @@
 """Completing the manifest's durations, and choosing the utterances to plan."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from ...storage.errors import InputError
 from ...storage.field_values import Unusable
 from ...storage.hashing import array_fingerprint, fingerprint
 from ...storage.pieces import Piece, drafting, scratch_path
+from ...storage.progress import Advance
 from ...storage.skipped import Problem, SkipList
 from ...storage.speech.audio import header_duration
 from ...storage.speech.entries import BAD, Entries
@@ -44,9 +45,7 @@ def header_shards(root: Path, entries: str, settings: BatchSettings) -> list[tup
     ]
 
 
-def read_headers(
-    root: Path, entries: str, shard: tuple[int, int], advance: Callable[[int], None]
-) -> str:
+def read_headers(root: Path, entries: str, shard: tuple[int, int], advance: Advance) -> str:
     piece = Piece(root, f"headers/{fingerprint(entries, shard)}")
     # One with faults is read again, since the files may have been mended.
     if piece.is_done() and not piece.facts["faults"]:

@@ -1,26 +1,22 @@
 """The folder of an imported model: its own files, and `import.json`."""
 
 import filecmp
-import json
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ..atomic import sync, write_text
+from ..atomic import sync
 from ..errors import DamagedError
-from ..manifest import IMPORT, read_versioned, timestamp
+from ..record_files import IMPORT, timestamp
 
 WEIGHTS = "model.safetensors"
-FORMAT_VERSION = 1
-_FORMAT = "nearfield-import"
 
 
 def earlier_files(root: Path) -> list[Path]:
-    """Refuses a folder of a newer format."""
     names: list[str] = []
-    if (root / IMPORT).exists():
+    if IMPORT.is_in(root):
         with suppress(DamagedError):
-            names = read_versioned(root / IMPORT, _FORMAT, FORMAT_VERSION, lambda f: f["files"])
+            names = IMPORT.read(root / IMPORT.name, lambda fields: fields["files"])
     return [root / name for name in names if (root / name).resolve().is_relative_to(root)]
 
 
@@ -35,10 +31,8 @@ def publish_model(staged: Path, root: Path, record: dict[str, Any]) -> None:
     if changed or stale:
         for file in (root / WEIGHTS, *stale):
             file.unlink(missing_ok=True)
-    head = {"format": _FORMAT, "format_version": FORMAT_VERSION, "created": timestamp()}
-    write_text(
-        root / IMPORT, json.dumps(head | record | {"files": list(map(str, names))}, indent=1)
-    )
+    fields = {"created": timestamp(), **record, "files": list(map(str, names))}
+    IMPORT.write(root / IMPORT.name, fields)
     for name in [*changed, *set(names).difference(others)]:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (staged / name).replace(root / name)

@@ -34,6 +34,10 @@ class Question:
         return fingerprint([part.split() for part in (self.text, *self.choices)], self.label)[:16]
 
 
+def edition_of(questions: Sequence[Question]) -> str:
+    return fingerprint([question.key for question in questions])
+
+
 def csv_questions(raw: BinaryIO, name: str, subject: str) -> Iterator[Question]:
     """The authors' layout is the question, four choices and a letter, with no header."""
     table = find_header(raw, _is_header) or _headless(raw)

@@ -2,7 +2,6 @@
 
 import json
 import os
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -10,11 +9,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..atomic import replacing, write_text
-from ..errors import DamagedError, InputError, first_line
-from ..manifest import CONTAMINATION, EVALUATION, read_versioned
+from ..atomic import replacing
+from ..errors import InputError, damaged
+from ..record_files import CONTAMINATION, EVALUATION, RecordFile
 
-FORMAT_VERSION = 1
 _RECORD_KEY = b"nearfield.record"
 _QUESTION = [("subject", pa.string()), ("index", pa.int64()), ("question_key", pa.string())]
 
@@ -32,32 +30,23 @@ class RunRecord:
 @dataclass(frozen=True)
 class ResultKind:
     command: str
-    record_file: str
+    record_file: RecordFile
     table_file: str
     schema: pa.Schema
-
-    @property
-    def _format(self) -> str:
-        return f"nearfield-{self.command}"
 
     def publish(self, root: Path, record: RunRecord, rows: list[Row]) -> None:
         """The table holds the record too, so a reader never pairs one run's with another's."""
         schema = self.schema.with_metadata({_RECORD_KEY: json.dumps(asdict(record))})
         with replacing(root / self.table_file) as temporary:
             pq.write_table(pa.Table.from_pylist(rows, schema), temporary, compression="zstd")
-        content = {"format": self._format, "format_version": FORMAT_VERSION, **asdict(record)}
-        write_text(root / self.record_file, json.dumps(content, indent=1))
+        self.record_file.write(root / self.record_file.name, asdict(record))
 
     def pieces_in_use(self, root: Path) -> list[str]:
-        return self._record(root).pieces if (root / self.record_file).exists() else []
-
-    def refuse_newer(self, root: Path) -> None:
-        with suppress(DamagedError):
-            self.pieces_in_use(root)
+        return self._record(root).pieces if self.record_file.is_in(root) else []
 
     def open(self, path: str | os.PathLike[str]) -> tuple[RunRecord, list[Row]]:
         root = Path(path).expanduser()
-        if not (root / self.record_file).is_file():
+        if not self.record_file.is_in(root):
             raise InputError(f"{root} holds no finished result of `nearfield {self.command}`.")
         self._record(root)
         try:
@@ -65,14 +54,10 @@ class ResultKind:
                 table = pq.read_table(file)
             return RunRecord(**json.loads(table.schema.metadata[_RECORD_KEY])), table.to_pylist()
         except (OSError, pa.ArrowException, KeyError, TypeError) as error:
-            raise DamagedError(
-                f"{root / self.table_file} is damaged: {first_line(error).rstrip('.')}. "
-                "Run the command that built this folder again to rebuild it."
-            ) from error
+            raise damaged(root / self.table_file, error) from error
 
     def _record(self, root: Path) -> RunRecord:
-        path = root / self.record_file
-        return read_versioned(path, self._format, FORMAT_VERSION, lambda f: RunRecord(**f))
+        return self.record_file.read(root / self.record_file.name, lambda f: RunRecord(**f))
 
 
 PREDICTIONS = ResultKind(

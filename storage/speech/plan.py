@@ -1,9 +1,7 @@
 """The folder of a batch plan: `plan.json`, its pieces, and `plan.parquet` for any trainer."""
 
-import json
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,14 +11,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..arrays import spans
-from ..atomic import replacing, write_text
-from ..errors import DamagedError, InputError
-from ..manifest import PLAN, read_versioned
+from ..atomic import replacing
+from ..errors import InputError
 from ..pieces import Piece
+from ..record_files import PLAN
 from .entries import Entries
 
-FORMAT = "nearfield-plan"
-FORMAT_VERSION = 1
 TABLE = "plan.parquet"
 _SCHEMA = pa.schema(
     [
@@ -80,8 +76,7 @@ class StoredPlan:
         ):
             for table in self._tables():
                 writer.write_table(table)
-        content = {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self.record)}
-        write_text(self.path / PLAN, json.dumps(content, indent=1))
+        PLAN.write(self.path / PLAN.name, asdict(self.record))
 
     def _tables(self) -> Iterator[pa.Table]:
         data, offsets = map(pa.py_buffer, self.entries.ids)
@@ -103,17 +98,11 @@ class StoredPlan:
 
 
 def read_record(root: Path) -> PlanRecord:
-    if not (root / PLAN).is_file():
+    if not PLAN.is_in(root):
         raise InputError(
             f"{root} holds no finished batch plan. Build one with `nearfield batches`."
         )
-    return read_versioned(root / PLAN, FORMAT, FORMAT_VERSION, lambda fields: PlanRecord(**fields))
-
-
-def refuse_newer_plan(root: Path) -> None:
-    if (root / PLAN).exists():
-        with suppress(DamagedError):
-            read_record(root)
+    return PLAN.read(root / PLAN.name, lambda fields: PlanRecord(**fields))
 
 
 def open_plan(path: str | os.PathLike[str]) -> StoredPlan:

@@ -11,6 +11,7 @@ from ....storage.errors import InputError
 from ....storage.input_files import InputFile
 from ....storage.nemo.dataset_writer import Padding, dataset_writer
 from ....storage.nemo.side_file import SIDE_MARK
+from ....storage.progress import unwatched
 from ....storage.records import BadRecord, Fields, place, read_records
 from ..tokenizer import Tokenizer
 from .stages import Note
@@ -150,7 +151,7 @@ def _tokenised(
 def _batches(files: list[InputFile], key: str) -> Iterator[list[str]]:
     batch, characters = [], 0
     for file in files:
-        for record in read_records(file, Fields(key, wants_id=False), lambda size: None):
+        for record in read_records(file, Fields(key, wants_id=False), unwatched):
             if isinstance(record, BadRecord):
                 reason = record.reason.replace("--text-field", "--json-keys")
                 raise InputError(f"{place(file, record.line)}: {reason}.")

@@ -1,6 +1,5 @@
 """Clustered search: list by list, one product for all the queries that probe the list."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import torch
 from numba import njit
 
 from ....storage.arrays import spans
+from ....storage.progress import Advance, unwatched
 from ...devices import CPU, in_order, upload, worker_threads
 from .codes import Coded
 from .device_rescore import rescore_on_device
@@ -46,7 +46,7 @@ def search_clustered(
     queries: np.ndarray,
     k: int,
     probes: int,
-    advance: Callable[[float], None] = lambda rows: None,
+    advance: Advance = unwatched,
 ) -> TopK:
     """`queries` ascend. In a self-join, a score also serves the member if it is a query too."""
     probed = nearest_lists(join.queries.vectors, queries, lists.centroids, probes, CPU)
@@ -60,7 +60,7 @@ def search_clustered(
 def search_every_list(join: Join, lists: Lists, queries: np.ndarray, k: int) -> TopK:
     everyone = [(part.start, part.stop, 0, len(queries)) for part in spans(len(lists.members), 256)]
     work = _Visits(np.array(everyone), np.arange(len(queries), dtype=np.int32)).tasks()
-    return _make_visits(join, lists, queries, k, work, lambda rows: None)
+    return _make_visits(join, lists, queries, k, work, unwatched)
 
 
 def _make_visits(
@@ -69,7 +69,7 @@ def _make_visits(
     queries: np.ndarray,
     k: int,
     work: list[_Visits],
-    advance: Callable[[float], None],
+    advance: Advance,
 ) -> TopK:
     running = RunningTopK(join.queries.groups[queries], k, join.ceiling)
     coded = Coded.empty(len(queries), join.dimensions)
@@ -102,7 +102,7 @@ def search_clustered_on_device(
     probes: int,
     device: torch.device,
     tiling: Tiling,
-    advance: Callable[[float], None] = lambda rows: None,
+    advance: Advance = unwatched,
 ) -> TopK:
     """A score serves only its query here."""
     probed = nearest_lists(join.queries.vectors, queries, lists.centroids, probes, device)

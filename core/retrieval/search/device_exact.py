@@ -1,12 +1,13 @@
 """Exact search on a GPU. A row whose float16 candidates leave a doubt is done again in float32."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch.nn import functional
 
 from ....storage.arrays import spans
+from ....storage.progress import Advance, unwatched
 from .device_rescore import rescore_on_device
 from .device_top_k import (
     HALF_ERROR,
@@ -27,7 +28,7 @@ def search_exact_on_device(
     k: int,
     device: torch.device,
     tiling: Tiling,
-    advance: Callable[[float], None] = lambda rows: None,
+    advance: Advance = unwatched,
 ) -> TopK:
     running = DeviceTopK(join, queries, k, device)
     for block in map(padded, _target_blocks(join, device, tiling)):

@@ -1,11 +1,10 @@
 """Exact search on a CPU: matrix products in tiles, each folded into the top-K while in cache."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 
 from ....storage.arrays import spans
+from ....storage.progress import Advance, unwatched
 from ...devices import in_order, worker_threads
 from ...linear import Linear
 from .join import Join, TopK
@@ -13,9 +12,7 @@ from .tiles import TILE, load_queries, unit_vectors
 from .top_k import RunningTopK
 
 
-def search_exact(
-    join: Join, queries: np.ndarray, k: int, advance: Callable[[float], None] = lambda rows: None
-) -> TopK:
+def search_exact(join: Join, queries: np.ndarray, k: int, advance: Advance = unwatched) -> TopK:
     """The top-K of these queries among all targets. `advance` adds up to `len(queries)`."""
     groups = join.queries.groups[queries]
     running = RunningTopK(groups, k, join.ceiling)

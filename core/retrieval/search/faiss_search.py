@@ -10,6 +10,7 @@ import torch
 
 from ....storage.arrays import spans
 from ....storage.errors import InputError
+from ....storage.progress import Advance, unwatched
 from ...devices import in_order, worker_threads
 from .faiss_index import GPU_MAX_DEPTH, max_probes, read_index, set_probes, spread_over_gpus
 from .faiss_library import load_faiss
@@ -75,7 +76,7 @@ def search_faiss(
     k: int,
     depth: Depth,
     device: torch.device,
-    advance: Callable[[float], None] = lambda rows: None,
+    advance: Advance = unwatched,
 ) -> TopK:
     """Rows that the exclusions leave short are fetched again, deeper, as far as the index goes."""
     top = _search_once(join, shards, queries, k, depth, device, advance)
@@ -93,7 +94,7 @@ def _search_once(
     k: int,
     depth: Depth,
     device: torch.device,
-    advance: Callable[[float], None] = lambda rows: None,
+    advance: Advance = unwatched,
 ) -> TopK:
     top = TopK.empty(len(queries), k)
 
