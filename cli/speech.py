@@ -64,4 +64,12 @@ def trace(
         return
     names = [name for name in found[0] if any(one[name] is not None for one in found)]
     for row in [names, *([one[name] for name in names] for one in found)]:
-        print("\t".join(printable(str(cell)) for cell in row))
+        print("\t".join(_cell(cell) for cell in row))
+
+
+def _cell(value: object) -> str:
+    return (
+        ""
+        if value is None
+        else printable(str(round(value, 6) if isinstance(value, float) else value))
+    )

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from ..core.settings import absolute_paths
 from ..storage.errors import InputError
-from ..storage.job_files import read_yaml
+from ..storage.job_files import read_yaml, with_plain_keys
 
 FlowName = Literal[
     "knn", "index", "neighbors", "batches", "mmlu", "contamination", "import-checkpoint", "refresh"
@@ -77,12 +77,13 @@ class Job(BaseModel):
 def read_jobs(path: Path) -> dict[str, Job]:
     """Relative paths start from the file's folder. Every fault is named at once."""
     path = path.expanduser().absolute()
-    content = read_yaml(path)
+    content = with_plain_keys(read_yaml(path), path, 1)
     listed = content.get("jobs") if isinstance(content, dict) else None
     if not isinstance(listed, dict) or len(content) > 1:
         raise InputError(f"{path} must have one key, `jobs`, with each job under its name.")
     jobs, faults = {}, []
-    for name, fields in listed.items():
+    for name, given in listed.items():
+        fields = with_plain_keys(given, path, 3)  # a job, its parameters, and their settings
         if not re.fullmatch(r"\w[\w.-]*", str(name)):
             faults.append(f"{name}: a name takes only letters, digits, dots and dashes")
         try:

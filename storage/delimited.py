@@ -2,19 +2,23 @@
 
 import csv
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal
 
 from . import limits
 from .errors import InputError
 from .field_names import plain
 from .field_values import Unusable
-from .text_files import decoded, lines_of
+from .text_files import decoded, lines_of, without_mark
 
 DELIMITERS = "\t,;|"
-TITLE_ADVICE = "If that row is a title, leave an empty line below it."
+TITLE_ADVICE = "If that row is a title, remove it."
 _TITLE_LINES = 30
+
+# Of a header: two known names, one that was asked for, or one of several usual ones.
+Evidence = Literal["sure", "named", "guess"] | None
 
 csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_CHARACTERS))
 
@@ -30,7 +34,7 @@ class Table:
     def cells(self, raw: BinaryIO, name: object) -> Iterator[tuple[int, list[str]]]:
         """The rows below the header that hold anything, each with its first line."""
         quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
-        lines = islice(lines_of(decoded(raw, "")), self.header_line, None)
+        lines = islice(_lines(raw), self.header_line, None)
         reader = csv.reader(
             lines,
             delimiter=self.delimiter,
@@ -45,7 +49,8 @@ class Table:
                     yield line, cells
                 line = self.header_line + reader.line_num + 1
         except csv.Error as error:
-            raise InputError(f"{name}, line {line}: {error}. Check its quotes.") from error
+            cause = str(error).replace("\t", "\\t")
+            raise InputError(f"{name}, line {line}: {cause}. Check its quotes.") from error
 
     def rows(self, raw: BinaryIO, name: object) -> Iterator[tuple[int, dict[str, str] | Unusable]]:
         names = [plain(one) for one in self.names]
@@ -53,33 +58,44 @@ class Table:
             names.pop()
         for line, cells in self.cells(raw, name):
             if any(cells[len(names) :]) or (len(cells) < len(names) and self.quoted):
-                yield line, Unusable(f"it has {len(cells)} cells under {len(names)} columns")
+                yield line, Unusable(f"the header has {len(names)} cells, and it has {len(cells)}")
             elif list(map(plain, cells[: len(names)])) != names:  # joined files repeat the header
                 yield line, {n: cell for n, cell in zip(names, cells, strict=False) if n}
 
     def with_its_quoting(self, raw: BinaryIO) -> "Table":
         """Many programs write TSV with no quoting, and then a cell may begin with a quote."""
-        if self.delimiter == "\t":
-            try:
-                for _ in self.cells(raw, ""):
-                    pass
-            except InputError:
-                bare = replace(self, quoted=False)
-                if all(len(cells) == len(self.names) for _, cells in bare.cells(raw, "")):
-                    return bare
-        return self
+        if self.delimiter != "\t":
+            return self
+        with suppress(InputError):
+            # Rows that two stray quotes enclose come out as one cell, with their tabs.
+            if not any("\t" in cell for _, cells in self.cells(raw, "") for cell in cells):
+                return self
+        bare = replace(self, quoted=False)
+        fits = all(len(cells) == len(self.names) for _, cells in bare.cells(raw, ""))
+        return bare if fits else self
 
 
-def find_header(raw: BinaryIO, is_header: Callable[[set[str]], bool]) -> Table | None:
+def find_header(raw: BinaryIO, judge: Callable[[list[str]], Evidence]) -> Table | None:
+    """The first sure header. Failing that, the first that could not as well be a row of data."""
     above: list[Table] = []
-    for number, line in enumerate(islice(lines_of(decoded(raw, "")), _TITLE_LINES), start=1):
+    found = None
+    for number, line in enumerate(islice(_lines(raw), _TITLE_LINES), start=1):
         readings = _readings(line, number)
         for table in readings:
-            if is_header(set(map(plain, table.names))):
-                # A row of data may well have a cell that says "text" or "article".
-                return None if any(_is_row_of(one, table) for one in above) else table
-        above = above + readings if line.strip(DELIMITERS + " \r\n") else []
-    return None
+            evidence = judge(list(map(plain, table.names)))
+            if evidence == "sure":
+                return table
+            numbered = evidence == "guess" and any(n.strip().isdecimal() for n in table.names)
+            if evidence and not (found or numbered or any(_is_row_of(a, table) for a in above)):
+                found = table
+        if found and line.count('"') % 2:  # the next lines are inside a cell
+            break
+        above += readings
+    return found
+
+
+def _lines(raw: BinaryIO) -> Iterator[str]:
+    return map(without_mark, lines_of(decoded(raw, "")))
 
 
 def _is_row_of(line: Table, table: Table) -> bool:
@@ -90,7 +106,7 @@ def _is_row_of(line: Table, table: Table) -> bool:
 
 def first_row(raw: BinaryIO) -> list[str]:
     """To show in a message."""
-    line = next((line for line in lines_of(decoded(raw, "")) if line.strip()), "")
+    line = next((line for line in _lines(raw) if line.strip()), "")
     return [name[:40] for name in _readings(line, 0)[0].names[:20]]
 
 

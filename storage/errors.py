@@ -1,5 +1,8 @@
 """Errors whose message is written for the user."""
 
+import logging
+from functools import lru_cache
+
 
 class NearfieldError(Exception):
     """The work failed, or a check did not hold."""
@@ -25,3 +28,9 @@ def damaged(path: object, error: Exception) -> DamagedError:
         f"{path} is damaged: {cause.rstrip('.')}. "
         "Run the command that built this folder again to rebuild it."
     )
+
+
+@lru_cache
+def warn_once(message: str) -> None:
+    """A file is read more than once in a run."""
+    logging.getLogger(__name__).warning("%s", message)

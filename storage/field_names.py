@@ -6,6 +6,7 @@ from typing import Any
 from .field_values import Unusable
 
 ABSENT: Any = object()
+USUAL_TEXT_FIELDS = {"content", "contents", "body", "raw_content", "document", "article"}
 
 
 def plain(name: str) -> str:

@@ -2,17 +2,23 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from .delimited import find_header
 from .errors import InputError
+from .field_names import USUAL_TEXT_FIELDS
 from .folder import is_output_folder
 from .json_files import json_unit
 from .nemo.datasets import dataset_paths, open_dataset
 from .nemo.side_file import SIDE_MARK
+from .opening import opened
+from .parquet_export import is_export
 from .remote import local_path
 
 Format = Literal["jsonl", "parquet", "table", "text", "lines", "tokens"]
@@ -24,7 +30,9 @@ _FORMATS: dict[str, Format] = {
     **dict.fromkeys([".txt", ".text", ".md", ".rst"], "text"),
 }
 _COMPRESSED = {".gz", ".gzip", ".zst", ".zstd"}
-_ABOUT_THE_DATA = {"readme", "license", "licence", "dataset_info", "dataset_infos"}
+_ABOUT_THE_DATA = re.compile(
+    r"readme([._-][a-z]{2}([_-][a-z]{2})?)?|licen[cs]e([._-](mit|apache|bsd|l?gpl))?|dataset_infos?"
+)
 _ENDINGS = f"{', '.join(_FORMATS)}, each optionally followed by .gz or .zst, and .bin/.idx"
 
 
@@ -58,9 +66,7 @@ def find_input_files(inputs: Sequence[str]) -> InputFiles:
     for named in inputs:
         path = local_path(named)
         candidates = _candidates(path)
-        found: dict[Path, Format] = {file: kind for file, kind in candidates if kind}
-        if set(found.values()) != {"table"}:  # beside other files, a table only describes them
-            found = {file: kind for file, kind in found.items() if kind != "table"}
+        found = _corpus_among(path, {file: kind for file, kind in candidates if kind})
         if not found:
             raise InputError(f"{path} has no corpus files. Nearfield reads {_ENDINGS}.")
         formats.update(found)
@@ -69,6 +75,30 @@ def find_input_files(inputs: Sequence[str]) -> InputFiles:
     base = os.path.commonpath(bases)
     files = [InputFile(path, kind, os.path.relpath(path, base)) for path, kind in formats.items()]
     return InputFiles(files, [path for path in passed_over if path not in formats])
+
+
+def _corpus_among(named: Path, found: dict[Path, Format]) -> dict[Path, Format]:
+    """Beside other files, a table only describes them, and an export would repeat them."""
+    exports = {file for file, kind in found.items() if kind == "parquet" and is_export(file)}
+    found = {file: kind for file, kind in found.items() if file not in exports} or found
+    others: dict[Path, Format] = {file: kind for file, kind in found.items() if kind != "table"}
+    tables = [file for file in found if file not in others]
+    if tables and set(others.values()) == {"text"}:
+        sizes = {file: file.stat().st_size for file in found if file.exists()}
+        with_text = [file for file in tables if _has_text_column(file)]
+        if sum(sizes[file] for file in with_text) > sum(sizes.get(file, 0) for file in others):
+            raise InputError(
+                f"{named} holds tables such as {with_text[0].name}, and text files such as "
+                f"{next(iter(others)).name}. Name the corpus with a glob, such as '*.csv'."
+            )
+    return others or found
+
+
+def _has_text_column(table: Path) -> bool:
+    wanted = {"text", *USUAL_TEXT_FIELDS}
+    with suppress(InputError), opened(table) as raw:
+        return bool(find_header(raw, lambda names: "guess" if wanted & set(names) else None))
+    return False
 
 
 def _candidates(path: Path) -> list[tuple[Path, Format | None]]:
@@ -84,21 +114,25 @@ def _candidates(path: Path) -> list[tuple[Path, Format | None]]:
         return [(path, kind)]
     if path.exists():
         raise InputError(f"{path} is a pipe or a device. Save the corpus to a file first.")
-    # The part that exists is literal, even if a folder's name has brackets.
-    base = next(folder for folder in path.parents if folder.is_dir())
-    pattern = str(path.relative_to(base))
-    matches = sorted(base / name for name in glob.glob(pattern, root_dir=base, recursive=True))
-    if not matches:
-        problem = "matches no file" if glob.has_magic(pattern) else "does not exist"
-        raise InputError(f"The input {path} {problem}.")
     candidates: list[tuple[Path, Format | None]] = []
-    for match in matches:
+    for match in glob_matches(path, "input"):
         if match.is_dir():
             candidates += _candidates(match)
         else:
             candidates.append((match, _format_in_folder(match)))
     outputs = {folder for folder in {file.parent for file, _ in candidates} if _in_output(folder)}
     return [(file, kind) for file, kind in candidates if file.parent not in outputs]
+
+
+def glob_matches(path: Path, role: str) -> list[Path]:
+    # The part that exists is literal, even if a folder's name has brackets.
+    base = next(folder for folder in path.parents if folder.is_dir())
+    pattern = str(path.relative_to(base))
+    matches = sorted(base / name for name in glob.glob(pattern, root_dir=base, recursive=True))
+    if not matches:
+        problem = "matches no file" if glob.has_magic(pattern) else "does not exist"
+        raise InputError(f"The {role} {path} {problem}.")
+    return matches
 
 
 def _in_output(folder: Path) -> bool:
@@ -114,7 +148,7 @@ def walk_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[P
     except OSError as error:
         raise InputError(f"Cannot list {folder}: {error.strerror}.") from error
     for child in children:
-        if child.name.startswith("."):
+        if child.name.startswith((".", "~$")):  # the second is Office's lock file
             continue
         if child.is_dir():
             yield from walk_files(child, above | {real})
@@ -135,4 +169,5 @@ def plain_suffix(path: Path) -> str:
 
 
 def _format_in_folder(path: Path) -> Format | None:
-    return None if path.stem.lower() in _ABOUT_THE_DATA or SIDE_MARK in path.name else _format(path)
+    is_ours = SIDE_MARK in path.name
+    return None if is_ours or _ABOUT_THE_DATA.fullmatch(path.stem.lower()) else _format(path)

@@ -6,6 +6,7 @@ from typing import Any
 import yaml
 
 from .errors import InputError
+from .field_names import plain
 from .opening import opened
 from .text_files import decoded
 
@@ -27,6 +28,10 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
+# No field is a date, and a folder may be named for one.
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+
+
 def read_yaml(path: Path) -> Any:
     with opened(path) as raw:
         text = decoded(raw, None).read(_MOST_CHARACTERS + 1)
@@ -36,11 +41,22 @@ def read_yaml(path: Path) -> Any:
         content = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: {error.problem}.") from error
+        advice = " Quote a value that starts with *." if "alias" in str(error) else ""
+        raise InputError(f"{path}{line}: {error.problem}.{advice}") from error
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         raise InputError(f"{path} is not YAML text: {str(error).splitlines()[0]}.") from error
     _refuse_endless(path, content)
     return content
+
+
+def with_plain_keys(fields: Any, path: Path, depth: int) -> Any:
+    """`Flow` and `max-duration` become `flow` and `max_duration`, to so many levels."""
+    if not (isinstance(fields, dict) and depth):
+        return fields
+    names = {plain(str(key)).replace("-", "_"): key for key in fields}
+    if twice := [key for key in fields if key not in names.values()]:
+        raise InputError(f"{path}: {twice[0]} is given twice, in two spellings.")
+    return {name: with_plain_keys(fields[key], path, depth - 1) for name, key in names.items()}
 
 
 def _refuse_endless(path: Path, content: Any) -> None:

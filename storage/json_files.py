@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, TextIO
 from . import limits
 from .field_values import Unusable
 from .opening import opened
-from .text_files import decoded, lines_of
+from .text_files import decoded, lines_of, without_mark
 
 _SNIFFED_CHARACTERS = 1 << 16
 # An array, or an object whose first line ends before its last field or runs into the next object.
@@ -53,8 +53,7 @@ def _is_lines(raw: BinaryIO) -> bool:
 
 def _parsed(line: str) -> Any:
     try:
-        # Files joined with `cat` carry a byte-order mark at each seam.
-        return _mended(json.loads(line.lstrip("\ufeff").rstrip("\n")), line)
+        return _mended(json.loads(without_mark(line).rstrip("\n")), line)
     except (ValueError, RecursionError) as error:
         return Unusable(f"not valid JSON ({_detail(error)})")
 

@@ -10,6 +10,7 @@ from .arrays import spans
 from .atomic import replacing
 from .result import Result
 
+_SNAPSHOT_KEY = b"nearfield.snapshot"
 _BLOCK_ROWS = 1 << 14
 
 
@@ -25,6 +26,14 @@ def export_parquet(result: Result, path: Path) -> None:
             writer.write_table(table)
 
 
+def is_export(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return _SNAPSHOT_KEY in (pq.read_schema(file).metadata or {})
+    except (OSError, pa.ArrowException):  # its reader will say what is wrong
+        return False
+
+
 def _table(result: Result, block: slice) -> pa.Table:
     chunks = np.arange(block.start, block.stop)
     documents = result.corpus.chunk_documents[block].tolist()
@@ -37,7 +46,7 @@ def _table(result: Result, block: slice) -> pa.Table:
     if result.has_map:
         columns["neighbors"] = _lists(result.neighbors[block])
         columns["scores"] = _lists(result.scores[block])
-    return pa.table(columns, metadata={"nearfield.snapshot": result.snapshot})
+    return pa.table(columns, metadata={_SNAPSHOT_KEY: result.snapshot})
 
 
 def _lists(rows: np.ndarray) -> pa.Array:

@@ -1,6 +1,5 @@
 """Corpus files as a stream of records."""
 
-import math
 from collections.abc import Collection, Generator, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, NamedTuple
@@ -8,10 +7,10 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from . import limits
-from .delimited import TITLE_ADVICE, find_header, first_row
+from .delimited import TITLE_ADVICE, Evidence, find_header, first_row
 from .errors import InputError
-from .field_names import ABSENT, field_named, plain, value_at
-from .field_values import Unusable, as_id, as_unicode
+from .field_names import ABSENT, USUAL_TEXT_FIELDS, field_named, plain, value_at
+from .field_values import Unusable, as_id, as_unicode, is_empty
 from .input_files import InputFile, plain_suffix
 from .json_files import as_object, json_values
 from .nemo.datasets import open_dataset
@@ -20,7 +19,6 @@ from .parquet_files import ParquetTable
 from .progress import Advance
 from .text_files import decoded, lines_of, whole_text
 
-_USUAL_TEXT_FIELDS = {"content", "contents", "body", "raw_content", "document", "article"}
 _DEFAULT_ID_FIELD = "id"
 _PARQUET_BATCH_ROWS = 256
 
@@ -108,7 +106,14 @@ def _read_json(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
 
 
 def _read_table(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
-    table = find_header(raw, lambda names: plain(_settled(fields, names).text) in names)
+    def judge(names: list[str]) -> Evidence:
+        if plain(_settled(fields, names).text) not in names:
+            return None
+        if plain(fields.id or _DEFAULT_ID_FIELD) in names:
+            return "sure"
+        return "named" if plain(fields.text) in names else "guess"
+
+    table = find_header(raw, judge)
     if table is None:
         lack = _no_column(file, fields.text, "--text-field", first_row(raw))
         raise InputError(f"{lack} {TITLE_ADVICE}")
@@ -120,9 +125,14 @@ def _read_table(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
     if len(names) == 1 and plain_suffix(file.path) == ".tsv":
         table = replace(table, delimiter="\t")
     for number, row in table.with_its_quoting(raw).rows(raw, file.path):
-        if isinstance(row, dict) and row.get(_DEFAULT_ID_FIELD) == "":
-            del row[_DEFAULT_ID_FIELD]
-        yield _record(file, number, row, fields), raw.tell()
+        yield _record(file, number, _with_bare_id(row, fields), fields), raw.tell()
+
+
+def _with_bare_id(row: dict[str, str] | Unusable, fields: Fields) -> object:
+    name = plain(fields.id or _DEFAULT_ID_FIELD)
+    if isinstance(row, Unusable) or name not in row or name == plain(fields.text):
+        return row
+    return {**row, name: row[name].strip() or None}
 
 
 def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
@@ -150,7 +160,7 @@ def _no_column(file: InputFile, field: str, flag: str, names: list[str]) -> Inpu
 
 def _settled(fields: Fields, names: Collection[str]) -> Fields:
     """A file with no `text`, and just one of the usual other names, has its text there."""
-    others = [name for name in names if plain(name) in _USUAL_TEXT_FIELDS]
+    others = [name for name in names if plain(name) in USUAL_TEXT_FIELDS]
     if fields.text == "text" and len(others) == 1 and "text" not in map(plain, names):
         return replace(fields, text=others[0])
     return fields
@@ -168,16 +178,24 @@ def _record(file: InputFile, line: int, value: object, fields: Fields) -> Record
 
 def _field(row: dict[str, Any], name: str, flag: str) -> object:
     if (value := value_at(row, name)) is ABSENT:
+        for holder, inner in row.items():
+            if isinstance(inner, list) and inner and value_at(inner[0], name) is not ABSENT:
+                raise Unusable(
+                    f"no field {name!r}; if the records are in {holder!r}, save that list alone, "
+                    f"and otherwise pass {flag} {holder}.0.{name}"
+                )
         raise Unusable(f"no field {name!r}; choose one of {list(row)[:12]} with {flag}")
     return value
 
 
 def _text(row: dict[str, Any], name: str) -> str:
     text = _field(row, name, "--text-field")
-    if text is None or (isinstance(text, float) and math.isnan(text)):  # pandas' empty cell
+    if is_empty(text):
         return ""
     if isinstance(text, bytes):
         text = text.decode(errors="surrogateescape")
+    if isinstance(text, dict) and "0" in text:
+        raise Unusable(f"field {name!r} is a whole column; in pandas, save with orient='records'")
     if isinstance(text, dict):
         example = f"{name}.{next(iter(text), 'text')}"
         raise Unusable(f"field {name!r} is not text; name a part, such as --text-field {example}")
@@ -190,7 +208,7 @@ def _text(row: dict[str, Any], name: str) -> str:
 def _id(row: dict[str, Any], name: str | None) -> str | None:
     if name:
         value = _field(row, name, "--id-field")
-    elif (value := row.get(field_named(row, _DEFAULT_ID_FIELD) or _DEFAULT_ID_FIELD)) is None:
+    elif is_empty(value := row.get(field_named(row, _DEFAULT_ID_FIELD) or _DEFAULT_ID_FIELD)):
         return None
     try:
         return as_id(value)

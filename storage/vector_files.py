@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from .arrays import spans
 from .errors import InputError, first_line
+from .field_names import plain
 from .limits import DIMENSIONS, LABEL_CHARACTERS
 from .opening import opened
 from .parquet_files import ParquetTable
@@ -110,16 +111,20 @@ def _load_array(path: Path) -> np.ndarray:
     try:
         return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
     except (OSError, ValueError, EOFError) as error:
-        raise InputError(f"Cannot read {path}: {first_line(error)}") from error
+        advice = " Save it with `.astype(str)`." if "objects" in str(error) else ""
+        raise InputError(f"Cannot read {path}: {first_line(error)}{advice}") from error
 
 
 def _choose_column(
-    path: Path, names: list[str], fitting: list[str], asked: str | None, flag: str
+    path: Path, names: list[str], fitting: list[str], asked: str | None, flag: str, kind: str
 ) -> str:
-    if asked in fitting or (asked is None and len(fitting) == 1):
-        return asked or fitting[0]
-    problem = f"has no usable column {asked!r}" if asked else f"has {len(fitting)} usable columns"
-    raise InputError(f"{path} {problem}. Of its columns {names}, name one with {flag}.")
+    if not fitting:
+        raise InputError(f"{path} has no column of {kind} among {names}.")
+    chosen = [asked] if asked in fitting else [n for n in fitting if plain(n) == plain(asked or n)]
+    if len(chosen) == 1:
+        return str(chosen[0])
+    problem = f"has no one column {asked!r}" if asked else f"has {len(fitting)} columns"
+    raise InputError(f"{path} {problem} of {kind}. Name one of {fitting} with {flag}.")
 
 
 def _parquet_vectors(path: Path, asked: str | None) -> VectorFile:
@@ -132,7 +137,9 @@ def _parquet_vectors(path: Path, asked: str | None) -> VectorFile:
         if isinstance(field.type, lists)
         and (pa.types.is_floating(inner := field.type.value_type) or pa.types.is_integer(inner))
     ]
-    column = _choose_column(path, table.schema.names, fitting, asked, "--vector-column")
+    column = _choose_column(
+        path, table.schema.names, fitting, asked, "--vector-column", "lists of numbers"
+    )
 
     def batches() -> Iterator[pa.Array]:
         with opened(path) as raw:
@@ -164,7 +171,9 @@ def _parquet_groups(path: Path, asked: str | None, rows: int) -> np.ndarray:
         table = ParquetTable(raw)
         _check_one_each(path, (table.rows,), rows)
         fitting = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
-        name = _choose_column(path, table.schema.names, fitting, asked, "--group-column")
+        name = _choose_column(
+            path, table.schema.names, fitting, asked, "--group-column", "plain values"
+        )
         column = table.column(name)
     if column.null_count:
         raise _bad_row(path, int(column.is_null().to_numpy().argmax()), "has no group")

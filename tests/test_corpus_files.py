@@ -167,7 +167,7 @@ def test_odd_characters_and_values(tmp_path):
     cells = ["x" * 300_000, "a\0b", "None"]
     assert read_one(tmp_path, "a.csv", "\n".join(["text", *cells])) == cells
     assert read_one(tmp_path, "a.tsv", 'id\ttext\n1\t"Oh," he said\n') == ['"Oh," he said']
-    with pytest.raises(InputError, match="line 2: it has 3 cells"):
+    with pytest.raises(InputError, match="line 2: the header has 2 cells, and it has 3"):
         read_one(tmp_path, "a.csv", "id,text\n1,one, two\n")
 
 
@@ -192,15 +192,18 @@ def test_a_long_array_is_streamed_and_a_fault_in_it_has_a_line(tmp_path):
 def test_a_table_beside_other_corpus_files_is_passed_over(tmp_path):
     (tmp_path / "metadata.csv").write_text("id,text\n1,about\n")
     assert read(tmp_path) == [("1", "about")]
-    (tmp_path / "a.txt").write_text("itself")
-    assert read(tmp_path) == [("a.txt", "itself")]
+    (tmp_path / "a.txt").write_text("note")
+    with pytest.raises(InputError, match=r"metadata.csv.*a.txt.*glob"):
+        read(tmp_path)
+    (tmp_path / "a.txt").write_text("the document itself")
+    assert read(tmp_path) == [("a.txt", "the document itself")]
 
 
 def test_a_row_of_data_is_not_taken_for_the_header(tmp_path):
     table = "id,kind,abstract\n1,article,one\n2,book,two\n"
     with pytest.raises(InputError, match=r"no column 'text'.*abstract"):
         read_one(tmp_path, "a.csv", table)
-    for title in ("Exported,today,\n,,\n", "Papers, books, 2024\n", "Papers,,\n"):
+    for title in ("Papers, books, 2024\n", "Papers,,\n"):
         assert read_one(tmp_path, "a.csv", title + table, text="abstract") == ["one", "two"]
 
 

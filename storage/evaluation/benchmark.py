@@ -10,7 +10,7 @@ from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
-from ..errors import InputError, first_line
+from ..errors import InputError, first_line, warn_once
 from ..input_files import walk_files
 from ..opening import TAR_FAULTS, files_in, opened
 from ..remote import local_path
@@ -18,8 +18,9 @@ from .questions import Question, csv_questions, parquet_questions
 
 _HUB_DATASET = "cais/mmlu"
 _EVERY_SUBJECT = "all"
-_CSV = re.compile(r"(?P<subject>[^.].*)_(?P<split>test|dev)\.csv", re.IGNORECASE)
+_CSV = re.compile(r"(?P<subject>[^.].*)_(?P<split>test|dev)\.[ct]sv(\.gz|\.zst)?", re.IGNORECASE)
 _PARQUET = re.compile(r"(?:mmlu-)?(?P<split>test|dev)(-\d+-of-\d+.*)?\.parquet", re.IGNORECASE)
+_NEAR_MISS = re.compile(r"[_ -]test(?![a-z])", re.IGNORECASE)
 
 Split = dict[str, list[Question]]
 Opener = Callable[[str], AbstractContextManager[BinaryIO]]
@@ -55,6 +56,9 @@ def read_benchmark(path: Path) -> Benchmark:
             f"--data {path} holds no questions. It needs files such as test/anatomy_test.csv, "
             "or all/test-00000-of-00001.parquet."
         )
+    for name in (PurePosixPath(name).name for name in names if not _match(name)):
+        if _NEAR_MISS.search(name):
+            warn_once(f"{name!a} is passed over: a subject's file is named SUBJECT_test.csv.")
     return Benchmark(test, dev)
 
 
@@ -95,7 +99,8 @@ def _read_split(split: str, names: list[str], open_file: Opener) -> Split:
         files = {_EVERY_SUBJECT: files[_EVERY_SUBJECT]}
     found: Split = {}
     for subject, parts in files.items():
-        if len({PurePosixPath(name).parent for name in parts}) > 1:
+        shards = all(name.lower().endswith(".parquet") for name in parts)
+        if len({PurePosixPath(name).parent for name in parts} if shards else parts) > 1:
             raise InputError(f"--data has {subject} twice: {parts[0]} and {parts[-1]}. Name one.")
         for name in parts:
             for question in _read_file(name, subject, open_file):
@@ -106,7 +111,7 @@ def _read_split(split: str, names: list[str], open_file: Opener) -> Split:
 
 def _read_file(name: str, subject: str, open_file: Opener) -> list[Question]:
     with open_file(name) as raw:
-        if name.lower().endswith(".csv"):
+        if _CSV.fullmatch(PurePosixPath(name).name):
             questions = list(csv_questions(raw, name, subject))
         else:
             own = None if subject == _EVERY_SUBJECT else subject

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from ..delimited import DELIMITERS, Table, find_header
+from ..delimited import DELIMITERS, Evidence, Table, find_header
 from ..errors import InputError
 from ..field_names import plain
 from ..field_values import Unusable, as_unicode
@@ -15,9 +15,9 @@ from ..parquet_files import ParquetTable
 
 LETTERS = ("A", "B", "C", "D")
 _HEADER_STARTS = {"question", "input", "prompt"}
-_HEADER_ENDS = {"answer", "target", "label"}
+_HEADER_ENDS = {"answer", "target", "label", "correct answer", "correct_answer"}
 _PARQUET_BATCH_ROWS = 256
-_CHOICE = re.compile(r"(?:choice|option)?[ _]?([a-d0-4])")
+_CHOICE = re.compile(r"(?:choice|option)?[ _]?([a-e0-5])")
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def edition_of(questions: Sequence[Question]) -> str:
 
 def csv_questions(raw: BinaryIO, name: str, subject: str) -> Iterator[Question]:
     """The authors' layout is the question, four choices and a letter, with no header."""
-    table = find_header(raw, _is_header) or _headless(raw)
+    table = find_header(raw, _judge) or _headless(raw)
     columns = _columns(table.names, name) if table.names else range(6)
     width = max(len(table.names), 6)
     for index, (line, cells) in enumerate(table.cells(raw, name)):
@@ -55,8 +55,13 @@ def csv_questions(raw: BinaryIO, name: str, subject: str) -> Iterator[Question]:
             raise InputError(f"{name}, line {line}: {error}.") from error
 
 
-def _is_header(names: set[str]) -> bool:
-    return len(names) >= 6 and bool(names & _HEADER_STARTS and names & _HEADER_ENDS)
+def _judge(names: list[str]) -> Evidence:
+    """A question's own choices may be "input" and "label", but then its row ends in a letter."""
+    if len(names) < 6 or _HEADER_STARTS.isdisjoint(names) or _HEADER_ENDS.isdisjoint(names):
+        return None
+    if sum(bool(_CHOICE.fullmatch(name)) for name in names) >= len(LETTERS):
+        return "sure"
+    return None if "".join(names[5:]).upper() in LETTERS else "named"
 
 
 def _headless(raw: BinaryIO) -> Table:
@@ -72,14 +77,19 @@ def _headless(raw: BinaryIO) -> Table:
 def _columns(header: list[str], name: str) -> list[int]:
     """The choices are the columns named for their letters or numbers, or the four that are left."""
     names = list(map(plain, header))
-    first, last = (
-        next(n for n, one in enumerate(names) if one in s) for s in (_HEADER_STARTS, _HEADER_ENDS)
-    )
+    ends = [[n for n, one in enumerate(names) if one in s] for s in (_HEADER_STARTS, _HEADER_ENDS)]
+    for role, (one, *more) in zip(("question", "answer"), ends, strict=True):
+        if more:
+            raise InputError(
+                f"{name}: both {header[one]!r} and {header[more[0]]!r} could be the {role}. "
+                "Rename one."
+            )
+    [first], [last] = ends
     others = [n for n, one in enumerate(names) if one and n not in (first, last)]
     named = sorted((m[1], n) for n in others if (m := _CHOICE.fullmatch(names[n])))
-    choices = [n for _, n in named] if len(named) == len(LETTERS) else others
+    choices = [n for _, n in named] if len(named) >= len(LETTERS) else others
     if len(choices) != len(LETTERS):
-        raise InputError(f"{name} has the columns {header}. Name the choices A, B, C and D.")
+        raise InputError(f"{name} has the columns {header}. It needs four choices, named A to D.")
     return [first, *choices, last]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from ..errors import InputError, first_line
 from ..field_values import Unusable
 
+_SPAN_SECONDS = 0.1
 _PATH_FIELDS = ("source", "storage_path", "storage_key")
 
 
@@ -31,6 +32,11 @@ def header_duration(source: dict[str, Any]) -> float:
     duration = audio_header(source["audio"]).duration - source.get("offset", 0)
     if duration <= 0:
         raise Unusable(f"{source['audio']} has no audio after {source.get('offset', 0)} s")
+    if abs(source.get("span", duration) - duration) > _SPAN_SECONDS:
+        raise Unusable(
+            f"its start and end are {source['span']:g} apart, and its audio lasts {duration:g} s; "
+            "give a part of a file as offset and duration"
+        )
     return duration
 
 

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -22,7 +22,8 @@ _MARKS: dict[str, Kind] = {
     "sources": "recordings",
     "recording_id": "supervisions",
 }
-_FIELDS = {*_MARKS, "id", "duration", "offset", "text", "speaker"}
+OTHER_AUDIO_FIELDS = ("path", "audio", "wav")
+_FIELDS = {*_MARKS, *OTHER_AUDIO_FIELDS, "id", "duration", "offset", "text", "speaker"}
 _SNIFFED_RECORDS = 100
 
 
@@ -125,7 +126,8 @@ def _supervision(recordings: dict[str, str] | None, record: dict[str, Any]) -> U
 
 def nemo_utterance(folder: Path, record: dict[str, Any]) -> Utterance:
     """Also a table's row. Without an `id`, it is known by its file and offset."""
-    audio = record.get("audio_filepath") or record.get("audio_file")
+    others = (path for name in OTHER_AUDIO_FIELDS if isinstance(path := record.get(name), str))
+    audio = record.get("audio_filepath") or record.get("audio_file") or next(others, None)
     duration = optional_seconds(record.get("duration"))
     if audio is None:
         if duration is None or record.get("id") in (None, ""):
@@ -134,7 +136,11 @@ def nemo_utterance(folder: Path, record: dict[str, Any]) -> Utterance:
     if not isinstance(audio, str):
         raise Unusable(f"the audio_filepath is {audio!r:.40}; it must be one path")
     offset = seconds(record.get("offset") or 0, "offset", zero=True)
-    source = {"audio": os.path.join(folder, os.path.expanduser(audio)), "offset": offset}
+    place = audio if "://" in audio else os.path.join(folder, os.path.expanduser(audio))
+    source = {"audio": place, "offset": offset}
+    if duration is None and (end := record.get("end") or record.get("stop")):
+        with suppress(Unusable):
+            source["span"] = seconds(end) - seconds(record.get("start"), zero=True)
     source |= {
         name: str(record[name]) for name in ("text", "speaker") if record.get(name) is not None
     }

@@ -6,9 +6,10 @@ from typing import Any
 
 from ..field_values import Unusable, as_id
 from ..opening import opened
-from ..text_files import decoded, lines_of
+from ..text_files import decoded, lines_of, without_mark
 from .utterance import Listing, Utterance, converted, optional_seconds, seconds
 
+_TABLES = ("wav.scp", "text", "utt2spk", "utt2dur", "reco2dur")
 _LISTS = ("segments", "wav.scp", "utt2dur")
 
 
@@ -17,11 +18,14 @@ def is_kaldi_folder(folder: Path) -> bool:
 
 
 def kaldi_listing(folder: Path) -> Listing:
-    audio, texts, speakers, lengths, recording_lengths = (
-        {key: value for _, (key, value) in _lines(folder / name)}
-        for name in ("wav.scp", "text", "utt2spk", "utt2dur", "reco2dur")
-    )
     path = next(folder / name for name in _LISTS if (folder / name).is_file())
+    tables: dict[str, dict[str, str]] = {name: {} for name in _TABLES}
+    doubled = {}
+    for name, table in tables.items():
+        for number, (key, value) in _lines(folder / name):
+            if table.setdefault(key, value) != value and name != path.name:
+                doubled[key] = f"{key!r} has a second value in {name}, line {number}"
+    audio, texts, speakers, lengths, recording_lengths = tables.values()
 
     def utterance(line: tuple[str, str]) -> Utterance:
         name, recording, start = line[0], line[0], 0.0
@@ -33,6 +37,8 @@ def kaldi_listing(folder: Path) -> Listing:
             # An end of -1 is the end of the recording.
             end = recording_lengths.get(recording) if fields[2] in ("-1", "-1.0") else fields[2]
             duration = lengths.get(name) if end is None else round(seconds(end, "end") - start, 9)
+        if fault := doubled.get(name) or doubled.get(recording):
+            raise Unusable(fault)
         if audio and recording not in audio:
             raise Unusable(f"its recording {recording!r} is not in wav.scp")
         source = {"offset": start, "text": texts.get(name), "speaker": speakers.get(name)}
@@ -46,7 +52,7 @@ def _lines(path: Path) -> Iterator[tuple[int, tuple[str, str]]]:
     if path.is_file():
         with opened(path) as raw:
             for number, line in enumerate(lines_of(decoded(raw, None)), start=1):
-                if fields := line.strip().split(maxsplit=1):
+                if fields := without_mark(line).strip().split(maxsplit=1):
                     yield number, (fields[0], "".join(fields[1:]))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..field_values import as_id
-from ..input_files import plain_suffix, walk_files
+from ..input_files import glob_matches, plain_suffix, walk_files
 from ..remote import local_path
 from .json_manifests import Kind, json_listing, kind_of, lhotse_partner, read_recordings
 from .kaldi import is_kaldi_folder, kaldi_listing
@@ -19,12 +19,11 @@ _TABLES |= dict.fromkeys([".csv", ".tsv"], delimited_listing)
 
 
 def manifest_paths(names: Sequence[str]) -> list[Path]:
-    paths = list(map(local_path, names))
+    named = map(local_path, names)
+    paths = [one for p in named for one in ([p] if p.exists() else glob_matches(p, "manifest"))]
     if not paths:
         raise InputError("Name a manifest, a Kaldi data folder or a folder of audio.")
     for path in paths:
-        if not path.exists():
-            raise InputError(f"The manifest {path} does not exist.")
         if not path.is_dir() and plain_suffix(path) not in _JSON | _TABLES.keys():
             endings = ", ".join(sorted(_JSON | _TABLES.keys()))
             raise InputError(

@@ -1,14 +1,16 @@
 """Tables of utterances: Common Voice's TSV, and Parquet or CSV with ids and durations."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ..delimited import TITLE_ADVICE, Table, find_header, first_row
+from pyarrow.types import is_temporal
+
+from ..delimited import TITLE_ADVICE, Evidence, Table, find_header, first_row
 from ..errors import InputError
 from ..field_names import plain
 from ..field_values import Unusable, as_id
@@ -16,12 +18,12 @@ from ..json_files import as_object
 from ..opening import opened
 from ..parquet_files import ParquetTable
 from ..text_files import decoded
-from .json_manifests import nemo_utterance
+from .json_manifests import OTHER_AUDIO_FIELDS, nemo_utterance
 from .utterance import Listing, Utterance, converted, optional_seconds
 
-_COLUMNS = ("id", "duration", "audio_filepath", "offset", "text", "speaker")
-_AUDIO_COLUMNS = ("path", "audio", "wav")
-_DECIMAL_COMMA = re.compile(r"\d+,(\d+)")
+_COLUMNS = ("id", "duration", "audio_filepath", "offset", "text", "speaker", "start", "end", "stop")
+_TOTALS = re.compile(r"(grand |sub ?)?(totals?|totaal|totale|sum|summe|somme|suma|gesamt):?")
+_TIMES = {"duration", "offset", "start", "end", "stop"}
 _BATCH_ROWS = 4096
 
 Row = dict[str, Any]
@@ -31,7 +33,7 @@ def parquet_listing(path: Path) -> Listing:
     def rows() -> Iterator[Row]:
         with opened(path) as raw:
             table = ParquetTable(raw)
-            flat = [field.name for field in table.schema if field.type.num_fields == 0]
+            flat = [f.name for f in table.schema if not (f.type.num_fields or is_temporal(f.type))]
             wanted = _wanted(path, flat)
             for batch in table.batches([*wanted], _BATCH_ROWS):
                 yield from batch.rename_columns([wanted[n] for n in batch.schema.names]).to_pylist()
@@ -42,7 +44,7 @@ def parquet_listing(path: Path) -> Listing:
 
 def delimited_listing(path: Path) -> Listing:
     with opened(path) as raw:
-        table = find_header(raw, _names_utterances)
+        table = find_header(raw, _judge)
         if table is None:
             raise InputError(f"{_lacks_columns(path, first_row(raw))} {TITLE_ADVICE}")
         is_quoted = '"' in next(islice(decoded(raw, ""), table.header_line - 1, None))
@@ -58,19 +60,23 @@ def delimited_listing(path: Path) -> Listing:
 
     def utterance(row: Row | Unusable) -> Utterance:
         fields = {role: as_object(row)[name] for name, role in wanted.items()}
-        if plain(fields.get("id", "")) in ("total", "sum") and not fields.get("audio_filepath"):
+        fields |= {name: fields[name].strip() for name in fields.keys() - {"text"}}
+        if _TOTALS.fullmatch(plain(fields.get("audio_filepath") or fields.get("id", ""))):
             raise Unusable("it is a row of totals; remove it")
-        for name in {"duration", "offset"} & fields.keys():
-            comma = _DECIMAL_COMMA.fullmatch(fields[name].strip())
-            if comma and (table.delimiter == ";" or len(comma[1]) != 3):  # 1,234 could be either
-                fields[name] = fields[name].replace(",", ".")
+        if table.delimiter == ";":  # then a comma is surely a decimal one
+            fields |= {name: fields[name].replace(",", ".") for name in fields.keys() & _TIMES}
         return nemo_utterance(path.parent, fields)
 
     return Listing(path, "line", converted(_rows(path, table), utterance))
 
 
-def _names_utterances(names: set[str]) -> bool:
-    return {"id", "duration"} <= names or not names.isdisjoint({"audio_filepath", *_AUDIO_COLUMNS})
+def _judge(names: Collection[str]) -> Evidence:
+    audio = any(name in names for name in ("audio_filepath", *OTHER_AUDIO_FIELDS))
+    if audio + sum(name in names for name in ("id", "duration")) > 1:
+        return "sure"
+    if "audio_filepath" in names or (audio and "sentence" in names):
+        return "named"
+    return "guess" if audio else None
 
 
 def _lacks_columns(path: Path, names: list[str]) -> InputError:
@@ -85,12 +91,12 @@ def _wanted(path: Path, names: list[str]) -> dict[str, str]:
     wanted = {name: plain(name) for name in names if plain(name) in _COLUMNS}
     if "audio_filepath" not in wanted.values():
         wanted |= {
-            n: "audio_filepath" for n in [n for n in names if plain(n) in _AUDIO_COLUMNS][:1]
+            n: "audio_filepath" for n in [n for n in names if plain(n) in OTHER_AUDIO_FIELDS][:1]
         }
     roles = set(wanted.values())
     if len(roles) < sum(name in wanted for name in names):
         raise InputError(f"{path} has a column twice among {names[:20]}. Remove one.")
-    if not _names_utterances(roles):
+    if not _judge(roles):
         raise _lacks_columns(path, names)
     return wanted
 
@@ -104,7 +110,7 @@ def _clip_durations(folder: Path) -> dict[str, str]:
     if not (path := folder / "clip_durations.tsv").is_file():
         return {}
     with opened(path) as raw:
-        table = find_header(raw, lambda names: "clip" in names)
+        table = find_header(raw, lambda names: "named" if "clip" in names else None)
         rows = [row for _, row in table.rows(raw, path) if isinstance(row, dict)] if table else []
     return {row["clip"]: row.get("duration[ms]", "") for row in rows}
 

@@ -1,12 +1,16 @@
 """What every kind of speech manifest is read into."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from ..field_values import Unusable
 from ..skipped import Problem
+
+_DECIMAL_COMMA = re.compile(r"\d+,\d+")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 Raw = TypeVar("Raw")
 
@@ -15,7 +19,7 @@ class Utterance(NamedTuple):
     id: str
     duration: float | None  # None until the audio's header is read
     # One of: `cut`; `supervision`, perhaps with `recording`; or `audio` or `command`, perhaps with
-    # `offset`, `text` and `speaker`. Empty where a table has only ids and durations.
+    # `offset`, `span`, `text` and `speaker`. Empty where a table has only ids and durations.
     source: dict[str, Any]
 
 
@@ -42,6 +46,10 @@ def converted(
 
 
 def seconds(value: Any, name: str = "duration", zero: bool = False) -> float:
+    if isinstance(value, str) and _DECIMAL_COMMA.fullmatch(value.strip()):
+        if _THOUSANDS.fullmatch(value.strip()):
+            raise Unusable(f"the comma in the {name} {value!r} may mark thousands; use a point")
+        value = value.replace(",", ".")
     try:
         number = math.nan if isinstance(value, bool) else float(value)
     except (TypeError, ValueError, OverflowError):

@@ -1,0 +1,159 @@
+"""Files that could be misread without a word."""
+
+import gzip
+import shutil
+
+import pytest
+import tiny
+from test_corpus_files import read, read_one
+
+from nearfield.flows.jobs import read_jobs
+from nearfield.storage import InputError
+from nearfield.storage.evaluation.benchmark import read_benchmark
+from nearfield.storage.speech.manifests import listings
+
+
+@pytest.mark.parametrize(
+    "title", ["Document,Q3 export\nAuthor,Ann\n\n", "Text\n", "Exported,2024\n", '"Body, all"\n']
+)
+def test_a_title_is_not_taken_for_the_header(title, tmp_path):
+    assert read_one(tmp_path, "a.csv", f"{title}id,text\n1,one\n2,two") == ["one", "two"]
+
+
+@pytest.mark.parametrize(
+    "table", ["1,article,one\n2,blog,two", "id,kind,about\r\r\na,text,one\r\r\nb,image,two"]
+)
+def test_a_table_with_no_text_column(table, tmp_path):
+    with pytest.raises(InputError, match="no column 'text'"):
+        read_one(tmp_path, "a.csv", table)
+
+
+def test_a_header_inside_a_cell_is_text(tmp_path):
+    assert read_one(tmp_path, "a.csv", 'body\nx\n"so:\nid,text\n"') == ["x", "so:\nid,text\n"]
+
+
+def test_stray_quotes_in_a_tsv_swallow_no_rows(tmp_path):
+    texts = ['"It begins', "and goes on", 'to 5"', "last"]
+    table = "id\ttext\n" + "".join(f"{n}\t{text}\n" for n, text in enumerate(texts))
+    assert read_one(tmp_path, "a.tsv", table) == texts
+    assert read_one(tmp_path, "a.tsv", 'id\ttext\n1\t"a\tb\nc"\n') == ["a\tb\nc"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("text", ["hello world", "Привет мир как дела", "“Yes,” she said"])
+def test_wide_encodings_without_a_mark(text, encoding, tmp_path):
+    assert read_one(tmp_path, "a.txt", text.encode(encoding)) == [text]
+
+
+@pytest.mark.parametrize("before", [0, 200_000])
+@pytest.mark.parametrize("text", ["„Viel Spaß“ sagte er", "«\xa0un café\xa0»"])
+def test_windows_1252_that_is_utf_8_by_accident(text, before, tmp_path):
+    text = "über " + "x" * before + text
+    assert read_one(tmp_path, "a.txt", text.encode("cp1252")) == [text]
+
+
+def test_joined_tables_and_padded_or_absent_ids(tmp_path):
+    (tmp_path / "a.csv").write_text("\ufeffid,text\nk1  ,a\n\ufeffid,text\n,b\n")
+    (tmp_path / "b.jsonl").write_text('{"id": NaN, "text": "c"}')
+    ids = [name for name, _ in read(tmp_path / "a.csv", tmp_path / "b.jsonl")]
+    assert ids == ["k1", "a.csv:4", "b.jsonl:1"]
+
+
+@pytest.mark.parametrize(
+    ("content", "advice"),
+    [('{"data": [{"text": "a"}]}', "records are in 'data'"), ('{"text": {"0": "a"}}', "orient")],
+)
+def test_records_inside_one_object(content, advice, tmp_path):
+    with pytest.raises(InputError, match=advice):
+        read_one(tmp_path, "a.json", content)
+
+
+def test_exports_and_notices_in_a_corpus_folder_are_passed_over(cli, built, tmp_path):
+    assert cli("export", built, "--to", tmp_path / "map.parquet").code == 0
+    assert len(read(tmp_path)) > 20
+    for name in ("README.en.md", "LICENSE-MIT.txt", "~$a.txt", "a.txt"):
+        (tmp_path / name).write_text("x")
+    assert read(tmp_path) == [("a.txt", "x")]
+
+
+def entries(path, content=None):
+    if content:
+        path.write_text(content)
+    found = (one for listing in listings([str(path)]) for _, one in listing.entries)
+    return [one if isinstance(one, str) else (one.id, one.duration) for one in found]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.csv", "Path,/data/corpus\nid,duration\na  ,0.298\nb,1.5"),
+        ("t.tsv", 'id\tduration\ttext\na\t0,298\t"Hi\nb\t1,5\tthere"'),
+        ("t.json", '{"path": "a", "duration": "0,298"}\n{"path": "b", "duration": 1.5}'),
+    ],
+)
+def test_speech_tables(name, content, tmp_path):
+    assert entries(tmp_path / name, content) == [("a", 0.298), ("b", 1.5)]
+    assert entries(tmp_path / "t.*") == [("a", 0.298), ("b", 1.5)]
+
+
+@pytest.mark.parametrize("column", ["id", "audio_filepath"])
+def test_rows_of_totals(column, tmp_path):
+    found = entries(tmp_path / "t.csv", f"{column},duration\ntotal.wav,1\nGrand Total:,1")
+    assert found == [("total.wav", 1), "it is a row of totals; remove it"]
+
+
+def test_a_kaldi_key_with_two_values(tmp_path):
+    (tmp_path / "wav.scp").write_text("a a.wav\n\ufeffb b.wav")
+    (tmp_path / "utt2dur").write_text("a 1\na 9\nb 2\nb 2")
+    assert entries(tmp_path) == ["'a' has a second value in utt2dur, line 2", ("b", 2)]
+
+
+def test_a_start_and_end_that_are_not_the_whole_file(batches, direct, tmp_path):
+    import soundfile
+
+    length = soundfile.info(tiny.speech_corpus(tmp_path, 1).parent / "clips" / "0.wav").duration
+    (table := tmp_path / "t.csv").write_text(f"path,start,end\nclips/0.wav,7,{7 + length}")
+    assert batches(table).json["utterances"] == 1
+    table.write_text("path,start,end\nclips/0.wav,0,0.05")
+    batches(table).refused("line 2", "offset and duration")
+
+
+@pytest.mark.parametrize(
+    ("header", "cause"),
+    [
+        ("label,question,A,B,C,D,answer", "could be the answer"),
+        ("prompt,question,A,B,C,D,answer", "could be the question"),
+        ("question,A,B,C,D,E,answer", "four choices"),
+    ],
+)
+def test_mmlu_columns_in_doubt(header, cause, tmp_path):
+    (tmp_path / "law_test.csv").write_text(f"{header}\nB,q,a,b,c,d,A")
+    with pytest.raises(InputError, match=cause):
+        read_benchmark(tmp_path)
+
+
+def test_mmlu_choices_that_look_like_a_header(tmp_path):
+    (tmp_path / "law_test.csv").write_text("Which?,input,output,label,loss,A\nq,a,b,c,d,B")
+    assert [one.text for one in read_benchmark(tmp_path).test["law"]] == ["Which?", "q"]
+
+
+def test_no_mmlu_subject_vanishes(questions, tmp_path, caplog):
+    plain = shutil.copytree(questions, tmp_path / "data") / "test" / "anatomy_test.csv"
+    plain.with_suffix(".csv.gz").write_bytes(gzip.compress(plain.read_bytes()))
+    with pytest.raises(InputError, match="anatomy twice"):
+        read_benchmark(tmp_path / "data")
+    plain.rename(plain.with_name("law_test (1).csv"))
+    assert read_benchmark(tmp_path / "data") == read_benchmark(questions)
+    assert "law_test (1).csv' is passed over" in caplog.text
+
+
+def test_a_job_file_as_people_type_it(tmp_path):
+    job = "Jobs:\n Nightly:\n  Flow: batches\n  parameters:\n   manifests: m\n   out: 2024-01-05\n"
+    (path := tmp_path / "jobs.yaml").write_text(job + "   settings: {Max-Duration: 9}\n")
+    parameters = read_jobs(path)["Nightly"].parameters
+    assert parameters["out"] == str(tmp_path / "2024-01-05")
+    assert parameters["settings"] == {"max_duration": 9}
+    for line, cause in (("  cron: */5 * * * *", "Quote"), ("  flow: knn", "two spellings")):
+        path.write_text(job + line)
+        with pytest.raises(InputError, match=cause):
+            read_jobs(path)
