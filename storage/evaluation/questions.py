@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from ..delimited import DELIMITERS, Evidence, Table, find_header
+from ..delimited import DELIMITERS, TITLE_ADVICE, Evidence, Table, find_header
 from ..errors import InputError
 from ..field_names import plain
 from ..field_values import Unusable, as_unicode
@@ -52,7 +52,8 @@ def csv_questions(raw: BinaryIO, name: str, subject: str) -> Iterator[Question]:
             text, *choices, label = (cells[column] for column in columns)
             yield _question(subject, index, text, choices, label)
         except Unusable as error:
-            raise InputError(f"{name}, line {line}: {error}.") from error
+            advice = "" if index or table.names else f" {TITLE_ADVICE}"
+            raise InputError(f"{name}, line {line}: {error}.{advice}") from error
 
 
 def _judge(names: list[str]) -> Evidence:
