@@ -1,6 +1,8 @@
 """The `nearfield` command: its table of commands, and its exit codes."""
 
+import atexit
 import errno
+import gc
 import io
 import os
 import sys
@@ -58,7 +60,16 @@ def make_app() -> App:
     return app
 
 
+def _spare_full_collections() -> None:
+    """Each walks all that torch and Prefect import: two seconds at the start, three at the end."""
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 500)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: list[str] | None = None) -> int:
+    if arguments is None:  # the process is ours
+        _spare_full_collections()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may not have every character
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
