@@ -4,7 +4,6 @@ import tomllib
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
 from servers import program
 
 ROOT = Path(__file__).parent.parent
@@ -44,7 +43,3 @@ def test_doctor_finds_two_builds_of_faiss(cli, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     clash = cli("doctor", "--json")
     assert (clash.code, "overwrite" in json.loads(clash.out)["faiss"]["found"]) == (1, True)
-
-
-def test_too_many_dimensions(neighbors):
-    neighbors(np.ones((2, 70_000), np.float16), None).refused("65,536", "transposed")

@@ -3,6 +3,7 @@ import json
 import sys
 import zipfile
 
+import numpy as np
 import oversized
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -64,3 +65,7 @@ def test_a_zipped_checkpoint_that_expands_too_far(tmp_path):
         archive.writestr("a/data.pkl", bytes(200 << 20))
     with pytest.raises(InputError, match="expands over"), open_checkpoint(path):
         pass
+
+
+def test_too_many_dimensions(neighbors):
+    neighbors(np.ones((2, 70_000), np.float16), None).refused("65,536", "transposed")

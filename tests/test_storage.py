@@ -1,13 +1,17 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nearfield.storage import NearfieldError
+from nearfield.storage import InputError, NearfieldError
 from nearfield.storage.arrays import Stacked
+from nearfield.storage.folder import writing_to
 from nearfield.storage.hashing import KEY
 from nearfield.storage.key_index import KeyIndex
 from nearfield.storage.pieces import Piece, drafting
+from nearfield.storage.record_files import RECORD_FILES
 from nearfield.storage.shards import map_piece, merge_shards, write_shard
 
 keys = st.lists(st.sampled_from([b"\0", b"\1", b"\xff"]), min_size=4, max_size=4).map(
@@ -88,3 +92,13 @@ def test_merge_refuses_a_wrong_cover(tmp_path, ranges, message):
     with pytest.raises(NearfieldError, match=message):
         merge(tmp_path, ranges)
     assert not map_piece(tmp_path, "run").path.exists()
+
+
+@pytest.mark.parametrize("record", RECORD_FILES, ids=lambda record: record.holds)
+def test_no_job_writes_over_a_newer_format_or_another_jobs_folder(record, tmp_path):
+    with writing_to(tmp_path, record):
+        replace(record, version=record.version + 1).write(tmp_path / record.name, {})
+    for job in RECORD_FILES:
+        cause = "Upgrade Nearfield" if job == record else "Upgrade Nearfield|another job's"
+        with pytest.raises(InputError, match=cause), writing_to(tmp_path, job):
+            pass
