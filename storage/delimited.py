@@ -85,8 +85,7 @@ def find_header(raw: BinaryIO, judge: Callable[[list[str]], Evidence]) -> Table 
             evidence = judge(list(map(plain, table.names)))
             if evidence == "sure":
                 return table
-            numbered = evidence == "guess" and any(n.strip().isdecimal() for n in table.names)
-            if evidence and not (found or numbered or any(_is_row_of(a, table) for a in above)):
+            if evidence and not (found or _may_be_data(table, evidence, above)):
                 found = table
         if found and line.count('"') % 2:  # the next lines are inside a cell
             break
@@ -96,6 +95,14 @@ def find_header(raw: BinaryIO, judge: Callable[[list[str]], Evidence]) -> Table 
 
 def _lines(raw: BinaryIO) -> Iterator[str]:
     return map(without_mark, lines_of(decoded(raw, "")))
+
+
+def _may_be_data(table: Table, evidence: Evidence, above: list[Table]) -> bool:
+    numbered = any(name.strip().isdecimal() for name in table.names)
+    in_a_list = len(table.names) == 1 and any(len(line.names) == 1 for line in above)
+    if evidence == "guess" and (numbered or in_a_list):
+        return True
+    return any(_is_row_of(line, table) for line in above)
 
 
 def _is_row_of(line: Table, table: Table) -> bool:

@@ -21,7 +21,12 @@ def test_a_title_is_not_taken_for_the_header(title, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "table", ["1,article,one\n2,blog,two", "id,kind,about\r\r\na,text,one\r\r\nb,image,two"]
+    "table",
+    [
+        "1,article,one\n2,blog,two",
+        "word\nhead\nbody\nleg",
+        "id,kind,about\r\r\na,text,one\r\r\nb,image,two",
+    ],
 )
 def test_a_table_with_no_text_column(table, tmp_path):
     with pytest.raises(InputError, match="no column 'text'"):

@@ -24,6 +24,7 @@ _MARKS: dict[str, Kind] = {
 }
 OTHER_AUDIO_FIELDS = ("path", "audio", "wav")
 _FIELDS = {*_MARKS, *OTHER_AUDIO_FIELDS, "id", "duration", "offset", "text", "speaker"}
+_LHOTSE_FAULTS = AssertionError, AttributeError, KeyError, RecursionError, TypeError, ValueError
 _SNIFFED_RECORDS = 100
 
 
@@ -93,14 +94,7 @@ def _lhotse(kind: Kind, record: dict[str, Any]) -> Any:
         own = json.loads(json.dumps(record))  # Lhotse eats its input
         parsed = parsers.get(kind, deserialize_cut)(own)
         seconds(parsed.duration)
-    except (
-        AssertionError,
-        AttributeError,
-        KeyError,
-        RecursionError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except _LHOTSE_FAULTS as error:
         raise Unusable(f"Lhotse cannot read it among {kind} ({first_line(error)})") from None
     return parsed
 
