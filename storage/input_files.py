@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from .delimited import find_header
-from .errors import InputError
+from .errors import InputError, warn_once
 from .field_names import USUAL_TEXT_FIELDS
 from .folder import is_output_folder
 from .json_files import json_unit
@@ -69,6 +69,7 @@ def find_input_files(inputs: Sequence[str]) -> InputFiles:
         found = _corpus_among(path, {file: kind for file, kind in candidates if kind})
         if not found:
             raise InputError(f"{path} has no corpus files. Nearfield reads {_ENDINGS}.")
+        _warn_of_tokens_beside_text(path, found)
         formats.update(found)
         passed_over += [file for file, kind in candidates if file not in found]
         bases.append(next(folder for folder in (path, *path.parents) if folder.is_dir()))
@@ -92,6 +93,16 @@ def _corpus_among(named: Path, found: dict[Path, Format]) -> dict[Path, Format]:
                 f"{next(iter(others)).name}. Name the corpus with a glob, such as '*.csv'."
             )
     return others or found
+
+
+def _warn_of_tokens_beside_text(named: Path, found: dict[Path, Format]) -> None:
+    tokens = [file for file, kind in found.items() if kind == "tokens"]
+    others = [file for file, kind in found.items() if kind != "tokens"]
+    if tokens and others:
+        warn_once(
+            f"{named} holds both {tokens[0].name} and {others[0].name}. If one was made from the "
+            "other, each document is read twice: name only one."
+        )
 
 
 def _has_text_column(table: Path) -> bool:

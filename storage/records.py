@@ -1,6 +1,7 @@
 """Corpus files as a stream of records."""
 
 from collections.abc import Collection, Generator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from . import limits
 from .delimited import TITLE_ADVICE, Evidence, find_header, first_row
-from .errors import InputError
+from .errors import InputError, warn_once
 from .field_names import ABSENT, USUAL_TEXT_FIELDS, field_named, plain, value_at
 from .field_values import Unusable, as_id, as_unicode, is_empty
 from .input_files import InputFile, plain_suffix
@@ -98,11 +99,20 @@ def _read_tokens(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
 
 
 def _read_json(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
-    settled = None
+    settled, value, count = None, None, 0
     for number, value in json_values(raw):
         if settled is None and isinstance(value, dict):
             settled = _settled(fields, value)
         yield _record(file, number, value, settled or fields), raw.tell()
+        count += 1
+    if count == 1 and isinstance(value, dict):
+        name = (settled or fields).text
+        with suppress(Unusable):
+            if value_at(value, name) is not ABSENT and (holder := _list_with(value, name)):
+                warn_once(
+                    "A JSON file with one object is read as one document. "
+                    f"If the documents are in {holder!r:.80}, save that list alone."
+                )
 
 
 def _read_table(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
@@ -148,7 +158,8 @@ def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned
             raise _no_column(file, field, flag, names)
     columns = list({*columns_of(fields.text), *columns_of(fields.id or _DEFAULT_ID_FIELD)})
     batches = table.batches(columns, _PARQUET_BATCH_ROWS)
-    rows = (row for batch in batches for row in batch.to_pylist())
+    unread = dict.fromkeys(_other_text_fields(names), True)  # for the warning about empty text
+    rows = (unread | row for batch in batches for row in batch.to_pylist())
     size, count = file.path.stat().st_size, table.rows
     for number, row in enumerate(rows, start=1):
         yield _record(file, number, row, fields), size * number // count
@@ -158,9 +169,13 @@ def _no_column(file: InputFile, field: str, flag: str, names: list[str]) -> Inpu
     return InputError(f"{file.path} has no column {field!r}. Choose one of {names} with {flag}.")
 
 
+def _other_text_fields(names: Collection[str]) -> list[str]:
+    return [name for name in names if plain(name) in USUAL_TEXT_FIELDS]
+
+
 def _settled(fields: Fields, names: Collection[str]) -> Fields:
     """A file with no `text`, and just one of the usual other names, has its text there."""
-    others = [name for name in names if plain(name) in USUAL_TEXT_FIELDS]
+    others = _other_text_fields(names)
     if fields.text == "text" and len(others) == 1 and "text" not in map(plain, names):
         return replace(fields, text=others[0])
     return fields
@@ -170,20 +185,37 @@ def _record(file: InputFile, line: int, value: object, fields: Fields) -> Record
     try:
         row = as_object(value)
         text = _text(row, fields.text)
+        if not text and fields.text == "text":
+            _warn_of_text_elsewhere(row)
         found = _id(row, fields.id) if fields.wants_id else None
         return Record(line, as_unicode(f"{file.label}:{line}" if found is None else found), text)
     except Unusable as error:
         return BadRecord(line, str(error))
 
 
+def _warn_of_text_elsewhere(row: dict[str, Any]) -> None:
+    if filled := [name for name in _other_text_fields(row) if row[name]]:
+        warn_once(
+            "A record with nothing in 'text' counts as empty, though it has the field "
+            f"{filled[0]!r}. If the text is there, name that field."
+        )
+
+
+def _list_with(row: dict[str, Any], name: str) -> str | None:
+    """The field that holds a list of records, which have the field `name`."""
+    for holder, inner in row.items():
+        if isinstance(inner, list) and inner and value_at(inner[0], name) is not ABSENT:
+            return holder
+    return None
+
+
 def _field(row: dict[str, Any], name: str, flag: str) -> object:
     if (value := value_at(row, name)) is ABSENT:
-        for holder, inner in row.items():
-            if isinstance(inner, list) and inner and value_at(inner[0], name) is not ABSENT:
-                raise Unusable(
-                    f"no field {name!r}; if the records are in {holder!r}, save that list alone, "
-                    f"and otherwise pass {flag} {holder}.0.{name}"
-                )
+        if holder := _list_with(row, name):
+            raise Unusable(
+                f"no field {name!r}; if the records are in {holder!r}, save that list alone, "
+                f"and otherwise pass {flag} {holder}.0.{name}"
+            )
         raise Unusable(f"no field {name!r}; choose one of {list(row)[:12]} with {flag}")
     return value
 

@@ -5,12 +5,15 @@ import shutil
 
 import pytest
 import tiny
-from test_corpus_files import read, read_one
+from test_corpus_files import parquet, read, read_one
 
 from nearfield.flows.jobs import read_jobs
 from nearfield.storage import InputError
+from nearfield.storage.errors import warn_once
 from nearfield.storage.evaluation.benchmark import read_benchmark
+from nearfield.storage.nemo.dataset_writer import dataset_writer
 from nearfield.storage.speech.manifests import listings
+from nearfield.storage.vocabulary import Vocabulary
 
 
 @pytest.mark.parametrize(
@@ -71,6 +74,35 @@ def test_joined_tables_and_padded_or_absent_ids(tmp_path):
 def test_records_inside_one_object(content, advice, tmp_path):
     with pytest.raises(InputError, match=advice):
         read_one(tmp_path, "a.json", content)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "texts", "warning"),
+    [
+        ("a.json", '{"text": "about", "data": [{"text": "a"}]}', ["about"], "are in 'data'"),
+        ("a.json", '{"text": "a"}\n{"text": "b", "replies": [{"text": "c"}]}', ["a", "b"], ""),
+        ("a.json", '{"text": null, "Content": "a"}', [""], "the field 'Content'"),
+        ("a.json", '{"text": null, "body": ""}\n{"text": "a", "body": "b"}', ["", "a"], ""),
+        ("a.csv", "id,text,body\n1,,a", [""], "the field 'body'"),
+        ("a.parquet", [{"text": None, "body": "a"}], [""], "the field 'body'"),
+        ("a.parquet", [{"text": "a", "body": "b"}], ["a"], ""),
+    ],
+)
+def test_text_that_may_be_elsewhere(name, content, texts, warning, tmp_path, caplog):
+    warn_once.cache_clear()
+    content = content if isinstance(content, str) else parquet(content)
+    assert read_one(tmp_path, name, content) == texts
+    assert [warning in message for message in caplog.messages] == ([True] if warning else [])
+
+
+def test_a_dataset_beside_the_text_that_it_was_made_from(tmp_path, caplog):
+    with dataset_writer(tmp_path / "a", Vocabulary(9, 8, ""), None) as add:
+        add([[1, 2, 3]])
+    assert len(read(tmp_path)) == 1
+    assert not caplog.messages
+    (tmp_path / "a.jsonl").write_text('{"text": "one two three"}')
+    assert len(read(tmp_path)) == 2
+    assert "both a.bin and a.jsonl" in caplog.text
 
 
 def test_exports_and_notices_in_a_corpus_folder_are_passed_over(cli, built, tmp_path):
