@@ -1,6 +1,7 @@
 import gzip
 import json
 import sys
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -8,6 +9,7 @@ import oversized
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from test_corpus_files import read, read_one, zstd
 
 from nearfield.storage import InputError, opening
 from nearfield.storage.checkpoints.reading import open_checkpoint
@@ -20,6 +22,25 @@ def test_a_file_past_a_limit_is_refused_under_a_cap_on_memory(name, tmp_path):
     message = oversized.refusal(name, tmp_path)["message"]
     assert name in message
     assert oversized.CASES[name][2] in message
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.json", "a.csv"])
+def test_a_record_over_the_limit(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("nearfield.storage.limits.RECORD_CHARACTERS", 100_000)
+    start = {"a.json": '[{"text": "', "a.csv": "text\n"}.get(name, "")
+    with pytest.raises(InputError, match="limit of 100,000 characters"):
+        read_one(tmp_path, name, start + "x" * 400_000)
+
+
+def test_a_compressed_bomb_is_refused_in_little_memory(tmp_path):
+    (tmp_path / "a.jsonl.zst").write_bytes(zstd(b"x" * (1 << 26)) * 1000)
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="expands over"):
+            read(tmp_path / "a.jsonl.zst")
+        assert tracemalloc.get_traced_memory()[1] < 400e6
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_bomb_is_refused_before_much_of_it_is_parsed(tmp_path):
