@@ -68,8 +68,6 @@ def trace(
 
 
 def _cell(value: object) -> str:
-    return (
-        ""
-        if value is None
-        else printable(str(round(value, 6) if isinstance(value, float) else value))
-    )
+    if isinstance(value, float):
+        return str(round(value, 6))
+    return "" if value is None else printable(str(value))

@@ -10,11 +10,7 @@ from filelock import FileLock, Timeout
 from .errors import DamagedError, InputError, NearfieldError
 from .manifest import Manifest, holds_manifest, read_manifest
 from .pieces import SCRATCH
-from .record_files import (
-    MANIFEST,
-    RECORD_FILES,
-    RecordFile,
-)
+from .record_files import MANIFEST, RECORD_FILES, RecordFile
 from .remote import require_local
 
 # Written first, so that the folder of a killed run is still known to be ours.

@@ -106,13 +106,16 @@ def _read_json(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
         yield _record(file, number, value, settled or fields), raw.tell()
         count += 1
     if count == 1 and isinstance(value, dict):
-        name = (settled or fields).text
-        with suppress(Unusable):
-            if value_at(value, name) is not ABSENT and (holder := _list_with(value, name)):
-                warn_once(
-                    "A JSON file with one object is read as one document. "
-                    f"If the documents are in {holder!r:.80}, save that list alone."
-                )
+        _warn_of_records_inside(value, (settled or fields).text)
+
+
+def _warn_of_records_inside(row: dict[str, Any], name: str) -> None:
+    with suppress(Unusable):  # as a record, it has been read or refused already
+        if value_at(row, name) is not ABSENT and (holder := _list_with(row, name)):
+            warn_once(
+                "A JSON file with one object is read as one document. "
+                f"If the documents are in {holder!r:.80}, save that list alone."
+            )
 
 
 def _read_table(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
@@ -134,13 +137,15 @@ def _read_table(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
             raise InputError(f"{file.path} has the column {name!r} twice. Remove one.")
     if len(names) == 1 and plain_suffix(file.path) == ".tsv":
         table = replace(table, delimiter="\t")
+    id_name = plain(fields.id or _DEFAULT_ID_FIELD)
+    id_is_text = id_name == plain(fields.text)
     for number, row in table.with_its_quoting(raw).rows(raw, file.path):
-        yield _record(file, number, _with_bare_id(row, fields), fields), raw.tell()
+        value = row if id_is_text else _with_bare_id(row, id_name)
+        yield _record(file, number, value, fields), raw.tell()
 
 
-def _with_bare_id(row: dict[str, str] | Unusable, fields: Fields) -> object:
-    name = plain(fields.id or _DEFAULT_ID_FIELD)
-    if isinstance(row, Unusable) or name not in row or name == plain(fields.text):
+def _with_bare_id(row: dict[str, str] | Unusable, name: str) -> object:
+    if isinstance(row, Unusable) or name not in row:
         return row
     return {**row, name: row[name].strip() or None}
 

@@ -47,7 +47,6 @@ def write_lines(path, rows):
 
 
 def test_the_real_flow(batches, cli, manifest, tmp_path):
-
     outcome = batches(manifest, "--max-duration", 3, "--world-size", 2, "--epochs", 2)
     summary, rows = outcome.json, pq.read_table(tmp_path / "plan" / "plan.parquet").to_pylist()
     assert list(rows[0]) == ["epoch", "step", "rank", "id", "duration"]

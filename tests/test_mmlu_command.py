@@ -22,7 +22,6 @@ LABELS = [row[5] for subject in SUBJECTS for row in tiny_mmlu.rows(subject, "tes
 
 
 def test_a_run_on_a_real_server_shows_its_table_and_gates(mmlu, llama, tmp_path):
-
     gated = mmlu("--shots", 1, "--min-accuracy", 0.99)
     assert (gated.code, "below --min-accuracy 0.99" in gated.err) == (1, True)
     assert "Traceback" not in gated.err

@@ -102,9 +102,9 @@ def parquet_questions(raw: BinaryIO, name: str, subject: str | None) -> Iterator
     if missing := [column for column in needed if column not in columns]:
         raise InputError(f"{name} has no column {missing[0]!r}, only {table.schema.names}.")
     batches = table.batches([columns[column] for column in needed], _PARQUET_BATCH_ROWS)
-    rows = (row for batch in batches for row in batch.to_pylist())
-    for number, stored in enumerate(rows, start=1):
-        row = {plain(column): value for column, value in stored.items()}
+    renamed = (batch.rename_columns(list(map(plain, batch.schema.names))) for batch in batches)
+    rows = (row for batch in renamed for row in batch.to_pylist())
+    for number, row in enumerate(rows, start=1):
         try:
             answer = row["answer"]
             letter = LETTERS[answer] if answer in range(len(LETTERS)) else answer

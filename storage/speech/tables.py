@@ -21,9 +21,9 @@ from ..text_files import decoded
 from .json_manifests import OTHER_AUDIO_FIELDS, nemo_utterance
 from .utterance import Listing, Utterance, converted, optional_seconds
 
-_COLUMNS = ("id", "duration", "audio_filepath", "offset", "text", "speaker", "start", "end", "stop")
-_TOTALS = re.compile(r"(grand |sub ?)?(totals?|totaal|totale|sum|summe|somme|suma|gesamt):?")
 _TIMES = {"duration", "offset", "start", "end", "stop"}
+_COLUMNS = {"id", "audio_filepath", "text", "speaker", *_TIMES}
+_TOTALS = re.compile(r"(grand |sub ?)?(totals?|totaal|totale|sum|summe|somme|suma|gesamt):?")
 _BATCH_ROWS = 4096
 
 Row = dict[str, Any]
