@@ -12,7 +12,6 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..storage.errors import InputError
 
-CPU = torch.device("cpu")
 _QUEUED = 512
 
 Item = TypeVar("Item")
@@ -42,10 +41,41 @@ def limit_device_memory(device: str, memory: int | None) -> None:
         torch.cuda.set_per_process_memory_fraction(min((memory or total) / total, 1.0), device)
 
 
+def spare_memory(device: torch.device) -> int | None:
+    """What this process can count on in a GPU, less a share for fragments and libraries."""
+    if device.type != "cuda":
+        return None
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return int(0.8 * (torch.cuda.mem_get_info(device)[0] + cached))
+
+
+def staged(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """An array, which may be mapped read-only, in memory that the device can copy by itself."""
+    if device.type == "cpu":
+        return torch.from_numpy(np.require(array, requirements="CW"))
+    kind = torch.from_numpy(np.empty(0, array.dtype)).dtype
+    with torch.cuda.device(device):  # or a thread would start CUDA on the first GPU
+        tensor = torch.empty(array.shape, dtype=kind, pin_memory=True)
+    tensor.numpy()[...] = array
+    return tensor
+
+
 def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
-    """Start the copy of an array, which may be mapped read-only, to the device."""
-    tensor = torch.from_numpy(np.require(array, requirements="W"))
-    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+    """Start the copy of an array to the device."""
+    return staged(array, device).to(device, non_blocking=True)
+
+
+def download(tensor: torch.Tensor) -> Callable[[], np.ndarray]:
+    """Start the copy of a tensor to the host. Calling the result waits for it."""
+    copy = tensor.to("cpu", non_blocking=True)
+    arrival = torch.cuda.current_stream(tensor.device).record_event() if tensor.is_cuda else None
+
+    def wait() -> np.ndarray:
+        if arrival is not None:
+            arrival.synchronize()
+        return copy.numpy()
+
+    return wait
 
 
 def attention_for_any_shape(device: torch.device) -> AbstractContextManager[object]:
@@ -76,13 +106,13 @@ def _use_one_core() -> None:
 
 
 def in_order(
-    pool: Executor, work: Callable[[Item], Outcome], items: Iterable[Item]
+    pool: Executor, work: Callable[[Item], Outcome], items: Iterable[Item], ahead: int = _QUEUED
 ) -> Iterator[Outcome]:
-    """`pool.map`, without queueing millions of items at once."""
+    """`pool.map`, with at most `ahead` items queued behind the one that is awaited."""
     queued: deque[Future[Outcome]] = deque()
     for item in items:
         queued.append(pool.submit(work, item))
-        if len(queued) >= _QUEUED:
+        if len(queued) > ahead:
             yield queued.popleft().result()
     while queued:
         yield queued.popleft().result()

@@ -13,8 +13,8 @@ class Linear:
     """
 
     def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None, rows: int) -> None:
-        self._weight = weight
-        self._bias = bias
+        self.weight = weight
+        self.bias = bias
         self._rows = rows
         self._packed = None
         if _MKL_PACKS and weight.is_cpu and weight.dtype == torch.float32:
@@ -22,5 +22,5 @@ class Linear:
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
         if self._packed is None or len(x) != self._rows:
-            return functional.linear(x, self._weight, self._bias)
-        return torch.ops.mkl._mkl_linear(x, self._packed, self._weight, self._bias, self._rows)
+            return functional.linear(x, self.weight, self.bias)
+        return torch.ops.mkl._mkl_linear(x, self._packed, self.weight, self.bias, self._rows)

@@ -3,14 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from .compaction import COMPACT_ROWS, newest_first, next_generation, scattered
-from .hashing import array_fingerprint, fingerprint, text_keys
+from .hashing import array_fingerprint, byte_keys, fingerprint
 from .key_index import KeyIndex
 from .pieces import Piece, PieceList, drafting, family_name
-from .strings import pack_strings, string_at
+from .ragged import Ragged
+from .strings import string_at
 from .vocabulary import Vocabulary
 
 _KIND = "chunks"
@@ -21,6 +23,33 @@ class ChunkedDocument:
     tokens: np.ndarray
     spans: np.ndarray  # (chunks, 2): where each chunk starts and stops in `tokens`
     texts: list[str]
+
+
+@dataclass(frozen=True)
+class Chunked:
+    """Many documents, in the arrays of a piece."""
+
+    tokens: Ragged
+    spans: Ragged  # each document's chunks, as places among the tokens of all
+    texts: Ragged  # of the chunks
+
+    @classmethod
+    def of(cls, documents: Sequence[ChunkedDocument]) -> Self:
+        tokens = Ragged.of_arrays([document.tokens for document in documents])
+        shifted = [one.spans + start for one, start in zip(documents, tokens.offsets, strict=False)]
+        texts = Ragged.of_strings(text for document in documents for text in document.texts)
+        return cls(tokens, Ragged.of_arrays(shifted), texts)
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def __iter__(self) -> Iterator[ChunkedDocument]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, number: int) -> ChunkedDocument:
+        texts = self.texts.part(slice(*self.spans.offsets[number : number + 2])).strings()
+        spans = self.spans[number] - self.tokens.offsets[number]
+        return ChunkedDocument(self.tokens[number], spans, texts)
 
 
 @dataclass(frozen=True)
@@ -48,7 +77,7 @@ class ChunkStore:
         self._places: list[np.ndarray] = []
         self._count = 0
         for piece in newest_first(root, _KIND, family):
-            self._include(piece)
+            self.include(piece)
 
     def holds(self, content_hashes: np.ndarray) -> np.ndarray:
         return self._numbers.find(content_hashes) >= 0
@@ -57,35 +86,30 @@ class ChunkStore:
         """Four rows: each document's piece, its first chunk there, its chunks and its tokens."""
         return np.concatenate(self._places, axis=1)[:, self._numbers.find(content_hashes)]
 
-    def add(
+    def write(
         self,
         content_hashes: np.ndarray,
-        documents: Sequence[ChunkedDocument],
+        chunked: Chunked,
         cut: Cut,
         full: bool,
         generation: int = 0,
-    ) -> None:
-        token_counts = np.array([len(document.tokens) for document in documents], np.int64)
-        chunk_counts = np.array([len(document.spans) for document in documents], np.int64)
-        document_starts = np.repeat(np.cumsum(token_counts) - token_counts, chunk_counts)
-        spans = np.concatenate([document.spans for document in documents])
-        texts = [text for document in documents for text in document.texts]
-        text_bytes, text_offsets = pack_strings(texts)
+    ) -> Piece:
+        """Any thread may write. The store holds the documents once it is told to `include` them."""
         with drafting(self.root) as draft:
             draft.save(
                 content_hashes=content_hashes,
-                token_counts=token_counts,
-                chunk_counts=chunk_counts,
-                tokens=np.concatenate([document.tokens for document in documents]),
-                spans=spans + document_starts[:, None],
-                keys=text_keys(texts),
-                texts=text_bytes,
-                text_offsets=text_offsets,
+                token_counts=chunked.tokens.lengths,
+                chunk_counts=chunked.spans.lengths,
+                tokens=chunked.tokens.values,
+                spans=chunked.spans.values,
+                keys=byte_keys(chunked.texts.byte_strings()),
+                texts=chunked.texts.values,
+                text_offsets=chunked.texts.offsets,
             )
             member = fingerprint(array_fingerprint(content_hashes), generation)
             name = family_name(_KIND, self.family, member)
-            facts = {"rows": len(texts), "full": full, "generation": generation}
-            self._include(draft.commit(name, **facts, cut=asdict(cut)))
+            facts = {"rows": len(chunked.texts), "full": full, "generation": generation}
+            return draft.commit(name, **facts, cut=asdict(cut))
 
     def compacted(self, content_hashes: np.ndarray) -> "ChunkStore":
         """A store in which these documents do not lie scattered over many pieces."""
@@ -102,7 +126,7 @@ class ChunkStore:
             rows += weights[order[stop - 1]]
             if (full := bool(rows >= COMPACT_ROWS)) or stop == len(order):
                 taken = hashes[order[stop - len(batch) : stop]]
-                self.add(taken, batch, cut_of(self.pieces[0]), full, generation)
+                self.write(taken, Chunked.of(batch), cut_of(self.pieces[0]), full, generation)
                 batch, rows = [], 0
         return ChunkStore(self.root, self.family)
 
@@ -116,7 +140,7 @@ class ChunkStore:
             own_tokens = np.array(array(number, "tokens")[start : start + tokens])
             yield ChunkedDocument(own_tokens, spans - start, texts)
 
-    def _include(self, piece: Piece) -> None:
+    def include(self, piece: Piece) -> None:
         chunks, tokens = piece.array("chunk_counts"), piece.array("token_counts")
         number = np.full(len(chunks), len(self.pieces))
         self._places.append(np.stack([number, np.cumsum(chunks) - chunks, chunks, tokens]))

@@ -1,6 +1,7 @@
 """Reading a snapshot's chunks and their vectors, by chunk id."""
 
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from .arrays import Indirect, Rows
 from .chunk_store import Cut, cut_of
 from .errors import InputError
 from .pieces import Piece, PieceList
+from .ragged import Ragged
 from .strings import string_at
 
 
@@ -71,6 +73,18 @@ class Corpus:
             string_at(array(part, "texts"), array(part, "text_offsets"), place)
             for part, place in zip(parts.tolist(), places.tolist(), strict=True)
         ]
+
+    def text_bytes(self, chunks: np.ndarray) -> Ragged:
+        """The same without a string for each: chunks that lie together are read together."""
+        array = self._chunks.array
+        parts, places = self._stacked_keys.locate(self._rows[chunks])
+        breaks = np.flatnonzero((np.diff(parts) != 0) | (np.diff(places) != 1)) + 1
+        runs = []
+        for start, stop in pairwise([0, *breaks.tolist(), len(chunks)]):
+            part, first = int(parts[start]), int(places[start])
+            stored = Ragged(array(part, "texts"), array(part, "text_offsets"))
+            runs.append(stored.part(slice(first, first + stop - start)))
+        return Ragged.joined(runs)
 
     def tokens(self, chunk: int) -> np.ndarray:
         tokens, starts, ends = self.token_stream

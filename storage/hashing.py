@@ -36,7 +36,11 @@ def text_key(text: str) -> bytes:
 
 
 def text_keys(texts: Iterable[str]) -> np.ndarray:
-    return np.frombuffer(b"".join(map(text_key, texts)), KEY)
+    return byte_keys(map(str.encode, texts))
+
+
+def byte_keys(rows: Iterable[bytes]) -> np.ndarray:
+    return np.frombuffer(b"".join(map(xxhash.xxh3_128_digest, rows)), KEY)
 
 
 def vector_keys(vectors: np.ndarray) -> np.ndarray:

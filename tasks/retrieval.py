@@ -117,7 +117,7 @@ def merge(search: Search, plan: Plan, pieces: list[str]) -> str:
 def verify(job: Job, settings: RunSettings, indexed: Indexed, map_name: str | None) -> Checked:
     documents = indexed.reading.documents
     manifest = publishing.describe_snapshot(job, settings, documents, indexed.links, map_name)
-    found = publishing.check_snapshot(job.root, manifest)
+    found = publishing.check_snapshot(job.root, manifest, settings.memory_bytes)
     if found.falls_short:
         note(f"The recall is {found.recall:.4f}, short of {found.recall_target}.")
     return Checked(manifest, found)

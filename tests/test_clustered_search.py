@@ -4,21 +4,17 @@ import numpy as np
 import oracle
 import pytest
 import tiny
-import torch
+from backends import ROOMY, TIGHT, every_backend
 
-from nearfield.core.devices import CPU
 from nearfield.core.retrieval import clustered_method, exact_method
-from nearfield.core.retrieval.search.clustered import search_clustered, search_clustered_on_device
-from nearfield.core.retrieval.search.device_top_k import Tiling
 from nearfield.core.retrieval.search.join import Join, Side
-from nearfield.core.retrieval.search.lists import Lists, nearest_lists, sort_into_lists
+from nearfield.core.retrieval.search.lists import Lists, sort_into_lists
 from nearfield.core.retrieval.search.probes import ProbeNeeds
 from nearfield.core.retrieval.search.recall import estimate_recall
 from nearfield.storage import open_result
 
 VECTORS, GROUPS = tiny.topical_vectors(4000)
 CLUSTERED = ["--search", "clustered"]
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
 
 def true_recall(folder, groups):
@@ -28,29 +24,39 @@ def true_recall(folder, groups):
     return oracle.recall(result.neighbors, scores)
 
 
-def lists_of(side, centroids, k):
-    homes = nearest_lists(side.vectors, np.arange(len(side)), centroids, 1, CPU)[:, 0]
+@every_backend
+@pytest.mark.parametrize(
+    ("probes", "k", "memory"), [(1, 6, ROOMY), (2, 6, 2 * TIGHT), (5, 100, ROOMY)]
+)
+def test_the_join_finds_the_best_in_the_probed_lists(backend, probes, k, memory):
+    vectors, centroids = oracle.unit(VECTORS[:2500]), oracle.unit(VECTORS[-8:]).astype(np.float32)
+    order, nearness = np.argsort(-vectors @ centroids.T), np.sort(-vectors @ centroids.T)
+    # Rounding may rank two lists either way round, where a vector is about as near to both.
+    clear = np.diff(nearness)[:, [0, probes - 1]].min(axis=1) > 0.02
+    side, order = Side(vectors[clear].astype(np.float16), GROUPS[:2500][clear]), order[clear]
+    searcher, join, queries = backend(memory), Join(side, side), np.arange(300, 900)
+    homes = searcher.homes(side.vectors, slice(0, len(side)), centroids)
+    np.testing.assert_array_equal(homes, order[:, 0])
     starts, members = sort_into_lists(side, homes, len(centroids), k)
-    return Lists(centroids, homes, starts, members, side.vectors[members])
-
-
-@pytest.mark.parametrize("probes", [1, 2, 5])
-@pytest.mark.parametrize("device", [None, "cpu", pytest.param("cuda", marks=needs_gpu)])
-def test_the_join_finds_the_best_in_the_probed_lists(device, probes):
-    side = Side(oracle.unit(VECTORS[:2500]).astype(np.float16), GROUPS[:2500])
-    centroids = oracle.unit(VECTORS[-8:]).astype(np.float32)
-    lists, join, queries = lists_of(side, centroids, 6), Join(side, side), np.arange(300, 2000)
-    chooser = torch.device(device or "cpu")
-    probed = nearest_lists(side.vectors, np.arange(len(side)), centroids, probes, chooser)
-    reached = (probed[:, :, None] == lists.homes).any(axis=1)
-    if device is None:
-        top = search_clustered(join, lists, queries, 6, probes)
-        reached[:, queries] |= reached[queries].T
-    else:
-        where = torch.device(device), Tiling(100, 128)
-        top = search_clustered_on_device(join, lists, queries, 6, probes, *where)
+    lists, steps = Lists(centroids, homes, starts, members, side.vectors[members]), []
+    top = searcher.clustered(join, lists, queries, k, probes, steps.append)
+    reached = (order[:, :probes, None] == homes).any(axis=1)
+    reached[:, queries] |= reached[queries].T
     scores = oracle.cosines(side.vectors, side.vectors, side.groups, side.groups)
     oracle.assert_exact(top.ids, top.scores, np.where(reached, scores, -np.inf)[queries])
+    assert sum(steps) == pytest.approx(len(queries))
+
+
+@every_backend
+def test_k_means_is_repeatable_and_near_faiss(backend):
+    faiss = pytest.importorskip("faiss")
+    points = oracle.unit(VECTORS).astype(np.float16)
+    centroids = backend().train_centroids(points, 60, 0)
+    np.testing.assert_array_equal(centroids, backend().train_centroids(points, 60, 0))
+    peer = faiss.Kmeans(32, 60, niter=3, spherical=True)
+    peer.train(points.astype(np.float32))
+    ours, theirs = ((points @ found.T).max(axis=1).mean() for found in (centroids, peer.centroids))
+    assert ours > 0.98 * theirs
 
 
 def test_the_real_flow_meets_the_target_and_says_what_it_got(neighbors, cli, tmp_path):

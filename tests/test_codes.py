@@ -8,12 +8,8 @@ import numpy as np
 import oracle
 import pytest
 
-from nearfield.core.devices import CPU
 from nearfield.core.retrieval.search.codes import Coded, pack, rough_cosines
-from nearfield.core.retrieval.search.device_rescore import rescore_from_host
-from nearfield.core.retrieval.search.join import Join, Side
 from nearfield.core.retrieval.search.lists import nearest_lists
-from nearfield.core.retrieval.search.rescore import rescore
 
 SHAPES = {
     "normal": lambda values: values,
@@ -43,7 +39,7 @@ def test_the_nearest_lists_are_the_nearest(count):
     vectors = oracle.unit(np.random.default_rng(0).normal(size=(300, 24))).astype(np.float16)
     vectors[-1] = 0
     centroids = np.repeat(vectors[:25], 2, axis=0).astype(np.float32)  # with ties
-    found = nearest_lists(vectors, np.arange(300), centroids, count, CPU)
+    found = nearest_lists(vectors, np.arange(300), centroids, count)
     scores = oracle.unit(vectors) @ centroids.T
     taken, best = oracle.scores_of(scores, found), oracle.best(scores, count)
     assert all(len(set(row)) == count for row in found.tolist())
@@ -65,13 +61,3 @@ def test_a_cpu_without_the_instructions_gets_the_same_scores(tmp_path):
     )
     expected = rough_cosines(vectors, pack(Coded.of(vectors)))
     np.testing.assert_allclose(np.load(tmp_path / "scores.npy"), expected, atol=1e-6)
-
-
-@pytest.mark.parametrize(("k", "ceiling"), [(4, np.inf), (4, 0.3), (30, np.inf)])
-def test_the_gpus_rescoring_on_cpu_tensors_agrees_with_the_cpus(k, ceiling):
-    rng = np.random.default_rng(0)
-    vectors = rng.normal(size=(20, 9)).astype(np.float16)[rng.integers(20, size=60)]
-    side = Side(vectors, np.arange(60) // 7)
-    asked = Join(side, side, ceiling), np.arange(5, 50), rng.integers(-1, 60, (45, 12)), k, CPU
-    for found, expected in zip(rescore_from_host(*asked), rescore(*asked), strict=True):
-        np.testing.assert_allclose(found, expected, atol=1e-6)

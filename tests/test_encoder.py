@@ -116,7 +116,7 @@ def test_tokenising_overlaps_the_model(model, monkeypatch):
     second_window = threading.Event()
 
     def tokenise(texts, tokens):
-        if texts[0] == TEXTS[80]:
+        if texts.strings()[0] == TEXTS[80]:
             second_window.set()
         return batches(texts, tokens)
 

@@ -10,7 +10,8 @@ import oracle
 import pytest
 import tiny
 
-from nearfield.core.retrieval import embedding, exact_method
+from nearfield.core.retrieval import embedding
+from nearfield.core.retrieval.search import cpu_backend
 from nearfield.storage import open_result
 
 PIECE_TEXTS = 64
@@ -58,8 +59,8 @@ def test_ctrl_c_while_searching(knn, corpus, tmp_path, tiny_flags, monkeypatch):
     code, errors = stop_part_way(arguments, out, "shards", signal.SIGINT)
     assert code == 130
     assert "same command" in errors and "Traceback" not in errors
-    kept, searched, search = len(list(out.glob("shards/*"))), [], exact_method.search_exact
-    monkeypatch.setattr(exact_method, "search_exact", lambda *a: searched.append(1) or search(*a))
+    kept, searched, search = len(list(out.glob("shards/*"))), [], cpu_backend.search_exact
+    monkeypatch.setattr(cpu_backend, "search_exact", lambda *a: searched.append(1) or search(*a))
     assert knn(corpus, out, "--shards", 25).json["embedded"] == 0
     assert len(searched) == 25 - kept
     oracle.assert_exact_result(open_result(out))

@@ -60,10 +60,8 @@ def test_auto_speaks_before_embedding_and_keeps_its_choice(knn, costly, tmp_path
 
 def test_without_faiss(knn, costly, cli, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "faiss", None)
-    outcome = knn(costly, tmp_path / "map")
-    assert outcome.json["search"] == "exact"
-    assert "needs Faiss" in outcome.err
-    knn(costly, tmp_path / "map", "--search", "clustered").refused("[cpu]")
+    assert knn(costly, tmp_path / "map").json["search"] == "clustered"
+    knn(costly, tmp_path / "map", "--search", "faiss").refused("[cpu]")
     cli("export", tmp_path / "map", "--format", "faiss", "--to", tmp_path / "x").refused("[cpu]")
 
 

@@ -13,6 +13,7 @@ import tiny
 from test_clustered_search import true_recall
 
 from nearfield.core.retrieval import chunking, exact_method, repair
+from nearfield.core.retrieval.search import cpu_backend
 from nearfield.storage import open_result
 
 
@@ -45,13 +46,13 @@ def test_the_real_flow_pays_only_for_the_change(update, texts, tokenised, tmp_pa
     before = chunk_texts(tmp_path / "map")
     new = tiny.documents(2, seed=1) | {"doc-0-7": texts["doc-0-7"] + " and more"}
     del texts["doc-0-3"]
-    pairs, search = [], exact_method.search_exact
+    pairs, search = [], cpu_backend.search_exact
 
     def counted(join, queries, *rest):
         pairs.append(len(queries) * len(join.targets))
         return search(join, queries, *rest)
 
-    monkeypatch.setattr(exact_method, "search_exact", counted)
+    monkeypatch.setattr(cpu_backend, "search_exact", counted)
     tokenised.clear()
     summary = update(dict(reversed((texts | new).items())), "--k", 3).json
     assert sorted(tokenised) == sorted(new.values())

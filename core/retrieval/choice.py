@@ -11,13 +11,13 @@ from .faiss_method import check_faiss_settings
 from .job import CorpusJob, Job
 from .memory import embedding_memory, reserved_memory, working_memory
 from .request import Choice, MethodName
-from .search.faiss_library import has_faiss
 from .settings import SearchSettings
 
 # Exact search is worth this share of the embedding's time.
 _EXACT_SHARE = 0.25
 # On a GPU the search's large products run at about twice the rate of a small model's.
 _SEARCH_SPEED = {"cpu": 1.0, "cuda": 2.0}
+_PIECES_A_MINUTE = {"cpu": 2, "cuda": 0.5}
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def choose_automatically(work: Workload, device: str) -> tuple[MethodName, str]:
     kind = device.partition(":")[0]
     operations = 2 * work.dimensions * work.queries * work.targets
     size = f"{work.queries:,} by {work.targets:,} vectors"
-    if operations <= 2 * PIECE_OPERATIONS[kind]:
+    if operations <= _PIECES_A_MINUTE[kind] * PIECE_OPERATIONS[kind]:
         return "exact", f"{size} take about a minute at most on {device}"
     if work.embedding_operations:
         share = operations / _SEARCH_SPEED[kind] / work.embedding_operations
@@ -41,8 +41,6 @@ def choose_automatically(work: Workload, device: str) -> tuple[MethodName, str]:
             return "exact", cost
     else:
         cost = f"exact search of {size} would take minutes or more on {device}"
-    if not has_faiss():
-        return "exact", f"{cost}, but clustered search needs Faiss (the extra [cpu])"
     return "clustered", cost
 
 
@@ -65,9 +63,7 @@ def choose_search(
     asked = settings.method, settings.faiss_factory, job.faiss_checksum
     # Recorded, so that a resumed run keeps the choice and an idle run loads no model for it.
     record = Piece(job.root, f"choices/{fingerprint(documents, source, database, asked)}")
-    if not (record.is_done() and (record.facts["method"] == "exact" or has_faiss())):
-        if record.path.exists():
-            record.remove()
+    if not record.is_done():
         method, reason = settings.method, "as asked"
         if method in ("auto", "faiss"):
             work = _workload(job, counts, links)

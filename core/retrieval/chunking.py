@@ -1,30 +1,40 @@
 """Cutting documents into chunks of tokens."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
-from ...storage.arrays import spans as blocks
-from ...storage.chunk_store import ChunkedDocument, Cut
+from ...storage.arrays import concatenated_ranges
+from ...storage.chunk_store import Chunked, Cut
 from ...storage.errors import InputError
+from ...storage.ragged import Ragged
 from ...storage.records import Record
 from .long_texts import parts_of
 from .tokenizer import Tokenizer
 
-# Tokenising takes about a hundred bytes for each character.
+# A tokenizer's library takes about a hundred bytes for each character.
 _BATCH_CHARACTERS = 1 << 19
 _LONG_CHARACTERS = 1 << 20
-_BLOCK_TOKENS = 1 << 18
 
 Content = str | np.ndarray  # a document as text, or already as tokens
 
 
-def chunk_spans(tokens: int, size: int, stride: int) -> np.ndarray:
-    """Start and stop of each chunk. The last is the first that reaches the document's end."""
-    starts = np.arange(0, min(tokens, max(tokens - size, 0) + stride), stride)
-    return np.stack([starts, np.minimum(starts + size, tokens)], axis=1)
+def chunk_spans(tokens: int | np.ndarray, size: int, stride: int) -> np.ndarray:
+    """Start and stop of each chunk, for documents of so many tokens that lie end to end."""
+    lengths = np.atleast_1d(tokens)
+    counts, ends = _chunk_counts(lengths, size, stride), np.cumsum(lengths)
+    steps = concatenated_ranges(np.zeros_like(counts), counts)
+    starts = np.repeat(ends - lengths, counts) + stride * steps
+    return np.stack([starts, np.minimum(starts + size, np.repeat(ends, counts))], axis=1)
+
+
+def _chunk_counts(lengths: np.ndarray, size: int, stride: int) -> np.ndarray:
+    """A document's last chunk is the first that reaches its end."""
+    return -(-np.minimum(lengths, np.maximum(lengths - size, 0) + stride) // stride)
 
 
 @dataclass(frozen=True)
@@ -51,57 +61,48 @@ class Chunker:
                 f"The document {record.id} holds the token id {foreign[0]}, which --tokenizer "
                 "lacks. Name the tokenizer that the dataset was made with."
             )
-        return self.tokenizer.decode([self._given(record.tokens)])[0]
+        return self.tokenizer.decode([self._given(record.tokens).tolist()])[0]
 
-    def chunk(self, documents: Sequence[Content]) -> list[ChunkedDocument]:
+    def chunk(self, documents: Sequence[Content]) -> Chunked:
         sizes = np.array([len(document) for document in documents])
-        keys = zip(np.cumsum(sizes) // _BATCH_CHARACTERS, sizes > _LONG_CHARACTERS, strict=True)
-        tokens = []
-        for (_, long), group in groupby(zip(keys, documents, strict=True), lambda pair: pair[0]):
-            batch = [document for _, document in group]
-            tokens += map(self._long_tokens, batch) if long else self._tokens(batch)
-        tokens = list(map(self._ended, tokens))
-        spans = [chunk_spans(len(ids), self.size, self.stride) for ids in tokens]
-        texts = self._decoded(
-            ids[start:stop].tolist()
-            for ids, own in zip(tokens, spans, strict=True)
-            for start, stop in own.tolist()
+        is_text = [isinstance(document, str) for document in documents]
+        batch_numbers = (np.cumsum(sizes) // _BATCH_CHARACTERS).tolist()
+        keys = zip(is_text, (sizes > _LONG_CHARACTERS).tolist(), batch_numbers, strict=True)
+        parts = []
+        for (text, long, _), group in groupby(zip(keys, documents, strict=True), itemgetter(0)):
+            batch: list[Any] = [document for _, document in group]
+            if not text:
+                parts.append(Ragged.of_arrays(list(map(self._given, batch))))
+            else:
+                parts += map(self._long_tokens, batch) if long else [self._tokens(batch)]
+        tokens = self._ended(Ragged.joined(parts))
+        spans = chunk_spans(tokens.lengths, self.size, self.stride)
+        by_document = Ragged.of_lengths(
+            spans, _chunk_counts(tokens.lengths, self.size, self.stride)
         )
-        return [
-            ChunkedDocument(ids, own, list(islice(texts, len(own))))
-            for ids, own in zip(tokens, spans, strict=True)
-        ]
+        return Chunked(tokens, by_document, self.tokenizer.decode_packed(tokens.values, spans))
 
     @property
     def _dtype(self) -> type:
         return np.uint16 if self.tokenizer.vocabulary_size <= 1 << 16 else np.int32
 
-    def _tokens(self, contents: list[Content]) -> list[np.ndarray]:
-        texts = [content for content in contents if isinstance(content, str)]
-        encoded = iter(self.tokenizer.encode(texts) if texts else [])
-        return [
-            np.array(next(encoded) if isinstance(one, str) else self._given(one), self._dtype)
-            for one in contents
-        ]
+    def _tokens(self, texts: list[str]) -> Ragged:
+        ids = self.tokenizer.encode_packed(texts)
+        return Ragged(ids.values.astype(self._dtype, copy=False), ids.offsets)
 
-    def _long_tokens(self, content: Content) -> np.ndarray:
-        """Never holds all of its tokens as Python integers."""
-        if isinstance(content, str):
-            parts = parts_of(content, self.tokenizer)
-        else:
-            parts = (content[one] for one in blocks(len(content), _BLOCK_TOKENS))
-        pairs: Iterator[list[Content]] = iter(lambda: list(islice(parts, 2)), [])
-        return np.concatenate([ids for pair in pairs for ids in self._tokens(pair)])
+    def _long_tokens(self, text: str) -> Ragged:
+        parts = [self._tokens([part]).values for part in parts_of(text, self.tokenizer)]
+        return Ragged.of_arrays([np.concatenate(parts)])
 
-    def _given(self, tokens: np.ndarray) -> list[int]:
-        return tokens[tokens.astype(np.int64) != self.tokenizer.vocabulary_size].tolist()
+    def _given(self, tokens: np.ndarray) -> np.ndarray:
+        return tokens[tokens.astype(np.int64) != self.tokenizer.vocabulary_size].astype(self._dtype)
 
-    def _ended(self, tokens: np.ndarray) -> np.ndarray:
+    def _ended(self, tokens: Ragged) -> Ragged:
         end = self.tokenizer.end_of_document
-        if self.append_eod and len(tokens) and tokens[-1] != end:
-            return np.append(tokens, np.array(end, self._dtype))
-        return tokens
-
-    def _decoded(self, chunks: Iterator[list[int]]) -> Iterator[str]:
-        while block := list(islice(chunks, max(_BLOCK_TOKENS // self.size, 1))):
-            yield from self.tokenizer.decode(block)
+        if not self.append_eod or end is None:
+            return tokens
+        stops, unended = tokens.offsets[1:], tokens.lengths > 0
+        unended[unended] = tokens.values[stops[unended] - 1] != end
+        return Ragged.of_lengths(
+            np.insert(tokens.values, stops[unended], end), tokens.lengths + unended
+        )

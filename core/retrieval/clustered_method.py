@@ -9,12 +9,11 @@ from ...storage.errors import NearfieldError
 from ...storage.hashing import fingerprint
 from ...storage.pieces import Piece, drafting
 from ...storage.progress import Advance
-from .exact_method import PIECE_OPERATIONS, exact_effort, exact_top_k, piece_rows, tuning_rows
+from .exact_method import PIECE_OPERATIONS, exact_effort, piece_rows, tuning_rows
 from .request import Effort, Plan, Search
-from .search.clustered import search_clustered, search_clustered_on_device, search_every_list
-from .search.device_top_k import Tiling
 from .search.join import Join, TopK
-from .search.lists import Lists, nearest_lists, sort_into_lists, train_centroids
+from .search.k_means import training_sample
+from .search.lists import Lists, list_count, sort_into_lists
 from .search.probes import ProbeNeeds
 
 # Past this share of the targets, gathering the queries costs more than the lists save.
@@ -29,17 +28,18 @@ class ClusteredMethod:
     def __init__(self, search: Search, join: Join) -> None:
         self._search = search
         self._join = join
+        self.backend = search.open_backend(join)
 
     def train(self) -> str | None:
         search = self._search
         piece = Piece(search.root, f"trained/{search.run}")
         if not piece.is_done():
-            centroids = train_centroids(
-                self._join.targets.vectors,
-                search.choice.memory,
-                search.settings.seed,
-                on_gpu=search.device.type == "cuda",
-            )
+            vectors, count = self._join.targets.vectors, list_count(len(self._join.targets))
+            affordable = search.choice.memory // (6 * self._join.dimensions)
+            points = min(count * self.backend.points_per_list, affordable)
+            sample = training_sample(vectors, points, search.settings.seed)
+            count = max(min(count, len(sample) // 4), 1)
+            centroids = self.backend.train_centroids(sample, count, search.settings.seed)
             with drafting(search.root) as draft:
                 draft.save(centroids=centroids)
                 draft.commit(piece.name, vectors=len(self._join.targets))
@@ -56,9 +56,10 @@ class ClusteredMethod:
         homes = self._assign(centroids, piece.name, advance)
         starts, members = sort_into_lists(targets, homes, len(centroids), self._search.settings.k)
         shape = (len(members), self._join.dimensions)
+        is_large = 2 * shape[0] * shape[1] > min(_CACHED_BYTES, self._search.choice.memory)
         with drafting(root) as draft:
             draft.save(centroids=centroids, homes=homes, starts=starts, members=members)
-            if 2 * shape[0] * shape[1] > min(_CACHED_BYTES, self._search.choice.memory):
+            if is_large and not self.backend.holds(targets.vectors):
                 with array_writer(draft.path / "vectors.npy", np.float16, shape) as append:
                     for block in spans(len(members), max(_COPY_VALUES // shape[1], 1)):
                         append(targets.vectors[members[block]])
@@ -69,16 +70,13 @@ class ClusteredMethod:
         if failed and failed.effort.probes >= len(lists):
             raise NearfieldError("Every list was searched, and the recall is still too low.")
         sample = tuning_rows(search, join, failed)
-        if search.device.type == "cpu":
-            truth = search_every_list(join, lists, sample, search.settings.k)
-        else:
-            truth = exact_top_k(search, join, sample)
-        needs = ProbeNeeds(join, lists, sample, truth.ids)
+        truth = self.backend.exact_with_lists(join, lists, sample, search.settings.k)
+        needs = ProbeNeeds(self.backend, join, lists, sample, truth.ids)
         least = failed.effort.probes * 5 // 4 + 1 if failed else 1
         lone = max(needs.probes_for(search.settings.recall, None), least)
         probes, rows = lone, self._piece_rows(needs, lists, lone)
         # Fewer probes allow larger pieces, in which more scores serve twice.
-        while join.is_self_join and search.device.type == "cpu":
+        while join.is_self_join:
             fewer = max(needs.probes_for(search.settings.recall, rows), least)
             if fewer >= probes:
                 break
@@ -87,19 +85,16 @@ class ClusteredMethod:
         if share > _MAX_SHARE or search.settings.recall == 1:
             description = f"all {len(lists):,} lists, which is exact: fewer would not be faster"
             everything = {"probes": len(lists), "lone_probes": len(lists)}
-            return replace(exact_effort(search, join), **everything, description=description)
+            effort = exact_effort(search, self.backend, join)
+            return replace(effort, **everything, description=description)
         description = f"{probes:,} of {len(lists):,} lists, {share:.1%} of the vectors"
         return Effort(rows, probes, lone, description=description)
 
     def top_k(self, plan: Plan, queries: np.ndarray, advance: Advance) -> TopK:
-        search, lists, probes = self._search, self._open(plan.index), plan.effort.probes
+        lists, k, probes = self._open(plan.index), self._search.settings.k, plan.effort.probes
         if probes >= len(lists):
-            return exact_top_k(search, self._join, queries, advance)
-        asked = self._join, lists, queries, search.settings.k, probes
-        if search.device.type == "cpu":
-            return search_clustered(*asked, advance)
-        tiling = Tiling.within(search.choice.memory)
-        return search_clustered_on_device(*asked, search.device, tiling, advance)
+            return self.backend.exact(self._join, queries, k, advance)
+        return self.backend.clustered(self._join, lists, queries, k, probes, advance)
 
     def _open(self, index: list[str]) -> Lists:
         piece = Piece(self._search.root, index[0])
@@ -115,7 +110,7 @@ class ClusteredMethod:
     def _piece_rows(self, needs: ProbeNeeds, lists: Lists, probes: int) -> int:
         width = self._join.dimensions
         operations = 2 * width * (needs.scanned(probes) + len(lists))
-        return piece_rows(self._search, operations, 3 * width + 8 * probes)
+        return piece_rows(self._search, self.backend, operations, 3 * width + 8 * probes)
 
     def _assign(self, centroids: np.ndarray, name: str, advance: Advance) -> np.ndarray:
         """Each target's nearest list, in pieces, as this takes hours on a large corpus."""
@@ -125,9 +120,8 @@ class ClusteredMethod:
         for block in spans(len(vectors), min(max(size, 1), _MAX_ASSIGNED_ROWS)):
             piece = Piece(search.root, f"{name}-{block.start}-{block.stop}")
             if not piece.is_done():
-                ids = np.arange(block.start, block.stop)
                 with drafting(search.root) as draft:
-                    draft.save(homes=nearest_lists(vectors, ids, centroids, 1, search.device)[:, 0])
+                    draft.save(homes=self.backend.homes(vectors, block, centroids))
                     draft.commit(piece.name)
             homes[block] = piece.array("homes")
             advance(len(homes[block]))

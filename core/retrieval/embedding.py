@@ -1,16 +1,22 @@
 """The second stage: embed each text that has no vector yet, a piece at a time."""
 
+from collections import deque
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from ...storage.arrays import save_array, spans
 from ...storage.corpus import Corpus
-from ...storage.pieces import scratch_path
+from ...storage.pieces import Piece, scratch_path
 from ...storage.progress import Advance
+from ...storage.ragged import Ragged
 from ...storage.vector_store import VectorStore, vector_piece, write_vectors
+from ..background import Background
 from .encoder import Encoder, load_model
 from .job import CorpusJob, Embedding
 
@@ -52,17 +58,29 @@ def embed_shard(job: CorpusJob, documents: str, shard: EmbedShard, advance: Adva
     """Returns the number of texts that were encoded."""
     corpus = Corpus(job.root, documents)
     work_list = np.load(shard.work_list, mmap_mode="r")
-    encoded = 0
-    for block in spans(shard.stop, shard.piece_texts, shard.start):
-        chunks = np.array(work_list[block])
-        keys = corpus.text_keys[chunks]
-        piece = vector_piece(job.root, job.embedding.fingerprint, keys)
-        if piece.is_done():
-            advance(len(chunks))
-            continue
-        vectors = load_encoder(job.embedding).encode(corpus.texts(chunks), advance)
-        write_vectors(piece, keys, vectors, full=len(chunks) == shard.piece_texts)
-        encoded += len(chunks)
+    started: deque[tuple[Piece, np.ndarray]] = deque()
+
+    def unfinished() -> Iterator[Ragged]:
+        for block in spans(shard.stop, shard.piece_texts, shard.start):
+            chunks = np.array(work_list[block])
+            keys = corpus.text_keys[chunks]
+            piece = vector_piece(job.root, job.embedding.fingerprint, keys)
+            if piece.is_done():
+                advance(len(chunks))
+            else:
+                started.append((piece, keys))
+                yield corpus.text_bytes(chunks)
+
+    parts, encoded = unfinished(), 0
+    if (first := next(parts, None)) is None:
+        return 0  # with no model loaded
+    finished = load_encoder(job.embedding).encode_each(chain([first], parts), advance)
+    with closing(finished), Background(1) as writer:
+        for vectors in finished:
+            writer.run(
+                write_vectors, *started.popleft(), vectors, len(vectors) == shard.piece_texts
+            )
+            encoded += len(vectors)
     return encoded
 
 

@@ -19,9 +19,7 @@ from .exact_method import PIECE_OPERATIONS
 from .faiss_method import check_faiss_settings
 from .job import CorpusJob, Job
 from .memory import embedding_memory, reserved_memory
-from .search.device_exact import search_exact_on_device
-from .search.device_top_k import Tiling
-from .search.exact import search_exact
+from .search.backend import Backend, open_backend
 from .search.join import Join, Side
 from .search.lists import list_count
 from .settings import IndexSettings, NeighborsSettings, SearchSettings
@@ -53,13 +51,14 @@ def estimate_corpus(job: CorpusJob, inputs: list[str], settings: IndexSettings) 
     chunker = Chunker(tokenizer, chunking.size, chunking.stride, chunking.append_eod)
     skip = settings.on_error == "skip"
     sample = sample_corpus(files, fields, skip, _TOKENIZED_CHARACTERS, chunker.text_of)
+    chunker.chunk(["a"])  # loads the kernels
     start = time.perf_counter()
-    documents = chunker.chunk(sample.texts)
+    chunked = chunker.chunk(sample.texts)
     chunk_seconds = time.perf_counter() - start
 
     scale = sample.corpus_characters / sum(map(len, sample.texts))
-    texts = [text for document in documents for text in document.texts]
-    tokens = scale * sum(len(document.tokens) for document in documents)
+    texts = chunked.texts.strings()
+    tokens = scale * len(chunked.tokens.values)
     chunks = max(round(scale * len(texts)), 1)
     encoder = load_encoder(job.embedding)
     count = _EMBEDDED_TEXTS[torch.device(job.devices[0]).type]
@@ -68,7 +67,7 @@ def estimate_corpus(job: CorpusJob, inputs: list[str], settings: IndexSettings) 
 
     targets = len(job.database.open()) if job.database else chunks
     operations = encoder.operations_per_token * tokens * chunking.size / chunking.stride
-    stored = 2 * sum(d.tokens.nbytes for d in documents) + sum(len(text.encode()) for text in texts)
+    stored = 2 * chunked.tokens.values.nbytes + chunked.texts.values.nbytes
     vectors = _Vectors(
         sample.corpus_documents,
         Workload(chunks, targets, encoder.dimensions, operations),
@@ -104,9 +103,10 @@ def _with_search(job: Job, settings: IndexSettings | SearchSettings, vectors: _V
             disk += work.targets * (2 * work.dimensions + 16)
         row_operations = 2 * work.dimensions * products
         piece = min(work.queries, PIECE_OPERATIONS[device.type] / row_operations)
-        if method == "exact" and not job.database and device.type == "cpu":
+        if method == "exact" and not job.database:
             row_operations *= 1 - piece / work.queries / 2  # a piece's own tiles serve twice
-        rate = _search_rate(work.dimensions, settings.k, device)
+        backend = open_backend(job.devices[0], work.dimensions, working, bool(settings.memory))
+        rate = _search_rate(backend, _SEARCHED_ROWS[device.type], work.dimensions, settings.k)
         seconds["search"] = work.queries * row_operations / rate
         disk += 2 * work.queries * 12 * (settings.k + 1)  # the shards, and the merged map
         memory += min(piece * (4 * work.dimensions + 16 * settings.k), working / 2)
@@ -121,20 +121,13 @@ def _with_search(job: Job, settings: IndexSettings | SearchSettings, vectors: _V
     )
 
 
-def _search_rate(dimensions: int, k: int, device: torch.device) -> float:
+def _search_rate(backend: Backend, rows: int, dimensions: int, k: int) -> float:
     """Operations a second, in an exact search of random vectors."""
-    rows = _SEARCHED_ROWS[device.type]
     vectors = torch.nn.functional.normalize(torch.randn(rows, dimensions)).half().numpy()
     join = Join(Side(vectors, np.arange(rows)), Side(vectors, np.arange(rows)))
 
-    def search(count: int) -> None:
-        if device.type == "cpu":
-            search_exact(join, np.arange(count), k)
-        else:
-            search_exact_on_device(join, np.arange(count), k, device, Tiling())
-
-    search(1)  # loads the kernels
-    return 2 * dimensions * rows**2 / _seconds(lambda: search(rows))
+    backend.exact(join, np.arange(1), k)  # loads the kernels
+    return 2 * dimensions * rows**2 / _seconds(lambda: backend.exact(join, np.arange(rows), k))
 
 
 def _seconds(work: Callable[[], object]) -> float:

@@ -9,7 +9,7 @@ from ...storage.errors import InputError, NearfieldError
 from ...storage.hashing import fingerprint
 from ...storage.pieces import Piece, drafting
 from ...storage.progress import Advance
-from .exact_method import exact_top_k, piece_rows, tuning_rows
+from .exact_method import piece_rows, tuning_rows
 from .job import Job
 from .request import Effort, Plan, Search
 from .search.faiss_index import (
@@ -53,6 +53,7 @@ class FaissMethod:
     def __init__(self, search: Search, join: Join) -> None:
         self._search = search
         self._join = join
+        self.backend = search.open_backend(join)
         self._gpus = faiss_gpus(search.job.devices)
         self._shards: FaissShards | None = None
 
@@ -98,10 +99,10 @@ class FaissMethod:
         shards, target = self._open(index), search.settings.recall
         deepest = shards.deepest(join, k)
         sample = tuning_rows(search, join, failed)
-        truth = exact_top_k(search, join, sample)
+        truth = self.backend.exact(join, sample, k)
 
         def measure(depth: Depth) -> Recall:
-            found = search_faiss(join, shards, sample, k, depth, search.device)
+            found = search_faiss(join, shards, sample, k, depth, self.backend)
             return sample_recall(found, truth, len(join.queries))
 
         depth = Depth(failed.effort.probes, failed.effort.fetch) if failed else None
@@ -121,7 +122,7 @@ class FaissMethod:
         depth, search = Depth(plan.effort.probes, plan.effort.fetch), self._search
         shards = self._open(plan.index)
         return search_faiss(
-            self._join, shards, queries, search.settings.k, depth, search.device, advance
+            self._join, shards, queries, search.settings.k, depth, self.backend, advance
         )
 
     def _open(self, index: list[str]) -> FaissShards:
@@ -145,7 +146,7 @@ class FaissMethod:
         share = depth.probes / shards.max_probes if depth.probes else 1
         scan = _SCAN_OPERATIONS_PER_DIMENSION * share * len(self._join.targets)
         again = _RESCORE_OPERATIONS_PER_DIMENSION * depth.fetch * len(shards)
-        return piece_rows(self._search, self._join.dimensions * (scan + again), 0)
+        return piece_rows(self._search, self.backend, self._join.dimensions * (scan + again), 0)
 
 
 def _unreachable(target: float, reached: float, description: str) -> NearfieldError:

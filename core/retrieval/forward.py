@@ -1,10 +1,16 @@
 """Running any sentence-transformers model on batches that need no padding."""
 
+import threading
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 import torch
+
+from ...storage.arrays import spans
+from ...storage.ragged import Ragged
+from ..devices import staged
+from .text.model_input import ModelInput
 
 
 @dataclass(frozen=True)
@@ -15,8 +21,8 @@ class Batch:
 
 
 class Forward(Protocol):
-    def batches(self, texts: list[str], max_tokens: int) -> list[Batch]:
-        """Tokenise. A batch exceeds `max_tokens` only if it is a single text."""
+    def batches(self, texts: Ragged, max_tokens: int) -> list[Batch]:
+        """Tokenise, in any thread. A batch exceeds `max_tokens` only if it is a single text."""
         ...
 
     def run(self, batch: Batch) -> torch.Tensor:
@@ -37,8 +43,13 @@ class ModuleForward:
     def __init__(self, model: Any, prompt: str | None) -> None:
         self._model = model
         self._prompt = prompt
+        self._tokenizing = threading.Lock()  # the model changes its tokenizer's settings as it goes
 
-    def batches(self, texts: list[str], max_tokens: int) -> list[Batch]:
+    def batches(self, texts: Ragged, max_tokens: int) -> list[Batch]:
+        with self._tokenizing:
+            return self._batches(texts.strings(), max_tokens)
+
+    def _batches(self, texts: list[str], max_tokens: int) -> list[Batch]:
         lengths = self._lengths(texts)
         batches = []
         # A text with no tokens has no embedding; its row stays zero.
@@ -57,3 +68,27 @@ class ModuleForward:
         if mask is None:  # static embeddings do not pad, so any texts can share a batch
             return np.ones(len(texts), np.int64)
         return mask.sum(dim=1).numpy()
+
+
+def is_static(model: Any) -> bool:
+    return type(model[0]).__name__ == "StaticEmbedding"
+
+
+class StaticForward:
+    """Word vectors that are only averaged, so that a whole text costs what a token does."""
+
+    def __init__(self, model: Any, prompt: str | None) -> None:
+        self._model = model
+        self._input = ModelInput(model[0].tokenizer, prompt, special_tokens=False)
+
+    def batches(self, texts: Ragged, max_tokens: int) -> list[Batch]:
+        ids, device, batches = self._input(texts), self._model.device, []
+        for rows in spans(len(ids), max(max_tokens, 1)):
+            own = ids.part(rows)
+            arrays = {"input_ids": own.values, "offsets": own.offsets[:-1]}
+            features = {name: staged(a.astype(np.int64), device) for name, a in arrays.items()}
+            batches.append(Batch(np.arange(rows.start, rows.stop), len(own), features))
+        return batches
+
+    def run(self, batch: Batch) -> torch.Tensor:
+        return self._model(to_device(batch.features, self._model.device))["sentence_embedding"]

@@ -81,7 +81,7 @@ def prepare_job(root: Path, settings: RunSettings) -> Job:
     method = settings.method if isinstance(settings, SearchSettings) else None
     devices = resolve_devices(settings.devices)
     limit_device_memory(devices[0], settings.memory_bytes)
-    if method in ("clustered", "faiss"):
+    if method == "faiss":
         load_faiss()
     _check_replaces_its_like(root, settings)
     checksum = None

@@ -8,13 +8,16 @@ import numpy as np
 from ...storage.arrays import spans
 from ...storage.progress import Advance
 from .clustered_method import ClusteredMethod
-from .exact_method import ExactMethod, exact_effort, exact_top_k
+from .exact_method import ExactMethod, exact_effort
 from .faiss_method import FaissMethod
 from .request import Effort, Plan, Search
+from .search.backend import Backend
 from .search.join import Join, TopK
 
 
 class Method(Protocol):
+    backend: Backend
+
     def train(self) -> str | None: ...
 
     def build_index(self, trained: str | None, tag: str, advance: Advance) -> list[str]:
@@ -45,7 +48,7 @@ def full_rows(
     """The method's answer, with any row that it left short searched exactly."""
     top = method.top_k(plan, queries, advance)
     if search.choice.method != "exact":
-        short = np.flatnonzero(top.ids[:, -1] < 0)
-        for part in spans(len(short), exact_effort(search, join).piece_rows):
-            top.put(short[part], exact_top_k(search, join, queries[short[part]]))
+        short, backend = np.flatnonzero(top.ids[:, -1] < 0), method.backend
+        for part in spans(len(short), exact_effort(search, backend, join).piece_rows):
+            top.put(short[part], backend.exact(join, queries[short[part]], search.settings.k))
     return top

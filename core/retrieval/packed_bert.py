@@ -5,16 +5,19 @@ ours: the tokenizer, the embeddings, the pooling and all later modules are the m
 """
 
 from bisect import bisect_right
-from itertools import chain, groupby
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import torch
-from tokenizers import Tokenizer
 from torch.nn import functional
 
+from ...storage.ragged import Ragged
+from ..devices import staged
 from ..linear import Linear
 from .forward import Batch
+from .text.model_input import ModelInput
+from .text.slicing import take
 
 Runs = list[tuple[int, int]]  # (texts, tokens in each), for consecutive texts of one length
 
@@ -55,57 +58,50 @@ def fill_batches(lengths: np.ndarray, max_tokens: int) -> list[np.ndarray]:
 class PackedBert:
     def __init__(self, model: Any, prompt: str | None, batch_tokens: int) -> None:
         bert = model[0].auto_model
-        self._device = model.device
-        self._embeddings = bert.embeddings
-        self._layers = [_Layer(layer, batch_tokens) for layer in bert.encoder.layer]
-        self._later_modules = list(model)[1:]
+        self.device = model.device
+        self.embeddings = bert.embeddings
+        self.layers = [Layer(layer, batch_tokens) for layer in bert.encoder.layer]
+        self.later_modules = list(model)[1:]
         self._batch_tokens = batch_tokens
-        self._prompt = prompt or ""
         # This call also leaves the model's truncation on the tokenizer that is copied below.
         sample = model.preprocess(["a"], prompt)
-        self._shared = {name: sample[name] for name in ("prompt_length",) if name in sample}
-        self._tokenizer = Tokenizer.from_str(model.tokenizer.backend_tokenizer.to_str())
-        self._tokenizer.no_padding()
+        self.shared = {name: sample[name] for name in ("prompt_length",) if name in sample}
+        self.model_input = ModelInput(
+            model.tokenizer.backend_tokenizer, prompt, special_tokens=True
+        )
 
-    def batches(self, texts: list[str], max_tokens: int) -> list[Batch]:
-        encodings = self._tokenizer.encode_batch_fast([self._prompt + text for text in texts])
-        ids = [encoding.ids for encoding in encodings]
-        lengths = np.array([len(tokens) for tokens in ids])
-        batches = []
+    def batches(self, texts: Ragged, max_tokens: int) -> list[Batch]:
+        ids = self.model_input(texts)
+        lengths, batches = ids.lengths, []
         for rows in fill_batches(lengths, max_tokens):
             runs = [(len(list(same)), size) for size, same in groupby(lengths[rows].tolist())]
-            flat = torch.from_numpy(
-                np.fromiter(chain.from_iterable(ids[r] for r in rows), np.int64)
-            )
-            flat = flat.pin_memory() if self._device.type == "cuda" else flat
+            flat = staged(take(ids, rows).values.astype(np.int64), self.device)
             batches.append(Batch(rows, len(flat), {"input_ids": flat, "runs": runs}))
         return batches
 
     def run(self, batch: Batch) -> torch.Tensor:
         runs = batch.features["runs"]
-        all_ids = _by_run(batch.features["input_ids"].to(self._device, non_blocking=True), runs)
-        parts = [self._embeddings(input_ids=ids).flatten(0, 1) for ids in all_ids]
+        all_ids = _by_run(batch.features["input_ids"].to(self.device, non_blocking=True), runs)
+        parts = [self.embeddings(input_ids=ids).flatten(0, 1) for ids in all_ids]
         spare = self._batch_tokens - batch.tokens
-        if self._device.type == "cpu" and 0 < spare < self._batch_tokens // 10:
+        if self.device.type == "cpu" and 0 < spare < self._batch_tokens // 10:
             parts.append(parts[0].new_zeros(spare, parts[0].shape[1]))  # reach the packed height
         hidden = torch.cat(parts)
-        for layer in self._layers:
+        for layer in self.layers:
             hidden = layer(hidden, runs)
-        return torch.cat(list(map(self._pool, all_ids, _by_run(hidden, runs))))
+        return torch.cat(list(map(self._pool_run, all_ids, _by_run(hidden, runs))))
 
-    def _pool(self, ids: torch.Tensor, hidden: torch.Tensor) -> torch.Tensor:
-        features = {
-            "input_ids": ids,
-            "attention_mask": torch.ones_like(ids),
-            "token_embeddings": hidden,
-            **self._shared,
-        }
-        for module in self._later_modules:
+    def pool(self, features: dict[str, Any]) -> torch.Tensor:
+        for module in self.later_modules:
             features = module(features)
         return features["sentence_embedding"]
 
+    def _pool_run(self, ids: torch.Tensor, hidden: torch.Tensor) -> torch.Tensor:
+        mask = {"attention_mask": torch.ones_like(ids)}
+        return self.pool({"input_ids": ids, "token_embeddings": hidden, **mask, **self.shared})
 
-class _Layer:
+
+class Layer:
     def __init__(self, layer: Any, rows: int) -> None:
         def fused(*linears: torch.nn.Linear) -> Linear:
             weights = [linear.weight.detach() for linear in linears]
@@ -113,24 +109,24 @@ class _Layer:
             return Linear(weight, torch.cat([linear.bias.detach() for linear in linears]), rows)
 
         attention = layer.attention.self
-        self._heads = attention.num_attention_heads
-        self._query_key_value = fused(attention.query, attention.key, attention.value)
-        self._attention_out = fused(layer.attention.output.dense)
-        self._attention_norm = layer.attention.output.LayerNorm
-        self._up = fused(layer.intermediate.dense)
-        self._down = fused(layer.output.dense)
-        self._output_norm = layer.output.LayerNorm
+        self.heads = attention.num_attention_heads
+        self.query_key_value = fused(attention.query, attention.key, attention.value)
+        self.attention_out = fused(layer.attention.output.dense)
+        self.attention_norm = layer.attention.output.LayerNorm
+        self.up = fused(layer.intermediate.dense)
+        self.down = fused(layer.output.dense)
+        self.output_norm = layer.output.LayerNorm
 
     def __call__(self, hidden: torch.Tensor, runs: Runs) -> torch.Tensor:
-        attended = self._attend(self._query_key_value(hidden), runs)
-        hidden = self._attention_norm(self._attention_out(attended).add_(hidden))
-        expanded = torch.ops.aten.gelu_(self._up(hidden))
-        return self._output_norm(self._down(expanded).add_(hidden))
+        attended = self._attend(self.query_key_value(hidden), runs)
+        hidden = self.attention_norm(self.attention_out(attended).add_(hidden))
+        expanded = torch.ops.aten.gelu_(self.up(hidden))
+        return self.output_norm(self.down(expanded).add_(hidden))
 
     def _attend(self, projected: torch.Tensor, runs: Runs) -> torch.Tensor:
         parts = []
         for run in _by_run(projected, runs):
-            query, key, value = run.unflatten(2, (3, self._heads, -1)).permute(2, 0, 3, 1, 4)
+            query, key, value = run.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
             attended = functional.scaled_dot_product_attention(query, key, value)
             parts.append(attended.transpose(1, 2).flatten(2).flatten(0, 1))
         if padding := len(projected) - sum(map(len, parts)):

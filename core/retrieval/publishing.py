@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from ...storage.corpus import ChunkVectors, Corpus
 from ...storage.errors import NearfieldError
 from ...storage.folder import current_manifest
@@ -16,7 +18,10 @@ from ...storage.skipped import publish_skipped
 from ...storage.snapshots import pin_for_map, stored_snapshots
 from ..reporting import REPORT
 from .job import CorpusJob, Job
+from .memory import DEFAULT_WORKING_MEMORY
 from .reading import Reading
+from .search.backend import open_backend
+from .search.join import Join
 from .search.recall import sample_size
 from .settings import RunSettings
 from .summary import Summary
@@ -79,7 +84,7 @@ def describe_snapshot(
     )
 
 
-def check_snapshot(root: Path, manifest: Manifest) -> Verification:
+def check_snapshot(root: Path, manifest: Manifest, memory: int | None = None) -> Verification:
     """Raises for any fault but a recall that falls short, which more searching can mend."""
     result = Result(root, manifest)
     facts = result.map_piece.facts if result.has_map else {}
@@ -88,7 +93,13 @@ def check_snapshot(root: Path, manifest: Manifest) -> Verification:
         # Not the rows that the search was tuned on, and new ones for each attempt.
         size = 2 * sample_size(manifest.settings["recall"])
         seed = [manifest.settings["seed"], 2, facts["attempt"], int(facts["run"][:8], 16)]
-    verification = verify(result, size, seed, judge_recall=False)
+
+    def brute_force(join: Join, rows: np.ndarray, k: int) -> np.ndarray:
+        device, limit = manifest.settings["devices"].split(",")[0], memory or DEFAULT_WORKING_MEMORY
+        backend = open_backend(device, join.dimensions, limit, capped=bool(memory))
+        return backend.best_scores(join, rows, k)
+
+    verification = verify(result, size, seed, judge_recall=False, brute_force=brute_force)
     if not verification.ok:
         raise NearfieldError(
             "The new result failed its checks and was not published. "

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from ...storage.changes import Changes
 from ...storage.chunk_store import ChunkStore
@@ -15,14 +16,15 @@ from ...storage.errors import InputError
 from ...storage.hashing import KEY, array_key, text_key
 from ...storage.input_files import InputFile
 from ...storage.nemo.datasets import open_dataset
-from ...storage.pieces import scratch_path
+from ...storage.pieces import Piece, scratch_path
 from ...storage.progress import Advance
 from ...storage.records import Fields, Record
+from ..background import Background
 from .chunking import Chunker, Content
 from .job import Chunking
 from .tokenizer import load_tokenizer, require_vocabulary
 
-# A chunk piece: a few seconds of tokenising.
+# A chunk piece.
 _PIECE_CHARACTERS = 2 << 20
 _PIECE_DOCUMENTS = 1 << 15
 
@@ -46,19 +48,21 @@ def read_corpus(
     skipped_path = scratch_path(root, ".parquet") if skip_bad_records else None
     reader = CorpusReader(files, fields, skipped_path)
     store = ChunkStore(root, chunking.fingerprint)
-    queue = _ChunkingQueue(store, chunking)
-    for file in files:
-        if file.format == "tokens":
-            require_vocabulary(queue.chunker.tokenizer, open_dataset(file.path).facts, file.path)
     ids: list[str] = []
     hashes: list[np.ndarray] = []
-    for records in reader.batches(advance):
-        ids += [record.id for record in records]
-        hashes.append(np.frombuffer(b"".join(map(queue.content_hash, records)), KEY))
-        for row in np.flatnonzero(~store.holds(hashes[-1])):
-            queue.put(hashes[-1][row].tobytes(), records[row])
-        queue.flush_if_full()
-    queue.flush(full=False)
+    with Background(torch.get_num_threads()) as background:
+        queue = _ChunkingQueue(store, chunking, background)
+        for file in files:
+            if file.format == "tokens":
+                facts = open_dataset(file.path).facts
+                require_vocabulary(queue.chunker.tokenizer, facts, file.path)
+        for records in reader.batches(advance):
+            ids += [record.id for record in records]
+            hashes.append(np.frombuffer(b"".join(map(queue.content_hash, records)), KEY))
+            for row in np.flatnonzero(~store.holds(hashes[-1])):
+                queue.put(hashes[-1][row].tobytes(), records[row])
+            queue.flush_if_full()
+        queue.finish()
     if not ids:
         raise _empty_corpus(files, 0, reader)
     contents = np.concatenate(hashes)
@@ -80,13 +84,15 @@ def _empty_corpus(files: Sequence[InputFile], documents: int, reader: CorpusRead
 
 
 class _ChunkingQueue:
-    """Gathers new documents until they fill a piece."""
+    """Gathers new documents until they fill a piece, which is chunked while reading goes on."""
 
-    def __init__(self, store: ChunkStore, chunking: Chunking) -> None:
+    def __init__(self, store: ChunkStore, chunking: Chunking, background: Background) -> None:
         self._store = store
         self._chunking = chunking
         self._waiting: dict[bytes, Content] = {}
         self._characters = 0
+        self._background = background
+        self._under_way: set[bytes] = set()
 
     @cached_property
     def chunker(self) -> Chunker:
@@ -102,17 +108,29 @@ class _ChunkingQueue:
         return text_key(self.chunker.text_of(record))[:8] + tokens[:8]
 
     def put(self, content_hash: bytes, record: Record) -> None:
-        if content_hash not in self._waiting:
+        if content_hash not in self._waiting and content_hash not in self._under_way:
             self._waiting[content_hash] = record.text if record.tokens is None else record.tokens
             self._characters += record.size
 
     def flush_if_full(self) -> None:
         if self._characters >= _PIECE_CHARACTERS or len(self._waiting) >= _PIECE_DOCUMENTS:
-            self.flush(full=True)
+            self._flush(full=True)
 
-    def flush(self, full: bool) -> None:
+    def finish(self) -> None:
+        self._flush(full=False)
+        self._include(self._background.finish())
+
+    def _flush(self, full: bool) -> None:
         if self._waiting:
-            documents = self.chunker.chunk(list(self._waiting.values()))
-            hashes = np.frombuffer(b"".join(self._waiting), KEY)
-            self._store.add(hashes, documents, self.chunker.cut, full)
-            self._waiting, self._characters = {}, 0
+            waiting, self._waiting, self._characters = self._waiting, {}, 0
+            self._under_way.update(waiting)
+            self._include(self._background.run(self._write, self.chunker, waiting, full))
+
+    def _write(self, chunker: Chunker, documents: dict[bytes, Content], full: bool) -> Piece:
+        hashes = np.frombuffer(b"".join(documents), KEY)
+        return self._store.write(hashes, chunker.chunk(list(documents.values())), chunker.cut, full)
+
+    def _include(self, pieces: list[Piece]) -> None:
+        for piece in pieces:
+            self._store.include(piece)
+            self._under_way.difference_update(piece.array("content_hashes").tolist())

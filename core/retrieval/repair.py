@@ -20,6 +20,7 @@ from .chunk_matching import Matches, match_chunks
 from .exact_method import ExactMethod, exact_effort, piece_rows
 from .methods import full_rows, method_for
 from .request import Effort, Plan, Repair, Search
+from .search.backend import Backend
 from .search.join import Join, TopK
 from .search.lists import list_count
 from .search.merging import merged, renumbered
@@ -47,14 +48,15 @@ def plan_repair(search: Search, join: Join, advance: Advance) -> Plan | None:
         return None
     piece = _write_matches(search, earlier.map_piece, matches, old_targets)
     trained, fresh = earlier.map_piece.facts["trained"], piece.array("fresh_targets")
-    index = method_for(search, join).build_index(trained, "all", advance)
+    method = method_for(search, join)
+    index = method.build_index(trained, "all", advance)
     fresh_index = []
     if trained and len(fresh) > _INDEXED_PER_LIST * list_count(len(join.targets)):
         fresh_method = method_for(search, _fresh_join(join, fresh))
         fresh_index = fresh_method.build_index(trained, piece.name, unwatched)
     lost_rows = search.settings.k * (1 - kept_targets / old_targets)
     share = 1 - kept_queries / len(join.queries) + lost_rows + len(fresh) / len(join.targets)
-    effort = _effort(search, join, earlier.map_piece, min(share, 1))
+    effort = _effort(search, method.backend, join, earlier.map_piece, min(share, 1))
     return Plan(0, trained, index, effort, Repair(earlier.map_piece.name, piece.name, fresh_index))
 
 
@@ -84,7 +86,7 @@ def _write_matches(search: Search, old_map: Piece, matches: Matches, old_targets
         return draft.commit(f"plans/{fingerprint(search.run, old_map.checksum)}")
 
 
-def _effort(search: Search, join: Join, old_map: Piece, share: float) -> Effort:
+def _effort(search: Search, backend: Backend, join: Join, old_map: Piece, share: float) -> Effort:
     """The earlier effort, in pieces as much larger as a row now costs less."""
     if recorded := old_map.facts["effort"]:
         old = Effort(**recorded)
@@ -92,8 +94,9 @@ def _effort(search: Search, join: Join, old_map: Piece, share: float) -> Effort:
         effort = replace(old, probes=old.lone_probes, description=f"an earlier index{probes}")
         effort = replace(effort, piece_rows=old.full_piece_rows or old.piece_rows)
     else:
-        effort = exact_effort(search, join)
-    most = piece_rows(search, 0, 4 * join.dimensions + 8 * effort.probes + 32 * search.settings.k)
+        effort = exact_effort(search, backend, join)
+    row_bytes = 4 * join.dimensions + 8 * effort.probes + 32 * search.settings.k
+    most = piece_rows(search, backend, 0, row_bytes)
     rows = min(int(effort.piece_rows / max(share, 1e-9)), most)
     return replace(effort, piece_rows=rows, full_piece_rows=effort.piece_rows)
 

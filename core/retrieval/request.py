@@ -10,6 +10,7 @@ import torch
 from ...storage.corpus import ChunkVectors, Corpus
 from ...storage.hashing import fingerprint
 from .job import Job
+from .search.backend import Backend, open_backend
 from .search.join import Join
 from .settings import SearchSettings
 from .stored_join import corpus_join
@@ -61,6 +62,10 @@ class Search:
     def run(self) -> str:
         """The fingerprint of those settings and of the data."""
         return fingerprint(self.rules, self.links, self.job.database and self.job.database.snapshot)
+
+    def open_backend(self, join: Join) -> Backend:
+        capped = self.settings.memory is not None
+        return open_backend(self.job.devices[0], join.dimensions, self.choice.memory, capped)
 
     def open_join(self) -> Join:
         return corpus_join(

@@ -1,7 +1,6 @@
 """Answering free text from a result's chunks."""
 
 import numpy as np
-import torch
 
 from ...storage.errors import InputError
 from ...storage.progress import Advance
@@ -9,10 +8,9 @@ from ...storage.result import Neighbor, Result
 from ..devices import resolve_devices
 from .embedding import load_encoder
 from .job import Embedding, require_same_model, require_text, resolve_embedding
+from .memory import DEFAULT_WORKING_MEMORY
+from .search.backend import open_backend
 from .search.brute_force import nearest
-from .search.device_exact import search_exact_on_device
-from .search.device_top_k import Tiling
-from .search.exact import search_exact
 from .search.join import Join, Side, TopK
 
 
@@ -48,6 +46,5 @@ def nearest_chunks(
     queries = Side(load_encoder(embedding).encode(texts, half), np.full(len(texts), -1))
     targets = Side(result.chunk_vectors, np.broadcast_to(np.int64(0), len(result)))
     join, rows = Join(queries, targets), np.arange(len(texts))
-    if embedding.device == "cpu":
-        return search_exact(join, rows, k, half)
-    return search_exact_on_device(join, rows, k, torch.device(embedding.device), Tiling(), half)
+    backend = open_backend(embedding.device, join.dimensions, DEFAULT_WORKING_MEMORY)
+    return backend.exact(join, rows, k, half)

@@ -6,10 +6,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from ...storage.arrays import spans as blocks
 from ...storage.errors import InputError, first_line
 from ...storage.hashing import fingerprint
+from ...storage.ragged import Ragged
 from ...storage.vocabulary import Vocabulary
+from .text.byte_level import BYTE_OF_SYMBOL, decode_spans, token_bytes
+from .text.word_cache import WordCache
 
+_BLOCK_TOKENS = 1 << 18  # as Python integers
 _REPLACEMENT = "\ufffd"
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-F]{2})>")
 
@@ -28,6 +35,18 @@ class Tokenizer(ABC):
     @abstractmethod
     def encode(self, texts: list[str]) -> list[list[int]]:
         """Adds no special tokens."""
+
+    def encode_packed(self, texts: list[str]) -> Ragged:
+        return Ragged.of_ids(self.encode(texts))
+
+    def decode_packed(self, tokens: np.ndarray, spans: np.ndarray) -> Ragged:
+        """`decode` of each span of the tokens."""
+        size = max(_BLOCK_TOKENS // int(np.diff(spans).max(initial=1)), 1)
+        return Ragged.of_strings(
+            text
+            for block in blocks(len(spans), size)
+            for text in self.decode([tokens[a:b].tolist() for a, b in spans[block].tolist()])
+        )
 
     def decode(self, chunks: list[list[int]]) -> list[str]:
         """Leave out special tokens, and any character that is cut by a chunk's edge."""
@@ -113,6 +132,21 @@ class _HuggingFaceFast(_HuggingFace):
         self._added = self._backend.get_added_tokens_decoder()
         decoder = self._backend.decoder
         self._byte_level = decoder is not None and b'"ByteLevel"' in decoder.__getstate__()
+        self._cache = WordCache.of(self._backend)
+
+    @cached_property
+    def _spellings(self) -> Ragged | None:
+        return token_bytes(self._backend, self.vocabulary_size)
+
+    def encode_packed(self, texts: list[str]) -> Ragged:
+        if self._cache is None:
+            return super().encode_packed(texts)
+        return self._cache.encode(Ragged.of_strings(texts))
+
+    def decode_packed(self, tokens: np.ndarray, spans: np.ndarray) -> Ragged:
+        if self._spellings is None:
+            return super().decode_packed(tokens, spans)
+        return decode_spans(self._spellings, tokens, spans)
 
     def encode(self, texts: list[str]) -> list[list[int]]:
         encodings = self._backend.encode_batch_fast(texts, add_special_tokens=False)
@@ -132,19 +166,7 @@ class _HuggingFaceFast(_HuggingFace):
     def _token_bytes(self, token_id: int) -> bytes:
         if added := self._added.get(token_id):
             return b"" if added.special else added.content.encode()
-        return bytes(_BYTE_OF_SYMBOL[symbol] for symbol in self._backend.id_to_token(token_id))
-
-
-def _byte_level_alphabet() -> dict[str, int]:
-    """Visible Latin-1 bytes stand for themselves; the others take the code points from 256."""
-    visible = [byte for byte in range(256) if chr(byte).isprintable() and byte != ord(" ")]
-    hidden = sorted(set(range(256)) - set(visible))
-    return {chr(byte): byte for byte in visible} | {
-        chr(256 + place): byte for place, byte in enumerate(hidden)
-    }
-
-
-_BYTE_OF_SYMBOL = _byte_level_alphabet()
+        return bytes(BYTE_OF_SYMBOL[symbol] for symbol in self._backend.id_to_token(token_id))
 
 
 def load_tokenizer(path: Path) -> Tokenizer:

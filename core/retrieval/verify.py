@@ -1,6 +1,6 @@
 """Checking a result: its checksums, the promises of every row, and a sample by brute force."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,6 +17,8 @@ from .stored_join import result_join
 # Wide enough that a map which is exactly on its target fails one check in 2,000.
 _Z_TO_FAIL = 3.29
 _BLOCK_SLOTS = 1 << 17
+
+BruteForce = Callable[[Join, np.ndarray, int], np.ndarray]
 
 
 @dataclass
@@ -40,7 +42,11 @@ class Verification:
 
 
 def verify(
-    result: Result, sample: int, seed: Sequence[int], judge_recall: bool = True
+    result: Result,
+    sample: int,
+    seed: Sequence[int],
+    judge_recall: bool = True,
+    brute_force: BruteForce = best_scores,
 ) -> Verification:
     """With `judge_recall`, an approximate map that is clearly below its target is a problem."""
     found = Verification(len(result.manifest.pieces), list(_damage(result)))
@@ -55,7 +61,8 @@ def verify(
         return found
     _check_every_row(result, join, found)
     if found.ok:
-        _check_sample(result, join, found, sample_rows(found.rows, sample, seed), judge_recall)
+        rows = sample_rows(found.rows, sample, seed)
+        _check_sample(result, join, found, rows, brute_force(join, rows, expected[1]), judge_recall)
     return found
 
 
@@ -130,11 +137,15 @@ class _GroupSizes:
 
 
 def _check_sample(
-    result: Result, join: Join, found: Verification, rows: np.ndarray, judge_recall: bool
+    result: Result,
+    join: Join,
+    found: Verification,
+    rows: np.ndarray,
+    best: np.ndarray,
+    judge_recall: bool,
 ) -> None:
     ids, scores = result.neighbors[rows], result.scores[rows]
     actual = pair_scores(join, rows, ids)
-    best = best_scores(join, rows, ids.shape[1])
     counts = count_hits(actual, best)
     recall = estimate_recall(*counts, found.rows)
     found.sampled_rows, found.recall = len(rows), recall.value

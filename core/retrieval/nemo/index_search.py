@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ....storage.arrays import Rows, spans
-from ...devices import CPU
 from ..search.faiss_index import GPU_MAX_DEPTH, max_probes, set_probes, spread_over_gpus
 from ..search.faiss_search import Depth
 from ..search.join import Join, Side
@@ -57,5 +56,5 @@ class IndexSearch:
         if self._all_pad is not None:
             ids[self._all_pad[flat].reshape(ids.shape)] = -1
         if self._vectors is not None:
-            return rescore(Join(queries, Side(self._vectors, self._groups)), rows, ids, k, CPU).ids
+            return rescore(Join(queries, Side(self._vectors, self._groups)), rows, ids, k).ids
         return np.take_along_axis(ids, np.argsort(ids < 0, axis=1, kind="stable")[:, :k], axis=1)

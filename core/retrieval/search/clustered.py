@@ -1,17 +1,14 @@
-"""Clustered search: list by list, one product for all the queries that probe the list."""
+"""Clustered search on a CPU: list by list, one product for all the queries that probe the list."""
 
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numba import njit
 
 from ....storage.arrays import spans
 from ....storage.progress import Advance, unwatched
-from ...devices import CPU, in_order, upload, worker_threads
+from ...devices import in_order, worker_threads
 from .codes import Coded
-from .device_rescore import rescore_on_device
-from .device_top_k import Block, DeviceTopK, Tiling, padded, prefetched
 from .join import Join, TopK
 from .lists import Lists, nearest_lists
 from .screening import fold_screened
@@ -49,7 +46,7 @@ def search_clustered(
     advance: Advance = unwatched,
 ) -> TopK:
     """`queries` ascend. In a self-join, a score also serves the member if it is a query too."""
-    probed = nearest_lists(join.queries.vectors, queries, lists.centroids, probes, CPU)
+    probed = nearest_lists(join.queries.vectors, queries, lists.centroids, probes)
     # Each query's own list goes first, which raises its K-th score early.
     work = _visits(lists, probed[:, :1], TILE).tasks()
     work += _visits(lists, probed[:, 1:], TILE)._replace(both_ways=join.is_self_join).tasks()
@@ -91,39 +88,7 @@ def _make_visits(
         list(in_order(pool, load, spans(len(queries), 4 * TILE)))
         for done in in_order(pool, fold, work):
             advance(len(queries) * done / pairs)
-    return running.top
-
-
-def search_clustered_on_device(
-    join: Join,
-    lists: Lists,
-    queries: np.ndarray,
-    k: int,
-    probes: int,
-    device: torch.device,
-    tiling: Tiling,
-    advance: Advance = unwatched,
-) -> TopK:
-    """A score serves only its query here."""
-    probed = nearest_lists(join.queries.vectors, queries, lists.centroids, probes, device)
-    visits = _visits(lists, probed, tiling.targets)
-    del probed
-    running = DeviceTopK(join, queries, k, device)
-
-    def load(span: list[int]) -> Block:
-        ids = lists.members[span[0] : span[1]]
-        arrays = ids, lists.vectors[span[0] : span[1]], join.targets.groups[ids]
-        return padded(Block(*(upload(array, device) for array in arrays)))
-
-    shares, blocks = (
-        visits.pairs / visits.pairs.sum(),
-        prefetched(load, visits.spans.tolist(), device),
-    )
-    for span, share, block in zip(visits.spans.tolist(), shares.tolist(), blocks, strict=True):
-        for part in spans(span[3], tiling.queries, span[2]):
-            running.fold(upload(visits.rows[part], device).long(), block)
-        advance(len(queries) * share)
-    return rescore_on_device(join, running.queries, running.candidates(), k)
+        return running.finish(pool)
 
 
 def _visits(lists: Lists, probed: np.ndarray, width: int) -> _Visits:

@@ -53,4 +53,4 @@ def search_exact(join: Join, queries: np.ndarray, k: int, advance: Advance = unw
             advance(len(queries) * done / products)
         for done in in_order(pool, fold_others, spans(others, TILE)) if tiles else ():
             advance(len(queries) * done / products)
-    return running.top
+        return running.finish(pool)

@@ -13,16 +13,8 @@ def load_faiss() -> Any:
     except ImportError as error:
         raise InputError(
             "This needs Faiss. Install Nearfield with the extra [cpu], or [gpu] for faiss-gpu; "
-            "--search exact works without it."
+            "--search exact and clustered work without it."
         ) from error
-
-
-def has_faiss() -> bool:
-    try:
-        load_faiss()
-    except InputError:
-        return False
-    return True
 
 
 def faiss_gpus(devices: Sequence[str]) -> list[int]:

@@ -6,20 +6,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from ....storage.arrays import spans
 from ....storage.errors import InputError
 from ....storage.progress import Advance, unwatched
 from ...devices import in_order, worker_threads
+from .backend import Backend
 from .faiss_index import GPU_MAX_DEPTH, max_probes, read_index, set_probes, spread_over_gpus
 from .faiss_library import load_faiss
 from .join import Join, TopK
 from .recall import Recall, count_hits, estimate_recall
-from .rescore import rescore
 from .tiles import unit_vectors
-
-_RESULTS_AT_ONCE = {"cpu": 1 << 15, "cuda": 1 << 20}
 
 
 class Depth(NamedTuple):
@@ -75,15 +72,15 @@ def search_faiss(
     queries: np.ndarray,
     k: int,
     depth: Depth,
-    device: torch.device,
+    backend: Backend,
     advance: Advance = unwatched,
 ) -> TopK:
     """Rows that the exclusions leave short are fetched again, deeper, as far as the index goes."""
-    top = _search_once(join, shards, queries, k, depth, device, advance)
+    top = _search_once(join, shards, queries, k, depth, backend, advance)
     deepest = shards.deepest(join, k)
     while depth != deepest and len(short := np.flatnonzero(top.ids[:, -1] < 0)):
         depth = Depth(min(2 * depth.probes, deepest.probes), min(4 * depth.fetch, deepest.fetch))
-        top.put(short, _search_once(join, shards, queries[short], k, depth, device))
+        top.put(short, _search_once(join, shards, queries[short], k, depth, backend))
     return top
 
 
@@ -93,7 +90,7 @@ def _search_once(
     queries: np.ndarray,
     k: int,
     depth: Depth,
-    device: torch.device,
+    backend: Backend,
     advance: Advance = unwatched,
 ) -> TopK:
     top = TopK.empty(len(queries), k)
@@ -106,10 +103,10 @@ def _search_once(
             raise InputError("The ids in the Faiss index are not the row numbers of the vectors.")
         found = np.where(found >= 0, found + first_id, -1)
         candidates = np.column_stack([top.ids[rows], top.copies[rows], found])
-        top.put(rows, rescore(join, queries[rows], candidates, k, device))
+        top.put(rows, backend.rescore(join, queries[rows], candidates, k))
         return len(vectors)
 
-    size = max(_RESULTS_AT_ONCE[device.type] // depth.fetch, 1)
+    size = max(backend.candidates_at_once // depth.fetch, 1)
     first_id = 0
     for index in shards:
         if depth.probes:

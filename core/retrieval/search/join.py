@@ -6,6 +6,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ....storage.arrays import Indirect, Rows
+from ....storage.errors import InputError
+
+ID_BITS = 33  # what a score leaves of a 64-bit sort key
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,10 @@ class Join:
     queries: Side
     targets: Side
     ceiling: float = np.inf  # a target that scores above this is a near-copy, not a neighbour
+
+    def __post_init__(self) -> None:
+        if len(self.targets) >= 1 << ID_BITS:
+            raise InputError(f"A search takes fewer than {1 << ID_BITS:,} vectors as its targets.")
 
     @property
     def is_self_join(self) -> bool:

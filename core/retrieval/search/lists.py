@@ -4,23 +4,19 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from ....storage.arrays import Rows, spans
 from ....storage.hashing import vector_keys
-from ...devices import in_order, upload, worker_threads
-from .codes import Coded, Panels, pack, rough_cosines
-from .faiss_library import load_faiss
+from ...devices import in_order, worker_threads
+from .codes import Coded, pack, rough_cosines
 from .join import Side
 from .lanes import LANES, above_floor, kernel, lowest_bit
-from .recall import sample_rows
 from .screening import cut_off
-from .tiles import TILE, unit_vectors
+from .tiles import TILE
 
-# From 12 to 24 points and 2 to 3 rounds, better lists saved about what they cost.
-_POINTS_PER_LIST = 24
-_ROUNDS = 3
-_SCORES_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 24}
+# From 12 to 24 points, better lists saved a CPU about what they cost.
+POINTS_PER_LIST = 24
+_SCORES_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -36,54 +32,19 @@ class Lists:
 
 
 def list_count(targets: int) -> int:
-    return max(min(round(2 * math.sqrt(targets)), targets // _POINTS_PER_LIST), 1)
+    return max(min(round(2 * math.sqrt(targets)), targets // POINTS_PER_LIST), 1)
 
 
-def training_sample(vectors: Rows, size: int, seed: int) -> np.ndarray:
-    """Unit vectors in float32, each distinct: copies would crowd the centroids onto one point."""
-    rows = sample_rows(len(vectors), size, [seed, 0])
-    keys = np.concatenate([vector_keys(vectors[rows[part]]) for part in spans(len(rows), TILE)])
-    rows = rows[np.sort(np.unique(keys, return_index=True)[1])]
-    sample = np.empty((len(rows), vectors.shape[1]), np.float32)
-    for part in spans(len(rows), TILE):
-        sample[part] = unit_vectors(vectors[rows[part]]).numpy()
-    return sample
-
-
-def train_centroids(vectors: Rows, memory: int, seed: int, on_gpu: bool = False) -> np.ndarray:
-    faiss = load_faiss()
-    count, dimensions = list_count(len(vectors)), vectors.shape[1]
-    points = min(count * _POINTS_PER_LIST, memory // (6 * dimensions))
-    sample = training_sample(vectors, points, seed)
-    kmeans = faiss.Kmeans(
-        dimensions,
-        max(min(count, len(sample) // 4), 1),
-        niter=_ROUNDS,
-        spherical=True,
-        seed=seed,
-        min_points_per_centroid=1,
-        gpu=on_gpu and faiss.get_num_gpus() > 0,
-    )
-    kmeans.train(sample)
-    return kmeans.centroids
-
-
-def nearest_lists(
-    vectors: Rows, ids: np.ndarray, centroids: np.ndarray, count: int, device: torch.device
-) -> np.ndarray:
-    """For each of these vectors, its `count` nearest lists, the nearest of all first."""
+def nearest_lists(vectors: Rows, ids: np.ndarray, centroids: np.ndarray, count: int) -> np.ndarray:
+    """On a CPU: for each of these vectors, its `count` nearest lists, the nearest of all first."""
     found = np.empty((len(ids), count), np.int32)
-    targets = pack(Coded.of(centroids)) if device.type == "cpu" else upload(centroids, device)
+    panels = pack(Coded.of(centroids))
 
     def find(rows: slice) -> None:
-        block = vectors[ids[rows]]
-        if isinstance(targets, Panels):
-            _highest_columns(rough_cosines(block, targets), len(centroids), found[rows])
-        else:
-            found[rows] = (upload(block, device).float() @ targets.T).topk(count).indices.cpu()
+        _highest_columns(rough_cosines(vectors[ids[rows]], panels), len(centroids), found[rows])
 
-    size = max(_SCORES_AT_ONCE[device.type] // max(centroids.shape), 64)
-    with worker_threads(None if device.type == "cpu" else 2) as pool:
+    size = max(_SCORES_AT_ONCE // max(centroids.shape), 64)
+    with worker_threads() as pool:
         list(in_order(pool, find, spans(len(ids), size)))
     return found
 
@@ -118,7 +79,8 @@ def sort_into_lists(
     targets: Side, homes: np.ndarray, lists: int, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns `starts` and `members`. Surplus copies get the home -1, in place."""
-    members = np.argsort(homes, kind="stable")
+    # NumPy sorts 16-bit numbers by radix, ten times as fast.
+    members = np.argsort(homes.astype(np.min_scalar_type(lists)), kind="stable")
     sizes = np.bincount(homes, minlength=lists)
     stops = np.cumsum(sizes)
     for number in np.flatnonzero(sizes > max(8 * k, 4 * len(homes) // lists)):

@@ -3,20 +3,22 @@
 from bisect import bisect_left
 
 import numpy as np
+import torch
 
 from ....storage.arrays import spans
-from .codes import Coded, pack, rough_cosines
+from ...devices import upload
+from .backend import Backend
 from .join import Join
 from .lists import Lists
 from .recall import estimate_recall
-
-_SCORES_AT_ONCE = 1 << 19
 
 
 class ProbeNeeds:
     """For each true pair of the sample, the number of probes at which the search finds it."""
 
-    def __init__(self, join: Join, lists: Lists, sample: np.ndarray, truth: np.ndarray) -> None:
+    def __init__(
+        self, backend: Backend, join: Join, lists: Lists, sample: np.ndarray, truth: np.ndarray
+    ) -> None:
         self._lists = len(lists)
         self._population = len(join.queries)
         self._sample = sample
@@ -24,18 +26,19 @@ class ProbeNeeds:
         self._forward = np.empty(truth.shape, np.int64)
         self._reverse = np.full(truth.shape, len(lists))
         self._scanned = np.zeros(len(lists))
-        size = max(_SCORES_AT_ONCE // (truth.shape[1] * max(lists.centroids.shape)), 1)
-        centroids, sizes = pack(Coded.of(lists.centroids)), np.diff(lists.starts)
+        size = max(backend.scores_at_once // (truth.shape[1] * max(lists.centroids.shape)), 1)
+        score, sizes = backend.centroid_scorer(lists.centroids), np.diff(lists.starts)
         for rows in spans(len(sample), size):
-            own = rough_cosines(join.queries.vectors[sample[rows]], centroids)[:, : len(lists)]
-            ids = np.maximum(truth[rows], 0)
-            theirs = rough_cosines(join.targets.vectors[ids.reshape(-1)], centroids)
-            theirs = theirs.reshape(*ids.shape, -1)[..., : len(lists)]
-            self._forward[rows] = _rank(own[:, None], theirs.argmax(axis=2))
+            own, ids = score(join.queries.vectors, sample[rows]), np.maximum(truth[rows], 0)
+            theirs = score(join.targets.vectors, ids.reshape(-1)).unflatten(0, ids.shape)
+            their_homes = theirs.max(dim=2, keepdim=True).indices
+            self._forward[rows] = _rank(own[:, None], their_homes)
             if join.is_self_join:
                 homes = lists.homes[sample[rows]][:, None]
-                self._reverse[rows] = np.where(homes >= 0, _rank(theirs, homes), len(lists))
-            self._scanned += sizes[np.argsort(-own, axis=1)].sum(axis=0) / len(sample)
+                wanted = upload(homes.clip(min=0), own.device).long()[:, :, None]
+                self._reverse[rows] = np.where(homes >= 0, _rank(theirs, wanted), len(lists))
+            in_turn = upload(sizes, own.device)[own.argsort(dim=1, descending=True, stable=True)]
+            self._scanned += in_turn.sum(dim=0).cpu().numpy() / len(sample)
 
     def scanned(self, probes: int) -> float:
         """The targets that a query meets, on average."""
@@ -59,6 +62,6 @@ class ProbeNeeds:
         return bisect_left(range(self._lists), True, lo=1, key=suffices)
 
 
-def _rank(scores: np.ndarray, lists: np.ndarray) -> np.ndarray:
+def _rank(scores: torch.Tensor, lists: torch.Tensor) -> np.ndarray:
     """Where each list stands among the scores of the last axis, counted from 1."""
-    return (scores >= np.take_along_axis(scores, lists[..., None], axis=2)).sum(axis=2)
+    return (scores >= scores.take_along_dim(lists, dim=2)).sum(dim=2).cpu().numpy()

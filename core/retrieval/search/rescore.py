@@ -1,23 +1,17 @@
-"""True cosines for candidates that a rougher search proposed."""
+"""True cosines, on a CPU, for candidates that a rougher search proposed."""
 
 import numpy as np
-import torch
 
 from ....storage.arrays import spans
 from .codes import half_product
-from .device_rescore import rescore_from_host
 from .join import Join, TopK
 from .lanes import kernel
 
 _BATCH_VALUES = 1 << 21
 
 
-def rescore(
-    join: Join, queries: np.ndarray, candidates: np.ndarray, k: int, device: torch.device
-) -> TopK:
+def rescore(join: Join, queries: np.ndarray, candidates: np.ndarray, k: int) -> TopK:
     """The best of each query's candidates, which may be repeated, excluded, or -1."""
-    if device.type != "cpu":
-        return rescore_from_host(join, queries, candidates, k, device)
     top = TopK.empty(len(queries), k)
     size = max(_BATCH_VALUES // (candidates.shape[1] * join.dimensions), 1)
     for rows in spans(len(queries), size):

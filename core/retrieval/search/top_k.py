@@ -5,12 +5,18 @@ only the exceptions. Any threads may offer any scores, in any order and more tha
 locked while it changes, and the outcome is the same.
 """
 
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
 
+from ....storage.arrays import spans
 from .join import TopK
 from .lanes import LANES, above_floor, above_floors, kernel, lowest_bit, try_lock, unlock
+from .waiting import merge_waiting, sort_key
+
+# From this K, scores wait to be merged together: putting each in its place would cost K moves.
+_LARGE_K = 96
 
 
 class RunningTopK:
@@ -19,8 +25,16 @@ class RunningTopK:
     def __init__(self, groups: np.ndarray, k: int, ceiling: float) -> None:
         self.top = TopK.empty(len(groups), k)
         locks = np.zeros(len(groups), np.int32)
-        self.state = (*self.top, locks, np.float32(ceiling))
+        # Two halves, which a merge sort passes its keys between.
+        waiting = np.empty((len(groups), 2, k // 4 if k >= _LARGE_K else 0), np.int64)
+        self.state = (*self.top, locks, np.float32(ceiling), waiting, np.zeros_like(locks))
         self.groups = groups
+
+    def finish(self, pool: Executor) -> TopK:
+        if self.top.ids.shape[1] >= _LARGE_K:
+            parts = spans(len(self.groups), 256)
+            list(pool.map(lambda rows: _merge_rows(self.state, rows.start, rows.stop), parts))
+        return self.top
 
     def fold_rows(
         self, tile: np.ndarray, rows: np.ndarray, ids: np.ndarray, groups: np.ndarray
@@ -53,13 +67,26 @@ def _insert(ids: np.ndarray, scores: np.ndarray, row: int, target: int, score: f
 
 
 @kernel
+def _merge_rows(state: Any, start: int, stop: int) -> None:
+    ids, scores, waiting, counts = state[0], state[1], state[6], state[7]
+    for row in range(start, stop):
+        merge_waiting(ids[row], scores[row], waiting[row], counts[row])
+        counts[row] = 0
+
+
+@kernel
 def offer(state: Any, row: int, target: int, score: float) -> float:
-    """Returns the row's K-th score afterwards."""
-    ids, scores, copies, copy_scores, locks, ceiling = state
+    """Returns the row's K-th score afterwards, leaving aside the scores that wait."""
+    ids, scores, copies, copy_scores, locks, ceiling, waiting, counts = state
     while not try_lock(locks, row):
         pass
-    if score <= ceiling:
+    if score <= ceiling and not waiting.shape[2]:
         _insert(ids, scores, row, target, score)
+    elif score <= ceiling:
+        waiting[row, 0, counts[row]] = sort_key(score, target)
+        counts[row] += 1
+        if counts[row] == waiting.shape[2]:
+            _merge_rows(state, row, row + 1)
     elif score > copy_scores[row] or (score == copy_scores[row] and target < copies[row]):
         copies[row] = target
         copy_scores[row] = score

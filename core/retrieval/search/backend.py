@@ -1,0 +1,82 @@
+"""What a search needs from the hardware, and the one place that chooses who provides it."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from ....storage.arrays import Rows
+from ....storage.progress import Advance, unwatched
+from ...devices import spare_memory
+from ...triton_use import runs_device_code
+from .cpu_backend import CpuBackend
+from .device.backend import DeviceBackend
+from .device.choice import choose_kernels
+from .join import Join, TopK
+from .lists import Lists
+
+
+class Backend(Protocol):
+    """Where there is an `advance`, it adds up to the number of queries."""
+
+    name: str
+    points_per_list: int  # that k-means can afford
+    candidates_at_once: int  # for `rescore`
+    scores_at_once: int  # for a centroid scorer
+
+    def piece_rows(self, bytes_per_row: int, k: int) -> int:
+        """The most queries that memory allows in one call."""
+        ...
+
+    def holds(self, vectors: Rows) -> bool:
+        """Whether it keeps these vectors itself, so that their order on disk does not matter."""
+        ...
+
+    def exact(
+        self, join: Join, queries: np.ndarray, k: int, advance: Advance = unwatched
+    ) -> TopK: ...
+
+    def exact_with_lists(self, join: Join, lists: Lists, queries: np.ndarray, k: int) -> TopK:
+        """The true neighbours of a sample, by whichever way is faster."""
+        ...
+
+    def clustered(
+        self,
+        join: Join,
+        lists: Lists,
+        queries: np.ndarray,
+        k: int,
+        probes: int,
+        advance: Advance = unwatched,
+    ) -> TopK:
+        """`queries` ascend. In a self-join, a score also serves the member if it is a query."""
+        ...
+
+    def rescore(self, join: Join, queries: np.ndarray, candidates: np.ndarray, k: int) -> TopK:
+        """The best of each query's candidates, which may be repeated, excluded, or -1."""
+        ...
+
+    def best_scores(self, join: Join, queries: np.ndarray, k: int) -> np.ndarray:
+        """By brute force, to measure recall against."""
+        ...
+
+    def train_centroids(self, sample: np.ndarray, count: int, seed: int) -> np.ndarray: ...
+
+    def homes(self, vectors: Rows, rows: slice, centroids: np.ndarray) -> np.ndarray:
+        """The nearest centroid of each of these rows."""
+        ...
+
+    def centroid_scorer(self, centroids: np.ndarray) -> Callable[[Rows, np.ndarray], torch.Tensor]:
+        """From vectors and ids to the scores by which `clustered` ranks the lists."""
+        ...
+
+
+def open_backend(device: str, dimensions: int, memory: int, capped: bool = False) -> Backend:
+    """`memory` is the host's working memory. If `capped`, it limits the device's too."""
+    where = torch.device(device)
+    if not runs_device_code(where):
+        return CpuBackend(memory)
+    spare = spare_memory(where) or memory
+    kernels = choose_kernels(where, dimensions)
+    return DeviceBackend(kernels, where, memory, min(spare, memory) if capped else spare)

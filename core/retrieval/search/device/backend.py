@@ -1,0 +1,138 @@
+"""The back end for a GPU. CPU tensors run the same code, which is how it is tested without one."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+
+from .....storage.arrays import Rows, spans
+from .....storage.progress import Advance, unwatched
+from ....devices import upload
+from ..join import Join, TopK
+from ..k_means import k_means
+from ..lists import Lists
+from .blocks import Loader
+from .brute_force import best_scores
+from .clustered import centroid_scorer, fold_probed_lists, nearest_centroids
+from .exact import fold_every_target
+from .kernels import Kernels
+from .repeats import first_of_tied
+from .sweep import Sweep
+
+_K_MEANS_ROUNDS = 10
+
+
+class DeviceBackend:
+    points_per_list = 64
+    candidates_at_once = 1 << 20
+
+    def __init__(
+        self, kernels: Kernels, device: torch.device, memory: int, device_memory: int
+    ) -> None:
+        self.name = f"{kernels.name} on {device}"
+        self._kernels = kernels
+        self._memory = memory
+        self._loader = Loader(device, device_memory)
+        self.scores_at_once = 2 * self._loader.most_hits
+
+    def piece_rows(self, bytes_per_row: int, k: int) -> int:
+        """The host holds only the result. Padding may add 256 bytes to a row on the device."""
+        result = 16 * k + 64
+        return min(
+            self._memory // result, self._loader.memory // 2 // (bytes_per_row + result + 256)
+        )
+
+    def holds(self, vectors: Rows) -> bool:
+        return self._loader.fits(vectors)
+
+    def exact(self, join: Join, queries: np.ndarray, k: int, advance: Advance = unwatched) -> TopK:
+        shared = queries if join.is_self_join else queries[:0]
+        fold = partial(fold_every_target, loader=self._loader, join=join, shared=shared, k=k)
+        return self._search(join, queries, k, fold, advance)
+
+    def exact_with_lists(self, join: Join, lists: Lists, queries: np.ndarray, k: int) -> TopK:
+        return self.exact(join, queries, k)
+
+    def clustered(
+        self,
+        join: Join,
+        lists: Lists,
+        queries: np.ndarray,
+        k: int,
+        probes: int,
+        advance: Advance = unwatched,
+    ) -> TopK:
+        fold = partial(
+            fold_probed_lists, loader=self._loader, join=join, lists=lists, probes=probes
+        )
+        return self._search(join, queries, k, fold, advance)
+
+    def rescore(self, join: Join, queries: np.ndarray, candidates: np.ndarray, k: int) -> TopK:
+        loader, top = self._loader, TopK.empty(len(queries), k)
+        loader.keep(join.targets.vectors)
+        pairs = min(loader.block_rows(join.dimensions), loader.most_hits)
+        for part in spans(len(queries), max(pairs // candidates.shape[1], 1)):
+            sweep, ids = (
+                self._sweep(join, queries[part], k),
+                upload(candidates[part], loader.device),
+            )
+            needed, columns = ids[ids >= 0].long().unique(return_inverse=True)
+            block = loader.block(join.targets, needed.cpu().numpy())
+            sweep.offer(block, (ids >= 0).nonzero()[:, 0], columns)
+            top.put(part, sweep.best.result())
+        return top
+
+    def best_scores(self, join: Join, queries: np.ndarray, k: int) -> np.ndarray:
+        return best_scores(self._loader, join, queries, k)
+
+    def train_centroids(self, sample: np.ndarray, count: int, seed: int) -> np.ndarray:
+        points = self._loader.vectors(sample, np.arange(len(sample)))
+
+        def assign(centroids: np.ndarray) -> torch.Tensor:
+            return nearest_centroids(points, centroids, 1, self._loader.most_hits)[:, 0]
+
+        return k_means(points[:, : sample.shape[1]], count, _K_MEANS_ROUNDS, seed, assign)
+
+    def homes(self, vectors: Rows, rows: slice, centroids: np.ndarray) -> np.ndarray:
+        loader, found = self._loader, []
+        loader.keep(vectors)
+        for part in spans(rows.stop, loader.block_rows(vectors.shape[1]), rows.start):
+            block = loader.vectors(vectors, np.arange(part.start, part.stop))
+            found.append(nearest_centroids(block, centroids, 1, loader.most_hits)[:, 0])
+        return torch.cat(found).cpu().numpy()
+
+    def centroid_scorer(self, centroids: np.ndarray) -> Callable[[Rows, np.ndarray], torch.Tensor]:
+        score = centroid_scorer(centroids, self._loader.device)
+        return lambda vectors, ids: score(self._loader.vectors(vectors, ids))
+
+    def _sweep(self, join: Join, queries: np.ndarray, k: int) -> Sweep:
+        own = self._loader.block(join.queries, queries)
+        return Sweep(self._kernels, own, k, join.ceiling, self._loader.most_hits)
+
+    def _search(
+        self, join: Join, queries: np.ndarray, k: int, fold: Callable[..., None], advance: Advance
+    ) -> TopK:
+        if not len(queries):
+            return TopK.empty(0, k)
+        self._loader.keep(join.targets.vectors)
+        sweep = self._sweep(join, queries, k)
+        fold(sweep, advance=lambda share: advance(share * len(queries)))
+        top, blank = sweep.best.result(), np.flatnonzero(sweep.is_blank.cpu().numpy())
+        del sweep
+        if len(blank):
+            first = _first_targets(join, k)
+            candidates = np.broadcast_to(first, (len(blank), len(first)))
+            top.put(blank, self.rescore(join, queries[blank], candidates, k))
+        return top
+
+
+def _first_targets(join: Join, k: int) -> np.ndarray:
+    """Those that a zero vector can want, for which all targets tie."""
+    stop = 2 * k
+    while True:
+        groups = torch.tensor(join.targets.groups[:stop])
+        first = first_of_tied(torch.zeros_like(groups), groups, k)
+        if len(first) == 2 * k or stop >= len(join.targets):
+            return first.numpy()
+        stop *= 4

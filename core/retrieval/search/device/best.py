@@ -1,0 +1,84 @@
+"""The running top-K on a device.
+
+A score and an id make one integer, lowest for the best, so that one sort also breaks ties by id.
+"""
+
+import numpy as np
+import torch
+
+from .....storage.arrays import spans
+from ....devices import in_order, worker_threads
+from ..join import ID_BITS, TopK
+
+_EMPTY = torch.iinfo(torch.int64).max
+_SLOTS_AT_ONCE = 1 << 20
+
+
+class DeviceTopK:
+    def __init__(self, rows: int, k: int, ceiling: float, device: torch.device, room: int) -> None:
+        """A merge sorts about `room` of the slots at a time."""
+        self._keys = torch.full((rows, k), _EMPTY, device=device)
+        self._copies = torch.full((rows,), _EMPTY, device=device)
+        self._ceiling = float(np.float32(ceiling))
+        self._rows_at_once = max(room // k, 1)
+        self.floors = torch.full((rows,), -torch.inf, device=device)  # each row's K-th score
+
+    def offer(self, rows: torch.Tensor, ids: torch.Tensor, scores: torch.Tensor) -> None:
+        """A pair may come any number of times, if always with the same score."""
+        keys = _keys(scores, ids)
+        if self._ceiling < np.inf:
+            is_copy = scores > self._ceiling
+            self._copies.scatter_reduce_(0, rows, keys.where(is_copy, _EMPTY), "amin")
+            keys.masked_fill_(is_copy, _EMPTY)
+        better = (keys < self._keys[:, -1][rows]).nonzero()[:, 0]
+        if not len(better):
+            return
+        rows, keys = rows[better], keys[better]
+        touched = torch.zeros_like(self.floors, dtype=torch.bool).index_fill_(0, rows, True)
+        parts = touched.nonzero()[:, 0].split(self._rows_at_once)
+        for part in parts:
+            inside = (rows >= part[0]) & (rows <= part[-1]) if parts[1:] else slice(None)
+            self._merge(part, rows[inside], keys[inside])
+
+    def _merge(self, touched: torch.Tensor, rows: torch.Tensor, keys: torch.Tensor) -> None:
+        k = self._keys.shape[1]
+        keys, order = torch.cat([self._keys[touched].flatten(), keys]).sort()
+        rows = torch.cat([touched.int().repeat_interleave(k), rows.int()])
+        rows, order = rows[order].sort(stable=True)
+        keys = keys[order]
+        fresh = torch.ones_like(rows, dtype=torch.bool)
+        fresh[1:] = (keys[1:] != keys[:-1]) | (rows[1:] != rows[:-1]) | (keys[1:] == _EMPTY)
+        fresh = fresh.nonzero()[:, 0]
+        # Each row brought K distinct or empty keys of its own, so it has K from where it starts.
+        starts = torch.searchsorted(rows[fresh], touched.int())
+        best = keys[fresh[starts[:, None] + torch.arange(k, device=starts.device)]]
+        self._keys[touched], self.floors[touched] = best, _scores(best[:, -1])
+
+    def result(self) -> TopK:
+        rows, k = self._keys.shape
+        shapes, kinds = ((rows, k), (rows,)), (np.int64, np.float32)
+        top = TopK(*(np.empty(shape, kind) for shape in shapes for kind in kinds))
+
+        def fetch(part: slice) -> None:
+            both = self._keys[part], self._copies[part]
+            found = (unpack(keys) for keys in both for unpack in (_ids, _scores))
+            top.put(part, TopK(*(tensor.cpu().numpy() for tensor in found)))
+
+        with worker_threads(min(torch.get_num_threads(), 4)) as pool:
+            list(in_order(pool, fetch, spans(rows, max(_SLOTS_AT_ONCE // k, 1))))
+        return top
+
+
+def _keys(scores: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
+    """The bits of a float32 below 2, without its sign, are a 30-bit number in the same order."""
+    size = scores.abs().view(torch.int32)
+    return torch.where(scores > 0, -size, size).long() << ID_BITS | ids
+
+
+def _scores(keys: torch.Tensor) -> torch.Tensor:
+    size = (keys >> ID_BITS).abs().int().view(torch.float32)
+    return torch.where(keys >> ID_BITS > 0, -size, size).masked_fill_(keys == _EMPTY, -torch.inf)
+
+
+def _ids(keys: torch.Tensor) -> torch.Tensor:
+    return (keys & (1 << ID_BITS) - 1).masked_fill_(keys == _EMPTY, -1)

@@ -1,0 +1,1 @@
+"""Tokens from UTF-8 bytes and back, in whole arrays and without the interpreter's lock."""
