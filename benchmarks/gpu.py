@@ -1,112 +1,177 @@
-"""Embedding and exact search on one GPU. Needs no Prefect, pydantic, Faiss, download or install.
+"""The whole job on one GPU, from text to a checked map. Needs no Prefect, Faiss or install."""
 
-`--trial` runs the same code on small CPU tensors, to check the script; its times mean nothing.
-"""
-
+import argparse
+import os
+import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from pydoc_data.topics import topics
 from tempfile import TemporaryDirectory
 from types import ModuleType
 
 import numpy as np
 import torch
-from common import K, print_target, race, timed
+from common import MODEL, TOKENIZER, K, print_table, print_target, race, timed
 from sentence_transformers import SentenceTransformer
-from tokenizers.implementations import BertWordPieceTokenizer
-from transformers import BertConfig, BertModel, BertTokenizer
 
 # The checkout's top-level folders are the package, whether or not it is installed.
 sys.modules["nearfield"] = ModuleType("nearfield")
 sys.modules["nearfield"].__path__ = [str(Path(__file__).resolve().parent.parent)]
 
+from core_job import run_knn
+from source_corpus import SourceCorpus
+from tokenizers import Tokenizer
+
 from nearfield.core.devices import attention_for_any_shape
-from nearfield.core.retrieval.encoder import Encoder, load_model
-from nearfield.core.retrieval.search.device_exact import search_exact_on_device
-from nearfield.core.retrieval.search.device_top_k import Tiling
+from nearfield.core.model_files import locate_model, locate_tokenizer
+from nearfield.core.retrieval import KnnSettings, Summary
+from nearfield.core.retrieval.memory import DEFAULT_WORKING_MEMORY
+from nearfield.core.retrieval.search.backend import open_backend
 from nearfield.core.retrieval.search.join import Join, Side
+from nearfield.storage import Result, open_result
+from nearfield.storage.progress import StageTimes
 
-TRIAL = "--trial" in sys.argv
-DEVICE = torch.device("cpu" if TRIAL else "cuda:0")
-TEXTS, COMPARED_ROWS, LARGE_ROWS = (16, 600, 900) if TRIAL else (100_000, 1_000_000, 10_000_000)
-ROUNDS = 1 if TRIAL else 3
-DIMENSIONS = 384
-PIECE_ROWS = 1 << 20
-
-
-def save_random_minilm(folder: str) -> None:
-    """The shape of all-MiniLM-L6-v2, with random weights and a vocabulary made here."""
-    words = BertWordPieceTokenizer()
-    words.train_from_iterator(topics.values(), show_progress=False)
-    BertTokenizer(vocab=words.get_vocab()).save_pretrained(folder)
-    shape = {"hidden_size": DIMENSIONS, "num_hidden_layers": 6, "intermediate_size": 1536}
-    BertModel(BertConfig(**shape)).save_pretrained(folder)
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--model", default=MODEL)
+parser.add_argument("--tokenizer", default=TOKENIZER)
+parser.add_argument("--rows", type=int, default=10_000_000, help="the clustered job has half")
+parser.add_argument("--device", default="cuda:0", help="cpu only checks this script")
+OPTIONS = parser.parse_args()
+ON_GPU = OPTIONS.device != "cpu"
+PRODUCT_SIZE = 8192 if ON_GPU else 64
 
 
-def embedding() -> None:
-    reference = " ".join(topics.values())
-    starts = np.random.default_rng(0).integers(len(reference) - 300, size=TEXTS)
-    texts = [reference[start : start + 260] for start in starts]
-    with TemporaryDirectory() as folder:
-        save_random_minilm(folder)
-        peer = SentenceTransformer(folder, device=str(DEVICE)).half()
-        ours = Encoder(load_model(Path(folder), "float16", str(DEVICE)))
-    pair = ours.encode(texts[:4096]), peer.encode(texts[:4096])
+def product_rate() -> float:
+    """Float16 operations a second, kept up for long enough that the card's power limit counts."""
+    matrix = torch.randn(PRODUCT_SIZE, PRODUCT_SIZE, device=OPTIONS.device).half()
+
+    def multiply(count: int) -> float:
+        for _ in range(count):
+            product = matrix @ matrix.T
+        return float(product[0, 0])
+
+    multiply(10)
+    return 1000 * 2 * PRODUCT_SIZE**3 / timed(lambda: multiply(1000))[0]
+
+
+@contextmanager
+def sampled_use(shares: list[float]) -> Iterator[None]:
+    """The share of each tenth of a second in which a kernel ran, as the driver counts it."""
+    card = f"--id=GPU-{torch.cuda.get_device_properties(OPTIONS.device).uuid}"
+    query = "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits", "--loop-ms=100"
+    with subprocess.Popen(["nvidia-smi", card, *query], stdout=subprocess.PIPE) as sampler:
+        try:
+            yield
+        finally:
+            sampler.terminate()
+        shares += [int(line) / 100 for line in sampler.communicate()[0].split()]
+
+
+def run_job(
+    source: SourceCorpus, folder: Path, rows: int, search: str
+) -> tuple[Summary, dict[str, float], list[float]]:
+    times, busy = StageTimes(), []
+
+    @contextmanager
+    def stage(name: str) -> Iterator[None]:
+        with sampled_use(busy) if ON_GPU and name == "embed" else nullcontext(), times(name):
+            yield
+
+    source.write(folder / "corpus.jsonl", rows)
+    names = {"model": OPTIONS.model, "tokenizer": OPTIONS.tokenizer, "devices": OPTIONS.device}
+    settings = KnnSettings(**names, k=K, stride=source.stride, search=search)
+    summary = run_knn(folder / "corpus.jsonl", folder / "map", settings, stage)
+    print(f"{summary.chunks:,} chunks, {summary.embedded:,} embedded, {search} search", end=" ")
+    print(f"({summary.search_effort or 'everything'}), recall {summary.recall:.4f}")
+    print_table(list(times.seconds), [[f"{time:.1f} s" for time in times.seconds.values()]])
+    return summary, times.seconds, busy
+
+
+def tokenizer_seconds(source: SourceCorpus, rows: int) -> float:
+    """Timed on a tenth of the documents."""
+    peer = Tokenizer.from_file(str(locate_tokenizer(OPTIONS.tokenizer) / "tokenizer.json"))
+    texts = source.first(rows)
+    seconds = timed(lambda: peer.encode_batch_fast(texts[::10], add_special_tokens=False))[0]
+    return seconds * sum(map(len, texts)) / sum(map(len, texts[::10]))
+
+
+def encode_rate(result: Result) -> float:
+    """Texts a second of `SentenceTransformer.encode` in float16, at its best batch."""
+    rows = np.linspace(0, len(result) - 1, OPTIONS.rows // 400, dtype=int)
+    texts = result.corpus.texts(rows)
+    peer = SentenceTransformer(str(locate_model(OPTIONS.model)), device=OPTIONS.device).half()
+    with attention_for_any_shape(peer.device):  # the peer gains from it too
+        pair = peer.encode(texts), result.vectors(rows)
+        peers = {f"{n}": lambda n=n: peer.encode(texts, batch_size=n) for n in (128, 512, 2048)}
+        seconds = race(peers, 1)
     cosines = torch.cosine_similarity(*(torch.from_numpy(vectors).float() for vectors in pair))
-    print_target("lowest cosine", cosines.min().item(), 0.999)
-    peers = {f"batch {n}": lambda n=n: peer.encode(texts, batch_size=n) for n in (32, 256, 1024)}
-    seconds = race({"Nearfield": lambda: ours.encode(texts), **peers}, ROUNDS)
-    print({name: f"{TEXTS / time:,.0f} texts/s" for name, time in seconds.items()})
-    best = min(seconds[name] for name in peers)
-    print_target("embedding speed-up over encode's best batch", best / seconds["Nearfield"], 2)
+    print_target("lowest cosine with encode", cosines.min().item(), 0.999)
+    print_table(
+        ["encode's batch", *seconds],
+        [["Texts/s", *(round(len(texts) / s) for s in seconds.values())]],
+    )
+    return len(texts) / min(seconds.values())
 
 
-def random_join(rows: int) -> Join:
-    vectors = np.empty((rows, DIMENSIONS), np.float16)
-    for part in np.array_split(vectors, max(rows // 100_000, 1)):
-        fresh = torch.randn(part.shape, device=DEVICE)
-        part[:] = torch.nn.functional.normalize(fresh).half().cpu().numpy()
-    side = Side(vectors, np.arange(rows) // 64)
-    return Join(side, side)
-
-
-def our_scores(join: Join) -> np.ndarray:
-    rows = np.arange(len(join.queries))
-    pieces = np.array_split(rows, -(-len(rows) // PIECE_ROWS))
-    found = [search_exact_on_device(join, piece, K, DEVICE, Tiling()) for piece in pieces]
-    return np.concatenate([top.scores for top in found])
-
-
-def plain_scores(join: Join, height: int) -> np.ndarray:
-    """Tiled mm + topk in float16. It masks only the columns near the queries' own documents."""
-    vectors = torch.from_numpy(join.targets.vectors[:]).to(DEVICE)
-    groups = torch.from_numpy(join.targets.groups[:]).to(DEVICE)
-    found = []
+def plain_scores(side: Side, height: int) -> np.ndarray:
+    """Tiled mm + topk in float16. It masks only the columns of the queries' own documents."""
+    vectors = torch.from_numpy(side.vectors[:]).to(OPTIONS.device)
+    groups, found = torch.tensor(side.groups[:], device=OPTIONS.device), []
     for start in range(0, len(vectors), height):
-        rows, near = slice(start, start + height), slice(max(start - 64, 0), start + height + 64)
+        rows, own = slice(start, start + height), side.groups[start : start + height]
+        near = slice(*np.searchsorted(side.groups[:], [own[0], own[-1] + 1]))
         tile = vectors[rows] @ vectors.T
         tile[:, near].masked_fill_(groups[rows, None] == groups[near], -torch.inf)
         found.append(tile.topk(K).values)
     return torch.cat(found).float().cpu().numpy()
 
 
-def search() -> None:
-    join = random_join(COMPARED_ROWS)
-    difference = np.abs(our_scores(join) - plain_scores(join, 1024)).max()
+def exact_beside_plain(result: Result) -> None:
+    rows = np.arange(OPTIONS.rows // 10)
+    side, found = Side(result.chunk_vectors[rows], result.corpus.chunk_documents[rows]), {}
+
+    def ours() -> None:
+        backend = open_backend(OPTIONS.device, side.vectors.shape[1], DEFAULT_WORKING_MEMORY)
+        found["ours"] = backend.exact(Join(side, side), rows, K).scores
+
+    peers = {
+        f"mm + topk, {n} rows": lambda n=n: found.update(plain=plain_scores(side, n))
+        for n in (1024, 4096)
+    }
+    seconds = race({"Nearfield": ours, **peers}, 1)
+    print_table([f"{len(rows):,} rows", "Seconds"], ((n, f"{s:.2f}") for n, s in seconds.items()))
+    difference = np.abs(found["ours"] - found["plain"]).max()
     print_target("largest difference from mm + topk", difference, 2e-3, at_most=True)
-    peers = {f"{n} rows": lambda n=n: plain_scores(join, n) for n in (1024, 4096)}
-    seconds = race({"Nearfield": lambda: our_scores(join), **peers}, ROUNDS)
-    print({name: f"{time:.2f} s" for name, time in seconds.items()})
-    print_target("search speed-up", min(seconds[n] for n in peers) / seconds["Nearfield"], 2)
-    large = random_join(LARGE_ROWS)
-    time, _ = timed(lambda: our_scores(large))
-    print_target(f"seconds for {LARGE_ROWS:,} vectors", time, 300, at_most=True)
+    print_target("exact speed-up", min(seconds[n] for n in peers) / seconds["Nearfield"], 4)
+
+
+def main(folder: Path) -> None:
+    card = torch.cuda.get_device_name(OPTIONS.device) if ON_GPU else "no GPU"
+    rate, cores = product_rate(), len(os.sched_getaffinity(0))
+    print(f"{card}, {rate / 1e12:.0f} TFLOP/s in plain products, {cores} cores")
+    source = SourceCorpus(OPTIONS.tokenizer, OPTIONS.rows)
+    print(f"{len(source.texts):,} files, {source.tokens.sum():,} tokens, stride {source.stride}\n")
+
+    half, seconds, busy = run_job(source, folder, OPTIONS.rows // 2, "clustered")
+    print(f"encode_batch_fast alone would take {tokenizer_seconds(source, half.chunks):.1f} s")
+    with open_result(half.out) as result:
+        ours = half.embedded / seconds["embed"]
+        print_target(f"embedding speed-up, at {ours:,.0f} texts/s", ours / encode_rate(result), 4)
+        if busy:
+            print_target("share of the embed stage with the device busy", np.mean(busy), 0.8)
+        print_target("seconds for clustered search", seconds["search"], 10, at_most=True)
+        exact_beside_plain(result)
+        width = result.chunk_vectors.shape[1]
+
+    whole, seconds, _ = run_job(source, folder, OPTIONS.rows, "exact")
+    share = width * whole.chunks**2 / seconds["search"] / rate  # each product is made once
+    print(f"Exact search ran at {share:.0%} of the rate of plain products")
+    print_target("seconds for exact search", seconds["search"], 120, at_most=True)
 
 
 if __name__ == "__main__":
-    if not TRIAL and not torch.cuda.is_available():
-        sys.exit("No CUDA device. --trial checks the script on the CPU.")
-    print("CPU trial" if TRIAL else torch.cuda.get_device_name(DEVICE))
-    with attention_for_any_shape(DEVICE):  # the peer gains from it too
-        embedding()
-    search()
+    if ON_GPU and not torch.cuda.is_available():
+        sys.exit("No CUDA device. --device cpu --rows 2000 checks the script without one.")
+    with TemporaryDirectory() as scratch:
+        main(Path(scratch))

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -22,33 +23,11 @@ SHARDS = 1, 250, 500, 1000
 
 
 def without_prefect(corpus: str, out: str) -> None:
-    from nearfield.core.retrieval import KnnSettings, embedding, publishing, searching
-    from nearfield.core.retrieval.choice import choose_search
-    from nearfield.core.retrieval.job import prepare_corpus_job
-    from nearfield.core.retrieval.reading import read_corpus
-    from nearfield.core.retrieval.request import Search
-    from nearfield.storage.folder import writing_to
-    from nearfield.storage.input_files import find_input_files
-    from nearfield.storage.progress import unwatched
-    from nearfield.storage.records import Fields
+    from core_job import run_knn
 
-    settings, files = KnnSettings(), find_input_files([corpus]).files
-    with writing_to(Path(out)) as root:
-        job = prepare_corpus_job(root, settings)
-        reading = read_corpus(root, files, Fields(), job.chunking, False, unwatched)
-        documents = reading.documents
-        choice = choose_search(job, settings, documents)
-        for shard in embedding.plan_embedding(job, documents, 1):
-            embedding.embed_shard(job, documents, shard, unwatched)
-        search = Search(job, settings, choice, documents, embedding.link_vectors(job, documents))
-        if not (name := searching.published_map(search)):
-            plan = searching.plan_search(search, None, unwatched)
-            [rows] = searching.split_rows(search, plan, 1)
-            pieces = searching.search_shard(search, plan, rows, unwatched)
-            name = searching.merge_map(search, plan, pieces, unwatched)
-        manifest = publishing.describe_snapshot(job, settings, documents, search.links, name)
-        checked = publishing.Checked(manifest, publishing.check_snapshot(root, manifest))
-        publishing.publish(root, publishing.Indexed(reading, search.links, 0), checked, {})
+    from nearfield.core.retrieval import KnnSettings
+
+    run_knn(Path(corpus), Path(out), KnnSettings(), nullcontext)
 
 
 def beside_core(folder: Path) -> None:

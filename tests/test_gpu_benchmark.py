@@ -5,16 +5,18 @@ from pathlib import Path
 SCRIPT = Path(__file__).parent.parent / "benchmarks" / "gpu.py"
 WITHOUT_EXTRAS = f"""
 import runpy, sys
-sys.modules.update(prefect=None, faiss=None, xxhash=None, cyclopts=None)
-sys.argv = ["gpu.py", "--trial"]
+sys.modules.update(prefect=None, faiss=None, cyclopts=None)
 sys.path.insert(0, {str(SCRIPT.parent)!r})
 runpy.run_path({str(SCRIPT)!r}, run_name="__main__")
 """
 
 
-def test_the_gpu_benchmark_runs_on_cpu_tensors(monkeypatch):
+def test_the_gpu_benchmark_runs_on_a_cpu(model, tokenizer, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    run = subprocess.run([sys.executable, "-c", WITHOUT_EXTRAS], capture_output=True, text=True)
+    flags = ["--device", "cpu", "--rows", "8000", "--model", model, "--tokenizer", tokenizer]
+    command = [sys.executable, "-c", WITHOUT_EXTRAS, *flags]
+    run = subprocess.run(command, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     assert "met: lowest cosine" in run.stdout
+    assert "exact search (everything), recall 1.0000" in run.stdout
     assert "met: largest difference" in run.stdout
