@@ -19,7 +19,8 @@ def doctor(*, json: JsonFlag = False) -> int:
         server = environment.Finding("Server", describe_server())
     except InputError as error:
         server = environment.Finding("Server", str(error), True)
-    findings = [environment.versions(), environment.devices(), environment.faiss_build(), server]
+    findings = [environment.versions(), environment.devices(), environment.kernels()]
+    findings += environment.faiss_build(), server
     findings += map(environment.free_disk, ("Disk", "Home"), (Path.cwd(), home_folder()))
     if json:
         print_json({one.name.lower(): asdict(one) for one in findings})

@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from ..storage.errors import first_line
+from .devices import resolve_devices
 
 _LOW_DISK = 1 << 30
 
@@ -36,6 +37,15 @@ def devices() -> Finding:
     return Finding("Devices", listed)
 
 
+def kernels() -> Finding:
+    """Runs the probe that a job would, for vectors of the default model's length."""
+    from .retrieval.memory import DEFAULT_WORKING_MEMORY
+    from .retrieval.search.backend import open_backend
+
+    backends = (open_backend(one, 384, DEFAULT_WORKING_MEMORY) for one in resolve_devices("all"))
+    return Finding("Search", ", ".join(backend.name for backend in backends))
+
+
 def faiss_build() -> Finding:
     installed = {
         f"{one.name} {one.version}"
@@ -50,7 +60,7 @@ def faiss_build() -> Finding:
     except ImportError as error:
         if installed:
             return Finding("Faiss", f"{names} cannot be imported: {first_line(error)}", True)
-        return Finding("Faiss", "none, so search is exact. The extras [cpu] and [gpu] add it")
+        return Finding("Faiss", "none. Only --search faiss, its export and NeMo's commands need it")
     return Finding("Faiss", f"{names or faiss.__version__}, with {faiss.get_num_gpus()} GPUs")
 
 

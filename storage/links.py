@@ -18,7 +18,9 @@ def write_links(table: Piece, pieces: Sequence[Piece], rows: Iterable[np.ndarray
     if links.is_done():
         return links
     listed = [(piece.name, piece.facts["rows"]) for piece in pieces]
-    vectors, shape = PieceList(table.root, listed).stacked("vectors"), (table.facts["chunks"],)
+    stored, shape = PieceList(table.root, listed), (table.facts["chunks"],)
+    hashed = all(piece.has_array("vector_keys") for piece in pieces)
+    vectors, keys = stored.stacked("vectors"), stored.stacked("vector_keys")
     with drafting(table.root) as draft:
         with (
             array_writer(draft.path / "chunk_vectors.npy", np.int64, shape) as append_rows,
@@ -27,6 +29,6 @@ def write_links(table: Piece, pieces: Sequence[Piece], rows: Iterable[np.ndarray
         ):
             for block in rows:
                 append_rows(block)
-                for part in spans(len(block), _BLOCK_ROWS):
-                    append_keys(vector_keys(vectors[block[part]]))
+                for part in map(block.__getitem__, spans(len(block), _BLOCK_ROWS)):
+                    append_keys(keys[part] if hashed else vector_keys(vectors[part]))
         return draft.commit(links.name, vector_pieces=listed)

@@ -55,6 +55,9 @@ class Piece:
     def checksum(self) -> str:
         return self._record["checksum"]
 
+    def has_array(self, name: str) -> bool:
+        return f"{name}.npy" in self._record["files"]
+
     def array(self, name: str) -> np.ndarray:
         """The file `name.npy`, memory-mapped and read-only."""
         try:

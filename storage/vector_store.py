@@ -8,7 +8,7 @@ from .arrays import spans
 from .compaction import COMPACT_ROWS, newest_first, next_generation, scattered
 from .corpus import Corpus
 from .errors import DamagedError
-from .hashing import array_fingerprint, fingerprint
+from .hashing import array_fingerprint, fingerprint, vector_keys
 from .key_index import KeyIndex
 from .links import write_links
 from .pieces import Piece, PieceList, drafting, family_name
@@ -25,7 +25,8 @@ def write_vectors(
     piece: Piece, keys: np.ndarray, vectors: np.ndarray, full: bool, generation: int = 0
 ) -> None:
     with drafting(piece.root) as draft:
-        draft.save(keys=keys, vectors=vectors)
+        # Hashed here, while the device works on, to spare the links a pass over every vector.
+        draft.save(keys=keys, vectors=vectors, vector_keys=vector_keys(vectors))
         draft.commit(piece.name, rows=len(keys), full=full, generation=generation)
 
 

@@ -5,6 +5,7 @@ import oracle
 import pytest
 import tiny
 import torch
+from backends import needs_gpu
 from hypothesis import given
 from hypothesis import strategies as st
 from sentence_transformers import SentenceTransformer
@@ -12,12 +13,18 @@ from sentence_transformers import SentenceTransformer
 from nearfield.core.model_files import locate_model, model_fingerprint
 from nearfield.core.retrieval import encoder as encoder_module
 from nearfield.core.retrieval.encoder import Encoder, load_model
-from nearfield.core.retrieval.forward import ModuleForward
+from nearfield.core.retrieval.forward import ModuleForward, StaticForward
 from nearfield.core.retrieval.packed_bert import PackedBert, fill_batches
 from nearfield.storage import InputError, NearfieldError
 
 TEXTS = [*tiny.documents(150, words=(1, 70)).values(), "", "  ", "UPPER case", "漢字 [SEP] é\n"]
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+PACKED_MODELS = [
+    ({}, None),
+    ({"pooling": "cls", "dense": True}, "query: "),
+    ({"pooling": "max", "architecture": "roberta"}, None),
+    ({"prompt": "a type of ", "include_prompt": False}, None),
+    ({"prompt": "a type of "}, ""),
+]
 
 
 def lowest_cosine(found, folder, texts=TEXTS, **options):
@@ -28,11 +35,7 @@ def lowest_cosine(found, folder, texts=TEXTS, **options):
 @pytest.mark.parametrize(
     ("options", "prefix", "path"),
     [
-        ({}, None, PackedBert),
-        ({"pooling": "cls", "dense": True}, "query: ", PackedBert),
-        ({"pooling": "max", "architecture": "roberta"}, None, PackedBert),
-        ({"prompt": "a type of ", "include_prompt": False}, None, PackedBert),
-        ({"prompt": "a type of "}, "", PackedBert),
+        *((*model, PackedBert) for model in PACKED_MODELS),
         ({"architecture": "mpnet", "pooling": "lasttoken"}, None, ModuleForward),
         ({"architecture": "mpnet", "prompt": "a b ", "include_prompt": False}, None, ModuleForward),
     ],
@@ -53,8 +56,9 @@ def test_static_embeddings(tmp_path, tokenizer):
 
     static = StaticEmbedding(Tokenizer.from_file(str(tokenizer / "tokenizer.json")), None, 16)
     SentenceTransformer(modules=[static]).save(str(tmp_path), create_model_card=False)
-    found = Encoder(load_model(locate_model(str(tmp_path)), "float32", "cpu")).encode(TEXTS[:99])
-    assert lowest_cosine(found, tmp_path, TEXTS[:99]) > 0.99999
+    encoder = Encoder(load_model(locate_model(str(tmp_path)), "float32", "cpu"))
+    assert isinstance(encoder.forward, StaticForward)
+    assert lowest_cosine(encoder.encode(TEXTS[:99]), tmp_path, TEXTS[:99]) > 0.99999
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 from test_clustered_search import GROUPS, VECTORS, true_recall
 
 from nearfield.core.retrieval import faiss_method
+from nearfield.core.retrieval.search import faiss_gpu
 from nearfield.core.retrieval.search.faiss_index import default_factory, set_probes
 from nearfield.storage import open_result
 
@@ -61,10 +62,15 @@ def test_nprobe_reaches_through_wrappers_and_shards():
     assert [faiss.extract_index_ivf(part).nprobe for part in parts] == [7, 7]
 
 
+def no_rows_for_exact_search(short_rows, size):
+    assert short_rows == 0
+    return []
+
+
 def test_rows_left_short_are_fetched_deeper(neighbors, tmp_path, monkeypatch):
     # Each row's 200 nearest are of its own group.
     vectors, groups = np.repeat(VECTORS[:10], 200, axis=0) + 0.01 * VECTORS[:2000], GROUPS // 20
-    monkeypatch.setattr("nearfield.core.retrieval.methods.exact_top_k", None)
+    monkeypatch.setattr("nearfield.core.retrieval.methods.spans", no_rows_for_exact_search)
     assert neighbors(vectors, groups[:2000], "--faiss-factory", "Flat").json["empty_slots"] == 0
     assert true_recall(tmp_path / "map", groups[:2000]) == 1
 
@@ -98,6 +104,10 @@ def test_a_recall_out_of_reach_fails_with_the_figure(neighbors, tmp_path):
         (["--faiss-factory", "IVF4096,Flat"], "at least 4,096 vectors"),
         (["--faiss-factory", "IVF2,PQ8"], "at least 256 vectors"),
         (["--faiss-factory", "PCA64,Flat"], "PCA"),
+        (["--faiss-factory", "PCA16,PCA24,Flat"], "PCA cannot widen 16 to 24"),
+        (["--faiss-factory", "ITQ64,LSH"], "ITQ cannot widen"),
+        (["--faiss-factory", "OPQ7,IVF2,Flat"], "7 parts do not divide 32"),
+        (["--faiss-factory", "IDMap,OPQ4_18,Flat,RFlat"], "4 parts do not divide 18"),
         (["--faiss-index", "absent"], "not a file"),
         (["--faiss-index", "corpus.jsonl"], "Cannot read the Faiss index"),
         (["--faiss-index", "narrow"], "8 dimensions"),
@@ -126,18 +136,38 @@ def test_stock_faiss_reads_a_moved_export(neighbors, cli, tmp_path, flags):
     assert not flags or faiss.extract_index_ivf(index).nprobe > 1
 
 
-def test_gpus_are_asked_for_float16_shards(neighbors, tmp_path, monkeypatch):
-    """Faiss's GPU calls are stand-ins here: this checks what is asked of them, not a GPU."""
+@pytest.fixture
+def gpus(monkeypatch):
+    """Faiss's GPU calls are stand-ins here: this records what is asked of them, with no GPU."""
     asked = []
 
-    def clone(index, co, gpus):
-        asked.append((co.shard, co.useFloat16, gpus))
+    def copy(resources, index, co, gpus):
+        if isinstance(index, faiss.IndexHNSW):
+            raise RuntimeError("Error in clone_Index: This index type is not implemented on GPU.")
+        asked.append((co.shard, co.useFloat16, tuple(zip(gpus, resources, strict=True))))
         return index
 
-    monkeypatch.setattr(faiss_method, "faiss_gpus", lambda job: [0, 2])
-    monkeypatch.setattr(faiss, "index_cpu_to_gpus_list", clone, raising=False)
-    monkeypatch.setattr(faiss, "GpuParameterSpace", faiss.ParameterSpace, raising=False)
-    monkeypatch.setattr(faiss, "GpuMultipleClonerOptions", type("Options", (), {}), raising=False)
+    stand_ins = {
+        "index_cpu_to_gpu_multiple_py": copy,
+        "GpuParameterSpace": faiss.ParameterSpace,
+        "GpuMultipleClonerOptions": type("Options", (), {}),
+        "StandardGpuResources": object,
+    }
+    for name, stand_in in stand_ins.items():
+        monkeypatch.setattr(faiss, name, stand_in, raising=False)
+    monkeypatch.setattr(faiss_method, "faiss_gpus", lambda job: [1, 2])
+    yield asked
+    faiss_gpu._resources.cache_clear()
+
+
+def test_gpus_get_float16_shards_that_share_resources(neighbors, gpus, monkeypatch):
+    monkeypatch.setattr(faiss_method, "_MAX_SHARD_ROWS", 900)
     assert "fs" not in neighbors(VECTORS, GROUPS, "--search", "faiss").json["search_effort"]
-    assert asked and all(options == (True, True, [0, 2]) for options in asked)
+    assert len(gpus) > 2 and all(shard and half for shard, half, _ in gpus)
+    assert sorted(gpu for gpu, _ in {pair for _, _, pairs in gpus for pair in pairs}) == [1, 2]
     assert default_factory(10**6, 384, on_gpu=True) == "IVF2000,PQ96np"
+
+
+def test_a_kind_that_no_gpu_takes_is_refused_first(knn, corpus, tmp_path, gpus):
+    knn(corpus, tmp_path / "map", "--faiss-factory", "HNSW8").refused("not implemented on GPU")
+    assert not (tmp_path / "map" / "vectors").exists()

@@ -14,7 +14,7 @@ from nearfield.storage.pieces import Piece, drafting
 from nearfield.storage.record_files import RECORD_FILES
 from nearfield.storage.shards import map_piece, merge_shards, write_shard
 
-keys = st.lists(st.sampled_from([b"\0", b"\1", b"\xff"]), min_size=4, max_size=4).map(
+keys = st.lists(st.sampled_from([b"\0", b"\1", b"\3", b"\xff"]), min_size=4, max_size=4).map(
     lambda parts: b"\0\0\0".join(parts) + b"\0\0\0"
 )
 
@@ -28,6 +28,13 @@ def test_key_index_behaves_as_a_dict(batches):
         new = [plain.setdefault(key, n) == n for n, key in enumerate(batch, count)]
         assert index.add(array, count + np.arange(len(batch))).tolist() == new
         count += len(batch)
+
+
+def test_keys_that_share_a_code_stay_apart():
+    index, halves = KeyIndex(), np.array([[9, 0], [0, 3], [6, 1], [0, 3], [9, 0], [3, 2]])
+    same_code = halves.view(KEY)[:, 0]
+    assert index.add(same_code[:5], np.arange(5)).tolist() == [True, True, True, False, False]
+    assert index.find(same_code).tolist() == [0, 1, 2, 1, 0, -1]
 
 
 @given(st.lists(st.integers(0, 5), min_size=1, max_size=6), st.integers(0, 99))

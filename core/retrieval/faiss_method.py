@@ -12,16 +12,17 @@ from ...storage.progress import Advance
 from .exact_method import piece_rows, tuning_rows
 from .job import Job
 from .request import Effort, Plan, Search
+from .search.faiss_gpu import require_gpu_form
 from .search.faiss_index import (
     add_vectors,
-    check_given_index,
+    checked_given_index,
     default_factory,
     new_index,
     read_index,
     train_index,
     write_index,
 )
-from .search.faiss_library import faiss_gpus
+from .search.faiss_library import faiss_gpus, load_faiss
 from .search.faiss_search import Depth, FaissShards, choose_depth, sample_recall, search_faiss
 from .search.join import Join, TopK
 from .search.recall import Recall
@@ -38,15 +39,17 @@ _RESCORE_OPERATIONS_PER_DIMENSION = 200
 def check_faiss_settings(
     job: Job, settings: SearchSettings, targets: int, dimensions: int, memory: int
 ) -> None:
-    if len(job.devices) > 1 and not faiss_gpus(job.devices):
+    load_faiss()
+    gpus = faiss_gpus(job.devices)
+    if len(job.devices) > 1 and not gpus:
         raise InputError("Several --devices need faiss-gpu. Install the extra [gpu], or name one.")
     if settings.faiss_factory:
-        new_index(settings.faiss_factory, dimensions, targets)
+        require_gpu_form(new_index(settings.faiss_factory, dimensions, targets), gpus)
     if settings.faiss_index:
         path = Path(settings.faiss_index)
         if settings.memory and path.stat().st_size > memory / 2:
             raise InputError(f"--faiss-index {path} is loaded whole, and --memory is too small.")
-        check_given_index(path, dimensions, targets)
+        require_gpu_form(checked_given_index(path, dimensions, targets), gpus)
 
 
 class FaissMethod:

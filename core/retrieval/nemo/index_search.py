@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ....storage.arrays import Rows, spans
-from ..search.faiss_index import GPU_MAX_DEPTH, max_probes, set_probes, spread_over_gpus
+from ..search.faiss_gpu import GPU_MAX_DEPTH, spread_over_gpus
+from ..search.faiss_index import max_probes, set_probes
 from ..search.faiss_search import Depth
 from ..search.join import Join, Side
 from ..search.rescore import rescore

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,6 @@ from .lists import list_count
 from .recall import sample_rows
 from .tiles import unit_vectors
 
-GPU_MAX_DEPTH = 2048  # for both nprobe and the results fetched
 _GPU_CODE_BYTES = (96, 64, 48, 32, 24, 16, 12, 8, 4, 3, 2, 1)
 _MIN_COMPRESSED = 1024
 _MAX_EF_SEARCH = 4096
@@ -52,15 +51,38 @@ def new_index(
             raise InputError(
                 f"Faiss rejects {flag} {factory} for {dimensions} dimensions: {faiss_reason(error)}"
             ) from error
-    reduced = [int(size) for size in re.findall(r"PCAW?R?(\d+)", factory)]
-    if max(reduced, default=0) > dimensions:
-        raise InputError(f"{flag} {factory} asks PCA for over {dimensions} dimensions.")
+    for transform in _transforms(index):
+        if fault := _misfit(transform):
+            raise InputError(f"{flag} {factory} does not fit {dimensions} dimensions: {fault}.")
     if vectors < (needed := _points_needed(factory, index)):
         raise InputError(
             f"{flag} {factory} needs at least {needed:,} vectors to train on, and there "
             f"are {vectors:,}. Choose fewer lists or smaller codes, or leave the flag out."
         )
     return index
+
+
+def _transforms(index: Any) -> Iterator[Any]:
+    faiss = load_faiss()
+    index = faiss.downcast_index(index)
+    if isinstance(index, faiss.IndexPreTransform):
+        steps = map(index.chain.at, range(index.chain.size()))
+        yield from map(faiss.downcast_VectorTransform, steps)
+    for name in ("index", "base_index", "refine_index"):
+        if inner := getattr(index, name, None):
+            yield from _transforms(inner)
+
+
+def _misfit(transform: Any) -> str | None:
+    """What Faiss finds only when it trains."""
+    faiss = load_faiss()
+    if isinstance(transform, faiss.OPQMatrix) and (not transform.M or transform.d_out % transform.M):
+        return f"OPQ's {transform.M} parts do not divide {transform.d_out}"
+    if isinstance(transform, faiss.ITQTransform) and transform.d_out > transform.d_in:
+        return f"ITQ cannot widen {transform.d_in} to {transform.d_out}"
+    if isinstance(transform, faiss.PCAMatrix) and transform.d_out > transform.d_in:
+        return f"PCA cannot widen {transform.d_in} to {transform.d_out}"
+    return None
 
 
 def _points_needed(factory: str, index: Any) -> int:
@@ -130,7 +152,7 @@ def write_index(index: Any, path: Path) -> None:
         faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
 
 
-def check_given_index(path: Path, dimensions: int, vectors: int) -> None:
+def checked_given_index(path: Path, dimensions: int, vectors: int) -> Any:
     index = read_index(path)
     if index.d != dimensions:
         raise InputError(
@@ -143,6 +165,7 @@ def check_given_index(path: Path, dimensions: int, vectors: int) -> None:
             f"--faiss-index {path} holds {index.ntotal:,} vectors, and there are {vectors:,} to "
             "search. Give an index of exactly these, in order, or a trained empty one."
         )
+    return index
 
 
 def max_probes(index: Any) -> int:
@@ -171,14 +194,3 @@ def set_probes(index: Any, probes: int, on_gpu: bool = False) -> None:
         return
     with suppress(RuntimeError):  # only lists that are found through a graph have this
         space.set_index_parameter(index, "quantizer_efSearch", max(2 * probes, 64))
-
-
-def spread_over_gpus(index: Any, gpus: Sequence[int]) -> Any:
-    faiss = load_faiss()
-    options = faiss.GpuMultipleClonerOptions()
-    options.shard = True
-    options.useFloat16 = True
-    try:
-        return faiss.index_cpu_to_gpus_list(index, co=options, gpus=list(gpus))
-    except RuntimeError as error:
-        raise InputError(f"Faiss cannot put this index on a GPU: {faiss_reason(error)}") from error

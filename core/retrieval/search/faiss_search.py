@@ -12,7 +12,8 @@ from ....storage.errors import InputError
 from ....storage.progress import Advance, unwatched
 from ...devices import in_order, worker_threads
 from .backend import Backend
-from .faiss_index import GPU_MAX_DEPTH, max_probes, read_index, set_probes, spread_over_gpus
+from .faiss_gpu import GPU_MAX_DEPTH, spread_over_gpus
+from .faiss_index import max_probes, read_index, set_probes
 from .faiss_library import load_faiss
 from .join import Join, TopK
 from .recall import Recall, count_hits, estimate_recall

@@ -1,0 +1,122 @@
+"""Every Triton kernel without a GPU: run in the interpreter, and compiled for two generations."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from backends import INTERPRETED, needs_gpu
+
+from nearfield.core.retrieval.search.backend import open_backend
+from nearfield.core.retrieval.search.device.choice import choose_kernels
+from nearfield.storage import open_result
+
+triton = pytest.importorskip("triton")
+TESTS = Path(__file__).parent
+ON_DEVICE = (
+    pytest.param("cpu", id="interpreted")
+    if INTERPRETED
+    else pytest.param("cuda:0", marks=needs_gpu)
+)
+
+
+@pytest.mark.parametrize("name", ["exact_search", "clustered_search", "fused_encoder", "triton"])
+def test_in_the_interpreter(name):
+    """Triton reads the switch when it is imported, so the tests get a process of their own."""
+    command = [sys.executable, "-m", "pytest", "-q", "-k", "interpreted", f"test_{name}.py"]
+    environment = os.environ | {"TRITON_INTERPRET": "1"}
+    run = subprocess.run(command, cwd=TESTS, env=environment, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout
+    assert re.search(r"\d+ passed", run.stdout)
+
+
+def kernel_builds():
+    """Each kernel with the types of its arguments, and its constants for MiniLM's shape."""
+    from nearfield.core.retrieval import triton_bert as bert
+    from nearfield.core.retrieval.search.device import triton_kernels as search
+
+    operand = "*fp16 *i32 *fp32"
+    for both in (False, True):
+        types = f"{operand} *i64 {operand} *i32 *i32 *i64 i32"
+        constants = {"BOTH_WAYS": both, "DIMENSIONS": 384, **search.TILE, **search.LAUNCH}
+        yield search.find_hits, types, constants
+    yield search.unpack_hits, "*i32 *i64 *i64 i32", {"WORDS": 512}
+    constants = {"DIMENSIONS": 384, "PAIRS": 32, "DEPTH": 64}
+    yield search.score_pairs, "*fp16 *i64 *fp16 *i64 *fp32 i32", constants
+    for kind in ("*fp16", "*bf16"):
+        constants = {"SCALE": 0.25, "HEADS": 12, "HEAD": 32, "PADDED_HEAD": 32, **bert.ATTENTION}
+        yield bert.attend_within_texts, f"{kind} *i64 {kind}", constants
+        constants = {"EPSILON": 1e-12, "WIDTH": 384, "PADDED_WIDTH": 512, "ROWS": 4}
+        yield bert.add_and_normalize, f"{kind} " * 4 + "i32", constants
+
+
+@pytest.mark.parametrize(("generation", "product"), [(80, "mma.sync"), (90, "wgmma.mma_async")])
+def test_every_kernel_compiles(generation, product, tmp_path, monkeypatch):
+    from triton.backends.compiler import GPUTarget
+    from triton.compiler import ASTSource
+
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    builds = list(kernel_builds())
+    sources = "".join(path.read_text() for path in TESTS.parent.glob("core/**/triton_*.py"))
+    launched = set(re.findall(r"@triton.jit.*\ndef ([a-z]\w+)", sources))
+    assert launched == {kernel.__name__ for kernel, _, _ in builds}
+    for kernel, types, constants in builds:
+        options = {name: constants.pop(name) for name in list(constants) if name.islower()}
+        signature = dict(zip(kernel.arg_names, types.split(), strict=False))
+        aligned = {(n,): [["tt.divisibility", 16]] for n, t in enumerate(types.split()) if "*" in t}
+        signature |= dict.fromkeys(constants, "constexpr")
+        source = ASTSource(kernel, signature, constants, aligned)
+        built = triton.compile(source, GPUTarget("cuda", generation, 32), options)
+        assert built.asm["cubin"]
+        assert built.metadata.shared <= 99 << 10  # all that the smallest of these GPUs has
+        assert (product in built.asm["ptx"]) == ("tl.dot" in kernel.src)
+
+
+@pytest.fixture
+def unprobed():
+    choose_kernels.cache_clear()
+    yield
+    choose_kernels.cache_clear()
+
+
+@pytest.mark.parametrize("device", [ON_DEVICE])
+def test_search_kernels_must_pass_their_probe(device, unprobed, monkeypatch, caplog):
+    from nearfield.core.retrieval.search.device.triton_kernels import TritonKernels
+
+    assert open_backend(device, 40, 1 << 27).name == f"Triton on {device}"
+    assert not caplog.text
+    hits = TritonKernels.hits
+
+    def losing_some(*arguments):
+        rows, columns, _ = found = hits(*arguments)
+        kept = rows % 50 > 0
+        return found._replace(rows=rows[kept], columns=columns[kept])
+
+    monkeypatch.setattr(TritonKernels, "hits", losing_some)
+    assert open_backend(device, 41, 1 << 27).name == f"plain PyTorch on {device}"
+    assert "for search failed their check" in caplog.text
+
+
+def test_a_gpu_without_triton_gets_plain_pytorch(unprobed, monkeypatch, caplog):
+    monkeypatch.setattr("nearfield.core.triton_use.find_spec", lambda name: None)
+    assert choose_kernels(torch.device("cuda:0"), 8).name == "plain PyTorch"
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("search", ["exact", "clustered"])
+def test_the_command_gives_the_cpus_map(knn, tmp_path, tiny_flags, search):
+    corpus = tiny.write_corpus(tmp_path / "corpus.jsonl", tiny.documents(12))
+    flags = ["--search", search, "--k", 4, "--recall", 1]
+    assert knn(corpus, tmp_path / "cpu", *flags).code == 0
+    command = [tiny.NEARFIELD, "knn", corpus, "--out", tmp_path / "device", *tiny_flags, *flags]
+    environment = os.environ | {"TRITON_INTERPRET": "1"}
+    run = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
+    assert run.returncode == 0 and "failed their check" not in run.stderr, run.stderr
+    expected, found = (open_result(tmp_path / name) for name in ("cpu", "device"))
+    assert np.array_equal(found.neighbors, expected.neighbors)
+    np.testing.assert_allclose(found.scores, expected.scores, atol=1e-3)
