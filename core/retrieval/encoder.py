@@ -15,7 +15,7 @@ from ...storage.errors import InputError, NearfieldError, first_line
 from ...storage.progress import Advance, unwatched
 from ...storage.ragged import Ragged
 from ..devices import attention_for_any_shape, download, in_order, worker_threads
-from ..triton_use import earned
+from ..triton_use import earned, runs_device_code
 from .forward import Batch, Forward, ModuleForward, StaticForward, is_static
 from .packed_bert import PackedBert, can_pack
 from .text.slicing import take
@@ -82,7 +82,7 @@ class Encoder:
         """The vectors of each part. The next parts are under way while the caller has one."""
         cores, device = torch.get_num_threads(), self.model.device
         with attention_for_any_shape(device), worker_threads() as pool, worker_threads(1) as one:
-            runner = one if self._kind == "cuda" else pool
+            runner = one if runs_device_code(device) else pool
             windows = in_order(pool, lambda work: work(), self._tokenizing(parts), cores)
             steps = (step for window in windows for step in window)
             for step, arrived in in_order(runner, self._start, steps, 8 * cores):
