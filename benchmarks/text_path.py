@@ -22,7 +22,7 @@ from tokenizers import Tokenizer
 from nearfield.core.model_files import locate_tokenizer
 from nearfield.storage.arrays import spans
 
-COPIES = 8
+COPIES = 9
 ROUNDS = 3
 SWAPPED, COINED = 0.1, 0.01
 

@@ -52,7 +52,7 @@ def spare_memory(device: torch.device) -> int | None:
 def staged(array: np.ndarray, device: torch.device) -> torch.Tensor:
     """An array, which may be mapped read-only, in memory that the device can copy by itself."""
     if device.type == "cpu":
-        return torch.from_numpy(np.require(array, requirements="CW"))
+        return torch.from_numpy(np.require(array, requirements=["C", "W"]))
     kind = torch.from_numpy(np.empty(0, array.dtype)).dtype
     with torch.cuda.device(device):  # or a thread would start CUDA on the first GPU
         tensor = torch.empty(array.shape, dtype=kind, pin_memory=True)

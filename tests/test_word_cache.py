@@ -158,7 +158,9 @@ def test_spans_decode_to_their_whole_characters():
     text = [token for ids in own_ids(tokenizer, noise(500)) for token in ids]
     tokens = np.concatenate([text, rng.integers(256, size=50_000), np.arange(size)])
     starts = np.arange(0, len(tokens), 5)
-    spans = np.stack([starts, (starts + rng.integers(9, size=len(starts))).clip(max=len(tokens))], 1)
+    spans = np.stack(
+        [starts, (starts + rng.integers(9, size=len(starts))).clip(max=len(tokens))], 1
+    )
     found = decode_spans(token_bytes(tokenizer, size), tokens, spans).strings()
     chunks = [tokens[start:stop].tolist() for start, stop in spans]
     for ours, ids, theirs in zip(found, chunks, tokenizer.decode_batch(chunks), strict=True):

@@ -63,5 +63,7 @@ def _run_layer(layer: Layer, hidden: torch.Tensor, offsets: torch.Tensor) -> tor
         expanded = torch.ops.aten.gelu_(layer.up(hidden))
     else:  # cuBLAS's GELU is the tanh form, which differs by about as much as 16 bits round
         assert layer.up.bias is not None
-        expanded = torch._addmm_activation(layer.up.bias, hidden, layer.up.weight.T, use_gelu=True)
+        expanded = torch.ops.aten._addmm_activation(
+            layer.up.bias, hidden, layer.up.weight.T, use_gelu=True
+        )
     return add_norm(layer.down(expanded), hidden, layer.output_norm)

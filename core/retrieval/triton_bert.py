@@ -6,10 +6,11 @@ import math
 import torch
 import triton
 import triton.language as tl
+from triton import knobs
 
 ATTENTION = {"QUERIES": 64, "KEYS": 64, "num_warps": 4}
 # The interpreter's time goes by programs, not by their size.
-_NORM_VALUES = 1 << (18 if triton.knobs.runtime.interpret else 11)
+_NORM_VALUES = 1 << (18 if knobs.runtime.interpret else 11)
 
 
 @triton.jit

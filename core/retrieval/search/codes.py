@@ -9,8 +9,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from numba import njit
 
+from ..compiled import kernel, summing_kernel
 from .byte_lanes import QUAD, ROWS, panel_products, widen
-from .lanes import LANES, kernel, summing_kernel
+from .lanes import LANES
 
 # Added to make a code unsigned. Two products of 180 by 90 just fit the instruction's 16 bits.
 _LARGEST = 90

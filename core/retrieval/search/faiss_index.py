@@ -76,7 +76,9 @@ def _transforms(index: Any) -> Iterator[Any]:
 def _misfit(transform: Any) -> str | None:
     """What Faiss finds only when it trains."""
     faiss = load_faiss()
-    if isinstance(transform, faiss.OPQMatrix) and (not transform.M or transform.d_out % transform.M):
+    if isinstance(transform, faiss.OPQMatrix) and (
+        not transform.M or transform.d_out % transform.M
+    ):
         return f"OPQ's {transform.M} parts do not divide {transform.d_out}"
     if isinstance(transform, faiss.ITQTransform) and transform.d_out > transform.d_in:
         return f"ITQ cannot widen {transform.d_in} to {transform.d_out}"

@@ -1,20 +1,13 @@
 """The few machine instructions that the top-K kernels need and Numba has no words for."""
 
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 16
-
-# Without reference counts, which the threads would fight over. So the kernels cannot allocate.
-_OPTIONS: dict[str, Any] = {"nogil": True, "cache": True, "_nrt": False}
-kernel: Callable[[Any], Any] = njit(**_OPTIONS)
-# Free to reorder a sum, which lets the compiler use vector instructions.
-summing_kernel: Callable[[Any], Any] = njit(**_OPTIONS, fastmath={"reassoc", "contract", "nsz"})
 
 _INT = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)

@@ -8,9 +8,10 @@ import numpy as np
 from ....storage.arrays import Rows, spans
 from ....storage.hashing import vector_keys
 from ...devices import in_order, worker_threads
+from ..compiled import kernel
 from .codes import Coded, pack, rough_cosines
 from .join import Side
-from .lanes import LANES, above_floor, kernel, lowest_bit
+from .lanes import LANES, above_floor, lowest_bit
 from .screening import cut_off
 from .tiles import TILE
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ....storage.arrays import spans
+from ..compiled import kernel
 from .codes import half_product
 from .join import Join, TopK
-from .lanes import kernel
 
 _BATCH_VALUES = 1 << 21
 

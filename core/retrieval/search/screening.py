@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from ..compiled import kernel
 from .byte_lanes import ROWS
 from .codes import Coded, Panels, half_product, pack, rough_rows
-from .lanes import LANES, above_floor, above_floors, kernel, lowest_bit, prefetch
+from .lanes import LANES, above_floor, above_floors, lowest_bit, prefetch
 from .top_k import offer
 
 # Times the sum of the two steps, this is six standard deviations of a rough score's error.

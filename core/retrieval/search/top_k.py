@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from ....storage.arrays import spans
+from ..compiled import kernel
 from .join import TopK
-from .lanes import LANES, above_floor, above_floors, kernel, lowest_bit, try_lock, unlock
+from .lanes import LANES, above_floor, above_floors, lowest_bit, try_lock, unlock
 from .waiting import merge_waiting, sort_key
 
 # From this K, scores wait to be merged together: putting each in its place would cost K moves.

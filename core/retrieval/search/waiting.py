@@ -5,8 +5,8 @@ A score and an id make one integer, lowest for the best, so that one sort also b
 
 import numpy as np
 
+from ..compiled import kernel
 from .join import ID_BITS
-from .lanes import kernel
 
 _EMPTY = np.iinfo(np.int64).max
 

@@ -1,10 +1,10 @@
 """Decoding byte-level tokens, such as GPT-2's, where each token stands for fixed bytes."""
 
 import numpy as np
-from numba import njit
 from tokenizers import Tokenizer, decoders
 
 from ....storage.ragged import Ragged
+from ..compiled import inlined, kernel
 from .slicing import append, frozen
 
 
@@ -40,27 +40,38 @@ def token_bytes(tokenizer: Tokenizer, size: int) -> Ragged | None:
 
 def decode_spans(vocabulary: Ragged, tokens: np.ndarray, spans: np.ndarray) -> Ragged:
     """The text of each span, without the bytes that are no whole character."""
-    return Ragged(*_decode(vocabulary.values, vocabulary.offsets, frozen(tokens), frozen(spans)))
+    tokens, spans, offsets = frozen(tokens), frozen(spans), np.zeros(len(spans) + 1, np.int64)
+    data = np.empty(_spelled_length(vocabulary.offsets, tokens, spans), np.uint8)
+    _decode(vocabulary.values, vocabulary.offsets, tokens, spans, data, offsets)
+    return Ragged(data[: offsets[-1]], offsets)
 
 
-@njit(nogil=True, cache=True)
-def _decode(
-    spelling: np.ndarray, edges: np.ndarray, tokens: np.ndarray, spans: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+@kernel
+def _spelled_length(edges: np.ndarray, tokens: np.ndarray, spans: np.ndarray) -> int:
     total = 0
-    for start, stop in spans:
-        for token in tokens[start:stop]:
+    for row in range(len(spans)):
+        for token in tokens[spans[row, 0] : spans[row, 1]]:
             total += edges[token + 1] - edges[token]
-    data, offsets = np.empty(total, np.uint8), np.zeros(len(spans) + 1, np.int64)
-    for row, (start, stop) in enumerate(spans):
+    return total
+
+
+@kernel
+def _decode(
+    spelling: np.ndarray,
+    edges: np.ndarray,
+    tokens: np.ndarray,
+    spans: np.ndarray,
+    data: np.ndarray,
+    offsets: np.ndarray,
+) -> None:
+    for row in range(len(spans)):
         filled = offsets[row]
-        for token in tokens[start:stop]:
+        for token in tokens[spans[row, 0] : spans[row, 1]]:
             filled = append(data, filled, spelling, edges[token], edges[token + 1])
         offsets[row + 1] = offsets[row] + _keep_characters(data[offsets[row] : filled])
-    return data[: offsets[-1]], offsets
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _keep_characters(data: np.ndarray) -> int:
     """In place, as `decode(errors="ignore")`. Returns the length that is left."""
     highest = 0
@@ -77,7 +88,7 @@ def _keep_characters(data: np.ndarray) -> int:
     return kept
 
 
-@njit(inline="always")
+@inlined
 def _character_length(data: np.ndarray, place: int) -> int:
     """0 if no well-formed character starts here."""
     first = data[place]

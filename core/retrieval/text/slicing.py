@@ -1,9 +1,11 @@
 """Copying many slices of an array into rows."""
 
+from typing import Any
+
 import numpy as np
-from numba import njit
 
 from ....storage.ragged import Ragged
+from ..compiled import inlined, kernel
 
 _NOTHING = np.empty(0, np.uint8)
 
@@ -18,8 +20,8 @@ def slices(
     """A row for each slice, between `head` and `tail`."""
     lengths = stops - starts + len(head) + len(tail)
     rows = Ragged.of_lengths(np.empty(lengths.sum(), values.dtype), lengths)
-    ends = (end.astype(values.dtype) for end in (head, tail))
-    _copy(frozen(values), frozen(starts), frozen(stops), *ends, rows.values)
+    head, tail = head.astype(values.dtype), tail.astype(values.dtype)
+    _copy(frozen(values), frozen(starts), frozen(stops), head, tail, rows.values)
     return rows
 
 
@@ -34,7 +36,7 @@ def frozen(array: np.ndarray) -> np.ndarray:
     return view
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _copy(
     values: np.ndarray,
     starts: np.ndarray,
@@ -50,8 +52,8 @@ def _copy(
         filled = append(copied, filled, tail, 0, len(tail))
 
 
-@njit(inline="always")
-def append(target: np.ndarray, filled: int, source: np.ndarray, start: int, stop: int) -> int:
+@inlined
+def append(target: np.ndarray, filled: int, source: np.ndarray, start: Any, stop: Any) -> int:
     """A loop, since assigning a slice costs more than copying a few values."""
     for step in range(stop - start):
         target[np.uint64(filled + step)] = source[np.uint64(start + step)]

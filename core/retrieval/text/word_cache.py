@@ -41,15 +41,24 @@ class WordCache:
 
     def encode(self, texts: Ragged) -> Ragged:
         """Adds no special tokens."""
-        data, (table, known) = frozen(texts.values), self._current
-        whole = self._hold_added_tokens(texts)
-        edges, firsts = split_words(data, frozen(texts.offsets), whole, KINDS, self._cuts)
-        entries = look_up(table, known, data, edges)
+        (table, known), (words, firsts) = self._current, self._words(texts)
+        entries = np.empty(len(words), np.int32)
+        count = look_up(table, known, words.values, words.offsets, entries)
         missed, numbers = np.flatnonzero(entries < 0), {}
-        words = take(Ragged(data, edges), missed).byte_strings()
-        entries[missed] = [~numbers.setdefault(word, len(numbers)) for word in words]
+        unknown = take(words, missed).byte_strings()
+        entries[missed] = [~numbers.setdefault(word, len(numbers)) for word in unknown]
         fresh = self._learn(list(map(bytes.decode, numbers)))
-        return Ragged(*gather_ids(table, entries, firsts, fresh.values, fresh.offsets))
+        count += fresh.lengths[~entries[missed]].sum()
+        ids = Ragged(np.empty(count, np.int32), np.zeros_like(firsts))
+        gather_ids(table, entries, firsts, fresh.values, fresh.offsets, ids.values, ids.offsets)
+        return ids
+
+    def _words(self, texts: Ragged) -> tuple[Ragged, np.ndarray]:
+        """All words, and each text's first."""
+        data, whole = frozen(texts.values), self._hold_added_tokens(texts)
+        edges, firsts = np.empty(len(data) + 1, np.int64), np.empty(len(texts) + 1, np.int64)
+        split_words(data, frozen(texts.offsets), whole, KINDS, self._cuts, edges, firsts)
+        return Ragged(data, edges[: firsts[-1] + 1]), firsts
 
     def _hold_added_tokens(self, texts: Ragged) -> np.ndarray:
         """Such a token may span a cut, or swallow the spaces around it."""

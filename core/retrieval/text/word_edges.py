@@ -39,7 +39,7 @@ def safe_cuts(tokenizer: Tokenizer) -> np.ndarray | None:
         return None
     if normalizer is not None and any(token.normalized for token in added):
         return None  # such a token cannot be found in the raw bytes
-    triples = list(product(range(8), repeat=3))
+    triples = list(product(range(8), range(8), range(8)))
     if isinstance(splitter, pre_tokenizers.ByteLevel) and normalizer is None:
         if splitter.use_regex and not splitter.add_prefix_space:
             return np.array([_gpt2_cuts(*kinds) for kinds in triples])
@@ -47,7 +47,7 @@ def safe_cuts(tokenizer: Tokenizer) -> np.ndarray | None:
         is_bert: Any = isinstance(normalizer, normalizers.BertNormalizer)
         if is_bert or normalizer is None:
             chinese = is_bert and normalizer.handle_chinese_chars
-            return np.array([_bert_cuts(*kinds, chinese) for kinds in triples])
+            return np.array([_bert_cuts(*kinds, chinese=chinese) for kinds in triples])
     return None
 
 

@@ -4,14 +4,15 @@ Entries are only added, by one thread at a time. Readers take no lock: each heed
 that were complete when it began.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numba import njit
 
+from ..compiled import inlined, kernel
 from .slicing import append
 
 _LONGEST_WORD = 96
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class WordTable(NamedTuple):
@@ -27,15 +28,13 @@ class WordTable(NamedTuple):
         return cls(slots, ends, np.empty(16 * entries, np.uint8), np.empty(4 * entries, np.int32))
 
 
-@njit(inline="always")
-def _find(table: WordTable, known: int, data: np.ndarray, start: int, stop: int) -> tuple[int, int]:
+@inlined
+def _find(table: WordTable, known: int, data: np.ndarray, start: int, stop: int) -> tuple[Any, Any]:
     """The word's entry or -1, and the slot where the search ended."""
     code = np.uint64(0)
     for place in range(start, stop):
-        code = (code + np.uint64(data[np.uint64(place)]) + np.uint64(1)) * np.uint64(
-            0x9E3779B97F4A7C15
-        )
-    slot = np.int64(code >> np.uint64(32))
+        code = (code + np.uint64(data[np.uint64(place)]) + np.uint64(1)) * _MIXER
+    slot: Any = np.int64(code >> np.uint64(32))
     while True:
         slot &= len(table.slots) - 1
         entry = table.slots[slot] - 1
@@ -50,12 +49,17 @@ def _find(table: WordTable, known: int, data: np.ndarray, start: int, stop: int)
         slot += 1
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def split_words(
-    data: np.ndarray, offsets: np.ndarray, whole: np.ndarray, kinds: np.ndarray, cuts: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The edges of all words, and each text's first word. Texts marked `whole` are one word."""
-    edges, firsts = np.empty(len(data) + 1, np.int64), np.empty(len(offsets), np.int64)
+    data: np.ndarray,
+    offsets: np.ndarray,
+    whole: np.ndarray,
+    kinds: np.ndarray,
+    cuts: np.ndarray,
+    edges: np.ndarray,
+    firsts: np.ndarray,
+) -> None:
+    """Finds all words' edges, and each text's first word. A text marked `whole` is one word."""
     count = 0
     for text in range(len(whole)):
         start, stop, firsts[text] = offsets[text], offsets[text + 1], count
@@ -68,39 +72,43 @@ def split_words(
                 edges[np.uint64(count)] = place
                 count += cuts[np.uint64(triple)]
     edges[count], firsts[-1] = len(data), count
-    return edges[: count + 1], firsts
 
 
-@njit(nogil=True, cache=True)
-def look_up(table: WordTable, known: int, data: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    entries = np.empty(len(edges) - 1, np.int32)
+@kernel
+def look_up(
+    table: WordTable, known: int, data: np.ndarray, edges: np.ndarray, entries: np.ndarray
+) -> int:
+    """Finds each word's entry, or -1. Returns the number of ids that those entries hold."""
+    total = 0
     for word in range(len(entries)):
-        entries[word] = _find(table, known, data, edges[word], edges[word + 1])[0]
-    return entries
+        entries[word] = entry = _find(table, known, data, edges[word], edges[word + 1])[0]
+        if entry >= 0:
+            total += table.ends[entry + 1, 1] - table.ends[entry, 1]
+    return total
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def gather_ids(
-    table: WordTable, entries: np.ndarray, firsts: np.ndarray, ids: np.ndarray, ends: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The ids and offsets of the texts. The entry `~n` stands for row n of `ids` and `ends`."""
-    total, table_ends, table_ids = 0, table.ends[:, 1], table.ids
-    for entry in entries:
-        total += (
-            table_ends[entry + 1] - table_ends[entry] if entry >= 0 else ends[-entry] - ends[~entry]
-        )
-    found, offsets, filled = np.empty(total, np.int32), np.zeros(len(firsts), np.int64), 0
+    table: WordTable,
+    entries: np.ndarray,
+    firsts: np.ndarray,
+    ids: np.ndarray,
+    ends: np.ndarray,
+    found: np.ndarray,
+    offsets: np.ndarray,
+) -> None:
+    """Finds the texts' ids and offsets. The entry `~n` stands for row n of `ids` and `ends`."""
+    table_ends, filled = table.ends[:, 1], 0
     for text in range(len(firsts) - 1):
         for entry in entries[firsts[text] : firsts[text + 1]]:
             if entry >= 0:
-                filled = append(found, filled, table_ids, table_ends[entry], table_ends[entry + 1])
+                filled = append(found, filled, table.ids, table_ends[entry], table_ends[entry + 1])
             else:
                 filled = append(found, filled, ids, ends[~entry], ends[-entry])
         offsets[text + 1] = filled
-    return found, offsets
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def add_words(
     table: WordTable,
     known: int,
@@ -117,7 +125,7 @@ def add_words(
         entry, slot = _find(table, known, data, start, stop)
         if entry >= 0:
             continue
-        word_start, id_start = table.ends[known]
+        word_start, id_start = table.ends[known, 0], table.ends[known, 1]
         if (
             known + 1 == len(table.ends)
             or word_start + stop - start > len(table.words)

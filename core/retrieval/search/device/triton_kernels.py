@@ -4,6 +4,7 @@
 import torch
 import triton
 import triton.language as tl
+from triton import knobs
 
 from .blocks import DEPTH
 from .kernels import Hits, Operand
@@ -14,7 +15,7 @@ TILE = {"HEIGHT": 128, "WIDTH": 128, "DEPTH": DEPTH}
 LAUNCH = {"num_warps": 4, "num_stages": 3}
 _STRIP_COLUMNS = 4096
 # The interpreter's time goes by programs, not by their size.
-_PAIRS, _WORDS = (4096, 1 << 16) if triton.knobs.runtime.interpret else (32, 512)
+_PAIRS, _WORDS = (4096, 1 << 16) if knobs.runtime.interpret else (32, 512)
 
 
 @triton.jit(do_not_specialize=["room"])

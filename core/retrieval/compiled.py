@@ -1,0 +1,13 @@
+"""Numba's decorators, as all kernels on a CPU use them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import njit
+
+# Without reference counts, which the threads would fight over. So the kernels cannot allocate.
+_OPTIONS: dict[str, Any] = {"nogil": True, "cache": True, "_nrt": False}
+kernel: Callable[[Any], Any] = njit(**_OPTIONS)
+# Free to reorder a sum, which lets the compiler use vector instructions.
+summing_kernel: Callable[[Any], Any] = njit(**_OPTIONS, fastmath={"reassoc", "contract", "nsz"})
+inlined: Callable[[Any], Any] = njit(inline="always")
