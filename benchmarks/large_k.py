@@ -24,7 +24,8 @@ def main() -> None:
             tiles = spans(ROWS, TILE)
             list(pool.map(lambda tile: len((unit[tile] @ unit.T).numpy().argsort()), tiles))
 
-    search_exact(join, rows[:TILE], max(SIZES))  # compiles the kernels
+    for k in SIZES:  # compiles the kernels
+        search_exact(join, rows[:TILE], k)
     ours = {f"K = {k:,}": lambda k=k: search_exact(join, rows, k) for k in SIZES}
     seconds = race(ours | {"Products and argsort": sort_scores}, ROUNDS)
     print_table(list(seconds), [[f"{time:.2f} s" for time in seconds.values()]])

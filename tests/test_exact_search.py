@@ -41,6 +41,19 @@ def test_search_equals_brute_force(backend, seed, rows, targets, dimensions, gro
     oracle.assert_exact(*backend().exact(join, chosen, k)[:2], truth(join)[chosen])
 
 
+@pytest.mark.parametrize("ceiling", [np.inf, 0.4])
+@pytest.mark.parametrize("k", [128, 900])
+def test_both_ways_to_a_large_k_give_the_same_bits(k, ceiling, monkeypatch):
+    side = random_side(np.random.default_rng(0), 2700, 24, 9, distinct=700)
+    join, rows = Join(side, side, ceiling), np.arange(100, 1300)
+    selected = search_exact(join, rows, k)
+    monkeypatch.setattr("nearfield.core.retrieval.search.exact._TARGETS_PER_SLOT", 0)
+    for found, expected in zip(selected, search_exact(join, rows, k), strict=True):
+        np.testing.assert_array_equal(found, expected)
+    if ceiling == np.inf:
+        oracle.assert_exact(*selected[:2], truth(join)[rows])
+
+
 @every_backend
 def test_ties_go_to_the_lowest_ids(backend):
     rng = np.random.default_rng(0)

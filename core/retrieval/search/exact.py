@@ -8,12 +8,18 @@ from ....storage.progress import Advance, unwatched
 from ...devices import in_order, worker_threads
 from ...linear import Linear
 from .join import Join, TopK
+from .selecting import select_exact
 from .tiles import TILE, load_queries, unit_vectors
 from .top_k import RunningTopK
+
+# From this K, and with fewer targets than this for each of the K, selecting is faster.
+_SELECTING_K = _TARGETS_PER_SLOT = 128
 
 
 def search_exact(join: Join, queries: np.ndarray, k: int, advance: Advance = unwatched) -> TopK:
     """The top-K of these queries among all targets. `advance` adds up to `len(queries)`."""
+    if k >= _SELECTING_K and len(join.targets) < _TARGETS_PER_SLOT * k:
+        return select_exact(join, queries, k, advance)
     groups = join.queries.groups[queries]
     running = RunningTopK(groups, k, join.ceiling)
     tiles = [np.arange(block.start, block.stop) for block in spans(len(queries), TILE)]

@@ -1,21 +1,9 @@
-"""Merging many scores at once into a sorted row, for a large K on a CPU.
-
-A score and an id make one integer, lowest for the best, so that one sort also breaks ties by id.
-"""
+"""Merging many scores at once into a sorted row, for a large K on a CPU."""
 
 import numpy as np
 
 from ..compiled import kernel
-from .join import ID_BITS
-
-_EMPTY = np.iinfo(np.int64).max
-
-
-@kernel
-def sort_key(score: float, target: int) -> int:
-    """The bits of a float32 below 2, without its sign, are a 30-bit number in the same order."""
-    size = np.int64(np.float32(abs(score)).view(np.int32))
-    return _EMPTY if target < 0 else int(-size if score > 0 else size) << ID_BITS | target
+from .sort_keys import EMPTY, id_of, score_of, sort_key
 
 
 @kernel
@@ -36,9 +24,8 @@ def merge_waiting(ids: np.ndarray, scores: np.ndarray, halves: np.ndarray, count
     for number in range(taken - 1, -1, -1):
         for slot in range(stop - 1, places[number], -1):
             ids[slot], scores[slot] = ids[slot - number - 1], scores[slot - number - 1]
-        stop, rank = places[number], keys[number] >> ID_BITS
-        size = np.int32(abs(rank)).view(np.float32)
-        ids[stop], scores[stop] = keys[number] & (1 << ID_BITS) - 1, -size if rank > 0 else size
+        stop = places[number]
+        ids[stop], scores[stop] = id_of(keys[number]), score_of(keys[number])
 
 
 @kernel
@@ -51,8 +38,8 @@ def _sort(halves: np.ndarray, count: int) -> int:
             middle, stop = min(start + width, count), min(start + 2 * width, count)
             left, right = start, middle
             for place in range(start, stop):
-                one = source[left] if left < middle else _EMPTY
-                other = source[right] if right < stop else _EMPTY
+                one = source[left] if left < middle else EMPTY
+                other = source[right] if right < stop else EMPTY
                 merged[place] = min(one, other)
                 left, right = left + (one <= other), right + (one > other)
         side, width = 1 - side, 2 * width
