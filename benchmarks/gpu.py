@@ -26,6 +26,7 @@ from tokenizers import Tokenizer
 from nearfield.core.devices import attention_for_any_shape
 from nearfield.core.model_files import locate_model, locate_tokenizer
 from nearfield.core.retrieval import KnnSettings, Summary
+from nearfield.core.retrieval.embedding import load_encoder
 from nearfield.core.retrieval.memory import DEFAULT_WORKING_MEMORY
 from nearfield.core.retrieval.search.backend import open_backend
 from nearfield.core.retrieval.search.join import Join, Side
@@ -78,6 +79,7 @@ def run_job(
         with sampled_use(busy) if ON_GPU and name == "embed" else nullcontext(), times(name):
             yield
 
+    folder.mkdir(exist_ok=True)
     source.write(folder / "corpus.jsonl", rows)
     names = {"model": OPTIONS.model, "tokenizer": OPTIONS.tokenizer, "devices": OPTIONS.device}
     settings = KnnSettings(**names, k=K, stride=source.stride, search=search)
@@ -152,6 +154,10 @@ def main(folder: Path) -> None:
     print(f"{card}, {rate / 1e12:.0f} TFLOP/s in plain products, {cores} cores")
     source = SourceCorpus(OPTIONS.tokenizer, OPTIONS.rows)
     print(f"{len(source.texts):,} files, {source.tokens.sum():,} tokens, stride {source.stride}\n")
+
+    print("A small job first, whose times include compiling the kernels:")
+    run_job(source, folder / "small", OPTIONS.rows // 100, "clustered")
+    load_encoder.cache_clear()
 
     half, seconds, busy = run_job(source, folder, OPTIONS.rows // 2, "clustered")
     print(f"encode_batch_fast alone would take {tokenizer_seconds(source, half.chunks):.1f} s")

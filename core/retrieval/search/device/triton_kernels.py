@@ -48,13 +48,16 @@ def find_hits(
     while start < stop:
         columns = tl.minimum(start + across, stop - 1)
         targets = right + columns.to(tl.int64)[None, :] * DIMENSIONS + depth[:, None]
+        # Asked for before the product, which hides the wait for them.
+        their_floors = tl.load(right_floors + columns) if BOTH_WAYS else None
+        their_groups = tl.load(right_groups + columns)
         scores = tl.zeros((HEIGHT, WIDTH), tl.float32)
         for step in range(0, DIMENSIONS, DEPTH):
             scores = tl.dot(tl.load(queries + step), tl.load(targets + step), scores)
         hit = scores >= floors[:, None]
         if BOTH_WAYS:
-            hit |= scores >= tl.load(right_floors + columns)[None, :]
-        hit &= groups[:, None] != tl.load(right_groups + columns)[None, :]
+            hit |= scores >= their_floors[None, :]
+        hit &= groups[:, None] != their_groups[None, :]
 
         # A thread holds the columns 8j + 2 * lane + {0, 1} of its rows, so these sums stay inside
         # it: one word for each row, lane and 128 columns.
