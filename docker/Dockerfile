@@ -20,6 +20,8 @@ CMD ["nearfield", "--help"]
 # PyTorch's wheels bring CUDA's libraries, and NVIDIA's container runtime the driver.
 FROM base AS cuda
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
-RUN pip install --compile --constraint /opt/nearfield/constraints.txt "/opt/nearfield[gpu]"
+# faiss-gpu needs an older PyTorch than the tested one, to share its CUDA version.
+RUN grep -Ev '^(torch|triton)==' /opt/nearfield/constraints.txt > /tmp/constraints.txt \
+    && pip install --compile --constraint /tmp/constraints.txt "/opt/nearfield[gpu]"
 USER nearfield
 CMD ["nearfield", "--help"]

@@ -153,3 +153,16 @@ def test_a_result_of_every_released_format_opens_whole(stored, cli, tmp_path):
         oracle.assert_exact_result(result)
         assert cli("verify", folder, "--snapshot", snapshot).code == 0
     assert cli("gc", folder, "--keep", 1).code == cli("verify", folder).code == 0
+
+
+def test_chunks_and_keys_are_those_of_format_1(cli, tmp_path):
+    """Or a released folder would embed everything again. The names are that release's."""
+    texts = {
+        "plain": "Words, 'quoted' ones  and\ttabs.\n\n" * 20,
+        "wide": "漢字 façade 😀 <|endoftext|> [SEP] \x7f " * 12,
+    }
+    corpus, out = tiny.write_corpus(tmp_path / "c.jsonl", texts), tmp_path / "index"
+    assert cli("index", corpus, "--out", out, "--devices", "cpu").code == 0
+    record = out / "chunks" / "afffb1180d941df1-9c09de72d648dcd8c30fe17a6c88688f" / "piece.json"
+    assert json.loads(record.read_text())["checksum"] == "8c44a965031374a58d7212d8b11782f6"
+    assert (out / "vectors" / "38d4132e069fb9b7-a5f1710a416453a66ea3755aa71061e5").is_dir()
