@@ -14,15 +14,17 @@ from common import K, pep_vectors, print_table, print_target, timed
 from matplotlib.figure import Figure
 from matplotlib.ticker import ScalarFormatter
 
-from nearfield.core.retrieval import NeighborsSettings, publishing, searching
-from nearfield.core.retrieval.choice import choose_search
+from nearfield.core.retrieval import NeighborsSettings
+from nearfield.core.retrieval.embed.vector_import import import_vectors
 from nearfield.core.retrieval.job import prepare_job
-from nearfield.core.retrieval.request import Search
-from nearfield.core.retrieval.search.exact import search_exact
+from nearfield.core.retrieval.publish import publishing
+from nearfield.core.retrieval.search.choice import choose_search
+from nearfield.core.retrieval.search.cpu.exact import search_exact
 from nearfield.core.retrieval.search.join import Join, Side
+from nearfield.core.retrieval.search.plan import Search
+from nearfield.core.retrieval.update import searching
 from nearfield.storage import Result
-from nearfield.storage.vector_files import VectorFile
-from nearfield.storage.vector_import import import_vectors
+from nearfield.storage.inputs.vector_files import VectorFile
 
 TARGET = 0.95
 TUNING_ROWS = 1500

@@ -14,7 +14,7 @@ from common import (
     write_corpus,
 )
 
-from nearfield.storage.evaluation.benchmark import read_benchmark
+from nearfield.core.evaluation.benchmark import read_benchmark
 from nearfield.storage.evaluation.questions import Question
 
 DATA = data_file("", "mmlu")

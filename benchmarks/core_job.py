@@ -5,15 +5,18 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
-from nearfield.core.retrieval import KnnSettings, Summary, embedding, publishing, searching
-from nearfield.core.retrieval.choice import choose_search
+from nearfield.core.retrieval import KnnSettings, Summary
+from nearfield.core.retrieval.chunk.reading import read_corpus
+from nearfield.core.retrieval.embed import embedding
 from nearfield.core.retrieval.job import prepare_corpus_job
-from nearfield.core.retrieval.reading import read_corpus
-from nearfield.core.retrieval.request import Search
-from nearfield.storage.folder import writing_to
-from nearfield.storage.input_files import find_input_files
+from nearfield.core.retrieval.publish import publishing
+from nearfield.core.retrieval.search.choice import choose_search
+from nearfield.core.retrieval.search.plan import Search
+from nearfield.core.retrieval.update import searching
+from nearfield.storage.folder.ownership import writing_to
+from nearfield.storage.inputs.documents import Fields
+from nearfield.storage.inputs.finding import find_input_files
 from nearfield.storage.progress import unwatched
-from nearfield.storage.records import Fields
 
 Stage = Callable[[str], AbstractContextManager[object]]
 

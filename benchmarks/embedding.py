@@ -12,9 +12,9 @@ from sentence_transformers import SentenceTransformer
 
 from nearfield.core.devices import worker_threads
 from nearfield.core.model_files import locate_model, locate_tokenizer
-from nearfield.core.retrieval.chunking import Chunker
-from nearfield.core.retrieval.encoder import Encoder, load_model
-from nearfield.core.retrieval.tokenizer import load_tokenizer
+from nearfield.core.retrieval.chunk.chunking import Chunker
+from nearfield.core.retrieval.chunk.tokenizer import load_tokenizer
+from nearfield.core.retrieval.embed.encoder import Encoder, load_model
 
 TEXTS = 1024
 ROUNDS = 3

@@ -7,13 +7,13 @@ import numpy as np
 from common import K, nearfield, pep_vectors, print_table, print_target, workspace
 from peak_memory import imports_alone, with_peak
 
-from nearfield.core.retrieval.search.exact import search_exact
+from nearfield.core.retrieval.search.cpu.exact import search_exact
 from nearfield.core.retrieval.search.join import Join, Side
 from nearfield.storage import open_result
 
 TIMES = 10
 CHECKED_ROWS = 8000
-IMPORTS = "nearfield.cli.build, nearfield.flows.retrieval, faiss"
+IMPORTS = "nearfield.cli.retrieval, nearfield.flows.retrieval, faiss"
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

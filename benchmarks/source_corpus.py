@@ -10,7 +10,7 @@ from common import write_corpus
 
 from nearfield.core.devices import worker_threads
 from nearfield.core.model_files import locate_tokenizer
-from nearfield.core.retrieval.tokenizer import load_tokenizer
+from nearfield.core.retrieval.chunk.tokenizer import load_tokenizer
 from nearfield.storage.arrays import spans
 
 CHUNK_SIZE = 64

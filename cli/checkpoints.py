@@ -11,8 +11,8 @@ from rich.filesize import decimal
 from ..core.checkpoints.account import Account, IncompleteImport
 from ..core.checkpoints.settings import ImportSettings
 from ..storage.errors import InputError
-from ..storage.record_files import IMPORT
-from ..storage.remote import absolute_name, is_remote
+from ..storage.folder.job_records import IMPORT
+from ..storage.inputs.remote import absolute_name, is_remote
 from .output import JsonFlag, print_json, print_rows, printable
 from .running import Flattened, Out, output_folder, run_flow
 

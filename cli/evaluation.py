@@ -10,8 +10,8 @@ from cyclopts import Parameter, validators
 from ..core.evaluation import findings
 from ..core.evaluation.settings import BenchmarkSettings, ContaminationSettings, MmluSettings
 from ..core.evaluation.summary import BelowMinimum, MmluSummary, summary_rows
-from ..storage.record_files import CONTAMINATION, EVALUATION
-from ..storage.remote import is_remote
+from ..storage.folder.job_records import CONTAMINATION, EVALUATION
+from ..storage.inputs.remote import is_remote
 from .output import JsonFlag, print_json, print_rows, printable
 from .running import Flattened, Out, output_folder, print_summary, run_flow
 
@@ -40,7 +40,7 @@ def contamination(
     show: Show = 5,
     json: JsonFlag = False,
 ) -> None:
-    from ..storage.result import open_result
+    from ..storage.corpus.result import open_result
 
     settings = (settings or ContaminationSettings()).with_absolute_paths()
     corpus, out = open_result(corpus).path, output_folder(out, CONTAMINATION)
@@ -83,7 +83,7 @@ def compare(first: Run, second: Run, /, *, show: Show = 10, json: JsonFlag = Fal
 
 def _check_data(settings: BenchmarkSettings) -> None:
     """The flow checks it too, but a mistyped path or subject should not wait for a server."""
-    from ..storage.evaluation.benchmark import locate_benchmark, read_benchmark
+    from ..core.evaluation.benchmark import locate_benchmark, read_benchmark
 
     if not is_remote(settings.data):
         read_benchmark(locate_benchmark(settings.data)).questions(settings.subjects)

@@ -11,7 +11,7 @@ from .running import quieten_prefect
 def doctor(*, json: JsonFlag = False) -> int:
     quieten_prefect()
     from ..core import environment
-    from ..flows.connection import describe_server
+    from ..flows.server.connection import describe_server
     from ..storage.errors import InputError
     from ..storage.home import home_folder
 

@@ -14,9 +14,9 @@ from .output import print_error
 
 # Each module is imported only when its command runs, which keeps `--help` and `show` quick.
 _COMMANDS = {
-    "knn": ("build:knn", "Find every chunk's nearest chunks from other documents."),
-    "index": ("build:index", "Chunk and embed a corpus, for --database or search."),
-    "neighbors": ("build:neighbors", "Find the nearest neighbours among your own vectors."),
+    "knn": ("retrieval:knn", "Find every chunk's nearest chunks from other documents."),
+    "index": ("retrieval:index", "Chunk and embed a corpus, for --database or search."),
+    "neighbors": ("retrieval:neighbors", "Find the nearest neighbours among your own vectors."),
     "show": ("read:show", "Print a chunk beside its neighbours."),
     "search": ("read:search", "Find the chunks nearest to some text."),
     "verify": ("read:verify", "Check a result's files, its promises and a sample of its rows."),

@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar
 
 from cyclopts import App, Parameter
 
-from ..core.retrieval.nemo.tokenizers import TokenizerFlags
+from ..core.nemo.tokenizers import TokenizerFlags
 from ..storage.errors import InputError
 from .nemo_flags import nemo_parser
 from .output import print_json, print_rows, printable
@@ -63,38 +63,38 @@ def _note(message: str) -> None:
 
 
 def _preprocess(given: Namespace) -> dict[str, Any]:
-    from ..core.retrieval.nemo.preprocess import PreprocessFlags, preprocess
+    from ..core.nemo.preprocess import PreprocessFlags, preprocess
 
     return preprocess(_flags(PreprocessFlags, given), _flags(TokenizerFlags, given), _note)
 
 
 def _encoding(given: Namespace) -> tuple[Any, TokenizerFlags]:
-    from ..core.retrieval.nemo.embedder import EncoderFlags
+    from ..core.nemo.embedder import EncoderFlags
 
     return _flags(EncoderFlags, given), _flags(TokenizerFlags, given)
 
 
 def _build_index(given: Namespace) -> dict[str, Any]:
-    from ..core.retrieval.nemo.build_index import IndexFlags, build_index
+    from ..core.nemo.build_index import IndexFlags, build_index
 
     return build_index(_flags(IndexFlags, given), *_encoding(given), _note)
 
 
 def _build_map(given: Namespace) -> dict[str, Any]:
-    from ..core.retrieval.nemo.build_map import MapFlags, build_map
+    from ..core.nemo.build_map import MapFlags, build_map
 
     return build_map(_flags(MapFlags, given), *_encoding(given), _note)
 
 
 def _files(given: Namespace) -> Any:
-    from ..core.retrieval.nemo.inspection import MappedDatasets
+    from ..core.nemo.inspection import MappedDatasets
 
     prefixes = given.input_data_prefix, given.input_retrieval_prefix
     return MappedDatasets.open(*prefixes, given.knn_index)
 
 
 def _exam(given: Namespace) -> dict[str, Any]:
-    from ..core.retrieval.nemo.inspection import examine
+    from ..core.nemo.inspection import examine
 
     files = _files(given)
     tokenizer = _flags(TokenizerFlags, given).load_for(files.train, files.database)
@@ -103,14 +103,14 @@ def _exam(given: Namespace) -> dict[str, Any]:
 
 
 def _audit(given: Namespace) -> dict[str, Any]:
-    from ..core.retrieval.nemo.inspection import count_faults
+    from ..core.nemo.inspection import count_faults
 
     files = _files(given)
     if not given.sentence_transformer_model:
         if given.faiss_index or given.devices:
             raise InputError("--faiss_index and --devices need --sentence_transformer_model.")
         return count_faults(files) | {"recall": None}
-    from ..core.retrieval.nemo.map_recall import measure_recall
+    from ..core.nemo.map_recall import measure_recall
 
     index = Path(given.faiss_index).expanduser() if given.faiss_index else None
     return count_faults(files) | measure_recall(

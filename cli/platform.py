@@ -8,7 +8,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from ..flows import local_server
+from ..flows.server import local_server
 from ..storage.errors import InputError, NearfieldError
 from .output import JsonFlag, print_json, print_rows, printable
 from .running import quieten_prefect
@@ -46,7 +46,9 @@ def serve(
     quieten_prefect("INFO")
     from prefect.settings import get_current_settings
 
-    from ..flows import connection, jobs, serving
+    from ..flows.scheduling import job_file as jobs
+    from ..flows.scheduling import serving
+    from ..flows.server import connection
 
     named, stdout = jobs.read_jobs(file) if file else {}, sys.stdout
     if host or port:
@@ -82,7 +84,8 @@ def trigger(
     json: JsonFlag = False,
 ) -> None:
     quieten_prefect()
-    from ..flows import connection, triggering
+    from ..flows.scheduling import triggering
+    from ..flows.server import connection
 
     with connection.prefect_server():
         run = triggering.start_run(name, overrides or [])

@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
+from ..storage.corpus.result import Chunk, Neighbor, open_result
 from ..storage.errors import InputError
-from ..storage.remote import require_local
-from ..storage.result import Chunk, Neighbor, open_result
+from ..storage.inputs.remote import require_local
 from .output import JsonFlag, print_error, print_json, print_rows, printable
 
 Folder = Annotated[Path, Parameter(name="DIR", help="The --out folder of a finished run.")]
@@ -52,7 +52,7 @@ def search(
     json: JsonFlag = False,
 ) -> None:
     result = open_result(folder, snapshot=snapshot)
-    from ..core.retrieval.text_search import search_text
+    from ..core.retrieval.use.text_search import search_text
 
     nearest = search_text(result, text, k, model, prefix, devices)
     if json:
@@ -73,8 +73,8 @@ def verify(
     snapshot: Snapshot = None,
     json: JsonFlag = False,
 ) -> int:
+    from ..core.retrieval.publish.verify import verify as verify_result
     from ..core.retrieval.summary import recall_text
-    from ..core.retrieval.verify import verify as verify_result
 
     found = verify_result(open_result(folder, database=database, snapshot=snapshot), sample, [seed])
     for problem in found.problems:
@@ -114,17 +114,17 @@ def export(
     if to.is_dir() and format != "nemo":
         raise InputError(f"--to {to} is a folder. Name a file, such as {to / f'map.{format}'}.")
     if format == "faiss":
-        from ..core.retrieval.faiss_export import export_faiss
+        from ..core.retrieval.use.faiss_export import export_faiss
 
         export_faiss(result, to, faiss_factory)
     elif faiss_factory:
         raise InputError("--faiss-factory needs --format faiss.")
     elif format == "nemo":
-        from ..storage.nemo.export import export_nemo
+        from ..core.nemo.export import export_nemo
 
         export_nemo(result, to)
     else:
-        from ..storage.parquet_export import export_parquet
+        from ..storage.corpus.parquet_export import export_parquet
 
         export_parquet(result, to)
     if json:

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from ..storage.record_files import MANIFEST, RecordFile
-from ..storage.remote import require_local
+from ..storage.folder.job_records import MANIFEST, RecordFile
+from ..storage.inputs.remote import require_local
 from .output import print_rows
 
 Out = Annotated[Path, Parameter(help="The output folder: new, empty, or from an earlier run.")]
@@ -19,7 +19,7 @@ Flattened = Parameter(name="*", group="Settings")
 
 def output_folder(out: Path, record: RecordFile = MANIFEST) -> Path:
     """The flow checks it too, but a wrong one should not wait for a server."""
-    from ..storage.folder import check_output_folder
+    from ..storage.folder.ownership import check_output_folder
 
     require_local(out)
     out = out.expanduser().resolve()

@@ -2,7 +2,7 @@
 
 from cyclopts import App
 
-from ..flows import local_server
+from ..flows.server import local_server
 from .output import JsonFlag, print_json, print_rows
 from .running import quieten_prefect
 
@@ -44,7 +44,7 @@ def stop(*, json: JsonFlag = False) -> None:
 def prepare(*, json: JsonFlag = False) -> None:
     """Give a team's own server its work pools, and the automation that ends silent runs."""
     quieten_prefect()
-    from ..flows import connection, team_server
+    from ..flows.server import connection, team_server
 
     with connection.prefect_server():
         team_server.prepare_server()

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from ..storage import snapshots as stored
-from ..storage.garbage import collect_garbage
-from ..storage.result import open_result
+from ..core.cleanup import collect_garbage
+from ..storage.corpus.result import open_result
+from ..storage.folder import snapshots as stored
 from .output import JsonFlag, print_json, print_rows
 from .read import Folder, Positive
 

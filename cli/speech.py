@@ -9,8 +9,8 @@ from cyclopts import Parameter, validators
 from ..core.speech.settings import BatchSettings
 from ..core.speech.summary import summary_rows
 from ..storage.errors import InputError
-from ..storage.record_files import PLAN
-from ..storage.remote import absolute_name, is_remote
+from ..storage.folder.job_records import PLAN
+from ..storage.inputs.remote import absolute_name, is_remote
 from .output import JsonFlag, print_json, printable
 from .running import Flattened, Out, output_folder, print_summary, run_flow
 

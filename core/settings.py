@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from ..storage.remote import absolute_name, is_remote, require_local
+from ..storage.inputs.remote import absolute_name, is_remote, require_local
 
 _PATHS = {"inputs", "manifests", "vectors", "corpus", "checkpoint", "out"}  # the flows' own
 _PATHS |= {"database", "faiss_index", "groups", "data", "retrieve_from", "contamination"}

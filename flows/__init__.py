@@ -6,10 +6,10 @@ from ..storage.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from .checkpoints import import_checkpoint
-    from .connection import prefect_server
     from .evaluation import contamination, mmlu
     from .refreshing import refresh
     from .retrieval import index, knn, neighbors
+    from .server.connection import prefect_server
     from .speech import batches
 
 __all__ = [
@@ -28,7 +28,7 @@ __getattr__ = lazy_exports(
     __name__,
     {
         "checkpoints": ["import_checkpoint"],
-        "connection": ["prefect_server"],
+        "server.connection": ["prefect_server"],
         "evaluation": ["contamination", "mmlu"],
         "refreshing": ["refresh"],
         "retrieval": ["index", "knn", "neighbors"],

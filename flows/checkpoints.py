@@ -5,8 +5,8 @@ from pathlib import Path
 from ..core.checkpoints.account import Account
 from ..core.checkpoints.settings import ImportSettings
 from ..tasks import checkpoints as tasks
-from .connection import announce_run
 from .job_flow import job_flow
+from .server.connection import announce_run
 
 
 @job_flow(name="import-checkpoint")

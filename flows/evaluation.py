@@ -5,14 +5,14 @@ from pathlib import Path
 from ..core.evaluation.findings import ContaminationSummary
 from ..core.evaluation.settings import ContaminationSettings, MmluSettings
 from ..core.evaluation.summary import BelowMinimum, MmluSummary
-from ..storage.folder import writing_to
+from ..storage.folder.job_records import CONTAMINATION, EVALUATION
+from ..storage.folder.ownership import writing_to
 from ..storage.progress import StageTimes
-from ..storage.record_files import CONTAMINATION, EVALUATION
 from ..tasks import evaluation as tasks
 from ..tasks.progress import progress_bar
 from ..tasks.workers import each, workers_for
-from .connection import announce_run
 from .job_flow import job_flow
+from .server.connection import announce_run
 
 
 @job_flow(name="mmlu")

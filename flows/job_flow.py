@@ -9,8 +9,8 @@ from prefect.client.schemas.actions import ArtifactCreate
 from prefect.runtime import flow_run
 
 from ..core.reporting import REPORT
-from .connection import local_server_in_use
-from .server_reports import keep_report
+from .server.connection import local_server_in_use
+from .server.server_reports import keep_report
 
 _SOURCES = "inputs", "manifests", "vectors", "corpus", "checkpoint"
 

@@ -12,12 +12,12 @@ from ..core.evaluation.summary import MmluSummary
 from ..core.retrieval.settings import KnnSettings
 from ..core.retrieval.summary import Summary
 from ..storage.errors import InputError
-from ..storage.remote import require_local
+from ..storage.inputs.remote import require_local
 from . import evaluation as evaluating
 from .checkpoints import import_checkpoint
-from .connection import announce_run
 from .job_flow import job_flow
 from .retrieval import knn
+from .server.connection import announce_run
 
 
 @dataclass(frozen=True)

@@ -4,19 +4,19 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+from ..core.retrieval.chunk.reading import Reading
 from ..core.retrieval.job import CorpusJob
-from ..core.retrieval.publishing import Checked, Indexed
-from ..core.retrieval.reading import Reading
-from ..core.retrieval.request import Plan, Search
+from ..core.retrieval.publish.publishing import Checked, Indexed
+from ..core.retrieval.search.plan import Plan, Search
 from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSettings
 from ..core.retrieval.summary import Summary
-from ..storage.folder import writing_to
+from ..storage.folder.ownership import writing_to
 from ..storage.progress import StageTimes
 from ..tasks import retrieval as tasks
 from ..tasks.progress import progress_bar
 from ..tasks.workers import each, in_this_process, workers_for
-from .connection import announce_run
 from .job_flow import job_flow
+from .server.connection import announce_run
 
 
 @job_flow(name="knn")

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from ..core.speech.settings import BatchSettings
 from ..core.speech.summary import BatchSummary
-from ..storage.folder import writing_to
+from ..storage.folder.job_records import PLAN
+from ..storage.folder.ownership import writing_to
 from ..storage.progress import StageTimes
-from ..storage.record_files import PLAN
 from ..tasks import speech as tasks
 from ..tasks.progress import progress_bar
-from .connection import announce_run
 from .job_flow import job_flow
+from .server.connection import announce_run
 
 
 @job_flow(name="batches")

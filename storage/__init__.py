@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from .lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from .corpus.result import Chunk, Neighbor, Result, open_result
     from .errors import InputError, NearfieldError
-    from .result import Chunk, Neighbor, Result, open_result
 
 __all__ = ["Chunk", "InputError", "NearfieldError", "Neighbor", "Result", "open_result"]
 
@@ -14,6 +14,6 @@ __getattr__ = lazy_exports(
     __name__,
     {
         "errors": ["InputError", "NearfieldError"],
-        "result": ["Chunk", "Neighbor", "Result", "open_result"],
+        "corpus.result": ["Chunk", "Neighbor", "Result", "open_result"],
     },
 )

@@ -3,20 +3,23 @@
 from dataclasses import replace
 from pathlib import Path
 
-from ..core.retrieval import choice, embedding, publishing, searching
+from ..core.retrieval.chunk.reading import Reading, read_corpus
+from ..core.retrieval.chunk.shrinking import check_changes
+from ..core.retrieval.embed import embedding
+from ..core.retrieval.embed.vector_import import import_vectors
 from ..core.retrieval.job import CorpusJob, Job, prepare_corpus_job, prepare_job
-from ..core.retrieval.publishing import Checked, Indexed
-from ..core.retrieval.reading import Reading, read_corpus
-from ..core.retrieval.report import write_report
-from ..core.retrieval.request import Choice, Plan, Search
+from ..core.retrieval.publish import publishing
+from ..core.retrieval.publish.publishing import Checked, Indexed
+from ..core.retrieval.publish.report import write_report
+from ..core.retrieval.search import choice
+from ..core.retrieval.search.plan import Choice, Plan, Search
 from ..core.retrieval.settings import IndexSettings, NeighborsSettings, RunSettings, SearchSettings
 from ..core.retrieval.summary import Summary
-from ..core.retrieval.update import check_changes
-from ..storage.input_files import find_input_files
-from ..storage.pieces import Piece
-from ..storage.records import Fields
-from ..storage.vector_files import open_vectors, read_groups
-from ..storage.vector_import import import_vectors
+from ..core.retrieval.update import searching
+from ..storage.folder.pieces import Piece
+from ..storage.inputs.documents import Fields
+from ..storage.inputs.finding import find_input_files
+from ..storage.inputs.vector_files import open_vectors, read_groups
 from .progress import advancer, note, progress_bar
 from .step import attach_summary, step
 from .workers import enough_shards, on_worker

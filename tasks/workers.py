@@ -18,7 +18,7 @@ import torch
 
 from ..core.settings import WorkerSettings
 from ..storage.errors import InputError, NearfieldError
-from ..storage.pieces import scratch_path
+from ..storage.folder.pieces import scratch_path
 from ..storage.progress import Advance, unwatched
 from .progress import advancer, note
 from .worker_side import Assignment, run_shard
@@ -90,7 +90,7 @@ def workers_for(
     if not (settings.scheduler or devices[1:]):
         yield
         return
-    from . import clusters
+    from . import dask_clusters as clusters
 
     (token := scratch_path(job.root)).touch()
     if settings.scheduler:

@@ -5,7 +5,7 @@ import os
 import pytest
 import torch
 
-from nearfield.core.retrieval.search.cpu_backend import CpuBackend
+from nearfield.core.retrieval.search.cpu.backend import CpuBackend
 from nearfield.core.retrieval.search.device.backend import DeviceBackend
 from nearfield.core.retrieval.search.device.kernels import PlainKernels
 

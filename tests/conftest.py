@@ -35,7 +35,7 @@ def private_home(tmp_path_factory):
 
         setup_logging()
     yield home
-    from nearfield.flows.local_server import stop_server
+    from nearfield.flows.server.local_server import stop_server
 
     APILogWorker.drain_all()
     stop_server()

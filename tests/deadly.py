@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def dask_setup(worker):
-    from nearfield.core.retrieval import searching
+    from nearfield.core.retrieval.update import searching
 
     write = searching.write_shard
 

@@ -105,14 +105,14 @@ def refusal(name, folder):
 
 
 def main(reader, name):
+    from nearfield.core.evaluation.benchmark import read_benchmark
+    from nearfield.core.retrieval.chunk.corpus_reader import CorpusReader
     from nearfield.storage import InputError
-    from nearfield.storage.corpus_reader import CorpusReader
-    from nearfield.storage.evaluation.benchmark import read_benchmark
-    from nearfield.storage.input_files import find_input_files
-    from nearfield.storage.job_files import read_yaml
-    from nearfield.storage.records import Fields
+    from nearfield.storage.inputs.documents import Fields
+    from nearfield.storage.inputs.finding import find_input_files
+    from nearfield.storage.inputs.job_files import read_yaml
+    from nearfield.storage.inputs.vector_files import open_vectors, read_groups
     from nearfield.storage.speech.manifests import listings
-    from nearfield.storage.vector_files import open_vectors, read_groups
 
     read = {
         "corpus": lambda: CorpusReader(find_input_files([name]).files, Fields(), None).batches(int),

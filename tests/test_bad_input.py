@@ -4,7 +4,7 @@ import pytest
 import tiny
 
 from nearfield.storage import open_result
-from nearfield.storage.folder import writing_to
+from nearfield.storage.folder.ownership import writing_to
 
 GOOD = '{"id": 1, "text": "a text that is new"}\n'
 

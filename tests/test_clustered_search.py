@@ -6,7 +6,7 @@ import pytest
 import tiny
 from backends import ROOMY, TIGHT, every_backend
 
-from nearfield.core.retrieval import clustered_method, exact_method
+from nearfield.core.retrieval.search import clustered_method, exact_method
 from nearfield.core.retrieval.search.join import Join, Side
 from nearfield.core.retrieval.search.lists import Lists, sort_into_lists
 from nearfield.core.retrieval.search.probes import ProbeNeeds

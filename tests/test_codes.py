@@ -8,7 +8,7 @@ import numpy as np
 import oracle
 import pytest
 
-from nearfield.core.retrieval.search.codes import Coded, pack, rough_cosines
+from nearfield.core.retrieval.search.cpu.codes import Coded, pack, rough_cosines
 from nearfield.core.retrieval.search.lists import nearest_lists
 
 SHAPES = {
@@ -51,7 +51,7 @@ def test_a_cpu_without_the_instructions_gets_the_same_scores(tmp_path):
     vectors = oracle.unit(np.random.default_rng(0).normal(size=(21, 50))).astype(np.float16)
     np.save(tmp_path / "vectors.npy", vectors)
     program = (
-        "import numpy as np; from nearfield.core.retrieval.search.codes import *;"
+        "import numpy as np; from nearfield.core.retrieval.search.cpu.codes import *;"
         "v = np.load('vectors.npy');"
         "np.save('scores.npy', rough_cosines(v, pack(Coded.of(v))))"
     )

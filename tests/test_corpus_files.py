@@ -5,10 +5,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from nearfield.storage import InputError, corpus_sample
-from nearfield.storage.corpus_reader import CorpusReader
-from nearfield.storage.input_files import find_input_files
-from nearfield.storage.records import Fields
+from nearfield.core.retrieval.chunk import corpus_sample
+from nearfield.core.retrieval.chunk.corpus_reader import CorpusReader
+from nearfield.storage import InputError
+from nearfield.storage.inputs.documents import Fields
+from nearfield.storage.inputs.finding import find_input_files
 
 ROWS = [{"id": "a", "text": "one\u2028line é"}, {"id": "b", "text": "two\nlines"}]
 EXPECTED = [(row["id"], row["text"]) for row in ROWS]

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from sentence_transformers import SentenceTransformer
 
 from nearfield.core.model_files import locate_model, model_fingerprint
-from nearfield.core.retrieval import encoder as encoder_module
-from nearfield.core.retrieval.encoder import Encoder, load_model
-from nearfield.core.retrieval.forward import ModuleForward, StaticForward
-from nearfield.core.retrieval.packed_bert import PackedBert, fill_batches
+from nearfield.core.retrieval.embed import encoder as encoder_module
+from nearfield.core.retrieval.embed.encoder import Encoder, load_model
+from nearfield.core.retrieval.embed.forward import ModuleForward, StaticForward
+from nearfield.core.retrieval.embed.packed_bert import PackedBert, fill_batches
 from nearfield.storage import InputError, NearfieldError
 
 TEXTS = [*tiny.documents(150, words=(1, 70)).values(), "", "  ", "UPPER case", "漢字 [SEP] é\n"]

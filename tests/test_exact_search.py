@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearfield.core.retrieval.search.brute_force import best_scores
-from nearfield.core.retrieval.search.exact import search_exact
+from nearfield.core.retrieval.search.cpu.exact import search_exact
 from nearfield.core.retrieval.search.join import Join, Side
 
 
@@ -47,7 +47,7 @@ def test_both_ways_to_a_large_k_give_the_same_bits(k, ceiling, monkeypatch):
     side = random_side(np.random.default_rng(0), 2700, 24, 9, distinct=700)
     join, rows = Join(side, side, ceiling), np.arange(100, 1300)
     selected = search_exact(join, rows, k)
-    monkeypatch.setattr("nearfield.core.retrieval.search.exact._TARGETS_PER_SLOT", 0)
+    monkeypatch.setattr("nearfield.core.retrieval.search.cpu.exact._TARGETS_PER_SLOT", 0)
     for found, expected in zip(selected, search_exact(join, rows, k), strict=True):
         np.testing.assert_array_equal(found, expected)
     if ceiling == np.inf:
@@ -164,7 +164,7 @@ def test_brute_force_on_a_device(backend, ceiling):
 
 
 def test_ids_are_64_bit():
-    from nearfield.core.retrieval.search.top_k import RunningTopK
+    from nearfield.core.retrieval.search.cpu.top_k import RunningTopK
 
     running, ids = RunningTopK(np.array([2**40]), 2, np.inf), 2**40 + np.arange(16)
     running.fold_rows(-np.arange(16, dtype=np.float32)[None], np.array([0]), ids, ids)

@@ -7,9 +7,9 @@ import oracle
 import pytest
 from test_clustered_search import GROUPS, VECTORS, true_recall
 
-from nearfield.core.retrieval import faiss_method
-from nearfield.core.retrieval.search import faiss_gpu
-from nearfield.core.retrieval.search.faiss_index import default_factory, set_probes
+from nearfield.core.retrieval.search.faiss import gpu as faiss_gpu
+from nearfield.core.retrieval.search.faiss import method as faiss_method
+from nearfield.core.retrieval.search.faiss.indexes import default_factory, set_probes
 from nearfield.storage import open_result
 
 pytestmark = pytest.mark.usefixtures("direct")
@@ -70,7 +70,7 @@ def no_rows_for_exact_search(short_rows, size):
 def test_rows_left_short_are_fetched_deeper(neighbors, tmp_path, monkeypatch):
     # Each row's 200 nearest are of its own group.
     vectors, groups = np.repeat(VECTORS[:10], 200, axis=0) + 0.01 * VECTORS[:2000], GROUPS // 20
-    monkeypatch.setattr("nearfield.core.retrieval.methods.spans", no_rows_for_exact_search)
+    monkeypatch.setattr("nearfield.core.retrieval.search.methods.spans", no_rows_for_exact_search)
     assert neighbors(vectors, groups[:2000], "--faiss-factory", "Flat").json["empty_slots"] == 0
     assert true_recall(tmp_path / "map", groups[:2000]) == 1
 

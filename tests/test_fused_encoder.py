@@ -8,11 +8,11 @@ from backends import INTERPRETED, needs_gpu
 from test_encoder import PACKED_MODELS, TEXTS, lowest_cosine
 from torch.nn import functional
 
-from nearfield.core.retrieval.encoder import Encoder, load_model
-from nearfield.core.retrieval.packed_bert import PackedBert
+from nearfield.core.retrieval.embed.encoder import Encoder, load_model
+from nearfield.core.retrieval.embed.packed_bert import PackedBert
 from nearfield.storage.ragged import Ragged
 
-triton_bert = pytest.importorskip("nearfield.core.retrieval.triton_bert")
+triton_bert = pytest.importorskip("nearfield.core.retrieval.embed.triton_bert")
 
 DEVICE = (
     pytest.param("cpu", id="interpreted") if INTERPRETED else pytest.param("cuda", marks=needs_gpu)
@@ -66,7 +66,7 @@ def test_residual_and_norm(width, device):
 
 @pytest.mark.parametrize("fault", [lambda values, *_: values, None], ids=["wrong", "raising"])
 def test_a_kernel_that_fails_its_probe_is_not_used(model, monkeypatch, caplog, fault, device):
-    monkeypatch.setattr("nearfield.core.retrieval.fused_bert.add_norm", fault)
+    monkeypatch.setattr("nearfield.core.retrieval.embed.fused_bert.add_norm", fault)
     encoder = Encoder(load_model(model, "float32", device))
     assert isinstance(encoder.forward, PackedBert)
     assert "for embedding failed their check" in caplog.text

@@ -11,8 +11,8 @@ import torch
 from sentence_transformers import SentenceTransformer
 
 from nearfield import flows
-from nearfield.flows.jobs import read_jobs
-from nearfield.flows.overrides import overridden
+from nearfield.flows.scheduling.job_file import read_jobs
+from nearfield.flows.scheduling.overrides import overridden
 from nearfield.storage import InputError, open_result
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -67,7 +67,7 @@ def test_overrides_take_their_fields_types():
 
 @pytest.mark.parametrize(("fault", "code"), [(errno.ESTALE, 0), (errno.ENOSPC, 1)])
 def test_only_a_passing_fault_is_retried(fault, code, neighbors, monkeypatch):
-    from nearfield.core.retrieval import searching
+    from nearfield.core.retrieval.update import searching
 
     faults, write = [OSError(fault, "a fault")], searching.write_shard
 

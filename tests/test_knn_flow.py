@@ -15,7 +15,9 @@ from sentence_transformers import SentenceTransformer
 from servers import summary_attached_to
 from transformers import AutoTokenizer
 
-from nearfield.core.retrieval import KnnSettings, embedding, exact_method
+from nearfield.core.retrieval import KnnSettings
+from nearfield.core.retrieval.embed import embedding
+from nearfield.core.retrieval.search import exact_method
 from nearfield.storage import InputError, open_result
 
 

@@ -50,7 +50,7 @@ def test_settings_import_no_torch():
 
 
 def test_kernels_import_no_pydantic():
-    modules = ["search.exact", "search.device.backend", "search.clustered", "encoder"]
+    modules = ["search.cpu.backend", "search.device.backend", "embed.encoder"]
     code = "\n".join(f"import nearfield.core.retrieval.{module}" for module in modules)
     assert loaded_by(code) == {"torch", "numba"}
 

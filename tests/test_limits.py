@@ -11,9 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 from test_corpus_files import read, read_one, zstd
 
-from nearfield.storage import InputError, opening
+from nearfield.storage import InputError
 from nearfield.storage.checkpoints.reading import open_checkpoint
-from nearfield.storage.parquet_files import ParquetTable
+from nearfield.storage.inputs import streams as opening
+from nearfield.storage.inputs.parquet_files import ParquetTable
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory needs Linux")
@@ -26,7 +27,7 @@ def test_a_file_past_a_limit_is_refused_under_a_cap_on_memory(name, tmp_path):
 
 @pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.json", "a.csv"])
 def test_a_record_over_the_limit(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("nearfield.storage.limits.RECORD_CHARACTERS", 100_000)
+    monkeypatch.setattr("nearfield.storage.inputs.limits.RECORD_CHARACTERS", 100_000)
     start = {"a.json": '[{"text": "', "a.csv": "text\n"}.get(name, "")
     with pytest.raises(InputError, match="limit of 100,000 characters"):
         read_one(tmp_path, name, start + "x" * 400_000)

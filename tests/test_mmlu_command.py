@@ -15,8 +15,8 @@ from servers import summary_attached_to
 from tiny_mmlu import SUBJECTS, Plain, predictions
 
 from nearfield.core.evaluation import answering
+from nearfield.core.evaluation.benchmark import read_benchmark
 from nearfield.core.evaluation.subjects import grouping_of
-from nearfield.storage.evaluation.benchmark import read_benchmark
 
 LABELS = [row[5] for subject in SUBJECTS for row in tiny_mmlu.rows(subject, "test")]
 

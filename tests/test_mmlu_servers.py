@@ -12,7 +12,7 @@ import tiny_mmlu
 from servers import free_port, program, running
 from tiny_mmlu import Plain, predictions
 
-from nearfield.core.evaluation import server_client
+from nearfield.core.evaluation.backends import server_client
 
 KEY = "sk-never-to-be-shown"
 

@@ -5,7 +5,8 @@ import pyarrow.parquet as pq
 import pytest
 import tiny
 
-from nearfield.storage import open_result, vector_import
+from nearfield.core.retrieval.embed import vector_import
+from nearfield.storage import open_result
 
 pytestmark = pytest.mark.usefixtures("direct")
 VECTORS, GROUPS = tiny.topical_vectors(300)

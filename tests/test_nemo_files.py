@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearfield.storage import InputError
+from nearfield.storage.corpus.vocabulary import Vocabulary
 from nearfield.storage.nemo.dataset_writer import Padding, dataset_writer
 from nearfield.storage.nemo.datasets import PaddedDataset, open_dataset
 from nearfield.storage.nemo.knn_map import KnnMap, join_maps, write_map
-from nearfield.storage.vocabulary import Vocabulary
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from test_nemo_preprocess import RETRO
 from transformers import AutoTokenizer
 
 from nearfield.cli.main import main
-from nearfield.core.retrieval.encoder import Encoder
+from nearfield.core.retrieval.embed.encoder import Encoder
 from nearfield.storage.nemo.datasets import open_dataset
 from nearfield.storage.nemo.knn_map import KnnMap, write_map
 

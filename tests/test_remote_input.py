@@ -9,7 +9,7 @@ import tiny
 from servers import free_port, program, running
 
 from nearfield.storage import open_result
-from nearfield.storage.remote import local_path
+from nearfield.storage.inputs.remote import local_path
 
 pytestmark = [pytest.mark.usefixtures("direct"), pytest.mark.xdist_group("remote")]
 

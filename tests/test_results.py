@@ -15,7 +15,7 @@ import tiny
 from sentence_transformers import SentenceTransformer
 
 from nearfield.storage import InputError, open_result
-from nearfield.storage.pieces import drafting
+from nearfield.storage.folder.pieces import drafting
 
 HOSTILE = "<script>document.title='taken'</script><img src=x> [red]x[/red] \x1b[2J {{ 7*7 }}"
 

@@ -8,9 +8,11 @@ import oracle
 import pytest
 import tiny
 
-from nearfield.core.retrieval import embedding, exact_method, searching
-from nearfield.core.retrieval.choice import Workload, choose_automatically
-from nearfield.core.retrieval.near_copies import find_near_copies
+from nearfield.core.retrieval.embed import embedding
+from nearfield.core.retrieval.publish.near_copies import find_near_copies
+from nearfield.core.retrieval.search import exact_method
+from nearfield.core.retrieval.search.choice import Workload, choose_automatically
+from nearfield.core.retrieval.update import searching
 from nearfield.storage import open_result
 
 pytestmark = pytest.mark.usefixtures("direct")
@@ -41,7 +43,7 @@ def test_auto_weighs_the_search_against_the_embedding(chunks, operations, device
 def costly(monkeypatch, tmp_path):
     """A corpus that counts as too large for exact search."""
     monkeypatch.setitem(exact_method.PIECE_OPERATIONS, "cpu", 1e6)
-    monkeypatch.setattr("nearfield.core.retrieval.choice._EXACT_SHARE", 0.01)
+    monkeypatch.setattr("nearfield.core.retrieval.search.choice._EXACT_SHARE", 0.01)
     return tiny.write_corpus(tmp_path / "c.jsonl", tiny.documents(100))
 
 
@@ -102,7 +104,7 @@ def test_memory_makes_pieces_smaller(neighbors, tmp_path, monkeypatch):
 
 
 def test_a_dry_run_is_near_the_real_one_and_writes_nothing(knn, tmp_path, monkeypatch):
-    monkeypatch.setattr("nearfield.storage.corpus_sample._READ_CHARACTERS", 60_000)
+    monkeypatch.setattr("nearfield.core.retrieval.chunk.corpus_sample._READ_CHARACTERS", 60_000)
     corpus = tiny.write_corpus(tmp_path / "c.jsonl", tiny.documents(800))
     estimate = knn(corpus, tmp_path / "map", "--dry-run").json
     assert not (tmp_path / "map").exists()

@@ -12,7 +12,7 @@ import tiny
 import yaml
 from servers import free_port, program, running, wait_for
 
-from nearfield.flows import local_server
+from nearfield.flows.server import local_server
 from nearfield.storage import open_result
 
 pytestmark = pytest.mark.xdist_group("serve")
@@ -225,7 +225,7 @@ class TestServing:
 
     @staticmethod
     def assert_resumes(platform, cli, out):
-        from nearfield.core.retrieval import searching
+        from nearfield.core.retrieval.update import searching
 
         kept, written = pieces_in(out), []
         assert 0 < len(kept) < 60
@@ -276,7 +276,8 @@ def test_a_schedule_follows_a_growing_corpus_and_survives_the_servers_end(platfo
 
 
 def test_only_the_last_missed_tick_stays(platform):
-    from nearfield.flows import prefect_server, serving
+    from nearfield.flows import prefect_server
+    from nearfield.flows.scheduling import serving
 
     local_server.start_server()
     flow = platform.call("/flows/", {"name": "other"})["id"]

@@ -7,7 +7,7 @@ import time
 import httpx
 import tiny
 
-from nearfield.flows import local_server
+from nearfield.flows.server import local_server
 
 
 def test_the_server_asks_for_its_password(cli, private_home):

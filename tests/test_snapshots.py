@@ -11,9 +11,9 @@ import oracle
 import pytest
 import tiny
 
-from nearfield.core.retrieval import searching
+from nearfield.core.cleanup import collect_garbage
+from nearfield.core.retrieval.update import searching
 from nearfield.storage import InputError, open_result
-from nearfield.storage.garbage import collect_garbage
 
 pytestmark = pytest.mark.usefixtures("direct")
 FIXTURES = [Path(__file__).parent / "stored" / "format-1"]

@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nearfield.core.retrieval.key_index import KeyIndex
+from nearfield.core.retrieval.search.shards import map_piece, merge_shards, write_shard
 from nearfield.storage import InputError, NearfieldError
 from nearfield.storage.arrays import Stacked
-from nearfield.storage.folder import writing_to
+from nearfield.storage.folder.job_records import RECORD_FILES
+from nearfield.storage.folder.ownership import writing_to
+from nearfield.storage.folder.pieces import Piece, drafting
 from nearfield.storage.hashing import KEY
-from nearfield.storage.key_index import KeyIndex
-from nearfield.storage.pieces import Piece, drafting
-from nearfield.storage.record_files import RECORD_FILES
-from nearfield.storage.shards import map_piece, merge_shards, write_shard
 
 keys = st.lists(st.sampled_from([b"\0", b"\1", b"\3", b"\xff"]), min_size=4, max_size=4).map(
     lambda parts: b"\0\0\0".join(parts) + b"\0\0\0"

@@ -7,13 +7,13 @@ import pytest
 import tiny
 from test_corpus_files import parquet, read, read_one
 
-from nearfield.flows.jobs import read_jobs
+from nearfield.core.evaluation.benchmark import read_benchmark
+from nearfield.flows.scheduling.job_file import read_jobs
 from nearfield.storage import InputError
+from nearfield.storage.corpus.vocabulary import Vocabulary
 from nearfield.storage.errors import warn_once
-from nearfield.storage.evaluation.benchmark import read_benchmark
 from nearfield.storage.nemo.dataset_writer import dataset_writer
 from nearfield.storage.speech.manifests import listings
-from nearfield.storage.vocabulary import Vocabulary
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,10 @@ import pytest
 import tiny
 from test_clustered_search import true_recall
 
-from nearfield.core.retrieval import chunking, exact_method, repair
-from nearfield.core.retrieval.search import cpu_backend
+from nearfield.core.retrieval.chunk import chunking
+from nearfield.core.retrieval.search import exact_method
+from nearfield.core.retrieval.search.cpu import backend as cpu_backend
+from nearfield.core.retrieval.update import repair
 from nearfield.storage import open_result
 
 
@@ -187,8 +189,8 @@ class TestDirectly:
         assert neighbors(vectors, None, "--search", "clustered").json["reused_rows"] == 0
 
     def test_a_hundred_updates_leave_few_pieces(self, update, cli, tmp_path, monkeypatch):
-        monkeypatch.setattr("nearfield.storage.chunk_store.COMPACT_ROWS", 100)
-        monkeypatch.setattr("nearfield.storage.vector_store.COMPACT_ROWS", 100)
+        monkeypatch.setattr("nearfield.core.retrieval.chunk.chunk_store.COMPACT_ROWS", 100)
+        monkeypatch.setattr("nearfield.core.retrieval.embed.vector_store.COMPACT_ROWS", 100)
         texts, seen = tiny.documents(5) | {"empty": ""}, set()
         for number in range(100):
             texts[f"new-{number % 80}"] = tiny.documents(1, number + 1, (10, 40)).popitem()[1]

@@ -11,10 +11,10 @@ from tokenizers import AddedToken, Tokenizer, models, normalizers, pre_tokenizer
 from tokenizers.trainers import BpeTrainer, WordPieceTrainer
 
 from nearfield.core.model_files import locate_model, locate_tokenizer
-from nearfield.core.retrieval.text import word_cache
-from nearfield.core.retrieval.text.byte_level import BYTE_OF_SYMBOL, decode_spans, token_bytes
-from nearfield.core.retrieval.text.model_input import ModelInput
-from nearfield.core.retrieval.text.word_cache import WordCache
+from nearfield.core.retrieval.chunk import word_cache
+from nearfield.core.retrieval.chunk.byte_level import BYTE_OF_SYMBOL, decode_spans, token_bytes
+from nearfield.core.retrieval.chunk.word_cache import WordCache
+from nearfield.core.retrieval.embed.model_input import ModelInput
 from nearfield.storage.ragged import Ragged
 
 UNICODE = [chr(point) for point in range(sys.maxunicode + 1) if not 0xD800 <= point <= 0xDFFF]

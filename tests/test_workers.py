@@ -9,9 +9,9 @@ import tiny
 import tiny_mmlu
 from servers import free_port, program, running
 
-from nearfield.core.retrieval import embedding
+from nearfield.core.retrieval.embed import embedding
 from nearfield.storage import InputError, open_result
-from nearfield.tasks import clusters
+from nearfield.tasks import dask_clusters as clusters
 from nearfield.tasks.worker_side import on_device
 
 pytestmark = pytest.mark.xdist_group("workers")

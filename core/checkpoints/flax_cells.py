@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from .flax_library import jax, nnx
+import jax
+from flax import nnx
 
 
 class GRUCell(nnx.GRUCell):

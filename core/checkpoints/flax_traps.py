@@ -4,8 +4,7 @@ from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-
-from .flax_library import nnx
+from flax import nnx
 
 
 def traps_in(layers: Mapping[str, Any], flattened: Container[str]) -> Iterator[str]:

@@ -12,16 +12,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
+from flax import nnx
 
 from ...storage.checkpoints.model_folder import publish_model
 from ...storage.checkpoints.reading import open_checkpoint
 from ...storage.checkpoints.tensors import Stored
 from ...storage.errors import InputError, first_line
-from ...storage.folder import check_output_folder, writing_to
-from ...storage.pieces import scratch_path
+from ...storage.folder.job_records import IMPORT
+from ...storage.folder.ownership import check_output_folder, writing_to
+from ...storage.folder.pieces import scratch_path
+from ...storage.inputs.remote import local_path, require_local
 from ...storage.progress import Advance, StageTimes, unwatched
-from ...storage.record_files import IMPORT
-from ...storage.remote import local_path, require_local
 from ..model_files import locate_template
 from .account import Account
 from .fresh import seeded
@@ -133,7 +134,7 @@ def _made_by(name: str, seed: int) -> Any:
             maker = factory.__init__ if isinstance(factory, type) else factory
             if "rngs" not in inspect.signature(maker).parameters:
                 return factory()
-            from .flax_library import nnx
+            pass
 
             return factory(rngs=nnx.Rngs(seed))
     except Exception as error:  # the user's own code

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ...storage.record_files import timestamp
+from ...storage.folder.job_records import timestamp
 from ..reporting import REPORT, SHOWN_IN_UI, as_markdown, markdown_table, write_page
 from .account import Account
 from .settings import ImportSettings

@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from ...storage.arrays import spans
-from ...storage.evaluation.benchmark import Benchmark, read_benchmark
+from ...storage.folder.pieces import Piece, drafting, scratch_path
 from ...storage.hashing import fingerprint
-from ...storage.pieces import Piece, drafting, scratch_path
 from ...storage.progress import Advance
 from .answers import Backend
-from .batching import Network
-from .language_model import LanguageModel, load_language_model, load_text_tokenizer
-from .local_backend import LocalBackend, network_of
+from .backends.batching import Network
+from .backends.language_model import LanguageModel, load_language_model, load_text_tokenizer
+from .backends.local_backend import LocalBackend, network_of
+from .backends.server_backend import ServerBackend
+from .benchmark import Benchmark, read_benchmark
 from .mmlu_job import MmluJob
 from .passages import Passage, nearest_passages
 from .prompts import Item
-from .server_backend import ServerBackend
 
 # Each piece computes the shared prefix again: at most 3% of its work.
 _PIECE_QUESTIONS = 256

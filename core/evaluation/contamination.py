@@ -8,16 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from ...storage.arrays import spans
-from ...storage.corpus import Corpus
-from ...storage.evaluation.benchmark import Split, locate_benchmark, read_benchmark
+from ...storage.corpus.reader import Corpus
 from ...storage.evaluation.questions import Question, edition_of
 from ...storage.evaluation.results import FINDINGS, Row, RunRecord
+from ...storage.folder.job_records import timestamp
+from ...storage.folder.pieces import Piece, drafting
 from ...storage.hashing import fingerprint
-from ...storage.pieces import Piece, drafting
 from ...storage.progress import Advance
-from ...storage.record_files import timestamp
 from ..devices import resolve_devices
 from ..reporting import REPORT
+from .benchmark import Split, locate_benchmark, read_benchmark
 from .findings import ContaminationSummary, one_per_question
 from .overlap import CopyFinder
 from .passages import IndexedCorpus, cached_tokenizer, nearest_passages, resolve_corpus

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...storage.errors import InputError
-from ...storage.evaluation.benchmark import Split, locate_benchmark, read_benchmark
 from ...storage.evaluation.questions import edition_of
 from ...storage.evaluation.results import FINDINGS
 from ...storage.hashing import fingerprint
 from ..devices import resolve_devices
-from .language_model import LanguageModel, locate_text_tokenizer, resolve_language_model
+from .backends.language_model import LanguageModel, locate_text_tokenizer, resolve_language_model
+from .benchmark import Split, locate_benchmark, read_benchmark
 from .passages import IndexedCorpus, resolve_corpus
 from .settings import MmluSettings
 

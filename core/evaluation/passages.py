@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...storage.corpus.result import open_result
 from ...storage.errors import InputError
 from ...storage.evaluation.questions import Question
 from ...storage.progress import Advance
-from ...storage.result import open_result
 from ..model_files import locate_tokenizer
+from ..retrieval.chunk.tokenizer import Tokenizer, load_tokenizer
 from ..retrieval.job import Database, Embedding, require_text
-from ..retrieval.text_search import embedding_of, nearest_chunks
-from ..retrieval.tokenizer import Tokenizer, load_tokenizer
+from ..retrieval.use.text_search import embedding_of, nearest_chunks
 
 
 class Passage(NamedTuple):

@@ -6,10 +6,10 @@ Each function also returns the same in short, as Markdown for the UI.
 from collections import Counter
 from pathlib import Path
 
-from ...storage.evaluation.benchmark import Split
 from ...storage.evaluation.results import RunRecord
 from ..reporting import SHOWN_IN_UI, markdown_plot, markdown_summary, markdown_table, write_page
 from . import findings
+from .benchmark import Split
 from .findings import ContaminationSummary
 from .summary import MmluSummary, summary_rows
 

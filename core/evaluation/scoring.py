@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ...storage.evaluation.results import PREDICTIONS, Row, RunRecord
-from ...storage.pieces import Piece
-from ...storage.record_files import timestamp
+from ...storage.folder.job_records import timestamp
+from ...storage.folder.pieces import Piece
 from ..reporting import REPORT
 from .answering import Answered, benchmark_of, passages_of
 from .mmlu_job import MmluJob, leaked_questions

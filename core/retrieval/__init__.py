@@ -7,7 +7,7 @@ from ...storage.lazy import lazy_exports
 if TYPE_CHECKING:
     from .settings import IndexSettings, KnnSettings, NeighborsSettings
     from .summary import Summary
-    from .training_data import RetrievalDataset
+    from .use.training_data import RetrievalDataset
 
 __all__ = ["IndexSettings", "KnnSettings", "NeighborsSettings", "RetrievalDataset", "Summary"]
 
@@ -16,6 +16,6 @@ __getattr__ = lazy_exports(
     {
         "settings": ["IndexSettings", "KnnSettings", "NeighborsSettings"],
         "summary": ["Summary"],
-        "training_data": ["RetrievalDataset"],
+        "use.training_data": ["RetrievalDataset"],
     },
 )

@@ -8,23 +8,23 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ...storage.corpus_sample import sample_corpus
-from ...storage.input_files import find_input_files
-from ...storage.records import Fields
-from ...storage.vector_files import open_vectors
-from .choice import Workload, choose_automatically, job_memory
-from .chunking import Chunker
-from .embedding import load_encoder
-from .exact_method import PIECE_OPERATIONS
-from .faiss_method import check_faiss_settings
+from ...storage.inputs.documents import Fields
+from ...storage.inputs.finding import find_input_files
+from ...storage.inputs.vector_files import open_vectors
+from .chunk.chunking import Chunker
+from .chunk.corpus_sample import sample_corpus
+from .chunk.tokenizer import load_tokenizer
+from .embed.embedding import load_encoder
 from .job import CorpusJob, Job
 from .memory import embedding_memory, reserved_memory
 from .search.backend import Backend, open_backend
+from .search.choice import Workload, choose_automatically, job_memory
+from .search.exact_method import PIECE_OPERATIONS
+from .search.faiss.method import check_faiss_settings
 from .search.join import Join, Side
 from .search.lists import list_count
 from .settings import IndexSettings, NeighborsSettings, SearchSettings
 from .summary import Estimate
-from .tokenizer import load_tokenizer
 
 _TOKENIZED_CHARACTERS = 1 << 19
 _EMBEDDED_TEXTS = {"cpu": 256, "cuda": 1 << 14}

@@ -5,13 +5,13 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ...storage.corpus.result import Result, open_result
 from ...storage.errors import InputError
-from ...storage.folder import current_manifest
+from ...storage.folder.ownership import current_manifest
 from ...storage.hashing import file_checksum, fingerprint
-from ...storage.result import Result, open_result
 from ..devices import limit_device_memory, resolve_devices
+from ..faiss_library import load_faiss
 from ..model_files import locate_model, locate_tokenizer, model_fingerprint, tokenizer_fingerprint
-from .search.faiss_library import load_faiss
 from .settings import IndexSettings, KnnSettings, RunSettings, SearchSettings
 
 

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ...storage.changes import Changes
+    from .chunk.changes import Changes
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from ...storage.errors import InputError, NearfieldError
+from ...storage.folder.job_records import timestamp
+from ...storage.folder.pieces import Piece, drafting
 from ...storage.hashing import array_fingerprint, fingerprint
-from ...storage.pieces import Piece, drafting
-from ...storage.record_files import timestamp
 from ...storage.speech.plan import Epoch, PlanRecord, StoredPlan
 from . import measures
 from .planner import Planner, Rules

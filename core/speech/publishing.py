@@ -2,8 +2,8 @@
 
 from dataclasses import asdict
 
-from ...storage.pieces import stored_pieces
-from ...storage.skipped import publish_skipped
+from ...storage.folder.pieces import stored_pieces
+from ...storage.inputs.skipped import publish_skipped
 from ...storage.speech.plan import StoredPlan
 from ..reporting import REPORT
 from .epochs import Figures

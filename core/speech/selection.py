@@ -11,11 +11,11 @@ import numpy as np
 
 from ...storage.arrays import spans
 from ...storage.errors import InputError
-from ...storage.field_values import Unusable
+from ...storage.folder.pieces import Piece, drafting, scratch_path
 from ...storage.hashing import array_fingerprint, fingerprint
-from ...storage.pieces import Piece, drafting, scratch_path
+from ...storage.inputs.field_values import Unusable
+from ...storage.inputs.skipped import Problem, SkipList
 from ...storage.progress import Advance
-from ...storage.skipped import Problem, SkipList
 from ...storage.speech.audio import header_duration
 from ...storage.speech.entries import BAD, Entries
 from .settings import BatchSettings

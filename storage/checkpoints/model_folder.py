@@ -7,7 +7,7 @@ from typing import Any
 
 from ..atomic import sync
 from ..errors import DamagedError
-from ..record_files import IMPORT, timestamp
+from ..folder.job_records import IMPORT, timestamp
 
 WEIGHTS = "model.safetensors"
 

@@ -10,9 +10,9 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 from ..errors import InputError
-from ..opening import TAR_FAULTS, files_in, opened
-from ..remote import local_path
-from ..text_files import decoded
+from ..inputs.remote import local_path
+from ..inputs.streams import TAR_FAULTS, files_in, opened
+from ..inputs.text_files import decoded
 from .safetensors_files import read_safetensors
 from .tensors import Tensors, cut_short
 from .torch_files import read_whole, read_zipped

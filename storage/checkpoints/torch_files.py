@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from ..errors import InputError
-from ..limits import check_expansion
-from ..opening import opened
+from ..inputs.limits import check_expansion
+from ..inputs.streams import opened
 from .inert_loading import StandIn, load_inertly
 from .tensors import Stored, Tensors, cut_short, in_file
 

@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from ..delimited import DELIMITERS, TITLE_ADVICE, Evidence, Table, find_header
 from ..errors import InputError
-from ..field_names import plain
-from ..field_values import Unusable, as_unicode
 from ..hashing import fingerprint
-from ..parquet_files import ParquetTable
+from ..inputs.delimited import DELIMITERS, TITLE_ADVICE, Evidence, Table, find_header
+from ..inputs.field_names import plain
+from ..inputs.field_values import Unusable, as_unicode
+from ..inputs.parquet_files import ParquetTable
 
 LETTERS = ("A", "B", "C", "D")
 _HEADER_STARTS = {"question", "input", "prompt"}

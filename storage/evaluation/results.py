@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from ..atomic import replacing
 from ..errors import InputError, damaged
-from ..record_files import CONTAMINATION, EVALUATION, RecordFile
+from ..folder.job_records import CONTAMINATION, EVALUATION, RecordFile
 
 _RECORD_KEY = b"nearfield.record"
 _QUESTION = [("subject", pa.string()), ("index", pa.int64()), ("question_key", pa.string())]

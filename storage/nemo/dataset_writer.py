@@ -12,8 +12,8 @@ import numpy as np
 
 from ..arrays import concatenated_ranges, spans
 from ..atomic import replacing
+from ..corpus.vocabulary import Vocabulary
 from ..errors import InputError
-from ..vocabulary import Vocabulary
 from .binary import PLAIN_MAGIC, RETRIEVAL_MAGIC
 from .datasets import DTYPES, PLAIN_HEADER, RETRIEVAL_HEADER, chunk_counts, starts_of
 from .side_file import side_path, write_facts

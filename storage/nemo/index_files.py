@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...core.retrieval.key_index import KeyIndex
 from ..arrays import array_writer
 from ..atomic import replacing
 from ..errors import InputError
 from ..hashing import KEY, vector_keys
-from ..key_index import KeyIndex
 from .datasets import PaddedDataset
 from .side_file import identity, side_path
 

@@ -5,7 +5,7 @@ import subprocess
 from typing import Any
 
 from ..errors import InputError, first_line
-from ..field_values import Unusable
+from ..inputs.field_values import Unusable
 
 _SPAN_SECONDS = 0.1
 _PATH_FIELDS = ("source", "storage_path", "storage_key")

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import array_writer
+from ..folder.pieces import Piece, drafting
 from ..hashing import file_checksum, fingerprint, short_keys, text_keys
-from ..pieces import Piece, drafting
-from ..skipped import Problem
+from ..inputs.skipped import Problem
 from ..strings import pack_strings, string_at
 from .utterance import Listing, Utterance, problem_at
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..errors import InputError, first_line
-from ..field_names import plain
-from ..field_values import Unusable, as_id
-from ..json_files import as_object, json_unit, json_values
-from ..opening import opened
+from ..inputs.field_names import plain
+from ..inputs.field_values import Unusable, as_id
+from ..inputs.json_files import as_object, json_unit, json_values
+from ..inputs.streams import opened
 from .utterance import Listing, Utterance, converted, optional_seconds, seconds
 
 Kind = Literal["cuts", "recordings", "supervisions", "nemo"]

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..field_values import Unusable, as_id
-from ..opening import opened
-from ..text_files import decoded, lines_of, without_mark
+from ..inputs.field_values import Unusable, as_id
+from ..inputs.streams import opened
+from ..inputs.text_files import decoded, lines_of, without_mark
 from .utterance import Listing, Utterance, converted, optional_seconds, seconds
 
 _TABLES = ("wav.scp", "text", "utt2spk", "utt2dur", "reco2dur")

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..errors import InputError
-from ..field_values import as_id
-from ..input_files import glob_matches, plain_suffix, walk_files
-from ..remote import local_path
+from ..inputs.field_values import as_id
+from ..inputs.finding import glob_matches, plain_suffix, walk_files
+from ..inputs.remote import local_path
 from .json_manifests import Kind, json_listing, kind_of, lhotse_partner, read_recordings
 from .kaldi import is_kaldi_folder, kaldi_listing
 from .tables import delimited_listing, parquet_listing

@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 from ..arrays import spans
 from ..atomic import replacing
 from ..errors import InputError
-from ..pieces import Piece
-from ..record_files import PLAN
+from ..folder.job_records import PLAN
+from ..folder.pieces import Piece
 from .entries import Entries
 
 TABLE = "plan.parquet"

@@ -10,14 +10,14 @@ from typing import Any
 
 from pyarrow.types import is_temporal
 
-from ..delimited import TITLE_ADVICE, Evidence, Table, find_header, first_row
 from ..errors import InputError
-from ..field_names import plain
-from ..field_values import Unusable, as_id
-from ..json_files import as_object
-from ..opening import opened
-from ..parquet_files import ParquetTable
-from ..text_files import decoded
+from ..inputs.delimited import TITLE_ADVICE, Evidence, Table, find_header, first_row
+from ..inputs.field_names import plain
+from ..inputs.field_values import Unusable, as_id
+from ..inputs.json_files import as_object
+from ..inputs.parquet_files import ParquetTable
+from ..inputs.streams import opened
+from ..inputs.text_files import decoded
 from .json_manifests import OTHER_AUDIO_FIELDS, nemo_utterance
 from .utterance import Listing, Utterance, converted, optional_seconds
 

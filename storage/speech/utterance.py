@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from ..field_values import Unusable
-from ..skipped import Problem
+from ..inputs.field_values import Unusable
+from ..inputs.skipped import Problem
 
 _DECIMAL_COMMA = re.compile(r"\d+,\d+")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")

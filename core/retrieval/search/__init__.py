@@ -1,1 +1,1 @@
-"""Nearest-neighbour search on arrays. These modules know nothing of folders or settings."""
+"""Stage 3: each chunk's nearest chunks."""

@@ -10,7 +10,7 @@ from ....storage.arrays import Rows
 from ....storage.progress import Advance, unwatched
 from ...devices import spare_memory
 from ...triton_use import runs_device_code
-from .cpu_backend import CpuBackend
+from .cpu.backend import CpuBackend
 from .device.backend import DeviceBackend
 from .device.choice import choose_kernels
 from .join import Join, TopK

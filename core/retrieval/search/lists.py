@@ -9,11 +9,11 @@ from ....storage.arrays import Rows, spans
 from ....storage.hashing import vector_keys
 from ...devices import in_order, worker_threads
 from ..compiled import kernel
-from .codes import Coded, pack, rough_cosines
+from .cpu.codes import Coded, pack, rough_cosines
+from .cpu.lanes import LANES, above_floor, lowest_bit
+from .cpu.screening import cut_off
+from .cpu.tiles import TILE
 from .join import Side
-from .lanes import LANES, above_floor, lowest_bit
-from .screening import cut_off
-from .tiles import TILE
 
 # From 12 to 24 points, better lists saved a CPU about what they cost.
 POINTS_PER_LIST = 24

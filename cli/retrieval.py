@@ -1,0 +1,113 @@
+"""The commands that build indexes and maps."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSettings
+from ..core.retrieval.summary import Estimate, Summary, summary_rows
+from ..storage.inputs.remote import absolute_name, is_remote
+from .output import JsonFlag, clock, print_json, print_rows
+from .running import Flattened, Out, output_folder, print_summary, run_flow
+
+Inputs = Annotated[
+    list[str],
+    Parameter(
+        name="INPUT", help="JSON, Parquet, CSV, text or .bin/.idx files, folders, globs or URLs."
+    ),
+]
+DryRun = Annotated[
+    bool, Parameter(help="Estimate chunks, disk, memory and time from a sample; write nothing.")
+]
+
+
+def knn(
+    inputs: Inputs,
+    /,
+    *,
+    out: Out,
+    settings: Annotated[KnnSettings | None, Flattened] = None,
+    dry_run: DryRun = False,
+    json: JsonFlag = False,
+) -> None:
+    _print(_corpus_job("knn", inputs, out, settings or KnnSettings(), dry_run), json)
+
+
+def index(
+    inputs: Inputs,
+    /,
+    *,
+    out: Out,
+    settings: Annotated[IndexSettings | None, Flattened] = None,
+    dry_run: DryRun = False,
+    json: JsonFlag = False,
+) -> None:
+    _print(_corpus_job("index", inputs, out, settings or IndexSettings(), dry_run), json)
+
+
+def neighbors(
+    vectors: Annotated[str, Parameter(help="A .npy or Parquet file with a vector in each row.")],
+    /,
+    *,
+    out: Out,
+    settings: Annotated[NeighborsSettings | None, Flattened] = None,
+    dry_run: DryRun = False,
+    json: JsonFlag = False,
+) -> None:
+    from ..storage.inputs.vector_files import open_vectors
+
+    settings = (settings or NeighborsSettings()).with_absolute_paths()
+    vectors, out = absolute_name(vectors), output_folder(out)
+    if not is_remote(vectors):
+        open_vectors(vectors, settings.vector_column)
+    if dry_run:
+        from ..core.retrieval.estimate import estimate_vectors
+        from ..core.retrieval.job import prepare_job
+
+        _print(estimate_vectors(prepare_job(out, settings), vectors, settings), json)
+    else:
+        _print(run_flow("neighbors", vectors, out, settings), json)
+
+
+def _corpus_job(
+    flow: str, inputs: list[str], out: Path, settings: IndexSettings, dry_run: bool
+) -> Summary | Estimate:
+    from ..storage.inputs.finding import find_input_files
+
+    inputs = list(map(absolute_name, inputs))
+    out, settings = output_folder(out), settings.with_absolute_paths()
+    # The flow checks the paths too, but a mistyped one should not wait for a server.
+    if not any(map(is_remote, inputs)):
+        find_input_files(inputs)
+    if not dry_run:
+        return run_flow(flow, inputs, out, settings)
+    from ..core.retrieval.estimate import estimate_corpus
+    from ..core.retrieval.job import prepare_corpus_job
+
+    return estimate_corpus(prepare_corpus_job(out, settings), inputs, settings)
+
+
+def _print(outcome: Summary | Estimate, json: bool) -> None:
+    if json:
+        print_json(asdict(outcome))
+    elif isinstance(outcome, Summary):
+        print_summary(summary_rows(outcome), outcome.seconds, outcome.report)
+    else:
+        print("Estimates for a first build. Nothing was written.")
+        print_rows(_estimate_rows(outcome))
+
+
+def _estimate_rows(estimate: Estimate) -> list[tuple[str, str]]:
+    from rich.filesize import decimal
+
+    times = ", ".join(f"{stage} {clock(seconds)}" for stage, seconds in estimate.seconds.items())
+    search = [("Search", f"{estimate.search}: {estimate.search_reason}")] if estimate.search else []
+    return [
+        ("Chunks", f"{estimate.chunks:,}"),
+        *search,
+        ("Disk", f"{decimal(estimate.disk_bytes)} at the peak"),
+        ("Memory", f"{decimal(estimate.memory_bytes)} beyond imports and mapped files"),
+        ("Time", f"{clock(sum(estimate.seconds.values()))} ({times})"),
+    ]

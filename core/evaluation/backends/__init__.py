@@ -1,0 +1,1 @@
+"""What answers the questions: a model in this process, or a server."""

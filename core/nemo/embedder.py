@@ -1,0 +1,88 @@
+"""Embedding the chunks of a NeMo dataset."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ...storage.errors import InputError
+from ...storage.nemo.datasets import PaddedDataset
+from ...storage.nemo.index_files import Embedded, token_keys
+from ..devices import resolve_devices
+from ..retrieval.chunk.tokenizer import Tokenizer
+from ..retrieval.job import resolve_embedding
+from .encoder_pool import Encode, encoder_pool
+from .tokenizers import chunk_texts
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncoderFlags:
+    sentence_transformer_model: str
+    batch_size: int
+    devices: str | None
+
+    def device_names(self) -> list[str]:
+        """Every GPU by default. Each `cpu` in the list is a process."""
+        gpus = ",".join(map(str, range(torch.cuda.device_count())))
+        names = [name.strip() for name in (self.devices or gpus or "cpu").lower().split(",")]
+        return names if set(names) == {"cpu"} else list(resolve_devices(",".join(names)))
+
+
+class ChunkEmbedder:
+    def __init__(self, tokenizer: Tokenizer, encode: Encode, facts: dict[str, Any]) -> None:
+        self._tokenizer = tokenizer
+        self._encode = encode
+        self.facts = facts  # what a side file records, and a later stage must match
+        self.embedded = 0
+
+    def dimensions(self) -> int:
+        return self._encode([""]).shape[1]
+
+    def vectors(
+        self, dataset: PaddedDataset, ids: np.ndarray, known: Embedded | None = None
+    ) -> np.ndarray:
+        """Chunks that `known` holds are looked up, and each other text is encoded once."""
+        if known is None:
+            return self._encoded(dataset, ids)
+        keys = token_keys(dataset, ids)
+        if ids.max() < len(known.chunks) and (known.chunks["tokens"][ids] == keys).all():
+            return known.vectors[ids]
+        rows = known.rows_by_tokens.find(keys)
+        vectors = known.vectors[rows]
+        if (rows < 0).any():
+            vectors[rows < 0] = self._encoded(dataset, ids[rows < 0])
+        return vectors
+
+    def _encoded(self, dataset: PaddedDataset, ids: np.ndarray) -> np.ndarray:
+        places: dict[str, int] = {}
+        texts = chunk_texts(self._tokenizer, dataset, dataset.chunks(ids))
+        rows = [places.setdefault(text, len(places)) for text in texts]
+        self.embedded += len(places)
+        return self._encode(list(places))[rows]
+
+
+@contextmanager
+def chunk_embedder(
+    flags: EncoderFlags, tokenizer: Tokenizer, index: Path | None, index_facts: dict[str, Any]
+) -> Iterator[ChunkEmbedder]:
+    """With an `index`, vectors are made as its own were. NeMo does not scale them to length 1."""
+    devices, name = flags.device_names(), flags.sentence_transformer_model
+    embedding = resolve_embedding(name, None, "auto", devices[0], "--sentence_transformer_model")
+    recorded = index_facts.get("run", {})
+    facts = {
+        "model": embedding.model_fingerprint,
+        "tokenizer": tokenizer.vocabulary.fingerprint,
+        "unit_length": recorded.get("unit_length", index is None),
+    }
+    for fact, flag in (
+        ("model", f"--sentence_transformer_model {name}"),
+        ("tokenizer", "this one"),
+    ):
+        if recorded.get(fact, facts[fact]) != facts[fact]:
+            raise InputError(f"{index} was built with another {fact} than {flag}. Use the same.")
+    with encoder_pool(embedding, devices, facts["unit_length"], flags.batch_size) as encode:
+        yield ChunkEmbedder(tokenizer, encode, facts)

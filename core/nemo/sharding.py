@@ -1,0 +1,70 @@
+"""How NeMo's stages split chunks into shards, and the checks that a merge needs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...storage.errors import InputError
+from ...storage.nemo.side_file import SIDE_MARK
+
+
+class Shard(NamedTuple):
+    path: Path
+    rows: range
+    facts: dict[str, Any]  # empty for a shard that NeMo wrote
+
+
+def shard_range(chunks: int, shard: int, shards: int) -> range:
+    if not 0 <= shard < shards:
+        raise InputError(f"--shard_id {shard} must be from 0 to below --total_shards {shards}.")
+    size = chunks // shards
+    return range(shard * size, chunks if shard == shards - 1 else (shard + 1) * size)
+
+
+def shard_files(prefix: str, *others: Path) -> list[Path]:
+    """The files that start with `prefix`, but not `others`, such as the merge's own output."""
+    path = Path(prefix).expanduser()
+    folder, start = (path, "") if prefix.endswith("/") else (path.parent, path.name)
+    left_out = {other.resolve() for other in others}
+    found = [
+        file
+        for file in (sorted(folder.iterdir()) if folder.is_dir() else [])
+        if file.name.startswith(start) and file.is_file() and file.resolve() not in left_out
+        if SIDE_MARK not in file.name and not file.name.startswith(".")
+    ]
+    if not found:
+        raise InputError(f"No shard file starts with --shard_index_input {prefix}.")
+    return found
+
+
+def in_order(shards: Sequence[Shard], chunks: int | None, count: int | None) -> list[Shard]:
+    """Sorted, if they are of one run and cover it. `chunks` and `count` are given if known."""
+    shards = sorted(shards, key=lambda shard: (shard.rows.start, shard.rows.stop))
+    described = [shard for shard in shards if shard.facts]
+    for shard in described:
+        first = described[0]
+        if differing := [
+            n for n in shard.facts["run"] if shard.facts["run"][n] != first.facts["run"].get(n)
+        ]:
+            raise InputError(
+                f"Cannot merge: {shard.path} and {first.path} differ in their {differing[0]}."
+            )
+    covered = 0
+    for shard in shards:
+        if shard.rows.start < covered:
+            raise InputError(f"Cannot merge: {shard.path} overlaps another shard. Move one away.")
+        if shard.rows.start > covered:
+            raise _missing(covered, shard.rows.start)
+        covered = shard.rows.stop
+    for expected in (chunks, *(shard.facts["run"]["chunks"] for shard in described[:1])):
+        if expected is not None and covered < expected:
+            raise _missing(covered, expected)
+        if expected is not None and covered > expected:
+            raise InputError(f"Cannot merge: the shards hold {covered:,} chunks, not {expected:,}.")
+    if count is not None and len(shards) != count:
+        raise InputError(f"Cannot merge: --total_shards is {count}, and {len(shards)} were found.")
+    return shards
+
+
+def _missing(start: int, stop: int) -> InputError:
+    return InputError(f"Cannot merge: the shard for chunks {start} to {stop - 1} is missing.")

@@ -1,0 +1,108 @@
+"""Cutting documents into chunks of tokens."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from ....storage.arrays import concatenated_ranges
+from ....storage.errors import InputError
+from ....storage.inputs.documents import Record
+from ....storage.ragged import Ragged
+from .chunk_store import Chunked, Cut
+from .long_texts import parts_of
+from .tokenizer import Tokenizer
+
+# A tokenizer's library takes about a hundred bytes for each character.
+_BATCH_CHARACTERS = 1 << 19
+_LONG_CHARACTERS = 1 << 20
+
+Content = str | np.ndarray  # a document as text, or already as tokens
+
+
+def chunk_spans(tokens: int | np.ndarray, size: int, stride: int) -> np.ndarray:
+    """Start and stop of each chunk, for documents of so many tokens that lie end to end."""
+    lengths = np.atleast_1d(tokens)
+    counts, ends = _chunk_counts(lengths, size, stride), np.cumsum(lengths)
+    steps = concatenated_ranges(np.zeros_like(counts), counts)
+    starts = np.repeat(ends - lengths, counts) + stride * steps
+    return np.stack([starts, np.minimum(starts + size, np.repeat(ends, counts))], axis=1)
+
+
+def _chunk_counts(lengths: np.ndarray, size: int, stride: int) -> np.ndarray:
+    """A document's last chunk is the first that reaches its end."""
+    return -(-np.minimum(lengths, np.maximum(lengths - size, 0) + stride) // stride)
+
+
+@dataclass(frozen=True)
+class Chunker:
+    tokenizer: Tokenizer
+    size: int
+    stride: int
+    append_eod: bool
+
+    def __post_init__(self) -> None:
+        if self.append_eod and self.tokenizer.end_of_document is None:
+            raise InputError("--append-eod needs a --tokenizer with an end-of-sequence token.")
+
+    @property
+    def cut(self) -> Cut:
+        return Cut(self.size, self.stride, self.tokenizer.vocabulary)
+
+    def text_of(self, record: Record) -> str:
+        if record.tokens is None:
+            return record.text
+        size = self.tokenizer.vocabulary_size  # which is also the id of the pad that NeMo adds
+        if len(foreign := record.tokens[(record.tokens < 0) | (record.tokens > size)]):
+            raise InputError(
+                f"The document {record.id} holds the token id {foreign[0]}, which --tokenizer "
+                "lacks. Name the tokenizer that the dataset was made with."
+            )
+        return self.tokenizer.decode([self._given(record.tokens).tolist()])[0]
+
+    def chunk(self, documents: Sequence[Content]) -> Chunked:
+        sizes = np.array([len(document) for document in documents])
+        is_text = [isinstance(document, str) for document in documents]
+        batch_numbers = (np.cumsum(sizes) // _BATCH_CHARACTERS).tolist()
+        keys = zip(is_text, (sizes > _LONG_CHARACTERS).tolist(), batch_numbers, strict=True)
+        parts = []
+        for (text, long, _), group in groupby(zip(keys, documents, strict=True), itemgetter(0)):
+            batch: list[Any] = [document for _, document in group]
+            if not text:
+                parts.append(Ragged.of_arrays(list(map(self._given, batch))))
+            else:
+                parts += map(self._long_tokens, batch) if long else [self._tokens(batch)]
+        tokens = self._ended(Ragged.joined(parts))
+        spans = chunk_spans(tokens.lengths, self.size, self.stride)
+        by_document = Ragged.of_lengths(
+            spans, _chunk_counts(tokens.lengths, self.size, self.stride)
+        )
+        return Chunked(tokens, by_document, self.tokenizer.decode_packed(tokens.values, spans))
+
+    @property
+    def _dtype(self) -> type:
+        return np.uint16 if self.tokenizer.vocabulary_size <= 1 << 16 else np.int32
+
+    def _tokens(self, texts: list[str]) -> Ragged:
+        ids = self.tokenizer.encode_packed(texts)
+        return Ragged(ids.values.astype(self._dtype, copy=False), ids.offsets)
+
+    def _long_tokens(self, text: str) -> Ragged:
+        parts = [self._tokens([part]).values for part in parts_of(text, self.tokenizer)]
+        return Ragged.of_arrays([np.concatenate(parts)])
+
+    def _given(self, tokens: np.ndarray) -> np.ndarray:
+        return tokens[tokens.astype(np.int64) != self.tokenizer.vocabulary_size].astype(self._dtype)
+
+    def _ended(self, tokens: Ragged) -> Ragged:
+        end = self.tokenizer.end_of_document
+        if not self.append_eod or end is None:
+            return tokens
+        stops, unended = tokens.offsets[1:], tokens.lengths > 0
+        unended[unended] = tokens.values[stops[unended] - 1] != end
+        return Ragged.of_lengths(
+            np.insert(tokens.values, stops[unended], end), tokens.lengths + unended
+        )

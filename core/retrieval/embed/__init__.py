@@ -1,0 +1,1 @@
+"""Stage 2: a vector for each distinct text."""

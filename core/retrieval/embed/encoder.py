@@ -1,0 +1,171 @@
+"""Texts to unit vectors, as `SentenceTransformer.encode` gives them, only faster."""
+
+import logging
+from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from ....storage.arrays import spans
+from ....storage.errors import InputError, NearfieldError, first_line
+from ....storage.progress import Advance, unwatched
+from ....storage.ragged import Ragged
+from ...devices import attention_for_any_shape, download, in_order, worker_threads
+from ...triton_use import earned, runs_device_code
+from ..chunk.slicing import take
+from .forward import Batch, Forward, ModuleForward, StaticForward, is_static
+from .packed_bert import PackedBert, can_pack
+
+# On a CPU, larger batches fall out of the cache.
+_BATCH_TOKENS = {"cpu": 1024, "cuda": 1 << 17}
+_WINDOW_TEXTS = {"cpu": 1024, "cuda": 1 << 15}
+_HALF_EXPONENT = 0x7C00
+_PROBES = [" Mixed CASE, façade and 漢字.\n", "short", "", "one more line of words, " * 12]
+
+_logger = logging.getLogger(__name__)
+
+
+def load_model(folder: Path, precision: str, device: str) -> Any:
+    from sentence_transformers import SentenceTransformer
+    from transformers.utils import logging as transformers_logging
+
+    transformers_logging.disable_progress_bar()
+    try:
+        model = SentenceTransformer(str(folder), device=device, local_files_only=True)
+    except Exception as error:  # each kind of broken file raises its own type
+        raise InputError(f"Cannot load --model {folder}: {first_line(error)}") from error
+    return model.to(getattr(torch, precision)).eval()
+
+
+class _Step(NamedTuple):
+    """A batch of a window of texts, or with no batch, the end of all windows of `vectors`."""
+
+    texts: Ragged
+    vectors: np.ndarray
+    batch: Batch | None = None
+
+
+class Encoder:
+    def __init__(self, model: Any, prefix: str | None = None, unit: bool = True) -> None:
+        self.model = model
+        self._unit = unit
+        self._kind = "cuda" if model.device.type == "cuda" else "cpu"
+        self.batch_tokens = _BATCH_TOKENS[self._kind]
+        self._prompt = model.prompts.get(model.default_prompt_name) if prefix is None else prefix
+        try:
+            expected = model.encode(_PROBES, prompt=self._prompt, convert_to_tensor=True)
+        except Exception as error:
+            raise InputError(f"The --model cannot embed text: {first_line(error)}") from error
+        self.dimensions: int = expected.shape[1]
+        self.forward: Forward = ModuleForward(model, self._prompt)
+        self._choose_forward(expected.float().cpu())
+
+    @property
+    def operations_per_token(self) -> int:
+        """Two for each weight that multiplies, which leaves out the embedding tables."""
+        tables = (torch.nn.Embedding, torch.nn.EmbeddingBag)
+        modules = (module for module in self.model.modules() if not isinstance(module, tables))
+        return 2 * sum(weight.numel() for m in modules for weight in m.parameters(recurse=False))
+
+    def encode(self, texts: list[str], advance: Advance = unwatched) -> np.ndarray:
+        """A float16 row for each text, of length 1 if `unit`."""
+        [vectors] = self.encode_each([Ragged.of_strings(texts)], advance)
+        return vectors
+
+    def encode_each(
+        self, parts: Iterable[Ragged], advance: Advance
+    ) -> Generator[np.ndarray, None, None]:
+        """The vectors of each part. The next parts are under way while the caller has one."""
+        cores, device = torch.get_num_threads(), self.model.device
+        with attention_for_any_shape(device), worker_threads() as pool, worker_threads(1) as one:
+            runner = one if runs_device_code(device) else pool
+            windows = in_order(pool, lambda work: work(), self._tokenizing(parts), cores)
+            steps = (step for window in windows for step in window)
+            for step, arrived in in_order(runner, self._start, steps, 8 * cores):
+                if step.batch is None or arrived is None:
+                    yield step.vectors
+                else:
+                    step.vectors[step.batch.rows] = _finite(arrived())
+                    advance(len(step.batch.rows))
+
+    def _tokenizing(self, parts: Iterable[Ragged]) -> Iterator[Callable[[], list[_Step]]]:
+        for texts in parts:
+            vectors = np.zeros((len(texts), self.dimensions), np.float16)
+            for window in spans(len(texts), _WINDOW_TEXTS[self._kind]):
+                yield partial(self._steps, texts.part(window), vectors[window])
+            yield partial(list, [_Step(texts, vectors)])
+
+    def _steps(self, texts: Ragged, vectors: np.ndarray) -> list[_Step]:
+        return [_Step(texts, vectors, b) for b in self.forward.batches(texts, self.batch_tokens)]
+
+    def _start(self, step: _Step) -> tuple[_Step, Callable[[], np.ndarray] | None]:
+        return step, step.batch and download(self._run(step.texts, step.batch))
+
+    @torch.inference_mode()
+    def _run(self, texts: Ragged, batch: Batch) -> torch.Tensor:
+        if batch.tokens <= self.batch_tokens or len(batch.rows) == 1:
+            try:
+                embeddings = self.forward.run(batch)[:, : self.dimensions]
+                return (
+                    functional.normalize(embeddings.float()) if self._unit else embeddings
+                ).half()
+            except torch.OutOfMemoryError as error:
+                if len(batch.rows) == 1:
+                    raise NearfieldError(
+                        "The device has too little memory for a single chunk. "
+                        "Free it, or choose a smaller --model or --chunk-size."
+                    ) from error
+                self.batch_tokens = min(self.batch_tokens, batch.tokens // 2)
+                _logger.warning(
+                    "Out of memory: going on with %d tokens a batch.", self.batch_tokens
+                )
+        # Outside the handler, whose traceback would keep the failed batch's tensors alive.
+        return self._run_in_parts(take(texts, batch.rows))
+
+    def _run_in_parts(self, texts: Ragged) -> torch.Tensor:
+        shape = (len(texts), self.dimensions)
+        vectors = torch.zeros(shape, dtype=torch.float16, device=self.model.device)
+        for batch in self.forward.batches(texts, self.batch_tokens):
+            vectors[batch.rows] = self._run(texts, batch)
+        return vectors
+
+    def _choose_forward(self, expected: torch.Tensor) -> None:
+        """A faster path is taken only if it reproduces this model's own answers."""
+        try:
+            if is_static(self.model):
+                self._adopt(StaticForward(self.model, self._prompt), expected)
+            elif can_pack(self.model):
+                self._adopt(PackedBert(self.model, self._prompt, self.batch_tokens), expected)
+        except (ArithmeticError, AttributeError, KeyError, TypeError, RuntimeError):
+            _logger.debug("The packed path does not fit this model.", exc_info=True)
+
+        def fuse(packed: PackedBert) -> None:
+            from .fused_bert import FusedBert
+
+            self._adopt(FusedBert(packed), expected)
+
+        if isinstance(self.forward, PackedBert):
+            earned("embedding", self.model.device, partial(fuse, self.forward))
+
+    def _adopt(self, forward: Forward, expected: torch.Tensor) -> None:
+        earlier, self.forward = self.forward, forward
+        try:
+            found = torch.from_numpy(self.encode(_PROBES)).float()
+        finally:
+            self.forward = earlier
+        cosines = functional.cosine_similarity(found, expected)
+        cosines[~found.any(dim=1) & ~expected.any(dim=1)] = 1  # a text with no tokens
+        if not cosines.min() >= (0.99999 if self.model.dtype == torch.float32 else 0.999):
+            raise ArithmeticError(f"a vector has the cosine {cosines.min():.5f} with the model's")
+        self.forward = forward
+
+
+def _finite(vectors: np.ndarray) -> np.ndarray:
+    """By the bits, since NumPy's float16 arithmetic is slow."""
+    if (vectors.view(np.uint16) & _HALF_EXPONENT).max() == _HALF_EXPONENT:
+        raise NearfieldError("The model gave NaN or infinity. Try --precision bfloat16 or float32.")
+    return vectors

@@ -1,0 +1,94 @@
+"""Running any sentence-transformers model on batches that need no padding."""
+
+import threading
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+
+from ....storage.arrays import spans
+from ....storage.ragged import Ragged
+from ...devices import staged
+from .model_input import ModelInput
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: np.ndarray  # places in the list of texts
+    tokens: int
+    features: dict[str, Any]
+
+
+class Forward(Protocol):
+    def batches(self, texts: Ragged, max_tokens: int) -> list[Batch]:
+        """Tokenise, in any thread. A batch exceeds `max_tokens` only if it is a single text."""
+        ...
+
+    def run(self, batch: Batch) -> torch.Tensor:
+        """The sentence embeddings of `batch.rows`, on the model's device."""
+        ...
+
+
+def to_device(features: dict[str, Any], device: torch.device) -> dict[str, Any]:
+    return {
+        name: value.to(device, non_blocking=True) if isinstance(value, torch.Tensor) else value
+        for name, value in features.items()
+    }
+
+
+class ModuleForward:
+    """The model's own modules, given texts of one exact token length at a time."""
+
+    def __init__(self, model: Any, prompt: str | None) -> None:
+        self._model = model
+        self._prompt = prompt
+        self._tokenizing = threading.Lock()  # the model changes its tokenizer's settings as it goes
+
+    def batches(self, texts: Ragged, max_tokens: int) -> list[Batch]:
+        with self._tokenizing:
+            return self._batches(texts.strings(), max_tokens)
+
+    def _batches(self, texts: list[str], max_tokens: int) -> list[Batch]:
+        lengths = self._lengths(texts)
+        batches = []
+        # A text with no tokens has no embedding; its row stays zero.
+        for length in np.unique(lengths[lengths > 0]).tolist():
+            rows = np.flatnonzero(lengths == length)
+            for part in np.array_split(rows, -(-len(rows) // max(max_tokens // length, 1))):
+                features = self._model.preprocess([texts[row] for row in part], self._prompt)
+                batches.append(Batch(part, length * len(part), dict(features)))
+        return batches
+
+    def run(self, batch: Batch) -> torch.Tensor:
+        return self._model(to_device(batch.features, self._model.device))["sentence_embedding"]
+
+    def _lengths(self, texts: list[str]) -> np.ndarray:
+        mask = self._model.preprocess(texts, self._prompt).get("attention_mask")
+        if mask is None:  # static embeddings do not pad, so any texts can share a batch
+            return np.ones(len(texts), np.int64)
+        return mask.sum(dim=1).numpy()
+
+
+def is_static(model: Any) -> bool:
+    return type(model[0]).__name__ == "StaticEmbedding"
+
+
+class StaticForward:
+    """Word vectors that are only averaged, so that a whole text costs what a token does."""
+
+    def __init__(self, model: Any, prompt: str | None) -> None:
+        self._model = model
+        self._input = ModelInput(model[0].tokenizer, prompt, special_tokens=False)
+
+    def batches(self, texts: Ragged, max_tokens: int) -> list[Batch]:
+        ids, device, batches = self._input(texts), self._model.device, []
+        for rows in spans(len(ids), max(max_tokens, 1)):
+            own = ids.part(rows)
+            arrays = {"input_ids": own.values, "offsets": own.offsets[:-1]}
+            features = {name: staged(a.astype(np.int64), device) for name, a in arrays.items()}
+            batches.append(Batch(np.arange(rows.start, rows.stop), len(own), features))
+        return batches
+
+    def run(self, batch: Batch) -> torch.Tensor:
+        return self._model(to_device(batch.features, self._model.device))["sentence_embedding"]

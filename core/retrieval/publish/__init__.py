@@ -1,0 +1,1 @@
+"""Stage 5: check a snapshot, make it current, and report."""

@@ -1,0 +1,1 @@
+"""Search on a CPU: products in tiles, and Numba kernels that keep the best."""

@@ -1,0 +1,143 @@
+"""The primitive of search on a CPU: fold a tile of scores into a running top-K.
+
+Nearly every score is below its row's K-th best, so the kernels compare LANES at a time and visit
+only the exceptions. Any threads may offer any scores, in any order and more than once: a row is
+locked while it changes, and the outcome is the same.
+"""
+
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+from .....storage.arrays import spans
+from ...compiled import kernel
+from ..join import TopK
+from .lanes import LANES, above_floor, above_floors, lowest_bit, try_lock, unlock
+from .sort_keys import sort_key
+from .waiting import merge_waiting
+
+# From this K, scores wait to be merged together: putting each in its place would cost K moves.
+_LARGE_K = 96
+
+
+class RunningTopK:
+    """A tile is C-contiguous float32, padded to a width that LANES divides."""
+
+    def __init__(self, groups: np.ndarray, k: int, ceiling: float) -> None:
+        self.top = TopK.empty(len(groups), k)
+        locks = np.zeros(len(groups), np.int32)
+        # Two halves, which a merge sort passes its keys between.
+        waiting = np.empty((len(groups), 2, k // 4 if k >= _LARGE_K else 0), np.int64)
+        self.state = (*self.top, locks, np.float32(ceiling), waiting, np.zeros_like(locks))
+        self.groups = groups
+
+    def finish(self, pool: Executor) -> TopK:
+        if self.top.ids.shape[1] >= _LARGE_K:
+            parts = spans(len(self.groups), 256)
+            list(pool.map(lambda rows: _merge_rows(self.state, rows.start, rows.stop), parts))
+        return self.top
+
+    def fold_rows(
+        self, tile: np.ndarray, rows: np.ndarray, ids: np.ndarray, groups: np.ndarray
+    ) -> None:
+        """Offer `tile[i, j]`, the score of target `ids[j]`, to row `rows[i]`."""
+        _fold_rows(tile, rows, self.groups, ids, groups, self.state)
+
+    def fold_columns(
+        self, tile: np.ndarray, rows: np.ndarray, ids: np.ndarray, groups: np.ndarray
+    ) -> None:
+        """Offer `tile[i, j]`, the score of target `ids[i]`, to row `rows[j]` unless that is -1."""
+        floors = np.full(tile.shape[1], np.inf, np.float32)
+        _fold_columns(tile, rows, self.groups, ids, groups, floors, self.state)
+
+
+@kernel
+def _insert(ids: np.ndarray, scores: np.ndarray, row: int, target: int, score: float) -> None:
+    k, place = ids.shape[1], 0
+    for slot in range(k):
+        place += scores[row, slot] > score
+    while place < k and scores[row, place] == score and ids[row, place] < target:
+        place += 1
+    if place == k or ids[row, place] == target:
+        return
+    for slot in range(k - 1, place, -1):
+        ids[row, slot] = ids[row, slot - 1]
+        scores[row, slot] = scores[row, slot - 1]
+    ids[row, place] = target
+    scores[row, place] = score
+
+
+@kernel
+def _merge_rows(state: Any, start: int, stop: int) -> None:
+    ids, scores, waiting, counts = state[0], state[1], state[6], state[7]
+    for row in range(start, stop):
+        merge_waiting(ids[row], scores[row], waiting[row], counts[row])
+        counts[row] = 0
+
+
+@kernel
+def offer(state: Any, row: int, target: int, score: float) -> float:
+    """Returns the row's K-th score afterwards, leaving aside the scores that wait."""
+    ids, scores, copies, copy_scores, locks, ceiling, waiting, counts = state
+    while not try_lock(locks, row):
+        pass
+    if score <= ceiling and not waiting.shape[2]:
+        _insert(ids, scores, row, target, score)
+    elif score <= ceiling:
+        waiting[row, 0, counts[row]] = sort_key(score, target)
+        counts[row] += 1
+        if counts[row] == waiting.shape[2]:
+            _merge_rows(state, row, row + 1)
+    elif score > copy_scores[row] or (score == copy_scores[row] and target < copies[row]):
+        copies[row] = target
+        copy_scores[row] = score
+    floor = scores[row, ids.shape[1] - 1]
+    unlock(locks, row)
+    return floor
+
+
+@kernel
+def _fold_rows(
+    tile: np.ndarray,
+    rows: np.ndarray,
+    own_groups: np.ndarray,
+    ids: np.ndarray,
+    groups: np.ndarray,
+    state: Any,
+) -> None:
+    scores = state[1]
+    for i in range(len(rows)):
+        row = rows[i]
+        group, floor = own_groups[row], scores[row, scores.shape[1] - 1]
+        for start in range(0, len(ids), LANES):
+            bits = above_floor(tile, i * tile.shape[1] + start, floor)
+            while bits:
+                j = start + lowest_bit(bits)
+                bits &= bits - 1
+                if j < len(ids) and groups[j] != group and tile[i, j] >= floor:
+                    floor = offer(state, row, ids[j], tile[i, j])
+
+
+@kernel
+def _fold_columns(
+    tile: np.ndarray,
+    rows: np.ndarray,
+    own_groups: np.ndarray,
+    ids: np.ndarray,
+    groups: np.ndarray,
+    floors: np.ndarray,
+    state: Any,
+) -> None:
+    scores = state[1]
+    for j in range(len(rows)):
+        if rows[j] >= 0:
+            floors[j] = scores[rows[j], scores.shape[1] - 1]
+    for i in range(len(ids)):
+        for start in range(0, len(rows), LANES):
+            bits = above_floors(tile, i * tile.shape[1] + start, floors, start)
+            while bits:
+                j = start + lowest_bit(bits)
+                bits &= bits - 1
+                if own_groups[rows[j]] != groups[i]:
+                    floors[j] = offer(state, rows[j], ids[i], tile[i, j])

@@ -1,0 +1,54 @@
+"""The exact method, and the sizes of search pieces, which the other methods share."""
+
+import numpy as np
+
+from ....storage.progress import Advance
+from .backend import Backend
+from .cpu.tiles import TILE
+from .join import Join, TopK
+from .plan import Effort, Plan, Search
+from .recall import sample_rows, sample_size
+
+# Under a minute on two cores, and about two on a GPU: only within a piece do products serve twice.
+PIECE_OPERATIONS = {"cpu": 5e12, "cuda": 8e16}
+
+
+def piece_rows(
+    search: Search, backend: Backend, operations_per_row: float, bytes_per_row: int
+) -> int:
+    by_time = PIECE_OPERATIONS[search.device.type] / max(operations_per_row, 1)
+    by_memory = backend.piece_rows(bytes_per_row, search.settings.k)
+    return max(int(min(by_time, by_memory)) // TILE, 1) * TILE
+
+
+def exact_effort(search: Search, backend: Backend, join: Join) -> Effort:
+    width = join.dimensions
+    return Effort(piece_rows(search, backend, 2 * width * len(join.targets), 4 * width))
+
+
+def tuning_rows(search: Search, join: Join, failed: Plan | None) -> np.ndarray:
+    """Each attempt draws a new and larger sample."""
+    attempt = failed.attempt + 1 if failed else 0
+    # A long search can afford a larger sample, and has more to lose from a misleading one.
+    affordable = min(len(join.queries) // 256, 8192)
+    size = max(sample_size(search.settings.recall), affordable) * (1 + attempt)
+    return sample_rows(len(join.queries), size, [search.settings.seed, 1, attempt])
+
+
+class ExactMethod:
+    def __init__(self, search: Search, join: Join) -> None:
+        self._search = search
+        self._join = join
+        self.backend = search.open_backend(join)
+
+    def train(self) -> str | None:
+        return None
+
+    def build_index(self, trained: str | None, tag: str, advance: Advance) -> list[str]:
+        return []
+
+    def tune(self, trained: str | None, index: list[str], failed: Plan | None) -> Effort:
+        return exact_effort(self._search, self.backend, self._join)
+
+    def top_k(self, plan: Plan, queries: np.ndarray, advance: Advance) -> TopK:
+        return self.backend.exact(self._join, queries, self._search.settings.k, advance)

@@ -1,0 +1,139 @@
+"""Search through Faiss indexes, with the candidates scored again from the stored vectors."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .....storage.arrays import spans
+from .....storage.errors import InputError
+from .....storage.progress import Advance, unwatched
+from ....devices import in_order, worker_threads
+from ....faiss_library import load_faiss
+from ..backend import Backend
+from ..cpu.tiles import unit_vectors
+from ..join import Join, TopK
+from ..recall import Recall, count_hits, estimate_recall
+from .gpu import GPU_MAX_DEPTH, spread_over_gpus
+from .indexes import max_probes, read_index, set_probes
+
+
+class Depth(NamedTuple):
+    probes: int  # 0 for an index without lists or a graph
+    fetch: int
+
+
+class FaissShards:
+    """Index files over consecutive ranges of the targets, loaded as many at a time as fit."""
+
+    def __init__(self, paths: Sequence[Path], memory: int, gpus: Sequence[int] = ()) -> None:
+        self.gpus = gpus
+        self._batches: list[list[Path]] = [[]]
+        room = memory
+        for path in paths:
+            size = path.stat().st_size
+            if size > room and self._batches[-1]:
+                self._batches.append([])
+                room = memory
+            self._batches[-1].append(path)
+            room -= size
+        self.max_probes = max_probes(read_index(paths[0]))
+        self._resident = self._load(self._batches[0]) if len(self._batches) == 1 else None
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter([self._resident]) if self._resident else map(self._load, self._batches)
+
+    def deepest(self, join: Join, k: int) -> Depth:
+        fetch = min(max(1024, 8 * k), len(join.targets))
+        if self.gpus:
+            return Depth(min(self.max_probes, GPU_MAX_DEPTH), min(fetch, GPU_MAX_DEPTH))
+        return Depth(self.max_probes, fetch)
+
+    def _load(self, paths: list[Path]) -> Any:
+        indexes = [read_index(path) for path in paths]
+        if self.gpus:
+            indexes = [spread_over_gpus(index, self.gpus) for index in indexes]
+        if len(indexes) == 1:
+            return indexes[0]
+        threaded, successive_ids = False, True
+        joined = load_faiss().IndexShards(indexes[0].d, threaded, successive_ids)
+        for index in indexes:
+            joined.add_shard(index)
+        return joined
+
+
+def search_faiss(
+    join: Join,
+    shards: FaissShards,
+    queries: np.ndarray,
+    k: int,
+    depth: Depth,
+    backend: Backend,
+    advance: Advance = unwatched,
+) -> TopK:
+    """Rows that the exclusions leave short are fetched again, deeper, as far as the index goes."""
+    top = _search_once(join, shards, queries, k, depth, backend, advance)
+    deepest = shards.deepest(join, k)
+    while depth != deepest and len(short := np.flatnonzero(top.ids[:, -1] < 0)):
+        depth = Depth(min(2 * depth.probes, deepest.probes), min(4 * depth.fetch, deepest.fetch))
+        top.put(short, _search_once(join, shards, queries[short], k, depth, backend))
+    return top
+
+
+def _search_once(
+    join: Join,
+    shards: FaissShards,
+    queries: np.ndarray,
+    k: int,
+    depth: Depth,
+    backend: Backend,
+    advance: Advance = unwatched,
+) -> TopK:
+    top = TopK.empty(len(queries), k)
+
+    def fold(index: Any, first_id: int, rows: slice) -> int:
+        load_faiss().omp_set_num_threads(1)  # for this thread: a search a core is the fastest
+        vectors = unit_vectors(join.queries.vectors[queries[rows]]).numpy()
+        found = index.search(vectors, depth.fetch)[1]
+        if found.max() >= index.ntotal:
+            raise InputError("The ids in the Faiss index are not the row numbers of the vectors.")
+        found = np.where(found >= 0, found + first_id, -1)
+        candidates = np.column_stack([top.ids[rows], top.copies[rows], found])
+        top.put(rows, backend.rescore(join, queries[rows], candidates, k))
+        return len(vectors)
+
+    size = max(backend.candidates_at_once // depth.fetch, 1)
+    first_id = 0
+    for index in shards:
+        if depth.probes:
+            set_probes(index, depth.probes, on_gpu=bool(shards.gpus))
+        with worker_threads(1 if shards.gpus else None) as pool:
+            for done in in_order(pool, partial(fold, index, first_id), spans(len(queries), size)):
+                advance(done / len(shards))
+        first_id += index.ntotal
+        del index  # freed before the next is loaded
+    return top
+
+
+def choose_depth(
+    measure: Callable[[Depth], Recall], start: Depth, deepest: Depth, target: float
+) -> tuple[Depth, Recall]:
+    """Probe more or fetch more, whichever gains more, until the target holds or neither can."""
+    depth = Depth(*map(min, start, deepest))
+    recall = measure(depth)
+    while recall.low < target and recall.value < 1 and depth != deepest:
+        steps = {
+            depth._replace(probes=min(depth.probes * 3 // 2 + 1, deepest.probes)),
+            depth._replace(fetch=min(depth.fetch * 2, deepest.fetch)),
+        }
+        recall, depth = max((measure(step), step) for step in steps - {depth})
+    return depth, recall
+
+
+def sample_recall(found: TopK, truth: TopK, population: int) -> Recall:
+    return estimate_recall(*count_hits(found.scores, truth.scores), population)

@@ -1,0 +1,54 @@
+"""The search methods behind one interface."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from ....storage.arrays import spans
+from ....storage.progress import Advance
+from .backend import Backend
+from .clustered_method import ClusteredMethod
+from .exact_method import ExactMethod, exact_effort
+from .faiss.method import FaissMethod
+from .join import Join, TopK
+from .plan import Effort, Plan, Search
+
+
+class Method(Protocol):
+    backend: Backend
+
+    def train(self) -> str | None: ...
+
+    def build_index(self, trained: str | None, tag: str, advance: Advance) -> list[str]:
+        """Pieces for the join's targets. `tag` tells apart the joins of one run."""
+        ...
+
+    def tune(self, trained: str | None, index: list[str], failed: Plan | None) -> Effort:
+        """Meet the recall target on a sample, with more effort than a plan that `failed`."""
+        ...
+
+    def top_k(self, plan: Plan, queries: np.ndarray, advance: Advance) -> TopK: ...
+
+
+_METHODS: dict[str, Callable[[Search, Join], Method]] = {
+    "exact": ExactMethod,
+    "clustered": ClusteredMethod,
+    "faiss": FaissMethod,
+}
+
+
+def method_for(search: Search, join: Join) -> Method:
+    return _METHODS[search.choice.method](search, join)
+
+
+def full_rows(
+    search: Search, join: Join, method: Method, plan: Plan, queries: np.ndarray, advance: Advance
+) -> TopK:
+    """The method's answer, with any row that it left short searched exactly."""
+    top = method.top_k(plan, queries, advance)
+    if search.choice.method != "exact":
+        short, backend = np.flatnonzero(top.ids[:, -1] < 0), method.backend
+        for part in spans(len(short), exact_effort(search, backend, join).piece_rows):
+            top.put(short[part], backend.exact(join, queries[short[part]], search.settings.k))
+    return top

@@ -1,0 +1,106 @@
+"""What a search task is told: small values that name everything on disk."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+
+from ....storage.corpus.reader import ChunkVectors, Corpus
+from ....storage.hashing import fingerprint
+from ..job import Job
+from ..settings import SearchSettings
+from .backend import Backend, open_backend
+from .join import Join
+from .stored_join import corpus_join
+
+MethodName = Literal["exact", "clustered", "faiss"]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What is settled about the search before any embedding starts."""
+
+    method: MethodName
+    reason: str
+    memory: int  # for training samples, pieces and indexes
+    record: str  # the piece that holds the method and the reason
+
+
+@dataclass(frozen=True)
+class Search:
+    job: Job
+    settings: SearchSettings
+    choice: Choice
+    documents: str
+    links: str
+
+    @property
+    def root(self) -> Path:
+        return self.job.root
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device(self.job.devices[0])
+
+    @property
+    def rules(self) -> str:
+        """The fingerprint of the settings that decide the map."""
+        settings, method = self.settings, self.choice.method
+        rules: list[object] = [settings.k, self.job.keep_same_document, settings.max_similarity]
+        if method != "exact":
+            rules += [
+                settings.recall,
+                settings.seed,
+                settings.faiss_factory,
+                self.job.faiss_checksum,
+            ]
+        return fingerprint(method, self.job.database is None, rules)
+
+    @property
+    def run(self) -> str:
+        """The fingerprint of those settings and of the data."""
+        return fingerprint(self.rules, self.links, self.job.database and self.job.database.snapshot)
+
+    def open_backend(self, join: Join) -> Backend:
+        capped = self.settings.memory is not None
+        return open_backend(self.job.devices[0], join.dimensions, self.choice.memory, capped)
+
+    def open_join(self) -> Join:
+        return corpus_join(
+            Corpus(self.root, self.documents),
+            ChunkVectors(self.root, self.links),
+            self.job.database.open() if self.job.database else None,
+            self.job.keep_same_document,
+            np.inf if self.settings.max_similarity is None else self.settings.max_similarity,
+        )
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How hard a method searches, and how many rows that allows in a piece."""
+
+    piece_rows: int
+    probes: int = 0
+    lone_probes: int = 0  # for rows that are searched without the rest of their piece
+    fetch: int = 0
+    description: str = ""
+    full_piece_rows: int = 0  # of a repair: what `piece_rows` is when every row is searched
+
+
+@dataclass(frozen=True)
+class Repair:
+    old_map: str
+    matches: str  # the piece that says which of the old map's rows and targets still stand
+    fresh_index: list[str]  # of the new targets alone, if they are many
+
+
+@dataclass(frozen=True)
+class Plan:
+    attempt: int  # counts up each time that a map falls short of the recall target
+    trained: str | None  # the piece with the centroids, or with the empty Faiss index
+    index: list[str]  # the pieces that hold the targets as the method needs them
+    effort: Effort
+    repair: Repair | None = None
+    reached: float | None = None  # the recall of its map, once that is measured

@@ -1,0 +1,45 @@
+"""The join of stored corpora, under the rule of which chunks may not be neighbours."""
+
+import numpy as np
+
+from ....storage.arrays import Computed, Indirect, Rows
+from ....storage.corpus.reader import Corpus
+from ....storage.corpus.result import Result
+from ....storage.hashing import short_keys
+from .join import Join, Side
+
+
+def corpus_join(
+    corpus: Corpus, vectors: Rows, database: Result | None, keep_same_document: bool, ceiling: float
+) -> Join:
+    if database is None:
+        groups = np.arange(len(corpus)) if keep_same_document else corpus.chunk_documents
+        side = Side(vectors, groups)
+        return Join(side, side, ceiling)
+    groups_of = _chunk_identities if keep_same_document else _document_contents
+    targets = Side(database.chunk_vectors, groups_of(database.corpus))
+    return Join(Side(vectors, groups_of(corpus)), targets, ceiling)
+
+
+def result_join(result: Result) -> Join:
+    database = result.database if result.manifest.database else None
+    settings = result.manifest.settings
+    ceiling = np.inf if settings["max_similarity"] is None else settings["max_similarity"]
+    keep_same_document = settings.get("keep_same_document", False)
+    return corpus_join(result.corpus, result.chunk_vectors, database, keep_same_document, ceiling)
+
+
+def _document_contents(corpus: Corpus) -> Rows:
+    return Indirect(short_keys(corpus.table.array("content_hashes")), corpus.chunk_documents)
+
+
+def _chunk_identities(corpus: Corpus) -> Rows:
+    """Across corpora, a chunk is itself where document, place and text all agree."""
+    contents = _document_contents(corpus)
+
+    def identities(chunks: np.ndarray) -> np.ndarray:
+        texts = short_keys(corpus.text_keys[chunks])
+        # Times three, as a one-chunk document has its text's hash and would otherwise cancel it.
+        return 3 * contents[chunks] + texts + corpus.token_offsets(chunks)
+
+    return Computed(len(corpus), identities)

@@ -1,1 +1,0 @@
-"""Tokens from UTF-8 bytes and back, in whole arrays and without the interpreter's lock."""

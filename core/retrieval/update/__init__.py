@@ -1,0 +1,1 @@
+"""Stage 4: the new map, from as much of the last one as still holds."""

@@ -1,0 +1,146 @@
+"""Bringing the current map up to date, at the cost of the change.
+
+A chunk that still stands keeps its row and searches only the new targets. New chunks, and rows
+that lost a neighbour which no new target makes up for, search everything.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ....storage.arrays import spans
+from ....storage.corpus.result import Result
+from ....storage.errors import DamagedError, InputError
+from ....storage.folder.ownership import current_manifest
+from ....storage.folder.pieces import Piece, drafting
+from ....storage.hashing import fingerprint
+from ....storage.progress import Advance, unwatched
+from ..search.backend import Backend
+from ..search.exact_method import ExactMethod, exact_effort, piece_rows
+from ..search.join import Join, TopK
+from ..search.lists import list_count
+from ..search.methods import full_rows, method_for
+from ..search.plan import Effort, Plan, Repair, Search
+from ..search.shards import MAP_ARRAYS
+from .chunk_matching import Matches, match_chunks
+from .merging import merged, renumbered
+
+_MATCHING_BYTES_PER_CHUNK = 160
+# Lists trained for a corpus this much smaller are too long to search quickly.
+_MAX_GROWTH = 4
+# With fewer new targets for each list, finding a row's lists costs as much as scoring them all.
+_INDEXED_PER_LIST = 4
+_MERGED_SLOTS = 1 << 16
+
+
+def plan_repair(search: Search, join: Join, advance: Advance) -> Plan | None:
+    """None where there is no map to repair, or where a new search would cost about as much."""
+    earlier = _repairable_result(search, join)
+    if earlier is None:
+        return None
+    try:
+        matches = match_chunks(search, join, earlier)
+        old_targets = len(earlier.database)
+    except (DamagedError, InputError):
+        return None
+    kept_queries, kept_targets = (int((side >= 0).sum()) for side in matches)
+    if 2 * kept_queries < len(join.queries) or 2 * kept_targets < old_targets:
+        return None
+    piece = _write_matches(search, earlier.map_piece, matches, old_targets)
+    trained, fresh = earlier.map_piece.facts["trained"], piece.array("fresh_targets")
+    method = method_for(search, join)
+    index = method.build_index(trained, "all", advance)
+    fresh_index = []
+    if trained and len(fresh) > _INDEXED_PER_LIST * list_count(len(join.targets)):
+        fresh_method = method_for(search, _fresh_join(join, fresh))
+        fresh_index = fresh_method.build_index(trained, piece.name, unwatched)
+    lost_rows = search.settings.k * (1 - kept_targets / old_targets)
+    share = 1 - kept_queries / len(join.queries) + lost_rows + len(fresh) / len(join.targets)
+    effort = _effort(search, method.backend, join, earlier.map_piece, min(share, 1))
+    return Plan(0, trained, index, effort, Repair(earlier.map_piece.name, piece.name, fresh_index))
+
+
+def _repairable_result(search: Search, join: Join) -> Result | None:
+    manifest = current_manifest(search.root)
+    if manifest is None or manifest.map is None:
+        return None
+    if _MATCHING_BYTES_PER_CHUNK * max(len(join.queries), len(join.targets)) > search.choice.memory:
+        return None
+    earlier = Result(search.root, manifest, search.job.database and search.job.database.path)
+    if not earlier.map_piece.is_intact() or earlier.map_piece.facts["rules"] != search.rules:
+        return None
+    if name := earlier.map_piece.facts["trained"]:
+        trained = Piece(search.root, name)
+        if not trained.is_intact() or len(join.targets) > _MAX_GROWTH * trained.facts["vectors"]:
+            return None
+    return earlier
+
+
+def _write_matches(search: Search, old_map: Piece, matches: Matches, old_targets: int) -> Piece:
+    kept = np.flatnonzero(matches.targets >= 0)
+    new_ids = np.full(old_targets, -1)
+    new_ids[matches.targets[kept]] = kept
+    with drafting(search.root) as draft:
+        fresh = np.flatnonzero(matches.targets < 0)
+        draft.save(old_rows=matches.queries, new_ids=new_ids, fresh_targets=fresh)
+        return draft.commit(f"plans/{fingerprint(search.run, old_map.checksum)}")
+
+
+def _effort(search: Search, backend: Backend, join: Join, old_map: Piece, share: float) -> Effort:
+    """The earlier effort, in pieces as much larger as a row now costs less."""
+    if recorded := old_map.facts["effort"]:
+        old = Effort(**recorded)
+        probes = f", {old.lone_probes:,} probes" if old.lone_probes else ""
+        effort = replace(old, probes=old.lone_probes, description=f"an earlier index{probes}")
+        effort = replace(effort, piece_rows=old.full_piece_rows or old.piece_rows)
+    else:
+        effort = exact_effort(search, backend, join)
+    row_bytes = 4 * join.dimensions + 8 * effort.probes + 32 * search.settings.k
+    most = piece_rows(search, backend, 0, row_bytes)
+    rows = min(int(effort.piece_rows / max(share, 1e-9)), most)
+    return replace(effort, piece_rows=rows, full_piece_rows=effort.piece_rows)
+
+
+def _fresh_join(join: Join, fresh: np.ndarray) -> Join:
+    return replace(join, targets=join.targets.subset(fresh))
+
+
+class RowRepairer:
+    def __init__(self, search: Search, join: Join, plan: Plan, repair: Repair) -> None:
+        self._search = search
+        self._join = join
+        self._plan = plan
+        self._method = method_for(search, join)
+        self._old = TopK(*map(Piece(search.root, repair.old_map).array, MAP_ARRAYS))
+        matches = Piece(search.root, repair.matches)
+        self._old_rows = matches.array("old_rows")
+        self._new_ids = matches.array("new_ids")
+        self._fresh = matches.array("fresh_targets")
+        self._fresh_plan = replace(plan, index=repair.fresh_index)
+        make = method_for if repair.fresh_index else ExactMethod
+        self._fresh_method = make(search, _fresh_join(join, self._fresh))
+
+    def rows(self, queries: np.ndarray, advance: Advance) -> tuple[TopK, int]:
+        """The rows of these queries, and how many of them needed no search of everything."""
+        k = self._search.settings.k
+        top, again = TopK.empty(len(queries), k), np.ones(len(queries), bool)
+        kept = np.flatnonzero(self._old_rows[queries] >= 0)
+        if len(self._fresh) and len(kept):
+            among_fresh = self._fresh_method.top_k(self._fresh_plan, queries[kept], unwatched)
+            top.put(kept, renumbered(among_fresh, self._fresh))
+        for part in spans(len(kept), max(_MERGED_SLOTS // k, 1)):
+            rows = kept[part]
+            old = self._old.take(self._old_rows[queries[rows]])
+            new = merged(renumbered(old, self._new_ids), top.take(rows))
+            top.put(rows, new)
+            # No old target outside the row scored above its old last place.
+            weaker = new.scores[:, -1] < old.scores[:, -1]
+            again[rows] = weaker | (new.copy_scores < old.copy_scores)
+            if self._plan.trained:  # an index may have missed the targets that fill a short row
+                again[rows] |= new.ids[:, -1] < 0
+        reused = int((~again).sum())
+        advance(reused)
+        if again.any():
+            asked = self._search, self._join, self._method, self._plan, queries[again]
+            top.put(again, full_rows(*asked, advance))
+        return top, reused

@@ -1,0 +1,1 @@
+"""Stage 6: what reads a finished result."""

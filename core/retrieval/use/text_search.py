@@ -1,0 +1,50 @@
+"""Answering free text from a result's chunks."""
+
+import numpy as np
+
+from ....storage.corpus.result import Neighbor, Result
+from ....storage.errors import InputError
+from ....storage.progress import Advance
+from ...devices import resolve_devices
+from ..embed.embedding import load_encoder
+from ..job import Embedding, require_same_model, require_text, resolve_embedding
+from ..memory import DEFAULT_WORKING_MEMORY
+from ..search.backend import open_backend
+from ..search.brute_force import nearest
+from ..search.join import Join, Side, TopK
+
+
+def search_text(
+    result: Result, text: str, k: int, model: str | None, prefix: str | None, devices: str
+) -> list[Neighbor]:
+    if not text.strip():
+        raise InputError("The text to search for is empty.")
+    embedding = embedding_of(result, model, prefix, resolve_devices(devices)[0])
+    [vector] = load_encoder(embedding).encode([text])
+    return result.as_neighbors(*nearest(vector, result.chunk_vectors, k))
+
+
+def embedding_of(result: Result, model: str | None, prefix: str | None, device: str) -> Embedding:
+    """`model` and `prefix` default to those that embedded the chunks."""
+    require_text(result)
+    settings = result.manifest.settings
+    name = model or settings["model"]
+    prefix = settings["prefix"] if prefix is None else prefix
+    embedding = resolve_embedding(name, prefix, "auto", device)
+    require_same_model(result, name, embedding)
+    return embedding
+
+
+def nearest_chunks(
+    result: Result, embedding: Embedding, texts: list[str], k: int, advance: Advance
+) -> TopK:
+    """An exact search for many texts at once."""
+
+    def half(count: float) -> None:
+        advance(count / 2)
+
+    queries = Side(load_encoder(embedding).encode(texts, half), np.full(len(texts), -1))
+    targets = Side(result.chunk_vectors, np.broadcast_to(np.int64(0), len(result)))
+    join, rows = Join(queries, targets), np.arange(len(texts))
+    backend = open_backend(embedding.device, join.dimensions, DEFAULT_WORKING_MEMORY)
+    return backend.exact(join, rows, k, half)

@@ -1,0 +1,202 @@
+"""Training samples with their retrieved neighbours, as a map-style PyTorch dataset."""
+
+import operator
+import os
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from numba import njit
+from torch.utils.data import Dataset
+
+from ....storage.corpus.reader import require_same_chunks
+from ....storage.corpus.result import Result, open_result
+from ....storage.errors import InputError
+from ....storage.nemo.datasets import PaddedDataset
+from ...nemo.inspection import MappedDatasets
+
+PathName = str | os.PathLike[str]
+
+
+class _Source(NamedTuple):
+    """Each side is its tokens, where each chunk starts, and where each chunk's document ends.
+
+    A side in NeMo's format has starts in bytes and no ends, since pads show those.
+    """
+
+    train: tuple[np.ndarray, np.ndarray, np.ndarray]
+    database: tuple[np.ndarray, np.ndarray, np.ndarray]
+    rows: np.ndarray
+    chunk_size: int
+    stride: int
+    pad: int
+    vocabulary_size: int | None
+
+
+class RetrievalDataset(Dataset[dict[str, torch.Tensor]]):
+    """Samples of `sequence_length` tokens: consecutive chunks, each padded to the chunk size.
+
+    With N chunks of C tokens in a sample, and K neighbours for each, it holds:
+
+    - `tokens`, `labels`: (N * C) int64. A label is the next token of the same document.
+    - `tokens_mask`, `loss_mask`: (N * C) bool, true where the token, or the label, is real.
+    - `retrieved_ids`: (N, K, 2 * C) int64, each neighbour and its continuation.
+    - `retrieved_emb_mask`: (N, K, 2 * C) bool, false for padding and for an empty slot.
+
+    `result` is an output folder, whose current snapshot is then held, or an open result.
+    """
+
+    def __init__(
+        self,
+        result: PathName | Result,
+        sequence_length: int = 2048,
+        neighbors: int | None = None,
+        pad_id: int | None = None,
+    ) -> None:
+        opened = result if isinstance(result, Result) else open_result(result)
+        self.__setstate__((opened, sequence_length, neighbors, pad_id))
+
+    @classmethod
+    def from_nemo(
+        cls,
+        train: PathName,
+        database: PathName,
+        knn_map: PathName,
+        sequence_length: int = 2048,
+        neighbors: int | None = None,
+    ) -> Self:
+        """From the prefixes of two retrieval datasets, and the map from one into the other."""
+        paths = tuple(os.path.abspath(os.path.expanduser(p)) for p in (train, database, knn_map))
+        dataset = cls.__new__(cls)
+        dataset.__setstate__((paths, sequence_length, neighbors, None))
+        return dataset
+
+    def __getstate__(self) -> Any:
+        return self._state  # a worker maps the files itself
+
+    def __setstate__(self, state: Any) -> None:
+        origin, length, neighbors, pad_id = self._state = state
+        source = _native(origin) if isinstance(origin, Result) else _nemo(*origin)
+        size, k = source.chunk_size, source.rows.shape[1]
+        if source.stride != size:
+            raise InputError(
+                f"Training chunks must not overlap, and these have a stride of {source.stride} for "
+                f"{size} tokens. Only the database may overlap."
+            )
+        if length < 1 or length % size:
+            raise InputError(
+                f"sequence_length {length} must be a multiple of {size}, the chunk size."
+            )
+        if neighbors is not None and not 1 <= neighbors <= k:
+            raise InputError(f"neighbors is {neighbors}, and the map has {k} for each chunk.")
+        self.chunk_size: int = size
+        self.pad_id: int = source.pad if pad_id is None else pad_id
+        # With the pad. None for files that NeMo wrote, which do not record it.
+        known = source.vocabulary_size
+        self.vocabulary_size: int | None = known and max(known, self.pad_id + 1)
+        self._source = source
+        self._shape = length // size, neighbors or k, 2 * size
+        self._arguments = *source.train, *source.database, source.rows, self.pad_id
+
+    def __len__(self) -> int:
+        """The last sample is filled up with padding, so that every token is in one."""
+        return -(-len(self._source.rows) // self._shape[0])
+
+    def __getitem__(self, index: int) -> dict[str, torch.Tensor]:
+        chunks, first = self._shape[0], range(len(self))[operator.index(index)]
+        text = np.empty((2, chunks * self.chunk_size), np.int64)
+        text_mask = np.empty(text.shape, np.bool_)
+        found, found_mask = np.empty(self._shape, np.int64), np.empty(self._shape, np.bool_)
+        bad = _fill(*self._arguments, first * chunks, text, text_mask, found, found_mask)
+        if bad >= 0:
+            raise InputError(
+                f"Row {bad} of the map has an id that the database lacks. "
+                "`nearfield nemo audit` or `nearfield verify` says more."
+            )
+        tensor = torch.from_numpy
+        return {
+            "tokens": tensor(text[0]),
+            "labels": tensor(text[1]),
+            "tokens_mask": tensor(text_mask[0]),
+            "loss_mask": tensor(text_mask[1]),
+            "retrieved_ids": tensor(found),
+            "retrieved_emb_mask": tensor(found_mask),
+        }
+
+
+def _native(result: Result) -> _Source:
+    own, theirs = result.corpus, result.database.corpus
+    require_same_chunks(own, theirs)
+    sides, cut = (own.token_stream, theirs.token_stream), own.cut
+    return _Source(
+        *sides, result.neighbors, cut.size, cut.stride, cut.vocabulary.pad, cut.vocabulary.size
+    )
+
+
+def _nemo(*paths: str) -> _Source:
+    files = MappedDatasets.open(*paths)
+    train, database, knn_map = files.train, files.database, files.map
+    if not database.is_database:
+        raise InputError(f"{database.paths[0]} was made without --retrieval-db.")
+    if (train.chunk_size, train.pad) != (database.chunk_size, database.pad):
+        raise InputError(f"{paths[0]} and {paths[1]} differ in their chunk size or pad id.")
+    if (knn_map.start, knn_map.stop) != (0, len(train)):
+        raise InputError(
+            f"{knn_map.path} covers chunks {knn_map.start} to {knn_map.stop - 1}, and "
+            f"{paths[0]} has {len(train):,}. It is one shard, or the map of another dataset."
+        )
+
+    def side(dataset: PaddedDataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return dataset.tokens, dataset.chunk_addresses, dataset.chunk_addresses[:0]
+
+    cut = train.chunk_size, train.stride, train.pad, train.facts.get("vocabulary", {}).get("size")
+    return _Source(side(train), side(database), knn_map.rows, *cut)
+
+
+@njit(nogil=True, cache=True)
+def _copy(side: Any, chunk: int, skip: int, pad: int, out: np.ndarray, mask: np.ndarray) -> None:
+    """The tokens from `skip` into a chunk, as far as its document goes. Chunk -1 has none."""
+    tokens, starts, ends = side
+    padded, count = len(ends) == 0, 0
+    if chunk >= 0:
+        start = skip + (starts[chunk] // tokens.itemsize if padded else starts[chunk])
+        taken = tokens[start : len(tokens) if padded else ends[chunk]][: len(out)]
+        count = len(taken)
+        for place in range(count):
+            out[place] = taken[place]
+            mask[place] = (taken[place] != pad) | (not padded)
+    out[count:], mask[count:] = pad, False
+
+
+@njit(nogil=True, cache=True)
+def _fill(
+    tokens: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    their_tokens: np.ndarray,
+    their_starts: np.ndarray,
+    their_ends: np.ndarray,
+    rows: np.ndarray,
+    pad: int,
+    first: int,
+    text: np.ndarray,
+    text_mask: np.ndarray,
+    found: np.ndarray,
+    found_mask: np.ndarray,
+) -> int:
+    """Returns a row that names a chunk past the database's end, or -1."""
+    train, database = (tokens, starts, ends), (their_tokens, their_starts, their_ends)
+    size = text.shape[1] // len(found)
+    for number in range(len(found)):
+        chunk, place = (first + number if first + number < len(rows) else -1), number * size
+        for skip in range(2):
+            out, mask = text[skip, place : place + size], text_mask[skip, place : place + size]
+            _copy(train, chunk, skip, pad, out, mask)
+        if not text_mask[0, place + size - 1]:  # what follows a last pad is another document
+            text[1, place + size - 1], text_mask[1, place + size - 1] = pad, False
+        for slot in range(found.shape[1]):
+            neighbor = rows[chunk, slot] if chunk >= 0 else -1
+            if neighbor >= len(their_starts):
+                return chunk
+            _copy(database, neighbor, 0, pad, found[number, slot], found_mask[number, slot])
+    return -1

@@ -1,0 +1,1 @@
+"""Job files, `serve` and `trigger`."""

@@ -1,0 +1,105 @@
+"""Pointing Prefect at the user's own server, or else at the local one."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from prefect import settings
+from prefect.client.orchestration import get_client
+from prefect.context import FlowRunContext
+from prefect.utilities.urls import url_for
+
+from ...storage.errors import InputError, first_line
+from ...tasks.progress import note
+from .dead_runs import claim_run
+from .local_server import password, running_server, start_server
+
+_KEEP_ALIVE_SECONDS = 60
+
+
+@contextmanager
+def prefect_server(while_starting: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """Run the flows called inside this block as the command line does.
+
+    They use the Prefect server or Cloud workspace that is configured. With none, they use
+    Nearfield's local server, which is started if it is not running. That takes about as long as
+    importing a flow, which `while_starting` can do meanwhile.
+    """
+    if url := settings.get_current_settings().api.url:
+        _check_reachable(url)
+        yield
+        return
+    server = start_server(while_starting)
+    _bypass_proxies(server.reachable_host)
+    local: dict[Any, str] = {
+        settings.PREFECT_API_URL: f"{server.url}/api",
+        settings.PREFECT_UI_URL: f"{server.url}/v2",
+        settings.PREFECT_API_AUTH_STRING: password(),
+    }
+    with settings.temporary_settings(local), _every(_KEEP_ALIVE_SECONDS, server.answers):
+        yield
+
+
+def describe_server() -> str:
+    """Starts nothing. Raises if the server that a run would use does not answer."""
+    if url := settings.get_current_settings().api.url:
+        _check_reachable(url)
+        return f"{url}, as configured"
+    if (server := running_server()) is None:
+        return "local, and not running. The next run starts it"
+    if not server.answers():
+        raise InputError(f"{server.url} does not answer. Try `nearfield server stop`.")
+    return f"local, at {server.url}"
+
+
+def announce_run() -> None:
+    """Tell the user where to watch the current flow run, and the local server whose it is."""
+    context = FlowRunContext.get()
+    if context is None or (run := context.flow_run) is None:
+        return
+    if is_local := local_server_in_use():
+        claim_run(str(run.id))
+    if not (run.deployment_id or run.parent_task_run_id):
+        note(f"Run: {url_for(run) or run.name}")
+        if is_local:
+            note("To sign in, paste what `nearfield server password` prints.")
+
+
+def local_server_in_use() -> bool:
+    server = running_server()
+    return server is not None and settings.get_current_settings().api.url == f"{server.url}/api"
+
+
+def _check_reachable(url: str) -> None:
+    try:
+        with get_client(sync_client=True) as client:
+            client.hello()
+    except Exception as error:  # refused, timed out or not let in
+        raise InputError(
+            f"Cannot use the Prefect server that is configured, {url}: {first_line(error)}. "
+            "Start it, or unset PREFECT_API_URL to use Nearfield's local server."
+        ) from error
+
+
+def _bypass_proxies(host: str) -> None:
+    """A company's proxy cannot reach this machine's loopback, and must not see the password."""
+    listed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
+    if listed != "*" and host not in listed.split(","):
+        os.environ["no_proxy"] = f"{listed},{host}".lstrip(",")
+
+
+@contextmanager
+def _every(seconds: float, action: Callable[[], object]) -> Iterator[None]:
+    done = threading.Event()
+
+    def repeat() -> None:
+        while not done.wait(seconds):
+            action()
+
+    threading.Thread(target=repeat, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()

@@ -1,0 +1,171 @@
+"""Starting, finding and stopping the local Prefect server. Imports no Prefect."""
+
+import ipaddress
+import json
+import os
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ...storage.errors import InputError, NearfieldError
+from ...storage.home import home_folder
+
+LOOPBACK = "127.0.0.1"
+_START_SECONDS = 180
+_STOP_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Server:
+    pid: int
+    port: int
+    host: str = LOOPBACK
+
+    @property
+    def reachable_host(self) -> str:
+        return LOOPBACK if self.host == "0.0.0.0" else self.host
+
+    @property
+    def url(self) -> str:
+        return f"http://{self.reachable_host}:{self.port}"
+
+    def answers(self) -> bool:
+        """Any request, this one too, also restarts the server's idle clock."""
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            with direct.open(f"{self.url}/api/health", timeout=5) as response:
+                return response.status == 200
+        except OSError:
+            return False
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.IPv4Address(host).is_loopback
+    except ValueError:
+        raise InputError(f"--host {host} is not an IPv4 address such as {LOOPBACK}.") from None
+
+
+def server_folder() -> Path:
+    folder = home_folder() / "server"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def life_lock() -> FileLock:
+    """Held by the server for as long as it lives, so a stale process id is never trusted."""
+    return FileLock(server_folder() / "server.lock")
+
+
+def state_path() -> Path:
+    return server_folder() / "server.json"
+
+
+def password() -> str:
+    """The `user:password` string that the API and the UI ask for."""
+    path = server_folder() / "password"
+    with FileLock(server_folder() / "password.lock"):
+        if not path.exists() or not path.read_text():
+            path.touch(mode=0o600)
+            path.write_text(f"nearfield:{secrets.token_urlsafe(24)}")
+        return path.read_text().strip()
+
+
+def last_server() -> Server | None:
+    """The server that was started last, alive or not."""
+    try:
+        return Server(**json.loads(state_path().read_text()))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def running_server() -> Server | None:
+    try:
+        with life_lock().acquire(timeout=0):
+            return None
+    except Timeout:
+        return last_server()
+
+
+def start_server(
+    while_waiting: Callable[[], object] = lambda: None,
+    host: str | None = None,
+    port: int | None = None,
+) -> Server:
+    """Return the local server, starting it first if need be."""
+    log = server_folder() / "server.log"
+    # Commands that start together queue here, and all but the first find a server.
+    with FileLock(server_folder() / "start.lock"):
+        server = running_server()
+        if server and (host or server.host, port or server.port) != (server.host, server.port):
+            raise InputError(
+                f"The local server already runs at {server.host}:{server.port}. "
+                "Run `nearfield server stop` first."
+            )
+        if server and server.answers():
+            return server
+        address = _free_address(host or LOOPBACK, port) if not server else []
+        process = None if server else _spawn(log, address)
+        while_waiting()
+        deadline = time.monotonic() + _START_SECONDS
+        while time.monotonic() < deadline:
+            server = running_server()
+            if server and server.answers():
+                return server
+            if process and process.poll() is not None:
+                raise NearfieldError(f"The local Prefect server failed to start. See {log}.")
+            if not server and not process:  # the one that was there was shutting down
+                process = _spawn(log, address)
+            time.sleep(0.1)
+    raise NearfieldError(
+        f"The local Prefect server does not answer. See {log}, and try `nearfield server stop`."
+    )
+
+
+def stop_server() -> bool:
+    """Returns whether a server was running."""
+    with FileLock(server_folder() / "start.lock"):
+        server = running_server()
+        if server is None:
+            return False
+        for stop_signal in (signal.SIGTERM, signal.SIGKILL):
+            os.kill(server.pid, stop_signal)
+            try:
+                with life_lock().acquire(timeout=_STOP_SECONDS):
+                    return True
+            except Timeout:
+                continue
+    raise NearfieldError(f"The local Prefect server, process {server.pid}, did not stop.")
+
+
+def _free_address(host: str, port: int | None) -> list[str]:
+    try:
+        socket.create_server((host, port or 0)).close()
+    except OSError as error:
+        raise InputError(f"Cannot listen on {host}:{port or 0}: {error.strerror}.") from error
+    return [host, str(port or 0)]
+
+
+def _spawn(log: Path, address: list[str]) -> subprocess.Popen[bytes]:
+    # The user's own Prefect settings, a database address above all, must not reach this server.
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT_")}
+    environment["NEARFIELD_HOME"] = str(server_folder().parent)
+    with log.open("wb") as output:
+        return subprocess.Popen(
+            [sys.executable, "-m", f"{__package__}.server_process", *address],
+            cwd=server_folder(),
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,  # Ctrl-C in the terminal is for the run alone
+        )

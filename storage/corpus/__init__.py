@@ -1,0 +1,1 @@
+"""A corpus's documents, chunks, vectors and maps, as they are stored."""

@@ -1,0 +1,1 @@
+"""What every output folder has: pieces, a record, snapshots and locks."""

@@ -1,0 +1,62 @@
+"""The JSON file that says which job's folder this is, in which version of its format."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ..atomic import write_text
+from ..errors import DamagedError, InputError, damaged
+
+Record = TypeVar("Record")
+
+
+@dataclass(frozen=True)
+class RecordFile:
+    holds: str  # what its folder holds, for messages
+    name: str
+    format: str
+    version: int
+
+    def is_in(self, root: Path) -> bool:
+        return (root / self.name).is_file()
+
+    def write(self, path: Path, fields: dict[str, Any]) -> None:
+        content = {"format": self.format, "format_version": self.version, **fields}
+        write_text(path, json.dumps(content, indent=1))
+
+    def read(self, path: Path, build: Callable[[dict[str, Any]], Record]) -> Record:
+        try:
+            content = json.loads(path.read_bytes())
+            if not isinstance(content, dict) or content.pop("format", None) != self.format:
+                if path.name == self.name:
+                    raise InputError(f"{path} is not a Nearfield manifest.")
+                raise ValueError("it names no format")
+            if (version := content.pop("format_version")) > self.version:
+                raise InputError(
+                    f"{path} has format version {version}, and this Nearfield reads up to "
+                    f"{self.version}. Upgrade Nearfield."
+                )
+            return build(content)
+        except (ValueError, KeyError, TypeError) as error:
+            raise damaged(path, error) from error
+
+    def refuse_newer(self, root: Path) -> None:
+        if self.is_in(root):
+            with suppress(DamagedError):  # a run replaces it
+                self.read(root / self.name, dict)
+
+
+MANIFEST = RecordFile("result", "manifest.json", "nearfield", 1)
+PLAN = RecordFile("plan", "plan.json", "nearfield-plan", 1)
+EVALUATION = RecordFile("evaluation", "evaluation.json", "nearfield-mmlu", 1)
+CONTAMINATION = RecordFile("findings", "contamination.json", "nearfield-contamination", 1)
+IMPORT = RecordFile("model", "import.json", "nearfield-import", 1)
+RECORD_FILES = MANIFEST, PLAN, EVALUATION, CONTAMINATION, IMPORT
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

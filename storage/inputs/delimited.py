@@ -1,0 +1,129 @@
+"""CSV and TSV as spreadsheets save them: any usual delimiter, and perhaps a title above."""
+
+import csv
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, BinaryIO, Literal
+
+from ..errors import InputError
+from . import limits
+from .field_names import plain
+from .field_values import Unusable
+from .text_files import decoded, lines_of, without_mark
+
+DELIMITERS = "\t,;|"
+TITLE_ADVICE = "If that row is a title, remove it."
+_TITLE_LINES = 30
+
+# Of a header: two known names, one that was asked for, or one of several usual ones.
+Evidence = Literal["sure", "named", "guess"] | None
+
+csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_CHARACTERS))
+
+
+@dataclass(frozen=True)
+class Table:
+    delimiter: str
+    names: list[str]
+    header_line: int = 0  # none
+    quoted: bool = True
+    spaced: bool = False  # typed by hand, with a space after each delimiter
+
+    def cells(self, raw: BinaryIO, name: object) -> Iterator[tuple[int, list[str]]]:
+        """The rows below the header that hold anything, each with its first line."""
+        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        lines = islice(_lines(raw), self.header_line, None)
+        reader = csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quoting=quoting,
+            skipinitialspace=self.spaced,
+            strict=True,
+        )
+        line = self.header_line + 1
+        try:
+            for cells in reader:
+                if any(map(str.strip, cells)):
+                    yield line, cells
+                line = self.header_line + reader.line_num + 1
+        except csv.Error as error:
+            cause = str(error).replace("\t", "\\t")
+            raise InputError(f"{name}, line {line}: {cause}. Check its quotes.") from error
+
+    def rows(self, raw: BinaryIO, name: object) -> Iterator[tuple[int, dict[str, str] | Unusable]]:
+        names = [plain(one) for one in self.names]
+        while names and not names[-1]:
+            names.pop()
+        for line, cells in self.cells(raw, name):
+            if any(cells[len(names) :]) or (len(cells) < len(names) and self.quoted):
+                yield line, Unusable(f"the header has {len(names)} cells, and it has {len(cells)}")
+            elif list(map(plain, cells[: len(names)])) != names:  # joined files repeat the header
+                yield line, {n: cell for n, cell in zip(names, cells, strict=False) if n}
+
+    def with_its_quoting(self, raw: BinaryIO) -> "Table":
+        """Many programs write TSV with no quoting, and then a cell may begin with a quote."""
+        if self.delimiter != "\t":
+            return self
+        with suppress(InputError):
+            # Rows that two stray quotes enclose come out as one cell, with their tabs.
+            if not any("\t" in cell for _, cells in self.cells(raw, "") for cell in cells):
+                return self
+        bare = replace(self, quoted=False)
+        fits = all(len(cells) == len(self.names) for _, cells in bare.cells(raw, ""))
+        return bare if fits else self
+
+
+def find_header(raw: BinaryIO, judge: Callable[[list[str]], Evidence]) -> Table | None:
+    """The first sure header. Failing that, the first that could not as well be a row of data."""
+    above: list[Table] = []
+    found = None
+    for number, line in enumerate(islice(_lines(raw), _TITLE_LINES), start=1):
+        readings = _readings(line, number)
+        for table in readings:
+            evidence = judge(list(map(plain, table.names)))
+            if evidence == "sure":
+                return table
+            if evidence and not (found or _may_be_data(table, evidence, above)):
+                found = table
+        if found and line.count('"') % 2:  # the next lines are inside a cell
+            break
+        above += readings
+    return found
+
+
+def _lines(raw: BinaryIO) -> Iterator[str]:
+    return map(without_mark, lines_of(decoded(raw, "")))
+
+
+def _may_be_data(table: Table, evidence: Evidence, above: list[Table]) -> bool:
+    numbered = any(name.strip().isdecimal() for name in table.names)
+    in_a_list = len(table.names) == 1 and any(len(line.names) == 1 for line in above)
+    if evidence == "guess" and (numbered or in_a_list):
+        return True
+    return any(_is_row_of(line, table) for line in above)
+
+
+def _is_row_of(line: Table, table: Table) -> bool:
+    """Unlike a title, it has the same form and fills most of the columns."""
+    forms = {(one.delimiter, one.spaced, len(one.names)) for one in (line, table)}
+    return len(forms) == 1 and sum(map(bool, line.names)) > max(len(table.names) / 2, 1)
+
+
+def first_row(raw: BinaryIO) -> list[str]:
+    """To show in a message."""
+    line = next((line for line in _lines(raw) if line.strip()), "")
+    return [name[:40] for name in _readings(line, 0)[0].names[:20]]
+
+
+def _readings(line: str, number: int) -> list[Table]:
+    """With the most cells first. One column is taken as CSV."""
+    line = line[: 1 << 16].rstrip("\r\n")
+    present = [delimiter for delimiter in DELIMITERS if delimiter in line] or [","]
+    tables = []
+    for delimiter in present:
+        spaced = 0 < line.count(delimiter) == line.count(f"{delimiter} ")
+        names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=spaced), [])
+        tables.append(Table(delimiter, names, number, spaced=spaced))
+    return sorted(tables, key=lambda table: -len(table.names))

@@ -1,0 +1,253 @@
+"""Corpus files as a stream of records."""
+
+from collections.abc import Collection, Generator, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from ..errors import InputError, warn_once
+from ..nemo.datasets import open_dataset
+from ..progress import Advance
+from . import limits
+from .delimited import TITLE_ADVICE, Evidence, find_header, first_row
+from .field_names import ABSENT, USUAL_TEXT_FIELDS, field_named, plain, value_at
+from .field_values import Unusable, as_id, as_unicode, is_empty
+from .finding import InputFile, plain_suffix
+from .json_files import as_object, json_values
+from .parquet_files import ParquetTable
+from .streams import opened
+from .text_files import decoded, lines_of, whole_text
+
+_DEFAULT_ID_FIELD = "id"
+_PARQUET_BATCH_ROWS = 256
+
+
+class Record(NamedTuple):
+    line: int  # from 1; the row in Parquet
+    id: str
+    text: str
+    tokens: np.ndarray | None = None  # of a dataset that is already tokenised, with no `text`
+
+    @property
+    def size(self) -> int:
+        """About its characters."""
+        return len(self.text) if self.tokens is None else 4 * len(self.tokens)
+
+
+class BadRecord(NamedTuple):
+    line: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Fields:
+    text: str = "text"
+    id: str | None = None  # None: `id` where a record has one, else its file and line
+    wants_id: bool = True
+
+
+_Positioned = Iterator[tuple[Record | BadRecord, int]]  # with the bytes of the file read so far
+
+
+def place(file: InputFile, line: int) -> str:
+    """Where a record stands, for a message."""
+    if file.format == "text":
+        return str(file.path)
+    return f"{file.path}, {file.unit} {line}"
+
+
+def read_records(
+    file: InputFile, fields: Fields, advance: Advance
+) -> Generator[Record | BadRecord, None, None]:
+    """Stream a file's records, and tell `advance` how many of its bytes have been read."""
+    read = {
+        "jsonl": _read_json,
+        "parquet": _read_parquet,
+        "table": _read_table,
+        "text": _read_text,
+        "lines": _read_lines,
+        "tokens": _read_tokens,
+    }[file.format]
+    with opened(file.path) as raw:
+        done = 0
+        for record, position in read(file, raw, fields):
+            yield record
+            if position > done:
+                advance(position - done)
+                done = position
+        advance(file.path.stat().st_size - done)
+
+
+def _read_text(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
+    text = whole_text(decoded(raw, newline=None))
+    yield _record(file, 1, {"id": file.label, "text": text}, Fields()), 0
+
+
+def _read_lines(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
+    for number, line in enumerate(lines_of(decoded(raw, newline=None)), start=1):
+        yield _record(file, number, {"text": line.strip()}, Fields()), raw.tell()
+
+
+def _read_tokens(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
+    dataset, read = open_dataset(file.path), 0
+    for number in range(dataset.documents):
+        tokens = dataset.document(number)
+        read += tokens.nbytes
+        yield Record(number, f"{file.label.removesuffix('.bin')}:{number}", "", tokens), read
+
+
+def _read_json(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
+    settled, value, count = None, None, 0
+    for number, value in json_values(raw):
+        if settled is None and isinstance(value, dict):
+            settled = _settled(fields, value)
+        yield _record(file, number, value, settled or fields), raw.tell()
+        count += 1
+    if count == 1 and isinstance(value, dict):
+        _warn_of_records_inside(value, (settled or fields).text)
+
+
+def _warn_of_records_inside(row: dict[str, Any], name: str) -> None:
+    with suppress(Unusable):  # as a record, it has been read or refused already
+        if value_at(row, name) is not ABSENT and (holder := _list_with(row, name)):
+            warn_once(
+                "A JSON file with one object is read as one document. "
+                f"If the documents are in {holder!r:.80}, save that list alone."
+            )
+
+
+def _read_table(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
+    def judge(names: list[str]) -> Evidence:
+        if plain(_settled(fields, names).text) not in names:
+            return None
+        if plain(fields.id or _DEFAULT_ID_FIELD) in names:
+            return "sure"
+        return "named" if plain(fields.text) in names else "guess"
+
+    table = find_header(raw, judge)
+    if table is None:
+        lack = _no_column(file, fields.text, "--text-field", first_row(raw))
+        raise InputError(f"{lack} {TITLE_ADVICE}")
+    names = [plain(name) for name in table.names]
+    fields = _settled(fields, names)
+    for name in (fields.text, fields.id or _DEFAULT_ID_FIELD):
+        if names.count(plain(name)) > 1:
+            raise InputError(f"{file.path} has the column {name!r} twice. Remove one.")
+    if len(names) == 1 and plain_suffix(file.path) == ".tsv":
+        table = replace(table, delimiter="\t")
+    id_name = plain(fields.id or _DEFAULT_ID_FIELD)
+    id_is_text = id_name == plain(fields.text)
+    for number, row in table.with_its_quoting(raw).rows(raw, file.path):
+        value = row if id_is_text else _with_bare_id(row, id_name)
+        yield _record(file, number, value, fields), raw.tell()
+
+
+def _with_bare_id(row: dict[str, str] | Unusable, name: str) -> object:
+    if isinstance(row, Unusable) or name not in row:
+        return row
+    return {**row, name: row[name].strip() or None}
+
+
+def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
+    table = ParquetTable(raw)
+    names = table.schema.names
+    fields = _settled(fields, names)
+
+    def columns_of(field: str) -> list[str]:
+        return [n for n in names if plain(n) in (plain(field), plain(field.partition(".")[0]))]
+
+    for flag, field in (("--text-field", fields.text), ("--id-field", fields.id)):
+        if field is not None and not columns_of(field):
+            raise _no_column(file, field, flag, names)
+    columns = list({*columns_of(fields.text), *columns_of(fields.id or _DEFAULT_ID_FIELD)})
+    batches = table.batches(columns, _PARQUET_BATCH_ROWS)
+    unread = dict.fromkeys(_other_text_fields(names), True)  # for the warning about empty text
+    rows = (unread | row for batch in batches for row in batch.to_pylist())
+    size, count = file.path.stat().st_size, table.rows
+    for number, row in enumerate(rows, start=1):
+        yield _record(file, number, row, fields), size * number // count
+
+
+def _no_column(file: InputFile, field: str, flag: str, names: list[str]) -> InputError:
+    return InputError(f"{file.path} has no column {field!r}. Choose one of {names} with {flag}.")
+
+
+def _other_text_fields(names: Collection[str]) -> list[str]:
+    return [name for name in names if plain(name) in USUAL_TEXT_FIELDS]
+
+
+def _settled(fields: Fields, names: Collection[str]) -> Fields:
+    """A file with no `text`, and just one of the usual other names, has its text there."""
+    others = _other_text_fields(names)
+    if fields.text == "text" and len(others) == 1 and "text" not in map(plain, names):
+        return replace(fields, text=others[0])
+    return fields
+
+
+def _record(file: InputFile, line: int, value: object, fields: Fields) -> Record | BadRecord:
+    try:
+        row = as_object(value)
+        text = _text(row, fields.text)
+        if not text and fields.text == "text":
+            _warn_of_text_elsewhere(row)
+        found = _id(row, fields.id) if fields.wants_id else None
+        return Record(line, as_unicode(f"{file.label}:{line}" if found is None else found), text)
+    except Unusable as error:
+        return BadRecord(line, str(error))
+
+
+def _warn_of_text_elsewhere(row: dict[str, Any]) -> None:
+    if filled := [name for name in _other_text_fields(row) if row[name]]:
+        warn_once(
+            "A record with nothing in 'text' counts as empty, though it has the field "
+            f"{filled[0]!r}. If the text is there, name that field."
+        )
+
+
+def _list_with(row: dict[str, Any], name: str) -> str | None:
+    """The field that holds a list of records, which have the field `name`."""
+    for holder, inner in row.items():
+        if isinstance(inner, list) and inner and value_at(inner[0], name) is not ABSENT:
+            return holder
+    return None
+
+
+def _field(row: dict[str, Any], name: str, flag: str) -> object:
+    if (value := value_at(row, name)) is ABSENT:
+        if holder := _list_with(row, name):
+            raise Unusable(
+                f"no field {name!r}; if the records are in {holder!r}, save that list alone, "
+                f"and otherwise pass {flag} {holder}.0.{name}"
+            )
+        raise Unusable(f"no field {name!r}; choose one of {list(row)[:12]} with {flag}")
+    return value
+
+
+def _text(row: dict[str, Any], name: str) -> str:
+    text = _field(row, name, "--text-field")
+    if is_empty(text):
+        return ""
+    if isinstance(text, bytes):
+        text = text.decode(errors="surrogateescape")
+    if isinstance(text, dict) and "0" in text:
+        raise Unusable(f"field {name!r} is a whole column; in pandas, save with orient='records'")
+    if isinstance(text, dict):
+        example = f"{name}.{next(iter(text), 'text')}"
+        raise Unusable(f"field {name!r} is not text; name a part, such as --text-field {example}")
+    if not isinstance(text, str):
+        raise Unusable(f"field {name!r} is of type {type(text).__name__}, not text")
+    limits.check_record(len(text))
+    return as_unicode(text)
+
+
+def _id(row: dict[str, Any], name: str | None) -> str | None:
+    if name:
+        value = _field(row, name, "--id-field")
+    elif is_empty(value := row.get(field_named(row, _DEFAULT_ID_FIELD) or _DEFAULT_ID_FIELD)):
+        return None
+    try:
+        return as_id(value)
+    except Unusable as error:
+        raise Unusable(f"{error} (see --id-field)") from None

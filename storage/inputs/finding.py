@@ -1,0 +1,184 @@
+"""From the paths, folders and globs that a user names to a list of files."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from ..corpus.parquet_export import is_export
+from ..errors import InputError, warn_once
+from ..folder.ownership import is_output_folder
+from ..nemo.datasets import dataset_paths, open_dataset
+from ..nemo.side_file import SIDE_MARK
+from .delimited import find_header
+from .field_names import USUAL_TEXT_FIELDS
+from .json_files import json_unit
+from .remote import local_path
+from .streams import opened
+
+Format = Literal["jsonl", "parquet", "table", "text", "lines", "tokens"]
+
+_FORMATS: dict[str, Format] = {
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
+    **dict.fromkeys([".parquet", ".pq"], "parquet"),
+    **dict.fromkeys([".csv", ".tsv"], "table"),
+    **dict.fromkeys([".txt", ".text", ".md", ".rst"], "text"),
+}
+_COMPRESSED = {".gz", ".gzip", ".zst", ".zstd"}
+_ABOUT_THE_DATA = re.compile(
+    r"readme([._-][a-z]{2}([_-][a-z]{2})?)?|licen[cs]e([._-](mit|apache|bsd|l?gpl))?|dataset_infos?"
+)
+_ENDINGS = f"{', '.join(_FORMATS)}, each optionally followed by .gz or .zst, and .bin/.idx"
+
+
+@dataclass(frozen=True)
+class InputFile:
+    path: Path
+    format: Format
+    label: str  # the path below what the user named; stands in for a missing id
+
+    @cached_property
+    def unit(self) -> str:
+        """What its records' numbers count. For JSON, that takes a look at the file."""
+        if self.format == "jsonl":
+            return json_unit(self.path)
+        return {"parquet": "row", "tokens": "document"}.get(self.format, "line")
+
+
+@dataclass(frozen=True)
+class InputFiles:
+    files: list[InputFile]
+    passed_over: list[Path]  # found in a folder or by a glob, but not part of a corpus
+
+
+def find_input_files(inputs: Sequence[str]) -> InputFiles:
+    """Files in the order named, and sorted by path within a folder or glob. Each counts once."""
+    if not inputs:
+        raise InputError("Name at least one input file, folder or glob.")
+    formats: dict[Path, Format] = {}
+    passed_over: list[Path] = []
+    bases: list[Path] = []
+    for named in inputs:
+        path = local_path(named)
+        candidates = _candidates(path)
+        found = _corpus_among(path, {file: kind for file, kind in candidates if kind})
+        if not found:
+            raise InputError(f"{path} has no corpus files. Nearfield reads {_ENDINGS}.")
+        _warn_of_tokens_beside_text(path, found)
+        formats.update(found)
+        passed_over += [file for file, kind in candidates if file not in found]
+        bases.append(next(folder for folder in (path, *path.parents) if folder.is_dir()))
+    base = os.path.commonpath(bases)
+    files = [InputFile(path, kind, os.path.relpath(path, base)) for path, kind in formats.items()]
+    return InputFiles(files, [path for path in passed_over if path not in formats])
+
+
+def _corpus_among(named: Path, found: dict[Path, Format]) -> dict[Path, Format]:
+    """Beside other files, a table only describes them, and an export would repeat them."""
+    exports = {file for file, kind in found.items() if kind == "parquet" and is_export(file)}
+    found = {file: kind for file, kind in found.items() if file not in exports} or found
+    others: dict[Path, Format] = {file: kind for file, kind in found.items() if kind != "table"}
+    tables = [file for file in found if file not in others]
+    if tables and set(others.values()) == {"text"}:
+        sizes = {file: file.stat().st_size for file in found if file.exists()}
+        with_text = [file for file in tables if _has_text_column(file)]
+        if sum(sizes[file] for file in with_text) > sum(sizes.get(file, 0) for file in others):
+            raise InputError(
+                f"{named} holds tables such as {with_text[0].name}, and text files such as "
+                f"{next(iter(others)).name}. Name the corpus with a glob, such as '*.csv'."
+            )
+    return others or found
+
+
+def _warn_of_tokens_beside_text(named: Path, found: dict[Path, Format]) -> None:
+    tokens = [file for file, kind in found.items() if kind == "tokens"]
+    others = [file for file, kind in found.items() if kind != "tokens"]
+    if tokens and others:
+        warn_once(
+            f"{named} holds both {tokens[0].name} and {others[0].name}. If one was made from the "
+            "other, each document is read twice: name only one."
+        )
+
+
+def _has_text_column(table: Path) -> bool:
+    wanted = {"text", *USUAL_TEXT_FIELDS}
+    with suppress(InputError), opened(table) as raw:
+        return bool(find_header(raw, lambda names: "guess" if wanted & set(names) else None))
+    return False
+
+
+def _candidates(path: Path) -> list[tuple[Path, Format | None]]:
+    index, data = dataset_paths(path)
+    if index.is_file() and (path in (index, data) or not path.exists()):
+        open_dataset(path)  # for its errors
+        return [(data, "tokens")]
+    if path.is_dir():
+        return [(file, _format_in_folder(file)) for file in walk_files(path)]
+    if path.is_file():
+        if (kind := _format(path)) is None:
+            raise InputError(f"Cannot tell the format of {path}. Nearfield reads {_ENDINGS}.")
+        return [(path, kind)]
+    if path.exists():
+        raise InputError(f"{path} is a pipe or a device. Save the corpus to a file first.")
+    candidates: list[tuple[Path, Format | None]] = []
+    for match in glob_matches(path, "input"):
+        if match.is_dir():
+            candidates += _candidates(match)
+        else:
+            candidates.append((match, _format_in_folder(match)))
+    outputs = {folder for folder in {file.parent for file, _ in candidates} if _in_output(folder)}
+    return [(file, kind) for file, kind in candidates if file.parent not in outputs]
+
+
+def glob_matches(path: Path, role: str) -> list[Path]:
+    # The part that exists is literal, even if a folder's name has brackets.
+    base = next(folder for folder in path.parents if folder.is_dir())
+    pattern = str(path.relative_to(base))
+    matches = sorted(base / name for name in glob.glob(pattern, root_dir=base, recursive=True))
+    if not matches:
+        problem = "matches no file" if glob.has_magic(pattern) else "does not exist"
+        raise InputError(f"The {role} {path} {problem}.")
+    return matches
+
+
+def _in_output(folder: Path) -> bool:
+    return any(map(is_output_folder, (folder, *folder.parents)))
+
+
+def walk_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    real = folder.resolve()
+    if real in above or is_output_folder(folder):
+        return
+    try:
+        children = sorted(folder.iterdir())
+    except OSError as error:
+        raise InputError(f"Cannot list {folder}: {error.strerror}.") from error
+    for child in children:
+        if child.name.startswith((".", "~$")):  # the second is Office's lock file
+            continue
+        if child.is_dir():
+            yield from walk_files(child, above | {real})
+        else:
+            yield child
+
+
+def _format(path: Path) -> Format | None:
+    if path.suffix == ".bin" and path.with_suffix(".idx").is_file():
+        return "tokens"
+    return _FORMATS.get(plain_suffix(path))
+
+
+def plain_suffix(path: Path) -> str:
+    """In lower case, and before that of any compression."""
+    name = Path(path.name.lower())
+    return name.with_suffix("").suffix if name.suffix in _COMPRESSED else name.suffix
+
+
+def _format_in_folder(path: Path) -> Format | None:
+    is_ours = SIDE_MARK in path.name
+    return None if is_ours or _ABOUT_THE_DATA.fullmatch(path.stem.lower()) else _format(path)

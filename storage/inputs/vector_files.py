@@ -1,0 +1,190 @@
+"""Reading users' own vectors and groups, from NumPy and Parquet files."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from ..arrays import spans
+from ..errors import InputError, first_line
+from .field_names import plain
+from .limits import DIMENSIONS, LABEL_CHARACTERS
+from .parquet_files import ParquetTable
+from .remote import local_path
+from .streams import opened
+
+_BLOCK_VALUES = 1 << 18
+_PARQUET_BATCH_ROWS = 512
+
+
+@dataclass(frozen=True)
+class VectorFile:
+    path: Path
+    rows: int
+    dimensions: int
+    raw_blocks: Callable[[], Iterator[np.ndarray]]
+
+    def __post_init__(self) -> None:
+        if self.dimensions > DIMENSIONS:
+            raise InputError(
+                f"{self.path} has {self.dimensions:,} dimensions, over the limit of "
+                f"{DIMENSIONS:,}. Each row must be one vector: is the array transposed?"
+            )
+
+    def unit_blocks(self) -> Iterator[np.ndarray]:
+        """The rows in order, scaled to unit length and rounded to float16."""
+        start = 0
+        for raw in self.raw_blocks():
+            block = raw.astype(np.float64)
+            largest = np.abs(block).max(axis=1, keepdims=True)
+            if len(bad := np.flatnonzero(~np.isfinite(largest) | (largest == 0))):
+                fault = "is all zeros" if largest[bad[0], 0] == 0 else "holds NaN or infinity"
+                raise _bad_row(self.path, start + bad[0], f"{fault}, so it has no cosine")
+            block /= largest
+            yield (block / np.linalg.norm(block, axis=1, keepdims=True)).astype(np.float16)
+            start += len(block)
+
+
+def open_vectors(name: str, column: str | None) -> VectorFile:
+    path = _existing(name)
+    if _is_parquet(path):
+        return _parquet_vectors(path, column)
+    array = _load_array(path)
+    if array.ndim != 2 or 0 in array.shape:
+        raise InputError(f"{path} has shape {array.shape}. Vectors need (rows, dimensions).")
+    if array.dtype.kind not in "fiu":
+        raise InputError(f"{path} holds {array.dtype}. Vectors need real numbers, such as float32.")
+    size = max(_BLOCK_VALUES // array.shape[1], 1)
+    rows, dimensions = array.shape
+    return VectorFile(path, rows, dimensions, lambda: (array[part] for part in spans(rows, size)))
+
+
+def read_groups(name: str, column: str | None, rows: int) -> np.ndarray:
+    """One label for each row: integers or text."""
+    path = _existing(name)
+    labels = _parquet_groups(path, column, rows) if _is_parquet(path) else _load_array(path)
+    _check_one_each(path, labels.shape, rows)
+    labels = labels.reshape(-1)
+    if labels.dtype.kind == "f":
+        if len(bad := np.flatnonzero(~(np.abs(labels) < 2**53) | (labels != np.round(labels)))):
+            raise _bad_row(path, bad[0], f"has the group {labels[bad[0]]}, not a whole number")
+        return labels.astype(np.int64)
+    if labels.dtype.kind not in "iubUS":
+        raise InputError(f"{path} holds {labels.dtype}. Groups need integers or text.")
+    return np.char.decode(labels, errors="backslashreplace") if labels.dtype.kind == "S" else labels
+
+
+def _check_one_each(path: Path, shape: tuple[int, ...], rows: int) -> None:
+    if shape not in ((rows,), (rows, 1)):
+        raise InputError(
+            f"{path} has shape {shape}. The groups need one label for each of the {rows:,} vectors."
+        )
+
+
+def _bad_row(path: Path, row: int, fault: str) -> InputError:
+    return InputError(f"{path}, row {row} (counted from 0) {fault}. Repair or remove the row.")
+
+
+def _existing(name: str) -> Path:
+    path = local_path(name)
+    if not path.is_file():
+        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
+    return path
+
+
+def _start(path: Path) -> bytes:
+    with opened(path) as file:
+        return file.read(6)
+
+
+def _is_parquet(path: Path) -> bool:
+    return _start(path).startswith(b"PAR1")
+
+
+def _load_array(path: Path) -> np.ndarray:
+    if _start(path) != b"\x93NUMPY":
+        raise InputError(
+            f"{path} is neither a .npy nor a Parquet file. Write one array with numpy.save."
+        )
+    try:
+        return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+    except (OSError, ValueError, EOFError) as error:
+        advice = " Save it with `.astype(str)`." if "objects" in str(error) else ""
+        raise InputError(f"Cannot read {path}: {first_line(error)}{advice}") from error
+
+
+def _choose_column(
+    path: Path, names: list[str], fitting: list[str], asked: str | None, flag: str, kind: str
+) -> str:
+    if not fitting:
+        raise InputError(f"{path} has no column of {kind} among {names}.")
+    chosen = [asked] if asked in fitting else [n for n in fitting if plain(n) == plain(asked or n)]
+    if len(chosen) == 1:
+        return str(chosen[0])
+    problem = f"has no one column {asked!r}" if asked else f"has {len(fitting)} columns"
+    raise InputError(f"{path} {problem} of {kind}. Name one of {fitting} with {flag}.")
+
+
+def _parquet_vectors(path: Path, asked: str | None) -> VectorFile:
+    with opened(path) as raw:
+        table = ParquetTable(raw)
+    lists = pa.ListType | pa.LargeListType | pa.FixedSizeListType
+    fitting = [
+        field.name
+        for field in table.schema
+        if isinstance(field.type, lists)
+        and (pa.types.is_floating(inner := field.type.value_type) or pa.types.is_integer(inner))
+    ]
+    column = _choose_column(
+        path, table.schema.names, fitting, asked, "--vector-column", "lists of numbers"
+    )
+
+    def batches() -> Iterator[pa.Array]:
+        with opened(path) as raw:
+            for batch in ParquetTable(raw).batches([column], _PARQUET_BATCH_ROWS):
+                yield batch.column(0)
+
+    first = next(batches(), None)
+    if first is None:
+        raise InputError(f"{path} has no rows.")
+    dimensions = len(first[0].values or [])
+    if not dimensions:
+        raise _bad_row(path, 0, "has no values")
+
+    def blocks() -> Iterator[np.ndarray]:
+        start = 0
+        for batch in batches():
+            lengths = batch.value_lengths().fill_null(0).to_numpy()
+            if len(bad := np.flatnonzero(lengths != dimensions)):
+                fault = f"has {lengths[bad[0]]} values, and the first row {dimensions}"
+                raise _bad_row(path, start + bad[0], fault)
+            yield batch.flatten().to_numpy(zero_copy_only=False).reshape(-1, dimensions)
+            start += len(batch)
+
+    return VectorFile(path, table.rows, dimensions, blocks)
+
+
+def _parquet_groups(path: Path, asked: str | None, rows: int) -> np.ndarray:
+    with opened(path) as raw:
+        table = ParquetTable(raw)
+        _check_one_each(path, (table.rows,), rows)
+        fitting = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
+        name = _choose_column(
+            path, table.schema.names, fitting, asked, "--group-column", "plain values"
+        )
+        column = table.column(name)
+    if column.null_count:
+        raise _bad_row(path, int(column.is_null().to_numpy().argmax()), "has no group")
+    if pa.types.is_dictionary(column.type):
+        # NumPy gives every label the room of the longest.
+        distinct = (label for chunk in column.chunks for label in chunk.dictionary.to_pylist())
+        if any(len(str(label)) > LABEL_CHARACTERS for label in distinct):
+            raise InputError(
+                f"{path}: the column {name!r} has a label over the limit of {LABEL_CHARACTERS:,} "
+                "characters. Name a column of ids with --group-column."
+            )
+        column = column.cast(column.type.value_type)
+    labels = column.to_numpy()
+    return labels.astype(str) if labels.dtype == object else labels
