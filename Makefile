@@ -25,7 +25,7 @@ test: install $(NEMO_WHEEL)
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 faults: install
-	NEARFIELD_FAULT_POINTS=15 $(BIN)/pytest tests/test_faults.py
+	NEARFIELD_FAULT_POINTS=15 $(BIN)/pytest tests/flows/test_faults.py
 
 install-check: install
 	tests/install_check.sh

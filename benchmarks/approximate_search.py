@@ -7,12 +7,12 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import approximate_peers as peers
 import faiss
 import numpy as np
-from common import K, pep_vectors, print_table, print_target, timed
 from matplotlib.figure import Figure
 from matplotlib.ticker import ScalarFormatter
+from support import approximate_peers as peers
+from support.common import K, pep_vectors, print_table, print_target, timed
 
 from nearfield.core.retrieval import NeighborsSettings
 from nearfield.core.retrieval.embed.vector_import import import_vectors

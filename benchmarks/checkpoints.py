@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from common import NEARFIELD, nearfield, print_table, print_target, workspace
+from support.common import NEARFIELD, nearfield, print_table, print_target, workspace
 
 ROUNDS = 3
 MAKE = """

@@ -3,7 +3,7 @@
 import random
 import textwrap
 
-from common import (
+from support.common import (
     data_file,
     nearfield,
     pep_documents,

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 import onnxruntime
 import torch
-from common import MODEL, TOKENIZER, pep_documents, print_table, print_target, race
 from huggingface_hub import hf_hub_download
 from sentence_transformers import SentenceTransformer
+from support.common import MODEL, TOKENIZER, pep_documents, print_table, print_target, race
 
 from nearfield.core.devices import worker_threads
 from nearfield.core.model_files import locate_model, locate_tokenizer

@@ -5,8 +5,8 @@ from typing import Any
 
 import faiss
 import numpy as np
-from common import K, pep_vectors, print_table, print_target, race
-from faiss_tuning import search_on_each_core
+from support.common import K, pep_vectors, print_table, print_target, race
+from support.faiss_tuning import search_on_each_core
 
 from nearfield.core.retrieval.search.cpu.exact import search_exact
 from nearfield.core.retrieval.search.join import Join, Side

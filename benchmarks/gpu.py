@@ -12,15 +12,15 @@ from types import ModuleType
 
 import numpy as np
 import torch
-from common import MODEL, TOKENIZER, K, print_table, print_target, race, timed
 from sentence_transformers import SentenceTransformer
+from support.common import MODEL, TOKENIZER, K, print_table, print_target, race, timed
 
 # The checkout's top-level folders are the package, whether or not it is installed.
 sys.modules["nearfield"] = ModuleType("nearfield")
 sys.modules["nearfield"].__path__ = [str(Path(__file__).resolve().parent.parent)]
 
-from core_job import run_knn
-from source_corpus import SourceCorpus
+from support.core_job import run_knn
+from support.source_corpus import SourceCorpus
 from tokenizers import Tokenizer
 
 from nearfield.core.devices import attention_for_any_shape

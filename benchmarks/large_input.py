@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import cycle, islice
 from pathlib import Path
 
-from common import (
+from support.common import (
     pep_documents,
     print_table,
     print_target,
@@ -13,7 +13,7 @@ from common import (
     workspace,
     write_corpus,
 )
-from peak_memory import with_peak
+from support.peak_memory import with_peak
 
 TEXT = "\n".join(document["text"] for document in pep_documents())
 

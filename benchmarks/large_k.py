@@ -1,7 +1,7 @@
 """Exact search on a CPU as K grows, beside making all the scores and sorting them."""
 
 import numpy as np
-from common import pep_vectors, print_table, print_target, race
+from support.common import pep_vectors, print_table, print_target, race
 
 from nearfield.core.devices import worker_threads
 from nearfield.core.retrieval.search.cpu.exact import search_exact

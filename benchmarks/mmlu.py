@@ -8,9 +8,9 @@ from typing import Any
 import lm_eval
 import numpy as np
 import pyarrow.parquet as pq
-from common import data_file, nearfield, print_table, print_target, timed, workspace
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
+from support.common import data_file, nearfield, print_table, print_target, timed, workspace
 
 from nearfield.core.evaluation.benchmark import Benchmark, read_benchmark
 

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
-from common import (
+from support.common import (
     nearfield,
     pep_documents,
     print_table,
@@ -15,7 +15,7 @@ from common import (
     workspace,
     write_corpus,
 )
-from peak_memory import with_peak
+from support.peak_memory import with_peak
 
 CHUNKS = 16_000
 CHARACTERS_PER_CHUNK = 226

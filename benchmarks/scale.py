@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import K, nearfield, pep_vectors, print_table, print_target, workspace
-from peak_memory import imports_alone, with_peak
+from support.common import K, nearfield, pep_vectors, print_table, print_target, workspace
+from support.peak_memory import imports_alone, with_peak
 
 from nearfield.core.retrieval.search.cpu.exact import search_exact
 from nearfield.core.retrieval.search.join import Join, Side

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 import pyarrow.parquet as pq
-from common import data_file, print_table, print_target, race
 from lhotse import CutSet, MonoCut
 from lhotse.dataset import DynamicBucketingSampler
+from support.common import data_file, print_table, print_target, race
 
 from nearfield.core.speech import measures
 from nearfield.core.speech.planner import Planner, Rules

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from common import data_file, nearfield, print_target, race, workspace
-from peak_memory import imports_alone, with_peak
+from support.common import data_file, nearfield, print_target, race, workspace
+from support.peak_memory import imports_alone, with_peak
 
 from nearfield.core.speech import PlanSampler
 

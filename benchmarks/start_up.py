@@ -4,7 +4,7 @@ import subprocess
 import sys
 from functools import partial
 
-from common import NEARFIELD, print_target, race
+from support.common import NEARFIELD, print_target, race
 
 COMMANDS = ["--help", f"show {sys.argv[1] if sys.argv[1:] else 'demo/map'} 100", "knn --help"]
 ROUNDS = 11

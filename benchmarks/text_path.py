@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Iterator
 
 import numpy as np
-from common import (
+from support.common import (
     TOKENIZER,
     nearfield,
     pep_documents,

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import nearfield, print_table, print_target, race, workspace
+from support.common import nearfield, print_table, print_target, race, workspace
 
 from nearfield.core.retrieval import RetrievalDataset
 
-sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
+sys.path.append(str(Path(__file__).resolve().parent.parent / "tests" / "support"))
 import nemo_oracle
 
 LENGTH, SAMPLES, ROUNDS = 2048, 1000, 7

@@ -3,7 +3,7 @@
 import sys
 
 import numpy as np
-from common import (
+from support.common import (
     nearfield,
     pep_documents,
     pep_vectors,

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from common import (
+from support.common import (
     K,
     nearfield,
     pep_documents,
@@ -43,8 +43,8 @@ def main() -> None:
         our_time, summary = timed(lambda: nearfield("knn", corpus, "--out", folder / "map"))
         nearfield("server", "stop")
         print(f"{summary['chunks']:,} chunks in {our_time:.0f} s: {summary['seconds']}", flush=True)
-        peer = [sys.executable, Path(__file__).with_name("nemo_method.py"), corpus, theirs]
-        their_time, _ = timed(lambda: subprocess.run(peer, check=True))
+        peer = [sys.executable, "-m", "support.nemo_method", corpus, theirs]
+        their_time, _ = timed(lambda: subprocess.run(peer, check=True, cwd=Path(__file__).parent))
         result = open_result(folder / "map")
         vectors = result.vectors(np.arange(len(result))).astype(np.float32)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)

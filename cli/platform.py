@@ -46,11 +46,10 @@ def serve(
     quieten_prefect("INFO")
     from prefect.settings import get_current_settings
 
-    from ..flows.scheduling import job_file as jobs
-    from ..flows.scheduling import serving
+    from ..flows.scheduling import job_file, serving
     from ..flows.server import connection
 
-    named, stdout = jobs.read_jobs(file) if file else {}, sys.stdout
+    named, stdout = job_file.read_jobs(file) if file else {}, sys.stdout
     if host or port:
         if url := get_current_settings().api.url:
             raise InputError(
@@ -59,7 +58,10 @@ def serve(
         local_server.start_server(host=host, port=port)
 
     def announce() -> None:
-        url, names = get_current_settings().ui_url, list(dict.fromkeys([*named, *jobs.FLOW_NAMES]))
+        url, names = (
+            get_current_settings().ui_url,
+            list(dict.fromkeys([*named, *job_file.FLOW_NAMES])),
+        )
         rows = [("UI", f"{url}/deployments"), ("Deployments", ", ".join(names))]
         if connection.local_server_in_use():
             rows.append(("Sign in", "with what `nearfield server password` prints"))

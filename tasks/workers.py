@@ -90,17 +90,17 @@ def workers_for(
     if not (settings.scheduler or devices[1:]):
         yield
         return
-    from . import dask_clusters as clusters
+    from . import dask_clusters
 
     (token := scratch_path(job.root)).touch()
     if settings.scheduler:
-        cluster = clusters.existing_cluster(settings.scheduler)
+        cluster = dask_clusters.existing_cluster(settings.scheduler)
     else:
-        cluster = clusters.local_cluster(devices, torch.get_num_threads())
+        cluster = dask_clusters.local_cluster(devices, torch.get_num_threads())
     with cluster as client:
         if settings.scheduler:
             note(f"Checking the workers of {settings.scheduler}.")
-            clusters.check_workers(client, [token, *job.paths_read], on_gpu)
+            dask_clusters.check_workers(client, [token, *job.paths_read], on_gpu)
         pool = _Pool(client, Assignment(token, "cuda:0" if on_gpu else "cpu", memory))
         note(f"Shards run on {pool.size} {'GPU' if on_gpu else 'CPU'} workers.")
         previous = _pool.set(pool)

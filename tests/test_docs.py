@@ -5,7 +5,6 @@ import runpy
 import shlex
 import shutil
 import sys
-from pathlib import Path
 from pydoc_data.topics import topics
 from string import Template
 
@@ -14,10 +13,10 @@ import pytest
 import tiny
 import tiny_mmlu
 import torch
+from places import ROOT
 
 from nearfield.cli.main import main, make_app
 
-ROOT = Path(__file__).resolve().parent.parent
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 BLOCKS = {name: BLOCK.findall(page.read_text()) for name, page in PAGES.items()}

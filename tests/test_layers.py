@@ -2,11 +2,10 @@ import ast
 import subprocess
 import sys
 from importlib import import_module
-from pathlib import Path
 
 import pytest
+from places import ROOT
 
-ROOT = Path(__file__).parent.parent
 LAYERS = ["cli", "flows", "tasks", "core", "storage"]
 HEAVY = {"prefect", "dask", "torch", "pydantic", "faiss", "numba", "transformers", "pyarrow"}
 

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import jax
-from flax import nnx
+from .flax_library import jax, nnx
 
 
 class GRUCell(nnx.GRUCell):

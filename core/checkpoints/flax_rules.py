@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from flax import nnx
 
 from .flax_cells import GRUCell
+from .flax_library import nnx
 
 
 @dataclass(frozen=True)

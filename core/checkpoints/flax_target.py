@@ -6,15 +6,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 import torch
-from flax import nnx
 
 from ...storage.checkpoints.model_folder import WEIGHTS
 from ...storage.checkpoints.reading import open_checkpoint
 from ...storage.checkpoints.safetensors_files import write_safetensors
 from ...storage.errors import InputError
+from .flax_library import jax, nnx
 from .flax_rules import Fill, fills_of
 from .flax_traps import traps_in
 from .slots import Filled, Slot

@@ -4,7 +4,8 @@ from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from flax import nnx
+
+from .flax_library import nnx
 
 
 def traps_in(layers: Mapping[str, Any], flattened: Container[str]) -> Iterator[str]:

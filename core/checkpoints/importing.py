@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
-from flax import nnx
 
 from ...storage.checkpoints.model_folder import publish_model
 from ...storage.checkpoints.reading import open_checkpoint
@@ -134,7 +133,7 @@ def _made_by(name: str, seed: int) -> Any:
             maker = factory.__init__ if isinstance(factory, type) else factory
             if "rngs" not in inspect.signature(maker).parameters:
                 return factory()
-            pass
+            from .flax_library import nnx
 
             return factory(rngs=nnx.Rngs(seed))
     except Exception as error:  # the user's own code

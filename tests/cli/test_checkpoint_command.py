@@ -1,7 +1,6 @@
 """Imports into model folders, which the libraries' own loaders then read."""
 
 import json
-from pathlib import Path
 
 import lightning
 import numpy as np
@@ -10,6 +9,7 @@ import tiny
 import tiny_mmlu
 import torch
 import transformers
+from places import STORED
 from safetensors.torch import load_file
 from sentence_transformers import SentenceTransformer
 
@@ -143,6 +143,6 @@ class TestModels:
 
 
 def test_a_stored_import_of_format_1_opens():
-    stored = Path(__file__).resolve().parent / "stored" / "format-1" / "model"
+    stored = STORED / "format-1" / "model"
     [weights] = earlier_files(stored)
     assert load_file(weights)["weight"].tolist() == [[1, 2]]

@@ -10,7 +10,6 @@ import numpy as np
 import oracle
 import pytest
 import tiny
-from test_clustered_search import true_recall
 
 from nearfield.core.retrieval.chunk import chunking
 from nearfield.core.retrieval.search import exact_method
@@ -167,7 +166,9 @@ class TestDirectly:
         summary = neighbors(vectors[30:], groups[30:], *flags).json
         assert summary["reused_rows"] > 2300
         assert open_result(tmp_path / "map").map_piece.facts["trained"] == trained
-        assert true_recall(tmp_path / "map", groups[30:]) >= (1 if method == "exact" else 0.9)
+        assert oracle.true_recall(tmp_path / "map", groups[30:]) >= (
+            1 if method == "exact" else 0.9
+        )
 
     @pytest.mark.parametrize("method", ["clustered", "faiss"])
     def test_lists_that_have_drifted_are_trained_again(self, neighbors, tmp_path, method):
@@ -180,7 +181,7 @@ class TestDirectly:
         outcome = neighbors(vectors, None, "--search", method)
         assert "Repairing" in outcome.err and "short of 0.95" in outcome.err
         assert open_result(tmp_path / "map").map_piece.facts["trained"] != trained
-        assert true_recall(tmp_path / "map", groups) >= 0.95
+        assert oracle.true_recall(tmp_path / "map", groups) >= 0.95
 
     def test_outgrown_lists_are_trained_again(self, neighbors, monkeypatch):
         monkeypatch.setattr(repair, "_MAX_GROWTH", 1.2)

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from common import NEARFIELD
+from support.common import NEARFIELD
 
 
 def allocated(pid: int) -> int:

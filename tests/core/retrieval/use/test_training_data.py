@@ -3,13 +3,13 @@
 import pickle
 import runpy
 import sys
-from pathlib import Path
 
 import nemo_oracle
 import numpy as np
 import pytest
 import tiny
 import torch
+from places import ROOT
 from torch.utils.data import DataLoader, DistributedSampler
 
 from nearfield.core.retrieval import RetrievalDataset
@@ -17,7 +17,7 @@ from nearfield.storage import InputError, open_result
 from nearfield.storage.nemo.knn_map import write_map
 
 pytestmark = pytest.mark.usefixtures("direct")
-EXAMPLE = Path(__file__).parent.parent / "docs" / "examples" / "train.py"
+EXAMPLE = ROOT / "docs" / "examples" / "train.py"
 PAD = 900  # the first id past the tiny tokenizer's
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import write_corpus
+from support.common import write_corpus
 
 from nearfield.core.devices import worker_threads
 from nearfield.core.model_files import locate_tokenizer

@@ -4,7 +4,6 @@ import csv
 import gzip
 import json
 import shutil
-from pathlib import Path
 
 import lhotse
 import numpy as np
@@ -13,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 import soundfile
 import tiny
+from places import STORED
 from servers import summary_attached_to
 
 from nearfield.core.speech import PlanSampler, selection
@@ -240,7 +240,7 @@ class TestDirectly:
         knn(corpus, tmp_path / "plan").refused("another job's")
 
     def test_a_stored_plan_of_format_1_opens_and_goes_on_alike(self):
-        stored = Path(__file__).parent / "stored" / "format-1"
+        stored = STORED / "format-1"
         sampler = PlanSampler(stored / "plan", 1, 2)
         for epoch, expected in enumerate(json.loads((stored / "batches.json").read_text())):
             sampler.set_epoch(epoch)  # only the first is stored

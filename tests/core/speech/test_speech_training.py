@@ -4,7 +4,6 @@ import json
 import subprocess
 import sys
 from itertools import islice
-from pathlib import Path
 from types import SimpleNamespace
 
 import lhotse
@@ -15,6 +14,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lhotse.dataset import DynamicCutSampler, IterableDatasetWrapper
+from places import SUPPORT
 from torch.utils.data import DataLoader, DistributedSampler
 from torchdata.stateful_dataloader import StatefulDataLoader
 
@@ -130,7 +130,7 @@ def test_real_ranks_stop_and_resume_on_another_world_size(request, batches, tmp_
     for ranks, steps in ((2, 5), (2 if audio == "tones" else 3, 1000)):
         command = [
             sys.executable,
-            Path(__file__).with_name("speech_rank.py"),
+            SUPPORT / "speech_rank.py",
             tmp_path / "plan",
             tmp_path,
         ]

@@ -1,8 +1,9 @@
 import subprocess
 import sys
-from pathlib import Path
 
-SCRIPT = Path(__file__).parent.parent / "benchmarks" / "gpu.py"
+from places import ROOT
+
+SCRIPT = ROOT / "benchmarks" / "gpu.py"
 WITHOUT_EXTRAS = f"""
 import runpy, sys
 sys.modules.update(prefect=None, faiss=None, cyclopts=None)

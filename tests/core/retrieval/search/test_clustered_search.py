@@ -17,13 +17,6 @@ VECTORS, GROUPS = tiny.topical_vectors(4000)
 CLUSTERED = ["--search", "clustered"]
 
 
-def true_recall(folder, groups):
-    result = open_result(folder)
-    scores = oracle.result_cosines(result, groups, groups)
-    oracle.assert_well_formed(result.neighbors, result.scores, scores)
-    return oracle.recall(result.neighbors, scores)
-
-
 @every_backend
 @pytest.mark.parametrize(
     ("probes", "k", "memory"), [(1, 6, ROOMY), (2, 6, 2 * TIGHT), (5, 100, ROOMY)]
@@ -64,8 +57,10 @@ def test_the_real_flow_meets_the_target_and_says_what_it_got(neighbors, cli, tmp
     low, high = summary["recall_interval"]
     assert (summary["search"], summary["empty_slots"]) == ("clustered", 0)
     assert low < summary["recall"] < high
-    assert 0.9 <= true_recall(tmp_path / "map", GROUPS) < 0.97
-    assert true_recall(tmp_path / "map", GROUPS) == pytest.approx(summary["recall"], abs=high - low)
+    assert 0.9 <= oracle.true_recall(tmp_path / "map", GROUPS) < 0.97
+    assert oracle.true_recall(tmp_path / "map", GROUPS) == pytest.approx(
+        summary["recall"], abs=high - low
+    )
     assert cli("verify", tmp_path / "map", "--json").json["recall_target"] == 0.9
 
 
@@ -74,14 +69,14 @@ class TestDirectly:
     @pytest.mark.parametrize("target", [0.5, 0.95, 0.995, 1])
     def test_targets(self, neighbors, tmp_path, target):
         assert neighbors(VECTORS, GROUPS, *CLUSTERED, "--recall", target).json["recall"] >= target
-        assert true_recall(tmp_path / "map", GROUPS) >= target
+        assert oracle.true_recall(tmp_path / "map", GROUPS) >= target
 
     def test_it_searches_further_when_it_falls_short(self, neighbors, tmp_path, monkeypatch):
         monkeypatch.setattr(ProbeNeeds, "probes_for", lambda *arguments: 1)
         outcome = neighbors(VECTORS, GROUPS, *CLUSTERED)
         assert "short of 0.95" in outcome.err
         assert outcome.json["recall"] >= 0.95
-        assert true_recall(tmp_path / "map", GROUPS) > 0.94
+        assert oracle.true_recall(tmp_path / "map", GROUPS) > 0.94
 
     def test_verify_fails_a_map_below_its_target(self, neighbors, cli, tmp_path):
         assert neighbors(VECTORS, GROUPS, *CLUSTERED, "--recall", 0.6).code == 0
@@ -99,7 +94,7 @@ class TestDirectly:
         vectors[:400, 0] += 40
         groups[:400] = -1
         assert neighbors(vectors, groups, *CLUSTERED, "--recall", 0.5).json["empty_slots"] == 0
-        assert true_recall(tmp_path / "map", groups) >= 0.5
+        assert oracle.true_recall(tmp_path / "map", groups) >= 0.5
 
     @pytest.mark.parametrize("noise", [0, 0.01])
     def test_half_the_corpus_is_one_text(self, neighbors, tmp_path, noise):
@@ -107,7 +102,7 @@ class TestDirectly:
         vectors[::2] = vectors[0] + noise * vectors[::2]
         groups[:200] = 0
         summary = neighbors(vectors, groups, *CLUSTERED).json
-        assert true_recall(tmp_path / "map", groups) >= 0.95
+        assert oracle.true_recall(tmp_path / "map", groups) >= 0.95
         if not noise:
             assert "all" not in summary["search_effort"]
             assert open_result(tmp_path / "map").neighbors[0].tolist() == list(range(200, 232, 2))
@@ -126,7 +121,7 @@ class TestDirectly:
             monkeypatch.setattr(clustered_method, "_CACHED_BYTES", cached)
             assert neighbors(VECTORS, GROUPS, *CLUSTERED, "--shards", shards, out=f"{shards}").json
         oracle.assert_same_map(open_result(tmp_path / "1"), open_result(tmp_path / "3"))
-        assert true_recall(tmp_path / "3", GROUPS) >= 0.95
+        assert oracle.true_recall(tmp_path / "3", GROUPS) >= 0.95
 
     def test_into_a_database(self, knn, index, tmp_path):
         stored = tiny.write_corpus(tmp_path / "db.jsonl", tiny.documents(300))

@@ -14,11 +14,11 @@ import httpx
 import numpy as np
 import pytest
 import tiny
+from places import ROOT
 from servers import free_port, program, running, wait_for
 
 from nearfield.storage import open_result
 
-ROOT = Path(__file__).resolve().parent.parent
 PASSWORD = "p@ss/w0rd#"
 
 

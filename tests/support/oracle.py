@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from nearfield.storage import open_result
+
 TOLERANCE = 3e-6
 
 
@@ -87,3 +89,10 @@ def assert_equivalent(updated, fresh):
         -np.inf,
     )
     np.testing.assert_allclose(theirs, fresh.scores, atol=5e-4)
+
+
+def true_recall(folder, groups):
+    result = open_result(folder)
+    scores = result_cosines(result, groups, groups)
+    assert_well_formed(result.neighbors, result.scores, scores)
+    return recall(result.neighbors, scores)

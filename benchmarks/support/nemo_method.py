@@ -10,8 +10,8 @@ from pathlib import Path
 
 import faiss
 import numpy as np
-from common import MODEL, TOKENIZER, K
 from sentence_transformers import SentenceTransformer
+from support.common import MODEL, TOKENIZER, K
 from transformers import AutoTokenizer
 
 CHUNK_SIZE, BATCH_SIZE, CODE_BYTES, PROBES, MARGIN = 64, 32, 8, 10, 2

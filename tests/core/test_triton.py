@@ -4,20 +4,19 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tiny
 import torch
 from backends import INTERPRETED, needs_gpu
+from places import ROOT
 
 from nearfield.core.retrieval.search.backend import open_backend
 from nearfield.core.retrieval.search.device.choice import choose_kernels
 from nearfield.storage import open_result
 
 triton = pytest.importorskip("triton")
-TESTS = Path(__file__).parent
 ON_DEVICE = (
     pytest.param("cpu", id="interpreted")
     if INTERPRETED
@@ -28,9 +27,10 @@ ON_DEVICE = (
 @pytest.mark.parametrize("name", ["exact_search", "clustered_search", "fused_encoder", "triton"])
 def test_in_the_interpreter(name):
     """Triton reads the switch when it is imported, so the tests get a process of their own."""
-    command = [sys.executable, "-m", "pytest", "-q", "-k", "interpreted", f"test_{name}.py"]
+    [path] = ROOT.glob(f"tests/**/test_{name}.py")
+    command = [sys.executable, "-m", "pytest", "-q", "-k", "interpreted", path]
     environment = os.environ | {"TRITON_INTERPRET": "1"}
-    run = subprocess.run(command, cwd=TESTS, env=environment, capture_output=True, text=True)
+    run = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout
     assert re.search(r"\d+ passed", run.stdout)
 
@@ -62,7 +62,7 @@ def test_every_kernel_compiles(generation, product, tmp_path, monkeypatch):
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     builds = list(kernel_builds())
-    sources = "".join(path.read_text() for path in TESTS.parent.glob("core/**/triton_*.py"))
+    sources = "".join(path.read_text() for path in ROOT.glob("core/**/triton_*.py"))
     launched = set(re.findall(r"@triton.jit.*\ndef ([a-z]\w+)", sources))
     assert launched == {kernel.__name__ for kernel, _, _ in builds}
     for kernel, types, constants in builds:

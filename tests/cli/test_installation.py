@@ -2,11 +2,9 @@ import json
 import subprocess
 import tomllib
 from importlib.metadata import version
-from pathlib import Path
 
+from places import ROOT
 from servers import program
-
-ROOT = Path(__file__).parent.parent
 
 
 def test_every_folder_of_source_is_in_the_package():

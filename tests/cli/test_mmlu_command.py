@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 import tiny
 import tiny_mmlu
+from places import STORED
 from scipy.stats import binomtest
 from servers import summary_attached_to
 from tiny_mmlu import SUBJECTS, Plain, predictions
@@ -155,7 +156,7 @@ def test_mcnemars_test_and_the_differences_interval_on_a_textbook_table():
 def test_stored_results_of_format_1_open(cli):
     from nearfield.storage.evaluation.results import FINDINGS
 
-    stored = Path(__file__).parent / "stored" / "format-1"
+    stored = STORED / "format-1"
     expected = json.loads((stored / "evaluation.json").read_text())
     found = cli("compare", stored / "mmlu", stored / "mmlu", "--json").json
     assert found["first"]["accuracy"] == expected["accuracy"]

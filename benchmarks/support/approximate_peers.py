@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import faiss
 import numba
 import numpy as np
-from common import K
-from faiss_tuning import search_on_each_core
+from support.common import K
+from support.faiss_tuning import search_on_each_core
 
 FAMILIES = {
     "Faiss IVF-Flat": ["IVF256,Flat", "IVF512,Flat", "IVF1024,Flat"],

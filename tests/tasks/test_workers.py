@@ -1,17 +1,17 @@
 """Shards on real Dask workers give what one process gives."""
 
 import os
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tiny
 import tiny_mmlu
+from places import SUPPORT
 from servers import free_port, program, running
 
 from nearfield.core.retrieval.embed import embedding
 from nearfield.storage import InputError, open_result
-from nearfield.tasks import dask_clusters as clusters
+from nearfield.tasks import dask_clusters
 from nearfield.tasks.worker_side import on_device
 
 pytestmark = pytest.mark.xdist_group("workers")
@@ -29,7 +29,7 @@ def scheduler(tmp_path_factory):
     folder, address = tmp_path_factory.mktemp("dask"), f"tcp://127.0.0.1:{free_port()}"
     quiet = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     workers = [address, "--host", "127.0.0.1", "--nworkers", 2, "--nthreads", 1, *quiet]
-    workers += ["--preload", Path(__file__).with_name("deadly.py")]
+    workers += ["--preload", SUPPORT / "deadly.py"]
     one_more_try = os.environ | {"DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "1"}
     with (
         running(
@@ -38,7 +38,7 @@ def scheduler(tmp_path_factory):
             env=one_more_try,
         ),
         running([program("dask"), "worker", *workers], folder / "log"),
-        clusters.existing_cluster(address) as client,
+        dask_clusters.existing_cluster(address) as client,
     ):
         client.wait_for_workers(2, 120)
         yield address
@@ -67,12 +67,12 @@ def test_mmlu_and_contamination_on_a_cluster(
 def test_workers_are_checked_first(scheduler, monkeypatch, tmp_path):
     import importlib.metadata
 
-    with clusters.existing_cluster(scheduler) as client:
+    with dask_clusters.existing_cluster(scheduler) as client:
         with pytest.raises(InputError, match=r"cannot see .*elsewhere"):
-            clusters.check_workers(client, [tmp_path, tmp_path / "elsewhere"], False)
-        monkeypatch.setattr(clusters, "_own_version", lambda: "0.0.1")
+            dask_clusters.check_workers(client, [tmp_path, tmp_path / "elsewhere"], False)
+        monkeypatch.setattr(dask_clusters, "_own_version", lambda: "0.0.1")
         with pytest.raises(InputError, match=importlib.metadata.version("nearfield")):
-            clusters.check_workers(client, [], False)
+            dask_clusters.check_workers(client, [], False)
 
 
 def test_a_shard_that_always_kills_fails_the_run(scheduler, neighbors, direct, tmp_path):
@@ -82,7 +82,7 @@ def test_a_shard_that_always_kills_fails_the_run(scheduler, neighbors, direct, t
 
 
 def test_a_scheduler_that_is_not_there(neighbors, direct, monkeypatch):
-    monkeypatch.setattr(clusters, "_CONNECT_SECONDS", 1)
+    monkeypatch.setattr(dask_clusters, "_CONNECT_SECONDS", 1)
     address = f"tcp://127.0.0.1:{free_port()}"
     neighbors(VECTORS, GROUPS, "--scheduler", address).refused("Cannot reach", address)
 
@@ -104,7 +104,7 @@ def test_each_worker_gets_one_of_the_visible_gpus_and_its_share_of_cores(
     visible, expected, monkeypatch
 ):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    found = clusters.worker_environments(["cuda:0", "cuda:2"], 9)
+    found = dask_clusters.worker_environments(["cuda:0", "cuda:2"], 9)
     assert [one["CUDA_VISIBLE_DEVICES"] for one in found] == expected
     assert [one["OMP_NUM_THREADS"] for one in found] == ["4", "4"]
 

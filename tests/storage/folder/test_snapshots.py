@@ -5,18 +5,18 @@ import pickle
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import oracle
 import pytest
 import tiny
+from places import STORED
 
 from nearfield.core.cleanup import collect_garbage
 from nearfield.core.retrieval.update import searching
 from nearfield.storage import InputError, open_result
 
 pytestmark = pytest.mark.usefixtures("direct")
-FIXTURES = [Path(__file__).parent / "stored" / "format-1"]
+FIXTURES = [STORED / "format-1"]
 READER = """
 import sys
 from nearfield.storage import open_result

@@ -5,7 +5,7 @@ import faiss
 import numpy as np
 import oracle
 import pytest
-from test_clustered_search import GROUPS, VECTORS, true_recall
+from test_clustered_search import GROUPS, VECTORS
 
 from nearfield.core.retrieval.search.faiss import gpu as faiss_gpu
 from nearfield.core.retrieval.search.faiss import method as faiss_method
@@ -29,7 +29,7 @@ def test_any_factory_meets_the_target(neighbors, tmp_path, factory):
     flags = ["--faiss-factory", factory] if factory else ["--search", "faiss"]
     summary = neighbors(VECTORS, GROUPS, *flags, "--recall", 0.9).json
     assert re.match(factory or r"IVF\d+,PQ16x4fs", summary["search_effort"])
-    assert true_recall(tmp_path / "map", GROUPS) >= 0.9
+    assert oracle.true_recall(tmp_path / "map", GROUPS) >= 0.9
 
 
 def test_training_is_seeded(neighbors):
@@ -50,7 +50,7 @@ def test_shards_that_are_loaded_together_or_in_turn(neighbors, tmp_path, monkeyp
     monkeypatch.setattr(faiss_method, "_MAX_SHARD_ROWS", 900)
     monkeypatch.setattr("nearfield.core.retrieval.memory.DEFAULT_WORKING_MEMORY", memory)
     assert neighbors(VECTORS, GROUPS, "--faiss-factory", "IVF32,Flat").code == 0
-    assert true_recall(tmp_path / "map", GROUPS) >= 0.95
+    assert oracle.true_recall(tmp_path / "map", GROUPS) >= 0.95
 
 
 def test_nprobe_reaches_through_wrappers_and_shards():
@@ -72,7 +72,7 @@ def test_rows_left_short_are_fetched_deeper(neighbors, tmp_path, monkeypatch):
     vectors, groups = np.repeat(VECTORS[:10], 200, axis=0) + 0.01 * VECTORS[:2000], GROUPS // 20
     monkeypatch.setattr("nearfield.core.retrieval.search.methods.spans", no_rows_for_exact_search)
     assert neighbors(vectors, groups[:2000], "--faiss-factory", "Flat").json["empty_slots"] == 0
-    assert true_recall(tmp_path / "map", groups[:2000]) == 1
+    assert oracle.true_recall(tmp_path / "map", groups[:2000]) == 1
 
 
 @pytest.mark.parametrize("filled", [True, False])
@@ -81,7 +81,7 @@ def test_an_existing_index(neighbors, tmp_path, filled):
     index.add(UNIT if filled else UNIT[:0])
     faiss.write_index(index, str(tmp_path / "given.index"))
     assert neighbors(VECTORS, GROUPS, "--faiss-index", tmp_path / "given.index").code == 0
-    assert true_recall(tmp_path / "map", GROUPS) >= 0.95
+    assert oracle.true_recall(tmp_path / "map", GROUPS) >= 0.95
 
 
 def test_a_recall_out_of_reach_fails_with_the_figure(neighbors, tmp_path):

@@ -1,21 +1,19 @@
 """Job files, overrides, retries and the `refresh` flow."""
 
 import errno
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tiny
 import tiny_mmlu
 import torch
+from places import ROOT
 from sentence_transformers import SentenceTransformer
 
 from nearfield import flows
 from nearfield.flows.scheduling.job_file import read_jobs
 from nearfield.flows.scheduling.overrides import overridden
 from nearfield.storage import InputError, open_result
-
-ROOT = Path(__file__).resolve().parent.parent
 
 
 def test_the_example_file():
