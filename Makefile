@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 NEMO_WHEEL := .venv/peers/nemo_toolkit-1.23.0-py3-none-any.whl
 
-.PHONY: install demo test faults install-check lint
+.PHONY: install demo test test-fast deployments faults install-check lint
 
 install: .venv/installed
 
@@ -23,6 +23,12 @@ demo: install
 
 test: install $(NEMO_WHEEL)
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+test-fast: install
+	$(BIN)/pytest --numprocesses 2 --fast
+
+deployments: install
+	$(BIN)/python -m nearfield.flows.scheduling.prefect_file > deployments/prefect.yaml
 
 faults: install
 	NEARFIELD_FAULT_POINTS=15 $(BIN)/pytest tests/flows/test_faults.py

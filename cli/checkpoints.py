@@ -10,19 +10,21 @@ from rich.filesize import decimal
 
 from ..core.checkpoints.account import Account, IncompleteImport
 from ..core.checkpoints.settings import ImportSettings
+from ..core.jobs import JOBS
+from ..core.output_folder import checked_output_folder
+from ..storage.checkpoints import IMPORT
 from ..storage.errors import InputError
-from ..storage.folder.job_records import IMPORT
 from ..storage.inputs.remote import absolute_name, is_remote
 from .output import JsonFlag, print_json, print_rows, printable
-from .running import Flattened, Out, output_folder, run_flow
+from .running import Flattened, Out, run_flow
 
 File = Annotated[Path, Parameter(help="A checkpoint, an index of shards, or a folder with one.")]
 _SHOWN = 20
 
-app = App(name="checkpoint", help="Inspect a PyTorch checkpoint, or import it into a model.")
+checkpoint = App(name="checkpoint", help=JOBS["import-checkpoint"].help)
 
 
-@app.command
+@checkpoint.command
 def inspect(file: File, /, *, json: JsonFlag = False) -> None:
     """List the tensors, without loading their data."""
     from ..core.checkpoints.inspection import inspect_checkpoint
@@ -45,7 +47,7 @@ def inspect(file: File, /, *, json: JsonFlag = False) -> None:
     print(f"\n{len(tensors):,} tensors, {values:,} values, {decimal(size)}")
 
 
-@app.command(name="import")
+@checkpoint.command(name="import")
 def import_(
     file: File,
     /,
@@ -55,11 +57,11 @@ def import_(
     json: JsonFlag = False,
 ) -> None:
     """Write a safetensors model folder, and account for every tensor."""
-    file, out = Path(absolute_name(file)), output_folder(out, IMPORT)
+    file, out = Path(absolute_name(file)), checked_output_folder(out, IMPORT)
     if not (is_remote(file) or file.exists()):
         raise InputError(f"{file} does not exist.")
     try:
-        account = run_flow("import_checkpoint", file, out, settings.with_absolute_paths())
+        account = run_flow("import-checkpoint", file, out, settings.with_absolute_paths())
     except IncompleteImport as error:
         _print_account(error.account, None, json)
         raise

@@ -10,10 +10,11 @@ from cyclopts import Parameter, validators
 from ..core.evaluation import findings
 from ..core.evaluation.settings import BenchmarkSettings, ContaminationSettings, MmluSettings
 from ..core.evaluation.summary import BelowMinimum, MmluSummary, summary_rows
-from ..storage.folder.job_records import CONTAMINATION, EVALUATION
+from ..core.output_folder import checked_output_folder
+from ..storage.evaluation import CONTAMINATION, EVALUATION
 from ..storage.inputs.remote import is_remote
 from .output import JsonFlag, print_json, print_rows, printable
-from .running import Flattened, Out, output_folder, print_summary, run_flow
+from .running import Flattened, Out, print_summary, run_flow
 
 Run = Annotated[Path, Parameter(help="The --out folder of `mmlu`.")]
 Show = Annotated[
@@ -25,7 +26,7 @@ def mmlu(*, out: Out, settings: Annotated[MmluSettings, Flattened], json: JsonFl
     settings = settings.with_absolute_paths()
     _check_data(settings)
     try:
-        _print_scores(run_flow("mmlu", output_folder(out, EVALUATION), settings), json)
+        _print_scores(run_flow("mmlu", checked_output_folder(out, EVALUATION), settings), json)
     except BelowMinimum as error:
         _print_scores(error.summary, json)
         raise
@@ -43,7 +44,7 @@ def contamination(
     from ..storage.corpus.result import open_result
 
     settings = (settings or ContaminationSettings()).with_absolute_paths()
-    corpus, out = open_result(corpus).path, output_folder(out, CONTAMINATION)
+    corpus, out = open_result(corpus).path, checked_output_folder(out, CONTAMINATION)
     _check_data(settings)
     summary = run_flow("contamination", corpus, out, settings)
     if json:
@@ -86,7 +87,9 @@ def _check_data(settings: BenchmarkSettings) -> None:
     from ..core.evaluation.benchmark import locate_benchmark, read_benchmark
 
     if not is_remote(settings.data):
-        read_benchmark(locate_benchmark(settings.data)).questions(settings.subjects)
+        read_benchmark(locate_benchmark(settings.data), settings.encoding).questions(
+            settings.subjects
+        )
 
 
 def _print_scores(summary: MmluSummary, json: bool) -> None:

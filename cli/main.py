@@ -9,14 +9,17 @@ import sys
 
 from cyclopts import App, CycloptsError, Parameter
 
-from ..storage.errors import InputError, NearfieldError
+from ..core.jobs import JOBS
+from ..storage.errors import InputError, MovedDatabase, NearfieldError
 from .output import print_error
 
 # Each module is imported only when its command runs, which keeps `--help` and `show` quick.
 _COMMANDS = {
-    "knn": ("retrieval:knn", "Find every chunk's nearest chunks from other documents."),
-    "index": ("retrieval:index", "Chunk and embed a corpus, for --database or search."),
-    "neighbors": ("retrieval:neighbors", "Find the nearest neighbours among your own vectors."),
+    **{
+        job.command: (f"{job.module}:{job.command}", job.help)
+        for job in JOBS.values()
+        if job.command
+    },
     "show": ("read:show", "Print a chunk beside its neighbours."),
     "search": ("read:search", "Find the chunks nearest to some text."),
     "verify": ("read:verify", "Check a result's files, its promises and a sample of its rows."),
@@ -24,12 +27,8 @@ _COMMANDS = {
     "snapshots": ("snapshots:snapshots", "List a folder's snapshots, or pin one."),
     "gc": ("snapshots:gc", "Free old snapshots and the leftovers of killed runs."),
     "nemo": ("nemo:app", "Run NeMo's RETRO scripts by their own flags, or audit a map."),
-    "batches": ("speech:batches", "Plan speech batches for every epoch, step and rank."),
     "trace": ("speech:trace", "Name the utterances of one step of a batch plan."),
-    "mmlu": ("evaluation:mmlu", "Score a language model on MMLU."),
     "compare": ("evaluation:compare", "Compare two MMLU runs, question by question."),
-    "contamination": ("evaluation:contamination", "Find MMLU's questions in an indexed corpus."),
-    "checkpoint": ("checkpoints:app", "Inspect a PyTorch checkpoint, or import it into a model."),
     "serve": ("platform:serve", "Bring up the UI and a deployment of each flow and named job."),
     "trigger": ("platform:trigger", "Start a run of a deployment."),
     "server": ("server:app", "Start, inspect or stop the local Prefect server."),
@@ -76,6 +75,9 @@ def main(arguments: list[str] | None = None) -> int:
         return make_app()(arguments, exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
         print_error(_usage_message(error))
+        return 2
+    except MovedDatabase as error:
+        print_error(f"{error} Give its place with --database.")
         return 2
     except NearfieldError as error:
         print_error(str(error))

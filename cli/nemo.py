@@ -87,7 +87,7 @@ def _build_map(given: Namespace) -> dict[str, Any]:
 
 
 def _files(given: Namespace) -> Any:
-    from ..core.nemo.inspection import MappedDatasets
+    from ..storage.nemo.knn_map import MappedDatasets
 
     prefixes = given.input_data_prefix, given.input_retrieval_prefix
     return MappedDatasets.open(*prefixes, given.knn_index)

@@ -36,6 +36,12 @@ def fraction(text: str) -> float:
     return float(text)
 
 
+def encoding(name: str) -> str | None:
+    from ..core.settings import known_encoding
+
+    return known_encoding(name)
+
+
 _COUNT = _at_least(1)
 
 
@@ -61,9 +67,7 @@ def _tokenizer(parser: _Parser) -> None:
 
 
 def _workers(parser: _Parser) -> None:
-    parser.flag(
-        "--workers", "threads of a Hugging Face tokenizer (default: all cores)", type=_COUNT
-    )
+    parser.flag("--workers", "threads that tokenise (default: all cores)", type=_COUNT)
 
 
 def _encoder(parser: _Parser, model: str | None) -> None:
@@ -101,6 +105,7 @@ def _preprocess(parser: _Parser) -> None:
     parser.flag("--apply-ftfy", "repair the text with ftfy first", False)
     parser.flag("--preproc-folder", "--input is a folder", False)
     parser.flag("--files-filter", "a glob inside that folder", "**/*.json*")
+    parser.flag("--encoding", "the input's encoding (default: detect it)", type=encoding)
     parser.flag("--log-interval", "documents between progress lines", 100, type=_COUNT)
     parser.flag("--use-fast", "fast tokenizers are always used where they exist", False)
     _workers(parser)

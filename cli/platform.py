@@ -8,6 +8,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from ..core.jobs import JOBS
 from ..flows.server import local_server
 from ..storage.errors import InputError, NearfieldError
 from .output import JsonFlag, print_json, print_rows, printable
@@ -60,7 +61,7 @@ def serve(
     def announce() -> None:
         url, names = (
             get_current_settings().ui_url,
-            list(dict.fromkeys([*named, *job_file.FLOW_NAMES])),
+            list(dict.fromkeys([*named, *JOBS])),
         )
         rows = [("UI", f"{url}/deployments"), ("Deployments", ", ".join(names))]
         if connection.local_server_in_use():

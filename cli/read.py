@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
+from ..core.output_folder import require_local
 from ..storage.corpus.result import Chunk, Neighbor, open_result
 from ..storage.errors import InputError
-from ..storage.inputs.remote import require_local
 from .output import JsonFlag, print_error, print_json, print_rows, printable
 
 Folder = Annotated[Path, Parameter(name="DIR", help="The --out folder of a finished run.")]

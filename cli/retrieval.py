@@ -6,11 +6,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from ..core.output_folder import checked_output_folder
 from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSettings
 from ..core.retrieval.summary import Estimate, Summary, summary_rows
 from ..storage.inputs.remote import absolute_name, is_remote
 from .output import JsonFlag, clock, print_json, print_rows
-from .running import Flattened, Out, output_folder, print_summary, run_flow
+from .running import Flattened, Out, print_summary, run_flow
 
 Inputs = Annotated[
     list[str],
@@ -59,9 +60,9 @@ def neighbors(
     from ..storage.inputs.vector_files import open_vectors
 
     settings = (settings or NeighborsSettings()).with_absolute_paths()
-    vectors, out = absolute_name(vectors), output_folder(out)
+    vectors, out = absolute_name(vectors), checked_output_folder(out)
     if not is_remote(vectors):
-        open_vectors(vectors, settings.vector_column)
+        open_vectors(vectors, settings.vector_column, "--vector-column")
     if dry_run:
         from ..core.retrieval.estimate import estimate_vectors
         from ..core.retrieval.job import prepare_job
@@ -77,7 +78,7 @@ def _corpus_job(
     from ..storage.inputs.finding import find_input_files
 
     inputs = list(map(absolute_name, inputs))
-    out, settings = output_folder(out), settings.with_absolute_paths()
+    out, settings = checked_output_folder(out), settings.with_absolute_paths()
     # The flow checks the paths too, but a mistyped one should not wait for a server.
     if not any(map(is_remote, inputs)):
         find_input_files(inputs)

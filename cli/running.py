@@ -9,22 +9,11 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from ..storage.folder.job_records import MANIFEST, RecordFile
-from ..storage.inputs.remote import require_local
+from ..core.jobs import JOBS
 from .output import print_rows
 
 Out = Annotated[Path, Parameter(help="The output folder: new, empty, or from an earlier run.")]
 Flattened = Parameter(name="*", group="Settings")
-
-
-def output_folder(out: Path, record: RecordFile = MANIFEST) -> Path:
-    """The flow checks it too, but a wrong one should not wait for a server."""
-    from ..storage.folder.ownership import check_output_folder
-
-    require_local(out)
-    out = out.expanduser().resolve()
-    check_output_folder(out, record)
-    return out
 
 
 def quieten_prefect(level: str = "CRITICAL") -> None:
@@ -40,9 +29,9 @@ def run_flow(name: str, *parameters: object) -> Any:
     from .progress import ProgressBars
 
     logging.getLogger("nearfield").addHandler(logging.StreamHandler())
-    server = flows.prefect_server(while_starting=lambda: getattr(flows, name))
+    server = flows.prefect_server(while_starting=JOBS[name].load_flow)
     with redirect_stdout(sys.stderr), server, watched_by(ProgressBars()):
-        return getattr(flows, name)(*parameters)
+        return JOBS[name].load_flow()(*parameters)
 
 
 def print_summary(rows: list[tuple[str, str]], seconds: dict[str, float], report: str) -> None:

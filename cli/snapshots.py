@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from ..core.cleanup import collect_garbage
+from ..core.cleanup import free_unused
 from ..storage.corpus.result import open_result
 from ..storage.folder import snapshots as stored
 from .output import JsonFlag, print_json, print_rows
@@ -51,10 +51,11 @@ def gc(
 ) -> None:
     from rich.filesize import decimal
 
-    done = collect_garbage(folder, keep)
+    done = free_unused(folder, keep)
     if json:
         print_json(asdict(done))
         return
     counts = f"{done.removed_snapshots:,} snapshots and {done.removed_pieces:,} pieces"
     kept = [("Kept", f"{snapshot}: {reason}") for snapshot, reason in done.kept.items()]
+    kept += [("Kept", f"{name}: not understood") for name in done.not_understood]
     print_rows([("Freed", f"{decimal(done.freed_bytes)}, in {counts}"), *kept])

@@ -6,13 +6,14 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from ..core.output_folder import checked_output_folder
 from ..core.speech.settings import BatchSettings
 from ..core.speech.summary import summary_rows
 from ..storage.errors import InputError
-from ..storage.folder.job_records import PLAN
 from ..storage.inputs.remote import absolute_name, is_remote
+from ..storage.speech import PLAN
 from .output import JsonFlag, print_json, printable
-from .running import Flattened, Out, output_folder, print_summary, run_flow
+from .running import Flattened, Out, print_summary, run_flow
 
 FromZero = Parameter(validator=validators.Number(gte=0))
 
@@ -39,7 +40,7 @@ def batches(
     paths = list(map(absolute_name, manifests))
     if not any(map(is_remote, paths)):
         manifest_paths(paths)  # a mistyped one should not wait for a server
-    summary = run_flow("batches", paths, output_folder(out, PLAN), settings)
+    summary = run_flow("batches", paths, checked_output_folder(out, PLAN), settings)
     if json:
         print_json(asdict(summary))
     else:

@@ -5,14 +5,21 @@ from pathlib import Path
 
 from ..storage.atomic import sync
 from ..storage.errors import InputError
-from ..storage.evaluation.results import FINDINGS, PREDICTIONS
-from ..storage.folder.job_records import MANIFEST, PLAN
+from ..storage.folder.job_records import stored_formats
 from ..storage.folder.leases import unless_leased
-from ..storage.folder.manifest import SNAPSHOTS, Manifest, lease_path, read_manifest, snapshot_path
-from ..storage.folder.ownership import is_output_folder, writing_to
-from ..storage.folder.pieces import KINDS, SCRATCH, stored_pieces
+from ..storage.folder.manifest import (
+    MANIFEST,
+    SNAPSHOTS,
+    Manifest,
+    lease_path,
+    read_manifest,
+    snapshot_path,
+)
+from ..storage.folder.ownership import is_output_folder
+from ..storage.folder.pieces import SCRATCH, Piece
 from ..storage.folder.snapshots import pin_reason, remove_pins, stored_snapshots
-from ..storage.speech.plan import read_record
+from .jobs import JOBS, RECORDS
+from .output_folder import writing_to
 
 
 @dataclass(frozen=True)
@@ -21,9 +28,10 @@ class Collected:
     removed_snapshots: int
     removed_pieces: int
     freed_bytes: int
+    not_understood: list[str]  # folders and records that were left alone
 
 
-def collect_garbage(folder: Path, keep: int) -> Collected:
+def free_unused(folder: Path, keep: int) -> Collected:
     """Takes the writer's lock, so it never runs beside a build."""
     folder = folder.expanduser()
     if not is_output_folder(folder):
@@ -31,34 +39,31 @@ def collect_garbage(folder: Path, keep: int) -> Collected:
     freed = _size(folder / SCRATCH)
     with writing_to(folder, None) as root:
         current = read_manifest(root) if MANIFEST.is_in(root) else None
-        manifests = {manifest.snapshot: manifest for manifest in stored_snapshots(root)}
-        manifests |= {current.snapshot: current} if current else {}
-        kept = _newest(current, list(manifests.values()), keep)
+        kept = _newest(current, stored_snapshots(root), keep)
         others = {path.stem for path in root.glob(f"{SNAPSHOTS}/[!.]*")} - kept.keys()
         for snapshot in sorted(others):
             if reason := _remove_snapshot(root, snapshot):
                 kept[snapshot] = reason
         # Snapshots go before their pieces, so that a kill leaves no snapshot without them.
-        needed = {name for one in kept for name in _pieces_of(root, one, manifests)}
-        needed |= set(read_record(root).pieces if PLAN.is_in(root) else ())
-        needed |= {*PREDICTIONS.pieces_in_use(root), *FINDINGS.pieces_in_use(root)}
-        unused = [
-            piece
-            for piece in stored_pieces(root, KINDS)
-            if piece.name not in needed
-            and not (
-                piece.name.startswith("choices/")
-                and piece.is_done()
-                and piece.facts["documents"] in needed
-            )
-        ]
+        unused, unknown = _unused_pieces(root)
         for piece in unused:
-            if piece.path.exists():
-                freed += _size(piece.path)
-                piece.remove()
+            freed += _size(piece.path)
+            piece.discard()
         for path in [*root.glob(".*.tmp"), *root.glob(f"{SNAPSHOTS}/.*.tmp")]:
             path.unlink()
-    return Collected(kept, len(others - kept.keys()), len(unused), freed)
+    return Collected(kept, len(others - kept.keys()), len(unused), freed, unknown)
+
+
+def _unused_pieces(root: Path) -> tuple[list[Piece], list[str]]:
+    """And the names that no job declares. A record among those may need any piece."""
+    declared = [pieces for job in JOBS.values() if (pieces := job.load_pieces())]
+    kinds = {one.kind: one for pieces in declared for one in pieces.piece_kinds}
+    ours = {(record.name, record.format) for record in RECORDS}
+    records = sorted(name for name, _ in stored_formats(root).items() - ours)
+    folders = {path.parts[-3] for path in root.glob("*/*/piece.json")} - {SCRATCH, *kinds}
+    used = {name for pieces in declared for name in pieces.pieces_in_use(root)}
+    stored = [] if records else [piece for kind in kinds.values() for piece in kind.stored(root)]
+    return [piece for piece in stored if piece.name not in used], records + sorted(folders)
 
 
 def _newest(current: Manifest | None, manifests: list[Manifest], keep: int) -> dict[str, str]:
@@ -81,11 +86,6 @@ def _remove_snapshot(root: Path, snapshot: str) -> str | None:
         remove_pins(root, snapshot)
         lease_path(root, snapshot).unlink()
     return None
-
-
-def _pieces_of(root: Path, snapshot: str, manifests: dict[str, Manifest]) -> list[str]:
-    """Raises for a snapshot that is in use and damaged, since any piece may be one of its own."""
-    return list((manifests.get(snapshot) or read_manifest(root, snapshot)).pieces)
 
 
 def _size(folder: Path) -> int:

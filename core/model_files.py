@@ -93,13 +93,14 @@ def _locate(flag: str, name: str, repositories: list[str], needs: _Needs) -> Pat
     if name.startswith(("/", ".", "~")):
         raise InputError(f"{flag} {name} does not exist.")
 
-    from huggingface_hub import constants, list_repo_files, snapshot_download
+    from huggingface_hub import list_repo_files, snapshot_download
 
     # The cache comes first: it works offline, and a new upload cannot change a map under way.
     for repository in repositories:
-        cache = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
-        with suppress(OSError):
-            folder = cache / "snapshots" / (cache / "refs" / "main").read_text().strip()
+        with suppress(OSError, ValueError):  # it is not cached, or is no repository's name
+            folder = Path(
+                str(snapshot_download(repository, allow_patterns=[], local_files_only=True))
+            )
             if _is_complete(folder, needs) and _is_wholly_cached(folder, needs):
                 return folder
     cause = f"it holds no {what}"

@@ -2,14 +2,15 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from ..storage.inputs.remote import absolute_name, is_remote, require_local
+from ..storage.inputs.remote import absolute_name, is_remote
+from .jobs import JOBS
+from .output_folder import require_local
 
-_PATHS = {"inputs", "manifests", "vectors", "corpus", "checkpoint", "out"}  # the flows' own
-_PATHS |= {"database", "faiss_index", "groups", "data", "retrieve_from", "contamination"}
+_PATHS = {"out", *(name for job in JOBS.values() for name in (job.source, *job.paths) if name)}
 _PATHS_OR_NAMES = {"model", "tokenizer", "into"}
 
 
@@ -34,6 +35,25 @@ def absolute_paths(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
         return path if is_path else value
 
     return {name: absolute(name, value) for name, value in fields.items()}
+
+
+def known_encoding(name: str | None) -> str | None:
+    try:
+        "a".encode(name or "utf-8")
+    except (LookupError, UnicodeError):
+        raise ValueError("there is no such encoding; try utf-8, cp1252 or shift_jis") from None
+    return name
+
+
+Encoding = Annotated[
+    str | None,
+    AfterValidator(known_encoding),
+    Field(description="The encoding of text files, such as utf-8 or cp1250. Default: detect it."),
+]
+OnError = Annotated[
+    Literal["fail", "skip"],
+    Field(description="Stop at a bad record, or list it in a Parquet file and go on."),
+]
 
 
 class Settings(BaseModel):

@@ -2,36 +2,23 @@
 
 from typing import TYPE_CHECKING
 
+from ..core.jobs import JOBS
 from ..storage.lazy import lazy_exports
 
-if TYPE_CHECKING:
-    from .checkpoints import import_checkpoint
-    from .evaluation import contamination, mmlu
-    from .refreshing import refresh
-    from .retrieval import index, knn, neighbors
-    from .server.connection import prefect_server
-    from .speech import batches
+if TYPE_CHECKING:  # for editors alone
+    from .checkpoints import import_checkpoint as import_checkpoint
+    from .evaluation import contamination as contamination
+    from .evaluation import mmlu as mmlu
+    from .refreshing import refresh as refresh
+    from .retrieval import index as index
+    from .retrieval import knn as knn
+    from .retrieval import neighbors as neighbors
+    from .server.connection import prefect_server as prefect_server
+    from .speech import batches as batches
 
-__all__ = [
-    "batches",
-    "contamination",
-    "import_checkpoint",
-    "index",
-    "knn",
-    "mmlu",
-    "neighbors",
-    "prefect_server",
-    "refresh",
-]
+_EXPORTS = {"server.connection": ["prefect_server"]}
+for _job in JOBS.values():
+    _EXPORTS.setdefault(_job.module, []).append(_job.function)
 
-__getattr__ = lazy_exports(
-    __name__,
-    {
-        "checkpoints": ["import_checkpoint"],
-        "server.connection": ["prefect_server"],
-        "evaluation": ["contamination", "mmlu"],
-        "refreshing": ["refresh"],
-        "retrieval": ["index", "knn", "neighbors"],
-        "speech": ["batches"],
-    },
-)
+__all__ = sorted(name for names in _EXPORTS.values() for name in names)  # pyright: ignore
+__getattr__ = lazy_exports(__name__, _EXPORTS)

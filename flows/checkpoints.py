@@ -6,10 +6,9 @@ from ..core.checkpoints.account import Account
 from ..core.checkpoints.settings import ImportSettings
 from ..tasks import checkpoints as tasks
 from .job_flow import job_flow
-from .server.connection import announce_run
 
 
-@job_flow(name="import-checkpoint")
+@job_flow
 def import_checkpoint(checkpoint: Path, out: Path, settings: ImportSettings) -> Account:
     """Turn a trainer's checkpoint into a model folder, and account for every tensor.
 
@@ -18,5 +17,4 @@ def import_checkpoint(checkpoint: Path, out: Path, settings: ImportSettings) -> 
         out: The output folder: new, empty, or from an earlier run.
         settings: The model to fill, and how names are matched.
     """
-    announce_run()
     return tasks.match_and_write(checkpoint, out, settings)

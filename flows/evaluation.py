@@ -4,18 +4,17 @@ from pathlib import Path
 
 from ..core.evaluation.findings import ContaminationSummary
 from ..core.evaluation.settings import ContaminationSettings, MmluSettings
-from ..core.evaluation.summary import BelowMinimum, MmluSummary
-from ..storage.folder.job_records import CONTAMINATION, EVALUATION
-from ..storage.folder.ownership import writing_to
+from ..core.evaluation.summary import MmluSummary, at_least
+from ..core.output_folder import writing_to
+from ..storage.evaluation import CONTAMINATION, EVALUATION
 from ..storage.progress import StageTimes
 from ..tasks import evaluation as tasks
 from ..tasks.progress import progress_bar
 from ..tasks.workers import each, workers_for
 from .job_flow import job_flow
-from .server.connection import announce_run
 
 
-@job_flow(name="mmlu")
+@job_flow
 def mmlu(out: Path, settings: MmluSettings) -> MmluSummary:
     """Score a language model on MMLU, with or without passages from a corpus.
 
@@ -23,7 +22,6 @@ def mmlu(out: Path, settings: MmluSettings) -> MmluSummary:
         out: The output folder: new, empty, or from an earlier run.
         settings: Which model is asked, and how.
     """
-    announce_run()
     settings, timed, retrieved = settings.with_absolute_paths(), StageTimes(), None
     with writing_to(out, EVALUATION) as root:
         job = tasks.check_mmlu(root, settings)
@@ -37,12 +35,10 @@ def mmlu(out: Path, settings: MmluSettings) -> MmluSummary:
         ):
             answered = each(tasks.answer_subject, job, retrieved, over=job.counts)
         summary = tasks.publish_scores(job, answered, retrieved, timed.seconds)
-    if settings.min_accuracy is not None and summary.accuracy < settings.min_accuracy:
-        raise BelowMinimum(summary, settings.min_accuracy)
-    return summary
+    return at_least(summary, settings.min_accuracy)
 
 
-@job_flow(name="contamination")
+@job_flow
 def contamination(
     corpus: Path, out: Path, settings: ContaminationSettings | None = None
 ) -> ContaminationSummary:
@@ -53,7 +49,6 @@ def contamination(
         out: The output folder: new, empty, or from an earlier run.
         settings: What counts as a question in the corpus.
     """
-    announce_run()
     settings, timed = (settings or ContaminationSettings()).with_absolute_paths(), StageTimes()
     with writing_to(out, CONTAMINATION) as root:
         job = tasks.check_contamination(corpus, root, settings)

@@ -7,17 +7,16 @@ from typing import Literal
 from ..core.checkpoints.account import Account
 from ..core.checkpoints.settings import ImportSettings
 from ..core.evaluation.findings import ContaminationSummary
-from ..core.evaluation.settings import BenchmarkSettings, ContaminationSettings, MmluSettings
+from ..core.evaluation.settings import ContaminationSettings, MmluSettings
 from ..core.evaluation.summary import MmluSummary
+from ..core.output_folder import require_local
+from ..core.refresh import RefreshSteps
 from ..core.retrieval.settings import KnnSettings
 from ..core.retrieval.summary import Summary
-from ..storage.errors import InputError
-from ..storage.inputs.remote import require_local
 from . import evaluation as evaluating
 from .checkpoints import import_checkpoint
 from .job_flow import job_flow
 from .retrieval import knn
-from .server.connection import announce_run
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Refreshed:
     evaluation: MmluSummary | None
 
 
-@job_flow(name="refresh")
+@job_flow
 def refresh(
     inputs: list[str],
     out: Path,
@@ -53,28 +52,15 @@ def refresh(
         evaluation: The model to score on MMLU, if any.
         retrieve: Put passages from the map's corpus in the evaluation's prompts.
     """
-    announce_run()
     require_local(out)
-    out, settings, imported = out.expanduser().absolute(), settings or KnnSettings(), None
-    if checkpoint:
-        replaced = settings if checkpoint_is == "embedder" else evaluation
-        if replaced is None:
-            raise InputError("The checkpoint is a language model, so `evaluation` is needed.")
-        importing = importing or ImportSettings(into=replaced.model)
-        imported = import_checkpoint(checkpoint, out / "model", importing)
-        if checkpoint_is == "embedder":
-            settings = settings.model_copy(update={"model": str(out / "model")})
-        elif evaluation:
-            evaluation = evaluation.model_copy(update={"model": str(out / "model")})
-    mapped = knn(inputs, out / "map", settings)
-    if evaluation and not contamination:
-        same_questions = evaluation.model_dump(include=set(BenchmarkSettings.model_fields))
-        contamination = ContaminationSettings(**same_questions)
-    leaks = scores = None
-    if contamination:
-        leaks = evaluating.contamination(out / "map", out / "contamination", contamination)
-    if evaluation:
-        sources = {"contamination": str(out / "contamination")}
-        sources |= {"retrieve_from": str(out / "map")} if retrieve else {}
-        scores = evaluating.mmlu(out / "mmlu", evaluation.model_copy(update=sources))
+    out, imported, leaks, scores = out.expanduser().absolute(), None, None, None
+    asked = RefreshSteps(importing, settings or KnnSettings(), contamination, evaluation)
+    steps = asked.chained(out, checkpoint and checkpoint_is, retrieve)
+    if checkpoint and steps.importing:
+        imported = import_checkpoint(checkpoint, out / "model", steps.importing)
+    mapped = knn(inputs, out / "map", steps.mapping)
+    if steps.contamination:
+        leaks = evaluating.contamination(out / "map", out / "contamination", steps.contamination)
+    if steps.evaluation:
+        scores = evaluating.mmlu(out / "mmlu", steps.evaluation)
     return Refreshed(imported, mapped, leaks, scores)

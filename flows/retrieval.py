@@ -1,25 +1,24 @@
 """The flows that index a corpus and build maps of nearest neighbours."""
 
 from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
 
-from ..core.retrieval.chunk.reading import Reading
+from ..core.output_folder import writing_to
+from ..core.retrieval.chunk.reading import ChunkedCorpus
+from ..core.retrieval.embed.embedding import EmbeddedCorpus
 from ..core.retrieval.job import CorpusJob
-from ..core.retrieval.publish.publishing import Checked, Indexed
+from ..core.retrieval.publish.publishing import VerifiedSnapshot, with_enough_recall
 from ..core.retrieval.search.plan import Plan, Search
 from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSettings
 from ..core.retrieval.summary import Summary
-from ..storage.folder.ownership import writing_to
 from ..storage.progress import StageTimes
 from ..tasks import retrieval as tasks
 from ..tasks.progress import progress_bar
 from ..tasks.workers import each, in_this_process, workers_for
 from .job_flow import job_flow
-from .server.connection import announce_run
 
 
-@job_flow(name="knn")
+@job_flow
 def knn(inputs: list[str], out: Path, settings: KnnSettings | None = None) -> Summary:
     """Find, for every chunk of a corpus, its K nearest chunks from other documents.
 
@@ -28,22 +27,21 @@ def knn(inputs: list[str], out: Path, settings: KnnSettings | None = None) -> Su
         out: The output folder: new, empty, or from an earlier run.
         settings: How the map is made.
     """
-    announce_run()
     settings, timed = (settings or KnnSettings()).with_absolute_paths(), StageTimes()
     with writing_to(out) as root:
         job = tasks.check_corpus_job(root, settings)
         with job.holding_database(), workers_for(job, settings, settings.memory_bytes):
             with timed("chunk"):
-                reading = tasks.read_and_chunk(job, inputs, settings)
+                chunked = tasks.read_and_chunk(job, inputs, settings)
             with timed("embed"):
-                choice = tasks.choose_search(job, settings, reading.documents)
-                indexed = _embed(job, reading, settings)
-            search = Search(job, settings, choice, reading.documents, indexed.links)
-            checked = _map_with_enough_recall(search, indexed, timed)
-            return tasks.publish_and_report(root, indexed, checked, timed.seconds)
+                choice = tasks.choose_search(job, settings, chunked.documents)
+                corpus = _embed(job, chunked, settings)
+            search = Search(job, settings, choice, chunked.documents, corpus.vector_rows)
+            verified = _verified_map(search, corpus, timed)
+            return tasks.publish_and_report(root, corpus, verified, timed.seconds)
 
 
-@job_flow(name="index")
+@job_flow
 def index(inputs: list[str], out: Path, settings: IndexSettings | None = None) -> Summary:
     """Chunk and embed a corpus, so that it can be searched or serve as a database.
 
@@ -52,20 +50,19 @@ def index(inputs: list[str], out: Path, settings: IndexSettings | None = None) -
         out: The output folder: new, empty, or from an earlier run.
         settings: How the corpus is read, chunked and embedded.
     """
-    announce_run()
     settings, timed = (settings or IndexSettings()).with_absolute_paths(), StageTimes()
     with writing_to(out) as root:
         job = tasks.check_corpus_job(root, settings)
         with timed("chunk"):
-            reading = tasks.read_and_chunk(job, inputs, settings)
+            chunked = tasks.read_and_chunk(job, inputs, settings)
         with timed("embed"), workers_for(job, settings, settings.memory_bytes):
-            indexed = _embed(job, reading, settings)
+            corpus = _embed(job, chunked, settings)
         with timed("verify"):
-            checked = tasks.verify(job, settings, indexed, None)
-        return tasks.publish_and_report(root, indexed, checked, timed.seconds)
+            verified = tasks.verify(job, settings, corpus, None)
+        return tasks.publish_and_report(root, corpus, verified, timed.seconds)
 
 
-@job_flow(name="neighbors")
+@job_flow
 def neighbors(vectors: str, out: Path, settings: NeighborsSettings | None = None) -> Summary:
     """Find, for every vector in a file, its K nearest vectors from other groups.
 
@@ -74,49 +71,41 @@ def neighbors(vectors: str, out: Path, settings: NeighborsSettings | None = None
         out: The output folder: new, empty, or from an earlier run.
         settings: How the map is made.
     """
-    announce_run()
     settings, timed = (settings or NeighborsSettings()).with_absolute_paths(), StageTimes()
     with writing_to(out) as root:
         job = tasks.check_job(root, settings)
         with timed("read"):
-            indexed = tasks.read_vectors(job, vectors, settings)
-        documents = indexed.reading.documents
-        choice = tasks.choose_search(job, settings, documents, indexed.links)
-        search = Search(job, settings, choice, documents, indexed.links)
+            corpus = tasks.read_vectors(job, vectors, settings)
+        documents = corpus.chunked.documents
+        choice = tasks.choose_search(job, settings, documents, corpus.vector_rows)
+        search = Search(job, settings, choice, documents, corpus.vector_rows)
         with workers_for(job, settings, settings.memory_bytes):
-            checked = _map_with_enough_recall(search, indexed, timed)
-        return tasks.publish_and_report(root, indexed, checked, timed.seconds)
+            verified = _verified_map(search, corpus, timed)
+        return tasks.publish_and_report(root, corpus, verified, timed.seconds)
 
 
-def _embed(job: CorpusJob, reading: Reading, settings: IndexSettings) -> Indexed:
-    shards = tasks.plan_embedding(job, reading.documents, settings.shards)
+def _embed(job: CorpusJob, chunked: ChunkedCorpus, settings: IndexSettings) -> EmbeddedCorpus:
+    shards = tasks.plan_embedding(job, chunked.documents, settings.shards)
     with progress_bar("embed", shards[-1].stop if shards else 0, "texts"):
-        embedded = sum(each(tasks.embed_shard, job, reading.documents, over=shards))
-    return Indexed(reading, tasks.link_vectors(job, reading.documents), embedded)
+        embedded = sum(each(tasks.embed_shard, job, chunked.documents, over=shards))
+    return tasks.link_vectors(job, chunked, embedded)
 
 
-def _map_with_enough_recall(search: Search, indexed: Indexed, timed: StageTimes) -> Checked:
-    """Each round searches further than the last, until planning finds no further to go."""
-    with timed("search"):
-        plan, map_name = None, tasks.published_map(search)
-    timed.seconds["merge"] = 0  # reported even where there is nothing to merge
-    while True:
-        if map_name is None:
-            plan, map_name = _search_and_merge(search, plan, timed)
+def _verified_map(search: Search, corpus: EmbeddedCorpus, timed: StageTimes) -> VerifiedSnapshot:
+    def build(failed: Plan | None) -> tuple[Plan, str]:
+        with timed("search"), in_this_process() if search.spreads_itself else nullcontext():
+            plan, shards = tasks.plan_search(search, failed)
+            rows = shards[-1].stop if shards else 0
+            with progress_bar("search", rows, "rows"):
+                found = each(tasks.search_shard, search, plan, over=shards)
+        with timed("merge"), progress_bar("merge", rows, "rows"):
+            return plan, tasks.merge(search, plan, [name for names in found for name in names])
+
+    def check(map_name: str) -> VerifiedSnapshot:
         with timed("verify"):
-            checked = tasks.verify(search.job, search.settings, indexed, map_name)
-        if not checked.verification.falls_short:
-            return checked
-        plan, map_name = plan and replace(plan, reached=checked.verification.recall), None
+            return tasks.verify(search.job, search.settings, corpus, map_name)
 
-
-def _search_and_merge(search: Search, failed: Plan | None, timed: StageTimes) -> tuple[Plan, str]:
-    # Faiss spreads one index over the GPUs itself.
-    spread = search.choice.method == "faiss" and search.job.devices[1:]
-    with timed("search"), in_this_process() if spread else nullcontext():
-        plan, shards = tasks.plan_search(search, failed)
-        rows = shards[-1].stop if shards else 0
-        with progress_bar("search", rows, "rows"):
-            found = each(tasks.search_shard, search, plan, over=shards)
-    with timed("merge"), progress_bar("merge", rows, "rows"):
-        return plan, tasks.merge(search, plan, [name for names in found for name in names])
+    with timed("search"):
+        published = tasks.published_map(search)
+    timed.seconds["merge"] = 0  # reported even where there is nothing to merge
+    return with_enough_recall(published, build, check)

@@ -2,18 +2,17 @@
 
 from pathlib import Path
 
+from ..core.output_folder import writing_to
 from ..core.speech.settings import BatchSettings
 from ..core.speech.summary import BatchSummary
-from ..storage.folder.job_records import PLAN
-from ..storage.folder.ownership import writing_to
 from ..storage.progress import StageTimes
+from ..storage.speech import PLAN
 from ..tasks import speech as tasks
 from ..tasks.progress import progress_bar
 from .job_flow import job_flow
-from .server.connection import announce_run
 
 
-@job_flow(name="batches")
+@job_flow
 def batches(manifests: list[str], out: Path, settings: BatchSettings) -> BatchSummary:
     """Plan the batches of a speech corpus for every epoch, step and rank.
 
@@ -22,7 +21,6 @@ def batches(manifests: list[str], out: Path, settings: BatchSettings) -> BatchSu
         out: The output folder: new, empty, or from an earlier run.
         settings: How batches are filled and dealt.
     """
-    announce_run()
     timed = StageTimes()
     with writing_to(out, PLAN) as root:
         with timed("read"):

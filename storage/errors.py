@@ -12,6 +12,10 @@ class InputError(NearfieldError):
     """The input or a setting is wrong. The message names the cause and the remedy."""
 
 
+class MovedDatabase(InputError):
+    """The corpus that a map points into is not where it was."""
+
+
 class DamagedError(NearfieldError):
     """A stored file is missing, or is not what was written."""
 
@@ -34,3 +38,7 @@ def damaged(path: object, error: Exception) -> DamagedError:
 def warn_once(message: str) -> None:
     """A file is read more than once in a run."""
     logging.getLogger(__name__).warning("%s", message)
+
+
+class Unusable(Exception):
+    """Why one record cannot be used."""

@@ -2,12 +2,23 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import NamedTuple
 
 Advance = Callable[[float], None]
 
 
 def unwatched(amount: float) -> None: ...
+
+
+class Progress(NamedTuple):
+    """For a stage that learns its own size, or has something to say."""
+
+    bar: Callable[[str, int, str], AbstractContextManager[Advance]]  # stage, total, unit
+    note: Callable[[str], None]
+
+
+SILENT = Progress(lambda *_: nullcontext(unwatched), lambda _: None)
 
 
 class StageTimes:

@@ -7,8 +7,6 @@ from typing import Self
 
 import numpy as np
 
-from .strings import pack_strings
-
 
 @dataclass(frozen=True)
 class Ragged:
@@ -59,3 +57,13 @@ class Ragged:
 
     def strings(self) -> list[str]:
         return list(map(bytes.decode, self.byte_strings()))
+
+
+def pack_strings(strings: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
+    encoded = [string.encode() for string in strings]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    return np.frombuffer(b"".join(encoded), np.uint8), offsets
+
+
+def string_at(data: np.ndarray, offsets: np.ndarray, row: int) -> str:
+    return data[offsets[row] : offsets[row + 1]].tobytes().decode(errors="replace")

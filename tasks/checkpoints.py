@@ -6,16 +6,14 @@ from ..core.checkpoints import importing
 from ..core.checkpoints.account import Account, IncompleteImport
 from ..core.checkpoints.report import account_markdown
 from ..core.checkpoints.settings import ImportSettings
-from .progress import progress_bar
+from .progress import SHOWN
 from .step import attach_summary, step
 
 
 @step(name="match-and-write")
 def match_and_write(checkpoint: Path, out: Path, settings: ImportSettings) -> Account:
     try:
-        account = importing.import_with_progress(
-            checkpoint, out, settings, lambda size: progress_bar("write", size, "bytes")
-        )
+        account = importing.import_with_progress(checkpoint, out, settings, SHOWN)
     except IncompleteImport as error:
         attach_summary(account_markdown(error.account))
         raise

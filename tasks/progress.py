@@ -6,7 +6,7 @@ from contextvars import ContextVar
 
 from prefect import get_run_logger
 
-from ..storage.progress import Advance, unwatched
+from ..storage.progress import Advance, Progress, unwatched
 from .progress_artifact import ProgressArtifact
 
 
@@ -70,3 +70,6 @@ def progress_bar(stage: str, total: int, unit: str) -> Iterator[Advance]:
         _advance.reset(previous)
         watcher.end(finished)
         artifact.end(finished)
+
+
+SHOWN = Progress(progress_bar, note)

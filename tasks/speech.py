@@ -7,8 +7,6 @@ from ..core.speech.publishing import publish
 from ..core.speech.report import write_report
 from ..core.speech.settings import BatchSettings
 from ..core.speech.summary import BatchSummary
-from ..storage.speech.entries import write_entries
-from ..storage.speech.manifests import listings
 from ..storage.speech.plan import PlanRecord, StoredPlan
 from .progress import advancer
 from .step import attach_summary, step
@@ -18,8 +16,7 @@ from .step import attach_summary, step
 def read_manifest(
     root: Path, manifests: list[str], settings: BatchSettings
 ) -> tuple[str, list[tuple[int, int]]]:
-    entries = write_entries(root, listings(manifests)).name
-    return entries, selection.header_shards(root, entries, settings)
+    return selection.read_manifests(root, manifests, settings)
 
 
 @step(name="find-durations", task_run_name="durations-{shard[0]}-{shard[1]} of {root.name}")

@@ -1,25 +1,28 @@
 import ast
+import re
 import subprocess
 import sys
+from collections import Counter
 from importlib import import_module
 
 import pytest
 from places import ROOT
 
 LAYERS = ["cli", "flows", "tasks", "core", "storage"]
+STAGES = ["chunk", "embed", "search", "update", "publish", "use"]
 HEAVY = {"prefect", "dask", "torch", "pydantic", "faiss", "numba", "transformers", "pyarrow"}
 
 
 def imports_of(path):
-    """The layer or the library that each import in a file reaches."""
+    """The full name that each import in a file reaches, from its layer or its library on."""
     package = path.relative_to(ROOT).parent.parts
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.Import):
-            yield from (alias.name.split(".")[0] for alias in node.names)
+            yield from (tuple(alias.name.split(".")) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             base = package[: len(package) - node.level + 1] if node.level else ()
             for alias in node.names:
-                yield [*base, *(node.module or alias.name).split(".")][0]
+                yield (*base, *filter(None, (node.module or "").split(".")), alias.name)
 
 
 @pytest.mark.parametrize("layer", LAYERS)
@@ -30,7 +33,7 @@ def test_imports_point_down(layer):
     paths = list((ROOT / layer).rglob("*.py"))
     assert paths
     for path in paths:
-        assert not forbidden & set(imports_of(path)), path
+        assert not forbidden & {name[0] for name in imports_of(path)}, path
 
 
 def loaded_by(code):
@@ -67,3 +70,33 @@ def test_reading_commands_import_nothing_heavy(built, command):
 def test_every_public_name_resolves(package):
     module = import_module(f"nearfield.{package}")
     assert all(callable(getattr(module, name)) for name in module.__all__)
+
+
+def test_a_stage_imports_only_earlier_stages():
+    package = ROOT / "core" / "retrieval"
+    assert {path.parent.name for path in package.glob("*/__init__.py")} == set(STAGES)
+    # The estimate spans all stages. The package's other modules serve them, and import none.
+    for path in set(package.rglob("*.py")) - {package / "estimate.py", package / "__init__.py"}:
+        own = path.relative_to(package).parts[0]
+        later = STAGES[STAGES.index(own) + 1 :] if own in STAGES else STAGES
+        forbidden = {("core", "retrieval", name) for name in [*later, "estimate"]}
+        assert not forbidden & {name[:3] for name in imports_of(path)}, path
+        assert ("core", "nemo") not in {name[:2] for name in imports_of(path)}, path
+
+
+def test_storage_names_no_flag():
+    for path in (ROOT / "storage").rglob("*.py"):
+        assert not re.findall(r"--[a-zA-Z][\w-]*", path.read_text()), path
+
+
+def test_no_folder_is_a_heap():
+    paths = (
+        path for top in [*LAYERS, "tests", "benchmarks"] for path in ROOT.glob(f"{top}/**/*.py")
+    )
+    [(folder, files)] = Counter(path.parent for path in paths).most_common(1)
+    assert files <= 20, folder
+
+
+def test_the_tests_mirror_the_source():
+    for path in ROOT.glob("tests/**/test_*.py"):
+        assert (ROOT / path.parent.relative_to(ROOT / "tests")).is_dir(), path

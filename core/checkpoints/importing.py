@@ -4,8 +4,6 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
 from importlib import import_module
 from pathlib import Path
@@ -13,16 +11,16 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from ...storage.checkpoints import IMPORT
 from ...storage.checkpoints.model_folder import publish_model
 from ...storage.checkpoints.reading import open_checkpoint
 from ...storage.checkpoints.tensors import Stored
 from ...storage.errors import InputError, first_line
-from ...storage.folder.job_records import IMPORT
-from ...storage.folder.ownership import check_output_folder, writing_to
 from ...storage.folder.pieces import scratch_path
-from ...storage.inputs.remote import local_path, require_local
-from ...storage.progress import Advance, StageTimes, unwatched
+from ...storage.inputs.remote import local_path
+from ...storage.progress import SILENT, Advance, Progress, StageTimes
 from ..model_files import locate_template
+from ..output_folder import checked_output_folder, require_local, writing_to
 from .account import Account
 from .fresh import seeded
 from .hub_target import HubTarget
@@ -54,16 +52,12 @@ def load_checkpoint(file: PathLike, module: Any, **options: Any) -> Account:
 
 def import_checkpoint(file: PathLike, out: PathLike, settings: ImportSettings) -> Account:
     """Write a safetensors model folder. After `IncompleteImport` nothing has been written."""
-    return import_with_progress(file, out, settings, lambda size: nullcontext(unwatched))
+    return import_with_progress(file, out, settings, SILENT)
 
 
 def import_with_progress(
-    file: PathLike,
-    out: PathLike,
-    settings: ImportSettings,
-    progress: Callable[[int], AbstractContextManager[Advance]],
+    file: PathLike, out: PathLike, settings: ImportSettings, progress: Progress
 ) -> Account:
-    """`progress` is given the bytes to write."""
     require_local(out)
     settings, timed = settings.with_absolute_paths(), StageTimes()
     file, out = local_path(file), Path(out).expanduser().absolute()
@@ -75,7 +69,8 @@ def import_with_progress(
             filled, account = match(stored, target, settings)
         with writing_to(out, IMPORT) as root:
             (staged := scratch_path(root)).mkdir()
-            with timed("write"), progress(sum(one.size for one in filled.values())) as advance:
+            size = sum(one.size for one in filled.values())
+            with timed("write"), progress.bar("write", size, "bytes") as advance:
                 counted = {name: _counted(one, advance) for name, one in filled.items()}
                 target.write(counted, staged, dtype)
                 used = {"checkpoint": str(file), "settings": settings.model_dump()}
@@ -93,7 +88,7 @@ def _counted(stored: Stored, advance: Advance) -> Stored:
 
 
 def _check_out(file: Path, out: Path) -> None:
-    check_output_folder(out, IMPORT)
+    checked_output_folder(out, IMPORT)
     if file.resolve().is_relative_to(out):
         raise InputError(
             f"--out {out} holds the checkpoint, which would be replaced. Name another."

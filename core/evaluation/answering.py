@@ -1,13 +1,14 @@
 """Asking one subject's questions, a stored piece at a time."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from ...storage.arrays import spans
-from ...storage.folder.pieces import Piece, drafting, scratch_path
+from ...storage.evaluation.results import AnswerPiece
+from ...storage.folder.pieces import scratch_path
 from ...storage.hashing import fingerprint
 from ...storage.progress import Advance
 from .answers import Backend
@@ -61,25 +62,23 @@ def answer_subject(
     names, asked = [], 0
     for block in spans(len(items), _PIECE_QUESTIONS):
         prompts = [next(item.prompts()) for item in items[block]]
-        piece = Piece(job.root, f"answers/{fingerprint(family, prompts)}")
+        piece = AnswerPiece.named(job.root, fingerprint(family, prompts))
         names.append(piece.name)
         if piece.is_done():
             advance(len(prompts))
             continue
-        answers = _backend(job).answer(items[block], advance)
-        with drafting(job.root) as draft:
-            draft.commit(piece.name, answers=list(map(asdict, answers)))
+        piece.write(answers=_backend(job).answer(items[block], advance))
         asked += len(prompts)
     return Answered(subject, names, asked)
 
 
 def benchmark_of(job: MmluJob) -> Benchmark:
-    return _benchmark(job.data, job.run)
+    return _benchmark(job.data, job.settings.encoding, job.run)
 
 
 @lru_cache(maxsize=1)
-def _benchmark(data: Path, run: str) -> Benchmark:
-    return read_benchmark(data)
+def _benchmark(data: Path, encoding: str | None, run: str) -> Benchmark:
+    return read_benchmark(data, encoding)
 
 
 def _items(job: MmluJob, subject: str, retrieved: Path | None) -> list[Item]:

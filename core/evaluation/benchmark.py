@@ -15,10 +15,11 @@ from ...storage.evaluation.questions import Question, csv_questions, parquet_que
 from ...storage.inputs.finding import walk_files
 from ...storage.inputs.remote import local_path
 from ...storage.inputs.streams import TAR_FAULTS, files_in, opened
+from ...storage.inputs.text_files import reading_as
 
 _HUB_DATASET = "cais/mmlu"
 _EVERY_SUBJECT = "all"
-_CSV = re.compile(r"(?P<subject>[^.].*)_(?P<split>test|dev)\.[ct]sv(\.gz|\.zst)?", re.IGNORECASE)
+_CSV = re.compile(r"(?i)(?P<subject>[^.].*)_(?P<split>test|dev)\.[ct]sv(\.(gz|zst|xz|bz2))?")
 _PARQUET = re.compile(r"(?:mmlu-)?(?P<split>test|dev)(-\d+-of-\d+.*)?\.parquet", re.IGNORECASE)
 _NEAR_MISS = re.compile(r"[_ -]test(?![a-z])", re.IGNORECASE)
 
@@ -48,8 +49,8 @@ def locate_benchmark(data: str | None) -> Path:
     return path
 
 
-def read_benchmark(path: Path) -> Benchmark:
-    with _files(path) as (names, open_file):
+def read_benchmark(path: Path, encoding: str | None = None) -> Benchmark:
+    with reading_as(encoding, "--encoding"), _files(path) as (names, open_file):
         test, dev = (_read_split(split, names, open_file) for split in ("test", "dev"))
     if not test:
         raise InputError(

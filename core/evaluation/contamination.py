@@ -10,9 +10,8 @@ import numpy as np
 from ...storage.arrays import spans
 from ...storage.corpus.reader import Corpus
 from ...storage.evaluation.questions import Question, edition_of
-from ...storage.evaluation.results import FINDINGS, Row, RunRecord
+from ...storage.evaluation.results import FINDINGS, FindingPiece, Row, RunRecord
 from ...storage.folder.job_records import timestamp
-from ...storage.folder.pieces import Piece, drafting
 from ...storage.hashing import fingerprint
 from ...storage.progress import Advance
 from ..devices import resolve_devices
@@ -48,17 +47,17 @@ class ContaminationJob:
     def shards(self) -> list[tuple[int, int]]:
         return [(block.start, block.stop) for block in spans(self.chunks, _SHARD_CHUNKS)]
 
-    def piece(self, *parts: object) -> Piece:
+    def piece(self, *parts: object) -> FindingPiece:
         asked = self.benchmark_fingerprint, self.settings.subjects, self.settings.limit
         name = fingerprint(self.corpus.database.snapshot, asked, parts)
-        return Piece(self.root, f"matches/{name}")
+        return FindingPiece.named(self.root, name)
 
 
 def prepare_contamination(
     corpus: Path, root: Path, settings: ContaminationSettings
 ) -> ContaminationJob:
     data = locate_benchmark(settings.data)
-    benchmark = read_benchmark(data)
+    benchmark = read_benchmark(data, settings.encoding)
     count = len(_flat(benchmark.questions(settings.subjects, settings.limit)))
     devices = resolve_devices(settings.devices)
     source = resolve_corpus(corpus, devices[0], settings.model, settings.tokenizer)
@@ -83,7 +82,7 @@ def find_copies(job: ContaminationJob, shard: tuple[int, int], advance: Advance)
             place = result.corpus.document_id(document)
             rows.append(_finding(questions[number], "copy", overlap, place, passage))
         advance(chunks)
-    return _stored(piece, rows)
+    return piece.write(findings=rows).name
 
 
 def find_nearest(job: ContaminationJob, advance: Advance) -> str:
@@ -98,14 +97,14 @@ def find_nearest(job: ContaminationJob, advance: Advance) -> str:
         for question, passages in zip(questions, found, strict=True)
         for passage in passages
     ]
-    return _stored(piece, rows)
+    return piece.write(findings=rows).name
 
 
 def publish_findings(
     job: ContaminationJob, pieces: list[str], seconds: dict[str, float]
 ) -> tuple[RunRecord, ContaminationSummary]:
     """A row for each document with a copy, the best first, and one for each other suspect."""
-    rows = [row for name in pieces for row in Piece(job.root, name).facts["findings"]]
+    rows = [row for name in pieces for row in FindingPiece(job.root, name).findings]
     rows.sort(key=lambda row: (row["kind"], row["subject"], row["index"], -row["score"]))
     copied = {(row["subject"], row["index"]) for row in rows if row["kind"] == "copy"}
     kept: dict[tuple[str, int, str], Row] = {}
@@ -134,12 +133,14 @@ def publish_findings(
 
 
 def asked_questions(job: ContaminationJob) -> Split:
-    return read_benchmark(job.data).questions(job.settings.subjects, job.settings.limit)
+    return read_benchmark(job.data, job.settings.encoding).questions(
+        job.settings.subjects, job.settings.limit
+    )
 
 
 @lru_cache(maxsize=1)
 def _finder(job: ContaminationJob) -> tuple[list[Question], CopyFinder]:
-    benchmark = read_benchmark(job.data)
+    benchmark = read_benchmark(job.data, job.settings.encoding)
     questions = _flat(benchmark.questions(job.settings.subjects, job.settings.limit))
     return questions, CopyFinder(questions, _flat(benchmark.test))
 
@@ -153,7 +154,7 @@ def _segments(corpus: Corpus, shard: tuple[int, int]) -> Iterator[tuple[int, np.
     for chunk in firsts.tolist():
         own = tokens[starts[chunk] : ends[chunk]]
         for part in spans(len(own), _SEGMENT_TOKENS):
-            chunks = (part.stop - part.start) / corpus.cut.stride
+            chunks = (part.stop - part.start) / corpus.layout.stride
             segment = own[part.start : part.stop + _OVERLAP_TOKENS]
             yield int(corpus.chunk_documents[chunk]), segment, chunks
 
@@ -165,8 +166,3 @@ def _flat(split: Split) -> list[Question]:
 def _finding(question: Question, kind: str, score: float, document: str, passage: str) -> Row:
     asked = {"subject": question.subject, "index": question.index, "question_key": question.key}
     return asked | {"kind": kind, "score": score, "document_id": document, "passage": passage}
-
-
-def _stored(piece: Piece, rows: list[Row]) -> str:
-    with drafting(piece.root) as draft:
-        return draft.commit(piece.name, findings=rows).name

@@ -47,7 +47,7 @@ def prepare_mmlu(root: Path, settings: MmluSettings) -> MmluJob:
     devices = resolve_devices(settings.devices)
     device = devices[0]
     data = locate_benchmark(settings.data)
-    benchmark = read_benchmark(data)
+    benchmark = read_benchmark(data, settings.encoding)
     questions = benchmark.questions(settings.subjects, settings.limit)
     for subject in questions:
         if (examples := len(benchmark.dev.get(subject, []))) < settings.shots:

@@ -41,7 +41,7 @@ def resolve_corpus(
     require_text(result)
     name = tokenizer or result.manifest.settings["tokenizer"]
     found = locate_tokenizer(name)
-    if cached_tokenizer(found).vocabulary != result.corpus.cut.vocabulary:
+    if cached_tokenizer(found).vocabulary != result.corpus.layout.vocabulary:
         raise InputError(f"The tokenizer {name} is not the one that {path} was chunked with.")
     embedding = embedding_of(result, model, None, device)
     return IndexedCorpus(Database(result.path, result.snapshot), embedding, found)
@@ -59,8 +59,8 @@ def nearest_passages(
     result, tokenizer = source.database.open(), cached_tokenizer(source.tokenizer)
     corpus = result.corpus
     tokens, starts, ends = corpus.token_stream
-    length = 2 * corpus.cut.size
-    overlapping = 2 * -(-length // corpus.cut.stride) - 1
+    length = 2 * corpus.layout.size
+    overlapping = 2 * -(-length // corpus.layout.stride) - 1
     texts = ["\n".join([question.text, *question.choices]) for question in questions]
     top = nearest_chunks(result, source.embedding, texts, 1 + (count - 1) * overlapping, advance)
 

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ...storage.evaluation.results import PREDICTIONS, Row, RunRecord
+from ...storage.evaluation.results import PREDICTIONS, AnswerPiece, Row, RunRecord
 from ...storage.folder.job_records import timestamp
-from ...storage.folder.pieces import Piece
 from ..reporting import REPORT
 from .answering import Answered, benchmark_of, passages_of
 from .mmlu_job import MmluJob, leaked_questions
@@ -37,7 +36,7 @@ def publish_predictions(
     PREDICTIONS.publish(job.root, record, rows)
     if not job.model:  # the same address may serve another model by the next run
         for name in set(pieces):
-            Piece(job.root, name).remove()
+            AnswerPiece(job.root, name).discard()
     return record, MmluSummary(
         out=str(job.root),
         **facts,
@@ -50,7 +49,7 @@ def publish_predictions(
 
 def _rows(job: MmluJob, answered: Answered, retrieved: Path | None) -> Iterator[Row]:
     questions = benchmark_of(job).test[answered.subject][: job.settings.limit]
-    answers = [one for name in answered.pieces for one in Piece(job.root, name).facts["answers"]]
+    answers = [one for name in answered.pieces for one in AnswerPiece(job.root, name).answers]
     found = passages_of(job, answered.subject, retrieved)
     for question, answer, passages in zip(questions, answers, found, strict=True):
         yield answer | {

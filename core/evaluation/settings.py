@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import ConfigDict, Field, model_validator
 
-from ..settings import WorkerSettings
+from ..settings import Encoding, WorkerSettings
 
 Protocol = Literal["original", "lm-eval", "generate"]
 
@@ -15,6 +15,7 @@ class BenchmarkSettings(WorkerSettings):
         str | None,
         Field(description="MMLU's folder, tar or Parquet layout. Default: fetch cais/mmlu."),
     ] = None
+    encoding: Encoding = None
     subjects: Annotated[
         str | None, Field(description="Subjects, separated by commas. Default: all.")
     ] = None

@@ -44,6 +44,12 @@ class BelowMinimum(NearfieldError):
         return f"The accuracy is {self.summary.accuracy:.4f}, below --min-accuracy {self.args[1]}."
 
 
+def at_least(summary: MmluSummary, minimum: float | None) -> MmluSummary:
+    if minimum is not None and summary.accuracy < minimum:
+        raise BelowMinimum(summary, minimum)
+    return summary
+
+
 def summary_rows(summary: MmluSummary) -> list[tuple[str, str]]:
     overall = Score(summary.accuracy, summary.interval, summary.correct, summary.questions)
     rows = [

@@ -13,11 +13,17 @@ from ...storage.errors import InputError
 from ...storage.nemo.datasets import PaddedDataset, open_padded
 from ...storage.nemo.index_files import describe_chunks, embeddings_writer, open_embeddings
 from ...storage.nemo.side_file import identity, read_facts, replacing_with_facts
-from ..retrieval.search.faiss.indexes import fit_index, new_index, read_index, write_index
+from ..retrieval.search.faiss.indexes import (
+    add_vectors,
+    fit_index,
+    holds_ids,
+    new_index,
+    read_index,
+    write_index,
+)
 from ..retrieval.search.recall import sample_rows
 from .embedder import ChunkEmbedder, EncoderFlags, chunk_embedder
-from .index_shards import add_rows, holds_ids, merge_lists, stored_range
-from .sharding import Shard, shard_files
+from .sharding import Shard, merge_lists, shard_files, stored_range
 from .stages import Note, StageFlags
 from .tokenizers import TokenizerFlags
 
@@ -133,7 +139,7 @@ def _fill(
         if not index.is_trained:
             fit_index(index, stored.vectors[_training_rows(flags, len(rows))].astype(np.float32))
         if index.ntotal == 0:
-            add_rows(index, stored.vectors, rows.start, flags.train_chunk_size)
+            add_vectors(index, stored.vectors, slice(0, len(rows)), rows.start)
         facts = {"run": run, "rows": [rows.start, rows.stop], "embeddings": embeddings}
         _write(flags.output, index, facts)
 

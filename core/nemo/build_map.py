@@ -13,12 +13,15 @@ from ...storage.nemo.datasets import PaddedDataset, open_padded
 from ...storage.nemo.index_files import Embedded, open_embeddings
 from ...storage.nemo.knn_map import KnnMap, join_maps, write_map
 from ...storage.nemo.side_file import identity, read_facts
+from ...storage.progress import unwatched
 from ..faiss_library import faiss_gpus
+from ..retrieval.memory import DEFAULT_WORKING_MEMORY
+from ..retrieval.search.backend import Backend, open_backend
+from ..retrieval.search.cpu.backend import CpuBackend
 from ..retrieval.search.faiss.indexes import read_index
-from ..retrieval.search.faiss.searching import Depth
-from ..retrieval.search.join import Side
+from ..retrieval.search.faiss.searching import Depth, FaissShards, search_faiss
+from ..retrieval.search.join import Join, Side, TopK
 from .embedder import EncoderFlags, chunk_embedder
-from .index_search import IndexSearch
 from .sharding import Shard, shard_files
 from .stages import Note, StageFlags
 from .tokenizers import TokenizerFlags
@@ -57,19 +60,32 @@ def build_map(
     if all_pad is None and same and (indexed or flags.remove_duplicate):
         all_pad = Computed(index.ntotal, dataset.all_pad)
     k, rows = flags.K_neighbors, flags.rows(len(dataset))
-    with chunk_embedder(encoder, named.load_for(dataset), path, facts) as embedder:
+    with chunk_embedder(encoder, named.load_for(dataset), path, facts, stored) as embedder:
         if stored is None and embedder.dimensions() != index.d:
             raise InputError(f"--faiss_index has {index.d} dimensions, and the model does not.")
         vectors = stored.vectors if stored and embedder.facts["unit_length"] else None
-        search = IndexSearch(index, faiss_gpus(encoder.device_names()), groups, all_pad, vectors)
+        gpus = faiss_gpus(devices := encoder.device_names())
+        # What a GPU cannot fetch deeply enough is left to the CPU.
+        places = [
+            FaissShards([path], 0, some, lambda _: index) for some in ([gpus, []] if gpus else [[]])
+        ]
+        backend = (
+            None if vectors is None else open_backend(devices[0], index.d, DEFAULT_WORKING_MEMORY)
+        )
+        targets, ranker = (
+            Side(groups if vectors is None else vectors, groups),
+            _Ranker(all_pad, backend),
+        )
         fetch = k + flags.dedup_margin
         fetch = fetch if vectors is None else max(fetch, _CANDIDATES_PER_NEIGHBOR * k)
 
         def blocks() -> Iterator[np.ndarray]:
             for block in spans(rows.stop, flags.process_chunk_size, rows.start):
                 ids = np.arange(block.start, block.stop)
-                queries = Side(embedder.vectors(dataset, ids, stored), own_groups(ids))
-                yield search.neighbors(queries, k, Depth(flags.nprobe, fetch))
+                queries = Side(embedder.vectors(dataset, ids), own_groups(ids))
+                yield _neighbors(
+                    Join(queries, targets), places, k, Depth(flags.nprobe, fetch), ranker
+                )
                 note(f"Searched {block.stop - rows.start:,} of {len(rows):,} chunks.")
 
         run = {"dataset": dataset.chunk_identity, "chunks": len(dataset), "index": identity([path])}
@@ -77,6 +93,37 @@ def build_map(
         known = {"run": run, "queries": dataset.chunk_identity, "database": indexed}
         write_map(flags.output, k, rows, blocks(), known)
     return _summary(flags.output, embedder.embedded)
+
+
+class _Ranker:
+    """By the true cosine, or with no back end, as the index ranks. No all-pad chunk is chosen."""
+
+    def __init__(self, all_pad: Rows | None, backend: Backend | None) -> None:
+        self._all_pad, self._backend = all_pad, backend
+        self.candidates_at_once = (backend or CpuBackend).candidates_at_once
+
+    def rescore(self, join: Join, queries: np.ndarray, candidates: np.ndarray, k: int) -> TopK:
+        flat, shape = np.maximum(candidates, 0).reshape(-1), candidates.shape
+        if self._all_pad is not None:
+            candidates[self._all_pad[flat].reshape(shape)] = -1
+        if self._backend:
+            return self._backend.rescore(join, queries, candidates, k)
+        own = join.targets.groups[flat].reshape(shape) == join.queries.groups[queries][:, None]
+        candidates[own] = -1
+        order = np.argsort(candidates < 0, axis=1, kind="stable")[:, :k]
+        return TopK.empty(len(queries), k)._replace(ids=np.take_along_axis(candidates, order, 1))
+
+
+def _neighbors(
+    join: Join, places: list[FaissShards], k: int, depth: Depth, ranker: _Ranker
+) -> np.ndarray:
+    found = np.full((len(join.queries), k), -1)
+    for shards in places:
+        short, everything = np.flatnonzero(found[:, -1] < 0), len(join.targets)
+        found[short] = search_faiss(
+            join, shards, short, k, depth, ranker, unwatched, everything
+        ).ids
+    return found
 
 
 def _check_whole(path: Path, index: Any, facts: dict[str, Any]) -> None:

@@ -10,11 +10,15 @@ import numpy as np
 import torch
 
 from ...storage.errors import InputError
+from ...storage.hashing import byte_keys
 from ...storage.nemo.datasets import PaddedDataset
 from ...storage.nemo.index_files import Embedded, token_keys
+from ...storage.ragged import Ragged
 from ..devices import resolve_devices
+from ..retrieval.chunk.slicing import take
 from ..retrieval.chunk.tokenizer import Tokenizer
 from ..retrieval.job import resolve_embedding
+from ..retrieval.key_index import KeyIndex
 from .encoder_pool import Encode, encoder_pool
 from .tokenizers import chunk_texts
 
@@ -33,41 +37,49 @@ class EncoderFlags:
 
 
 class ChunkEmbedder:
-    def __init__(self, tokenizer: Tokenizer, encode: Encode, facts: dict[str, Any]) -> None:
-        self._tokenizer = tokenizer
-        self._encode = encode
+    """Chunks that `known` holds are looked up, and each other text is encoded once."""
+
+    def __init__(
+        self, tokenizer: Tokenizer, encode: Encode, facts: dict[str, Any], known: Embedded | None
+    ) -> None:
+        self._tokenizer, self._encode, self._known = tokenizer, encode, known
+        self._rows_by_tokens: KeyIndex | None = None
         self.facts = facts  # what a side file records, and a later stage must match
         self.embedded = 0
 
     def dimensions(self) -> int:
-        return self._encode([""]).shape[1]
+        return self._encode(Ragged.of_strings([""])).shape[1]
 
-    def vectors(
-        self, dataset: PaddedDataset, ids: np.ndarray, known: Embedded | None = None
-    ) -> np.ndarray:
-        """Chunks that `known` holds are looked up, and each other text is encoded once."""
-        if known is None:
+    def vectors(self, dataset: PaddedDataset, ids: np.ndarray) -> np.ndarray:
+        if (known := self._known) is None:
             return self._encoded(dataset, ids)
         keys = token_keys(dataset, ids)
         if ids.max() < len(known.chunks) and (known.chunks["tokens"][ids] == keys).all():
             return known.vectors[ids]
-        rows = known.rows_by_tokens.find(keys)
+        if self._rows_by_tokens is None:
+            self._rows_by_tokens = KeyIndex()
+            self._rows_by_tokens.add(np.array(known.chunks["tokens"]), np.arange(len(known.chunks)))
+        rows = self._rows_by_tokens.find(keys)
         vectors = known.vectors[rows]
         if (rows < 0).any():
             vectors[rows < 0] = self._encoded(dataset, ids[rows < 0])
         return vectors
 
     def _encoded(self, dataset: PaddedDataset, ids: np.ndarray) -> np.ndarray:
-        places: dict[str, int] = {}
         texts = chunk_texts(self._tokenizer, dataset, dataset.chunks(ids))
-        rows = [places.setdefault(text, len(places)) for text in texts]
-        self.embedded += len(places)
-        return self._encode(list(places))[rows]
+        keys = byte_keys(texts.byte_strings())
+        _, firsts, rows = np.unique(keys, return_index=True, return_inverse=True)
+        self.embedded += len(firsts)
+        return self._encode(take(texts, firsts))[rows]
 
 
 @contextmanager
 def chunk_embedder(
-    flags: EncoderFlags, tokenizer: Tokenizer, index: Path | None, index_facts: dict[str, Any]
+    flags: EncoderFlags,
+    tokenizer: Tokenizer,
+    index: Path | None,
+    index_facts: dict[str, Any],
+    known: Embedded | None = None,
 ) -> Iterator[ChunkEmbedder]:
     """With an `index`, vectors are made as its own were. NeMo does not scale them to length 1."""
     devices, name = flags.device_names(), flags.sentence_transformer_model
@@ -85,4 +97,4 @@ def chunk_embedder(
         if recorded.get(fact, facts[fact]) != facts[fact]:
             raise InputError(f"{index} was built with another {fact} than {flag}. Use the same.")
     with encoder_pool(embedding, devices, facts["unit_length"], flags.batch_size) as encode:
-        yield ChunkEmbedder(tokenizer, encode, facts)
+        yield ChunkEmbedder(tokenizer, encode, facts, known)

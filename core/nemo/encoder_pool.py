@@ -4,25 +4,24 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Protocol
 
 import numpy as np
 import torch
 
 from ...storage.arrays import spans
 from ...storage.errors import NearfieldError, first_line
+from ...storage.progress import unwatched
+from ...storage.ragged import Ragged
 from ..retrieval.embed.embedding import load_encoder
 from ..retrieval.job import Embedding
 
-
-class Encode(Protocol):
-    def __call__(self, texts: list[str], /) -> np.ndarray: ...
+Encode = Callable[[Ragged], np.ndarray]
 
 
 @contextmanager
@@ -41,11 +40,11 @@ def encoder_pool(
         context = multiprocessing.get_context("spawn")
         pools = [stack.enter_context(ProcessPoolExecutor(1, context, start)) for _ in devices]
 
-        def encode(texts: list[str]) -> np.ndarray:
+        def encode(texts: Ragged) -> np.ndarray:
             parts = spans(len(texts), -(-len(texts) // len(pools)))
             try:
                 shares = zip(pools, encoders, parts, strict=False)
-                futures = [pool.submit(work, texts[part]) for pool, work, part in shares]
+                futures = [pool.submit(work, texts.part(part)) for pool, work, part in shares]
                 return np.concatenate([future.result() for future in futures])
             except BrokenProcessPool as error:
                 raise NearfieldError(
@@ -67,10 +66,11 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _encode(embedding: Embedding, unit: bool, most_texts: int, texts: list[str]) -> np.ndarray:
+def _encode(embedding: Embedding, unit: bool, most_texts: int, texts: Ragged) -> np.ndarray:
     encoder = load_encoder(embedding, unit)
     try:
-        return np.concatenate([encoder.encode(texts[n]) for n in spans(len(texts), most_texts)])
+        parts = map(texts.part, spans(len(texts), most_texts))
+        return np.concatenate(list(encoder.encode_each(parts, unwatched)))
     except (RuntimeError, IndexError, ValueError) as error:
         raise NearfieldError(
             f"The encoder on {embedding.device} failed: {first_line(error)}"

@@ -1,59 +1,15 @@
 """Looking into a map in NeMo's format: `nemo exam`, and the counts of `nemo audit`."""
 
 from collections import Counter
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from ...storage.arrays import Computed, Indirect, Rows
 from ...storage.errors import InputError
-from ...storage.nemo.datasets import PaddedDataset, open_padded
-from ...storage.nemo.knn_map import KnnMap
+from ...storage.nemo.datasets import PaddedDataset
+from ...storage.nemo.knn_map import MappedDatasets
 from ..retrieval.chunk.tokenizer import Tokenizer
 from .tokenizers import chunk_texts
-
-
-@dataclass(frozen=True)
-class MappedDatasets:
-    train: PaddedDataset
-    database: PaddedDataset
-    map: KnnMap
-
-    @classmethod
-    def open(cls, train: str, database: str, knn_map: str) -> Self:
-        opened = cls(open_padded(train), open_padded(database), KnnMap(knn_map))
-        opened.map.check_belongs_to(opened.train, opened.database)
-        return opened
-
-    @cached_property
-    def groups(self) -> tuple[Rows, Rows]:
-        """Each chunk's document: by number within one corpus, and by content across two."""
-        same = self.train.chunk_identity == self.database.chunk_identity
-
-        def groups(dataset: PaddedDataset) -> Rows:
-            documents = Computed(len(dataset), dataset.documents_of)
-            if same:
-                return documents
-            return Indirect(dataset.content_keys(np.array(dataset.first_chunks)), documents)
-
-        return groups(self.train), groups(self.database)
-
-    @property
-    def covered(self) -> range:
-        return range(min(self.map.start, len(self.train)), min(self.map.stop, len(self.train)))
-
-    def neighbors_of(self, chunk: int) -> np.ndarray:
-        if chunk not in self.covered:
-            raise InputError(
-                f"--chunk_ids {chunk} is outside the map, which covers chunks "
-                f"{self.covered.start} to {self.covered.stop - 1}."
-            )
-        return self.map.rows[chunk - self.map.start]
-
-    def in_range(self, ids: np.ndarray) -> np.ndarray:
-        return (ids >= 0) & (ids < len(self.database))
 
 
 def examine(
@@ -62,12 +18,17 @@ def examine(
     """A chunk's text, and its neighbours' with their continuations."""
 
     def described(dataset: PaddedDataset, ids: np.ndarray, continued: bool) -> list[dict[str, Any]]:
-        texts = chunk_texts(tokenizer, dataset, dataset.chunks(ids, continued))
+        texts = chunk_texts(tokenizer, dataset, dataset.chunks(ids, continued)).strings()
         columns = ids.tolist(), dataset.documents_of(ids).tolist(), texts
         names = "chunk_id", "document", "text"
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
-    ids = files.neighbors_of(chunk)[:most]
+    if chunk not in files.covered:
+        raise InputError(
+            f"--chunk_ids {chunk} is outside the map, which covers chunks "
+            f"{files.covered.start} to {files.covered.stop - 1}."
+        )
+    ids = files.map.rows[chunk - files.map.start][:most]
     if not files.in_range(ids[ids != -1]).all():
         raise InputError(f"Row {chunk} of {files.map.path} has an id that the database lacks.")
     [own] = described(files.train, np.array([chunk]), False)

@@ -8,12 +8,12 @@ import numpy as np
 from ...storage.arrays import spans
 from ...storage.errors import InputError
 from ...storage.nemo.index_files import open_embeddings
+from ...storage.nemo.knn_map import MappedDatasets
 from ...storage.nemo.side_file import read_facts
 from ..retrieval.search.brute_force import best_scores, pair_scores
 from ..retrieval.search.join import Join, Side
 from ..retrieval.search.recall import count_hits, estimate_recall, sample_rows
 from .embedder import EncoderFlags, chunk_embedder
-from .inspection import MappedDatasets
 from .stages import Note
 from .tokenizers import TokenizerFlags
 
@@ -39,15 +39,13 @@ def measure_recall(
     facts = read_facts(index) if index else {}
     stored = open_embeddings(index, facts.get("embeddings")) if index else None
     best, found = (np.full(listed.shape, -np.inf, np.float32) for _ in range(2))
-    with chunk_embedder(encoder, named.load_for(train, database), index, facts) as embedder:
-        queries = Side(embedder.vectors(train, rows, stored), files.groups[0][rows])
+    with chunk_embedder(encoder, named.load_for(train, database), index, facts, stored) as embedder:
+        queries = Side(embedder.vectors(train, rows), files.groups[0][rows])
         for block in spans(len(database), _BLOCK_CHUNKS):
             ids = np.arange(block.start, block.stop)
             if not len(ids := ids[~database.all_pad(ids)]):
                 continue
-            join = Join(
-                queries, Side(embedder.vectors(database, ids, stored), files.groups[1][ids])
-            )
+            join = Join(queries, Side(embedder.vectors(database, ids), files.groups[1][ids]))
             both = np.hstack([best, best_scores(join, np.arange(len(rows)), k)])
             best = np.sort(both, axis=1)[:, : -k - 1 : -1]
             places = np.minimum(np.searchsorted(ids, listed), len(ids) - 1)

@@ -1,18 +1,24 @@
 """`nemo preprocess`: text to `.bin`/`.idx` datasets."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
+
 from ...storage.errors import InputError
-from ...storage.inputs.documents import BadRecord, Fields, place, read_records
+from ...storage.inputs.documents import BadRecord, Fields, place, read_documents
 from ...storage.inputs.finding import InputFile
+from ...storage.inputs.text_files import reading_as
 from ...storage.nemo.dataset_writer import Padding, dataset_writer
 from ...storage.nemo.side_file import SIDE_MARK
 from ...storage.progress import unwatched
+from ..background import Background
 from ..retrieval.chunk.tokenizer import Tokenizer
 from .stages import Note
 from .tokenizers import TokenizerFlags
@@ -41,6 +47,8 @@ class PreprocessFlags:
     preproc_folder: bool
     files_filter: str
     log_interval: int
+    workers: int | None
+    encoding: str | None
 
 
 def preprocess(flags: PreprocessFlags, named: TokenizerFlags, note: Note) -> dict[str, Any]:
@@ -51,15 +59,17 @@ def preprocess(flags: PreprocessFlags, named: TokenizerFlags, note: Note) -> dic
     if flags.append_eod and tokenizer.end_of_document is None:
         raise InputError("--append-eod needs a tokenizer with an end-of-sequence token.")
     level = "sentence" if flags.split_sentences else "document"
-    written = []
-    with ExitStack() as outputs:  # a bad record under any key leaves every earlier dataset whole
+    written, threads = [], flags.workers or torch.get_num_threads()
+    # A bad record under any key leaves every earlier dataset whole.
+    with reading_as(flags.encoding, "--encoding"), ExitStack() as outputs:
         for key in dict.fromkeys(flags.json_keys):
             prefix = Path(f"{flags.output_prefix}_{key}_{level}").expanduser()
             add = outputs.enter_context(dataset_writer(prefix, tokenizer.vocabulary, padding))
             counts = {"documents": 0, "empty_documents": 0, "tokens": 0}
-            for number, document in enumerate(_tokenised(files, key, split, tokenizer), start=1):
+            documents = _tokenised(_batches(files, key), split, tokenizer, threads)
+            for number, document in enumerate(documents, start=1):
                 if document and flags.append_eod:
-                    document[-1].append(tokenizer.end_of_document or 0)
+                    document[-1] = np.append(document[-1], tokenizer.end_of_document or 0)
                 if document:
                     add(document)
                 counts["documents" if document else "empty_documents"] += 1
@@ -139,22 +149,28 @@ def _optional(module: str, flag: str) -> Any:
 
 
 def _tokenised(
-    files: list[InputFile], key: str, split: Split, tokenizer: Tokenizer
-) -> Iterator[list[list[int]]]:
+    batches: Iterable[list[str]], split: Split, tokenizer: Tokenizer, threads: int
+) -> Iterator[list[np.ndarray]]:
     """Each document's sentences that have any tokens."""
-    for batch in _batches(files, key):
+
+    def tokenise(batch: list[str]) -> list[list[np.ndarray]]:
         documents = [split(text) for text in batch]
-        encoded = iter(tokenizer.encode([part for parts in documents for part in parts]))
-        yield from ([ids for _ in parts if (ids := next(encoded))] for parts in documents)
+        packed = tokenizer.encode_packed([part for parts in documents for part in parts])
+        encoded = map(packed.__getitem__, range(len(packed)))
+        return [[ids for _ in parts if len(ids := next(encoded))] for parts in documents]
+
+    with Background(threads) as background:
+        for batch in batches:
+            yield from chain.from_iterable(background.run(tokenise, batch))
+        yield from chain.from_iterable(background.finish())
 
 
 def _batches(files: list[InputFile], key: str) -> Iterator[list[str]]:
     batch, characters = [], 0
     for file in files:
-        for record in read_records(file, Fields(key, wants_id=False), unwatched):
+        for record in read_documents(file, Fields(key, None, False, "--json-keys"), unwatched):
             if isinstance(record, BadRecord):
-                reason = record.reason.replace("--text-field", "--json-keys")
-                raise InputError(f"{place(file, record.line)}: {reason}.")
+                raise InputError(f"{place(file, record.line)}: {record.reason}.")
             batch.append(record.text)
             characters += len(record.text)
             if characters >= _BATCH_CHARACTERS or len(batch) >= _BATCH_DOCUMENTS:

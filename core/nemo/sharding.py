@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from ...storage.errors import InputError
 from ...storage.nemo.side_file import SIDE_MARK
+from ..faiss_library import faiss_reason, load_faiss
+from ..retrieval.search.faiss.indexes import holds_ids, read_index
 
 
 class Shard(NamedTuple):
@@ -68,3 +70,29 @@ def in_order(shards: Sequence[Shard], chunks: int | None, count: int | None) -> 
 
 def _missing(start: int, stop: int) -> InputError:
     return InputError(f"Cannot merge: the shard for chunks {start} to {stop - 1} is missing.")
+
+
+def stored_range(path: Path) -> range:
+    """The chunks in a shard that has no side file."""
+    faiss, index = load_faiss(), read_index(path)
+    if not holds_ids(index):
+        raise InputError(f"Cannot merge: {path} has no side file and no inverted lists.")
+    lists = faiss.extract_index_ivf(index).invlists
+    firsts = [
+        faiss.rev_swig_ptr(lists.get_ids(number), size).min()
+        for number in range(lists.nlist)
+        if (size := lists.list_size(number))
+    ]
+    first = int(min(firsts, default=0))
+    return range(first, first + index.ntotal)
+
+
+def merge_lists(index: Any, paths: Sequence[Path]) -> None:
+    faiss = load_faiss()
+    for path in paths:
+        try:
+            faiss.merge_into(index, read_index(path), False)
+        except RuntimeError as error:
+            raise InputError(
+                f"Cannot merge: {path} does not fit --learned_index ({faiss_reason(error)})."
+            ) from error

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...storage.errors import InputError, first_line
 from ...storage.nemo.datasets import PaddedDataset
+from ...storage.ragged import Ragged
 from ..model_files import locate_tokenizer
 from ..retrieval.chunk.tokenizer import (
     Tokenizer,
@@ -122,10 +123,12 @@ class TokenizerFlags:
             return kind.from_pretrained(folder, **options)
 
 
-def chunk_texts(tokenizer: Tokenizer, dataset: PaddedDataset, chunks: np.ndarray) -> list[str]:
+def chunk_texts(tokenizer: Tokenizer, dataset: PaddedDataset, chunks: np.ndarray) -> Ragged:
     if len(foreign := chunks[(chunks < 0) | (chunks >= tokenizer.vocabulary_size)]):
         raise InputError(
             f"{dataset.paths[1]} holds the token id {foreign[0]}, which this tokenizer lacks. "
             "Name the tokenizer that the dataset was made with."
         )
-    return tokenizer.decode(chunks.tolist())
+    starts = np.arange(len(chunks)) * chunks.shape[1]
+    spans = np.column_stack([starts, starts + chunks.shape[1]])
+    return tokenizer.decode_packed(chunks.reshape(-1), spans)

@@ -2,29 +2,33 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
-from ...storage.folder.pieces import Piece, finished_family
+from ...storage.corpus.chunks import StorePiece
 
 COMPACT_ROWS = 8192
 _MOST_SCATTERED = 8
 
+Member = TypeVar("Member", bound=StorePiece)
 
-def newest_first(root: Path, kind: str, family: str) -> list[Piece]:
+
+def newest_first(kind: type[Member], root: Path, family: str) -> list[Member]:
     """Compacted copies come before their originals, which serve on until `gc`."""
-    return sorted(finished_family(root, kind, family), key=lambda piece: -piece.facts["generation"])
+    intact = [piece for piece in kind.stored(root, family) if piece.is_intact()]
+    return sorted(intact, key=lambda piece: -piece.generation)
 
 
-def next_generation(pieces: Sequence[Piece]) -> int:
-    return 1 + max(piece.facts["generation"] for piece in pieces)
+def next_generation(pieces: Sequence[StorePiece]) -> int:
+    return 1 + max(piece.generation for piece in pieces)
 
 
-def scattered(pieces: Sequence[Piece], used_rows: np.ndarray) -> np.ndarray:
+def scattered(pieces: Sequence[StorePiece], used_rows: np.ndarray) -> np.ndarray:
     """Marks the small or mostly unused pieces of a snapshot, once there are too many."""
     marks = np.array(
         [
-            used >= 1 and (not piece.facts["full"] or used < piece.facts["rows"] / 2)
+            used >= 1 and (not piece.full or used < piece.rows / 2)
             for piece, used in zip(pieces, used_rows, strict=True)
         ]
     )

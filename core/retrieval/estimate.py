@@ -8,19 +8,19 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ...storage.inputs.documents import Fields
 from ...storage.inputs.finding import find_input_files
-from ...storage.inputs.vector_files import open_vectors
+from ...storage.inputs.text_files import reading_as
 from .chunk.chunking import Chunker
+from .chunk.corpus_reader import corpus_fields
 from .chunk.corpus_sample import sample_corpus
 from .chunk.tokenizer import load_tokenizer
 from .embed.embedding import load_encoder
+from .embed.vector_import import open_given_vectors
 from .job import CorpusJob, Job
-from .memory import embedding_memory, reserved_memory
+from .memory import embedding_memory, job_memory, reserved_memory
 from .search.backend import Backend, open_backend
-from .search.choice import Workload, choose_automatically, job_memory
+from .search.choice import Workload, settle_method
 from .search.exact_method import PIECE_OPERATIONS
-from .search.faiss.method import check_faiss_settings
 from .search.join import Join, Side
 from .search.lists import list_count
 from .settings import IndexSettings, NeighborsSettings, SearchSettings
@@ -44,13 +44,13 @@ class _Vectors:
 
 
 def estimate_corpus(job: CorpusJob, inputs: list[str], settings: IndexSettings) -> Estimate:
-    files = find_input_files(inputs).files
-    fields = Fields(settings.text_field, settings.id_field)
     chunking = job.chunking
     tokenizer = load_tokenizer(chunking.tokenizer)
     chunker = Chunker(tokenizer, chunking.size, chunking.stride, chunking.append_eod)
     skip = settings.on_error == "skip"
-    sample = sample_corpus(files, fields, skip, _TOKENIZED_CHARACTERS, chunker.text_of)
+    with reading_as(settings.encoding, "--encoding"):
+        files, fields = find_input_files(inputs).files, corpus_fields(settings)
+        sample = sample_corpus(files, fields, skip, _TOKENIZED_CHARACTERS, chunker.text_of)
     chunker.chunk(["a"])  # loads the kernels
     start = time.perf_counter()
     chunked = chunker.chunk(sample.texts)
@@ -79,7 +79,7 @@ def estimate_corpus(job: CorpusJob, inputs: list[str], settings: IndexSettings) 
 
 
 def estimate_vectors(job: Job, path: str, settings: NeighborsSettings) -> Estimate:
-    source = open_vectors(path, settings.vector_column)
+    source = open_given_vectors(path, settings)
     work = Workload(source.rows, source.rows, source.dimensions, 0)
     disk = source.rows * (2 * source.dimensions + 40)
     return _with_search(job, settings, _Vectors(source.rows, work, disk, 0, {}))
@@ -91,11 +91,7 @@ def _with_search(job: Job, settings: IndexSettings | SearchSettings, vectors: _V
     memory = reserved_memory(work.queries, vectors.reserved)
     method = reason = None
     if isinstance(settings, SearchSettings):
-        method, reason = settings.method, "as asked"
-        if method == "auto":
-            method, reason = choose_automatically(work, job.devices[0])
-        if method == "faiss":
-            check_faiss_settings(job, settings, work.targets, work.dimensions, working)
+        method, reason = settle_method(job, settings, work, working)
         device = torch.device(job.devices[0])
         products = work.targets
         if method != "exact":

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ...storage.corpus.reader import Corpus
 from ...storage.corpus.result import Result, open_result
 from ...storage.errors import InputError
 from ...storage.folder.ownership import current_manifest
@@ -158,3 +159,11 @@ def _check_database(path: Path, root: Path, model: str, embedding: Embedding) ->
     for piece in database.chunk_vectors.pieces:
         piece.check()
     return Database(database.path, database.snapshot)
+
+
+def require_same_chunks(one: Corpus, other: Corpus) -> None:
+    if (one.layout.size, one.layout.vocabulary) != (other.layout.size, other.layout.vocabulary):
+        raise InputError(
+            f"{one.table.root} and its database {other.table.root} differ in --tokenizer or "
+            "--chunk-size, so one model cannot read the tokens of both."
+        )

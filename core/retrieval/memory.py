@@ -5,6 +5,7 @@ from pathlib import Path
 import torch
 
 from ...storage.errors import InputError
+from .job import CorpusJob, Job
 
 MIB = 1 << 20
 DEFAULT_WORKING_MEMORY = 4 << 30
@@ -41,3 +42,11 @@ def working_memory(limit: int | None, reserved: int) -> int:
         needed = -(-(reserved + _LEAST_WORKING) // MIB)
         raise InputError(f"--memory is too small for this job. Give it at least {needed}MiB.")
     return limit - reserved
+
+
+def job_memory(job: Job, settings_memory: int | None, chunks: int, documents: int) -> int:
+    """The working memory. Raises if `--memory` cannot hold the job."""
+    corpus = isinstance(job, CorpusJob)
+    embedding = embedding_memory(job.embedding.model, documents) if corpus else 0
+    database = len(job.database.open()) if job.database else 0
+    return working_memory(settings_memory, reserved_memory(chunks + database, embedding))

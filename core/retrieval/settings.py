@@ -10,7 +10,7 @@ from pydantic import (
     model_validator,
 )
 
-from ..settings import WorkerSettings
+from ..settings import Encoding, OnError, WorkerSettings
 
 MAX_K = 4096
 
@@ -52,10 +52,8 @@ class IndexSettings(RunSettings):
         str | None,
         Field(description="The field with a unique id. Default: id if present, else FILE:LINE."),
     ] = None
-    on_error: Annotated[
-        Literal["fail", "skip"],
-        Field(description="Stop at a bad record, or list it in a Parquet file and go on."),
-    ] = "fail"
+    encoding: Encoding = None
+    on_error: OnError = "fail"
     tokenizer: Annotated[
         str,
         Field(

@@ -8,9 +8,9 @@ import numpy as np
 
 from ...storage.errors import InputError, NearfieldError
 from ...storage.folder.job_records import timestamp
-from ...storage.folder.pieces import Piece, drafting
 from ...storage.hashing import array_fingerprint, fingerprint
-from ...storage.speech.plan import Epoch, PlanRecord, StoredPlan
+from ...storage.speech.entries import EntryPiece
+from ...storage.speech.plan import Epoch, EpochPiece, PlanRecord, SelectionPiece, StoredPlan
 from . import measures
 from .planner import Planner, Rules
 from .settings import BatchSettings
@@ -28,16 +28,14 @@ class Figures:
 
 @lru_cache(maxsize=1)
 def _planner(root: Path, selection: str, rules: Rules) -> Planner:
-    return Planner(Piece(root, selection).array("durations"), rules)
+    return Planner(SelectionPiece(root, selection).durations, rules)
 
 
 def write_epoch(root: Path, selection: str, settings: BatchSettings, number: int) -> str:
     rules = Rules.from_settings(settings.model_dump())
-    piece = Piece(root, f"epochs/{fingerprint(selection, asdict(rules))}-{number}")
-    if not piece.is_done():
-        with drafting(root) as draft:
-            draft.save(**_planner(root, selection, rules).epoch(number)._asdict())
-            draft.commit(piece.name)
+    piece = EpochPiece.named(root, f"{fingerprint(selection, asdict(rules))}-{number}")
+    if not piece.is_intact():
+        piece.write(**_planner(root, selection, rules).epoch(number)._asdict())
     return piece.name
 
 
@@ -55,10 +53,8 @@ def checked_plan(
     root: Path, entries: str, selection: str, epochs: list[str], settings: BatchSettings
 ) -> tuple[PlanRecord, Figures]:
     rules = Rules.from_settings(settings.model_dump())
-    columns = (
-        Piece(root, entries).array("id_keys"),
-        *map(Piece(root, selection).array, ("rows", "durations")),
-    )
+    chosen = SelectionPiece(root, selection)
+    columns = EntryPiece(root, entries).id_keys, chosen.rows, chosen.durations
     record = PlanRecord(
         id=fingerprint(*map(array_fingerprint, columns), asdict(rules))[:16],
         created=timestamp(),

@@ -2,9 +2,8 @@
 
 from dataclasses import asdict
 
-from ...storage.folder.pieces import stored_pieces
 from ...storage.inputs.skipped import publish_skipped
-from ...storage.speech.plan import StoredPlan
+from ...storage.speech.plan import HeaderPiece, StoredPlan
 from ..reporting import REPORT
 from .epochs import Figures
 from .selection import Selection
@@ -16,8 +15,8 @@ def publish(
 ) -> BatchSummary:
     root, record = plan.path, plan.record
     plan.publish()
-    for piece in stored_pieces(root, ["headers"]):  # the audio may change before the next run
-        piece.remove()
+    for piece in HeaderPiece.stored(root):  # the audio may change before the next run
+        piece.discard()
     skipped_file = publish_skipped(root, chosen.skipped_path)
     return BatchSummary(
         out=str(root),

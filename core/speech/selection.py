@@ -1,23 +1,24 @@
-"""Completing the manifest's durations, and choosing the utterances to plan."""
+"""Reading the manifests, completing their durations, and choosing the utterances to plan."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from ...storage.arrays import spans
-from ...storage.errors import InputError
-from ...storage.folder.pieces import Piece, drafting, scratch_path
+from ...storage.errors import InputError, Unusable
 from ...storage.hashing import array_fingerprint, fingerprint
-from ...storage.inputs.field_values import Unusable
-from ...storage.inputs.skipped import Problem, SkipList
+from ...storage.inputs.skipped import Problem
+from ...storage.inputs.text_files import reading_as
 from ...storage.progress import Advance
 from ...storage.speech.audio import header_duration
-from ...storage.speech.entries import BAD, Entries
+from ...storage.speech.entries import BAD, Entries, write_entries
+from ...storage.speech.manifests import listings
+from ...storage.speech.plan import HeaderPiece, SelectionPiece
+from ..bad_records import BadRecords
 from .settings import BatchSettings
 
 _SHARD_FILES = 20_000
@@ -34,25 +35,26 @@ class Selection:
     skipped_path: Path | None
 
 
-def header_shards(root: Path, entries: str, settings: BatchSettings) -> list[tuple[int, int]]:
-    """Ranges among the entries with no duration. A fault that is already known comes first."""
-    listed = Entries(root, entries)
+def read_manifests(
+    root: Path, manifests: list[str], settings: BatchSettings
+) -> tuple[str, list[tuple[int, int]]]:
+    """The piece, and ranges among the entries with no duration. A known fault comes first."""
+    with reading_as(settings.encoding, "--encoding"):
+        listed = Entries(root, write_entries(root, listings(manifests)).name)
     if settings.on_error == "fail":
-        SkipList(None).add(_faults(listed, listed.durations, {}))
-    return [
-        (part.start, part.stop)
-        for part in spans(int(np.isnan(listed.durations).sum()), _SHARD_FILES)
-    ]
+        BadRecords(root, "fail").add(_faults(listed, listed.durations, {}))
+    shards = spans(int(np.isnan(listed.durations).sum()), _SHARD_FILES)
+    return listed.piece.name, [(part.start, part.stop) for part in shards]
 
 
 def read_headers(root: Path, entries: str, shard: tuple[int, int], advance: Advance) -> str:
-    piece = Piece(root, f"headers/{fingerprint(entries, shard)}")
+    piece = HeaderPiece.named(root, fingerprint(entries, shard))
     # One with faults is read again, since the files may have been mended.
-    if piece.is_done() and not piece.facts["faults"]:
+    if piece.is_intact() and not piece.faults:
         advance(shard[1] - shard[0])
         return piece.name
     if piece.path.exists():
-        piece.remove()
+        piece.discard()
     listed, faults = Entries(root, entries), {}
     rows = np.flatnonzero(np.isnan(listed.durations))[slice(*shard)]
 
@@ -64,17 +66,17 @@ def read_headers(root: Path, entries: str, shard: tuple[int, int], advance: Adva
             faults[str(row)] = str(error)
             return BAD
 
-    with ThreadPoolExecutor(_HEADER_THREADS) as pool, drafting(root) as draft:
-        draft.save(rows=rows, durations=np.array(list(pool.map(duration, rows.tolist()))))
-        return draft.commit(piece.name, faults=faults).name
+    with ThreadPoolExecutor(_HEADER_THREADS) as pool:
+        durations = np.array(list(pool.map(duration, rows.tolist())))
+    return piece.write(rows=rows, durations=durations, faults=faults).name
 
 
 def select(root: Path, entries: str, headers: list[str], settings: BatchSettings) -> Selection:
     listed, faults = Entries(root, entries), {}
     durations = np.array(listed.durations)
-    for piece in (Piece(root, name) for name in headers):
-        durations[piece.array("rows")] = piece.array("durations")
-        faults |= {int(row): reason for row, reason in piece.facts["faults"].items()}
+    for piece in (HeaderPiece(root, name) for name in headers):
+        durations[piece.rows] = piece.durations
+        faults |= {int(row): reason for row, reason in piece.faults.items()}
     faults |= _repeats(listed, durations)
     durations[list(faults)] = BAD
     short = (durations > 0) & (durations < (settings.min_duration or 0))
@@ -87,23 +89,18 @@ def select(root: Path, entries: str, headers: list[str], settings: BatchSettings
             f"{settings.max_duration:g}; raise that, or filter with --max-utterance-duration"
         )
         durations[row] = BAD
-    path = scratch_path(root, ".parquet") if settings.on_error == "skip" else None
-    with closing(SkipList(path)) as skipped:
-        problems = _faults(listed, durations, faults)
-        while batch := list(islice(problems, 4096)):
-            skipped.add(batch)
+    with closing(BadRecords(root, settings.on_error)) as skipped:
+        skipped.add(_faults(listed, durations, faults))
     rows = np.flatnonzero((durations > 0) & ~short & ~long)
     if not len(rows):
         raise InputError(
             f"No utterance is left to plan: of {len(listed):,}, {(short | long).sum():,} were "
             f"filtered out and {skipped.count:,} skipped. {skipped.first}".strip()
         )
-    with drafting(root) as draft:
-        draft.save(rows=rows, durations=(kept := durations[rows]))
-        name = fingerprint(entries, array_fingerprint(rows), array_fingerprint(kept))
-        piece = draft.commit(f"selections/{name}")
+    name = fingerprint(entries, array_fingerprint(rows), array_fingerprint(kept := durations[rows]))
+    piece = SelectionPiece.named(root, name).write(rows=rows, durations=kept)
     filtered = int(short.sum()), int((long & ~short).sum()), float(durations[short | long].sum())
-    return Selection(piece.name, *filtered, skipped.count, path if skipped.count else None)
+    return Selection(piece.name, *filtered, skipped.count, skipped.listed)
 
 
 def _faults(listed: Entries, durations: np.ndarray, found: dict[int, str]) -> Iterator[Problem]:
@@ -113,7 +110,7 @@ def _faults(listed: Entries, durations: np.ndarray, found: dict[int, str]) -> It
 
 def _repeats(listed: Entries, durations: np.ndarray) -> dict[int, str]:
     """Hashes find the suspects, and the ids themselves decide."""
-    keys = listed.piece.array("id_keys")
+    keys = listed.piece.id_keys
     ascending = np.sort(keys)
     shared = ascending[1:][ascending[1:] == ascending[:-1]]
     del ascending

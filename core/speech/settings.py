@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ..settings import Settings
+from ..settings import Encoding, OnError, Settings
 
 
 class BatchSettings(Settings):
@@ -50,10 +50,8 @@ class BatchSettings(Settings):
     max_utterance_duration: Annotated[
         float | None, Field(gt=0, description="Leave out utterances longer than this.")
     ] = None
-    on_error: Annotated[
-        Literal["fail", "skip"],
-        Field(description="Stop at a bad record, or list it in a Parquet file and go on."),
-    ] = "fail"
+    encoding: Encoding = None
+    on_error: OnError = "fail"
 
     @model_validator(mode="after")
     def _flags_agree(self) -> Self:

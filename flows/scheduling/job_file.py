@@ -3,9 +3,8 @@
 import inspect
 import re
 from datetime import timedelta
-from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
 
 import pydantic
@@ -13,26 +12,19 @@ from prefect.client.schemas.schedules import CronSchedule
 from prefect.schedules import Cron, Interval, Schedule
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from ...core.jobs import JOBS
 from ...core.settings import absolute_paths
 from ...storage.errors import InputError
 from ...storage.inputs.job_files import read_yaml, with_plain_keys
 
-FlowName = Literal[
-    "knn", "index", "neighbors", "batches", "mmlu", "contamination", "import-checkpoint", "refresh"
-]
-FLOW_NAMES: tuple[str, ...] = get_args(FlowName)
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 _STRICT = ConfigDict(extra="forbid", hide_input_in_errors=True)
-
-
-def flow_named(name: str) -> Any:
-    return getattr(import_module("..", __package__), name.replace("-", "_"))
 
 
 class Job(BaseModel):
     model_config = _STRICT
 
-    flow: FlowName
+    flow: Literal[*JOBS]  # pyright: ignore[reportInvalidTypeForm]
     description: str | None = None
     cron: str | None = None
     interval: Annotated[timedelta | None, Field(ge=timedelta(seconds=1))] = None
@@ -90,8 +82,8 @@ def read_jobs(path: Path) -> dict[str, Job]:
             jobs[str(name)] = Job.model_validate(fields)
         except ValidationError as error:
             faults += _faults(str(name), error)
-        if isinstance(fields, dict) and fields.get("flow") in FLOW_NAMES:
-            if name in FLOW_NAMES and name != fields["flow"]:
+        if isinstance(fields, dict) and str(fields.get("flow")) in JOBS:
+            if name in JOBS and name != fields["flow"]:
                 faults.append(f"{name}: that is the name of another flow")
             try:
                 checked = _parameters(fields["flow"], fields.get("parameters", {}), path.parent)
@@ -107,10 +99,11 @@ def read_jobs(path: Path) -> dict[str, Job]:
 def _parameters(flow: str, given: Any, folder: Path) -> dict[str, Any]:
     fields: dict[str, Any] = {
         name: (one.annotation, ... if one.default is one.empty else one.default)
-        for name, one in inspect.signature(flow_named(flow).fn).parameters.items()
+        for name, one in inspect.signature(JOBS[flow].load_flow().fn).parameters.items()
     }
     if isinstance(given, dict):
-        lone = {n: [v] for n in ("inputs", "manifests") if isinstance(v := given.get(n), str)}
+        lists = [name for name, (kind, _) in fields.items() if kind == list[str]]
+        lone = {n: [v] for n, v in given.items() if isinstance(v, str) and n in lists}
         given = absolute_paths(given | lone, folder)
     model = pydantic.create_model("Parameters", __config__=_STRICT, **fields)
     return model.model_validate(given).model_dump(mode="json", exclude_unset=True)

@@ -13,8 +13,9 @@ from prefect.client.schemas.sorting import FlowRunSort
 from prefect.runner import Runner
 from prefect.types.entrypoint import EntrypointType
 
+from ...core.jobs import JOBS
 from ...storage.errors import NearfieldError
-from .job_file import FLOW_NAMES, Job, flow_named
+from .job_file import Job
 
 _POLL_SECONDS = 2
 # A tick that comes during a run is cancelled, not queued.
@@ -26,7 +27,7 @@ _ONE_AT_A_TIME = ConcurrencyLimitConfig(
 def serve_jobs(jobs: dict[str, Job], when_ready: Callable[[], object]) -> None:
     """Each run is a process of its own. Stopping pauses the schedules."""
     runner = Runner("nearfield", query_seconds=_POLL_SECONDS, prefetch_seconds=0, limit=None)
-    forms = [_form_deployment(name) for name in FLOW_NAMES if name not in jobs]
+    forms = [_form_deployment(name) for name in JOBS if name not in jobs]
     for deployment in [*forms, *(_job_deployment(name, job) for name, job in jobs.items())]:
         added: Any = runner.add_deployment(deployment)
         _drop_missed_ticks(added)
@@ -41,13 +42,13 @@ def serve_jobs(jobs: dict[str, Job], when_ready: Callable[[], object]) -> None:
 
 def _deployment(flow: str, name: str, **options: Any) -> Any:
     module_path = EntrypointType.MODULE_PATH  # a file's path cannot load relative imports
-    deploy = flow_named(flow).to_deployment
+    deploy = JOBS[flow].load_flow().to_deployment
     return deploy(name, entrypoint_type=module_path, tags=["nearfield"], paused=False, **options)
 
 
 def _form_deployment(flow: str) -> Any:
     """Optional settings start as an empty group, or the form would hide them behind a tab."""
-    optional = "settings" not in flow_named(flow).parameters.required
+    optional = "settings" not in JOBS[flow].load_flow().parameters.required
     return _deployment(flow, flow, parameters={"settings": {}} if optional else {})
 
 

@@ -8,7 +8,7 @@ from prefect.events.schemas.automations import AutomationCore
 from prefect.exceptions import ObjectAlreadyExists
 from prefect.workers.process import ProcessWorker
 
-from ..scheduling.job_file import FLOW_NAMES
+from ...core.jobs import JOBS
 from .dead_runs import MESSAGE
 
 POOLS = "nearfield-cpu", "nearfield-gpu"
@@ -39,7 +39,7 @@ def _crash_after(silence: timedelta) -> AutomationCore:
         "match": {"prefect.resource.id": "prefect.flow-run.*"},
         "match_related": {
             "prefect.resource.role": "flow",
-            "prefect.resource.name": list(FLOW_NAMES),
+            "prefect.resource.name": list(JOBS),
         },
         "after": ["prefect.flow-run.heartbeat"],
         "expect": [f"prefect.flow-run.{name}" for name in ("heartbeat", *ends)],

@@ -7,7 +7,8 @@ from typing import Any
 
 from ..atomic import sync
 from ..errors import DamagedError
-from ..folder.job_records import IMPORT, timestamp
+from ..folder.job_records import timestamp
+from . import IMPORT
 
 WEIGHTS = "model.safetensors"
 

@@ -69,7 +69,7 @@ def _header(layout: Layout) -> bytes:
     end = 0
     for name, (shape, dtype) in layout.items():
         if dtype not in _CODES:
-            raise InputError(f"{name} is {dtype}, which safetensors cannot hold. Pass --dtype.")
+            raise InputError(f"{name} is {dtype}, which safetensors cannot hold. Choose a dtype.")
         start, end = end, end + math.prod(shape) * dtype.itemsize
         entries[name] = {"dtype": _CODES[dtype], "shape": shape, "data_offsets": [start, end]}
     text = json.dumps(entries, separators=(",", ":")).encode()

@@ -1,31 +1,49 @@
-"""Writing the document table, which gives a snapshot's chunks their ids."""
+"""The document table, which gives a snapshot's chunks their ids."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ...core.retrieval.chunk.chunk_store import ChunkStore, cut_of
-from ..arrays import array_writer, concatenated_ranges, spans
+from ..arrays import concatenated_ranges, spans
+from ..folder.contents import Array, Fact, File
 from ..folder.pieces import Draft, Piece, PieceList, drafting
 from ..hashing import array_fingerprint, fingerprint, text_keys
-from ..strings import pack_strings
+from ..ragged import pack_strings
+from .chunks import ChunkPiece
 
 _BLOCK_DOCUMENTS = 4096
 
 
+class DocumentTable(Piece):
+    kind = "documents"
+    documents, empty_documents, tokens, chunks = Fact[int](), Fact[int](), Fact[int](), Fact[int]()
+    chunk_pieces = Fact[list[tuple[str, int]]]()  # with their rows; none for bare vectors
+    chunk_documents = Array()
+    labels = Array()  # of bare vectors' groups, in place of all that follows
+    table = File("documents.parquet")
+    ids, id_offsets, id_keys, content_hashes = Array(), Array(), Array(), Array()
+    token_stream = Array("tokens")
+    chunk_rows, chunk_starts, document_ends = Array(), Array(), Array()
+
+
 def write_document_table(
-    store: ChunkStore, ids: Sequence[str], content_hashes: np.ndarray
-) -> Piece:
-    """Number the chunks of these documents, which `store` holds, in corpus order."""
-    piece_numbers, own_rows, chunks, tokens = store.places(content_hashes)
+    root: Path,
+    stored: Sequence[ChunkPiece],
+    found: np.ndarray,
+    ids: Sequence[str],
+    content_hashes: np.ndarray,
+) -> DocumentTable:
+    """`found` has each document's piece, its first chunk there, its chunks and its tokens."""
+    piece_numbers, own_rows, chunks, tokens = found
     # By name, or the table would depend on which pieces this very run had to make.
-    used = sorted(np.unique(piece_numbers).tolist(), key=lambda number: store.pieces[number].name)
-    pieces, places = [store.pieces[number] for number in used], np.zeros(len(store.pieces), int)
+    used = sorted(np.unique(piece_numbers).tolist(), key=lambda number: stored[number].name)
+    pieces, places = [stored[number] for number in used], np.zeros(len(stored), int)
     places[used] = np.arange(len(used))
     piece_numbers = places[piece_numbers]
-    lengths = np.array([piece.facts["rows"] for piece in pieces], np.int64)
+    lengths = np.array([piece.rows for piece in pieces], np.int64)
     first_rows = own_rows + (np.cumsum(lengths) - lengths)[piece_numbers]
     id_bytes, id_offsets = pack_strings(ids)
     table = {
@@ -42,29 +60,29 @@ def write_document_table(
     }
     contents = map(array_fingerprint, (id_bytes, id_offsets, content_hashes))
     name = fingerprint(*contents, [(piece.name, piece.checksum) for piece in pieces])
-    if (piece := Piece(store.root, f"documents/{name}")).is_done():
+    if (piece := DocumentTable.named(root, name)).is_intact():
         return piece
-    with drafting(store.root) as draft:
-        pq.write_table(pa.table(table), draft.path / "documents.parquet")
+    with drafting(root) as draft:
+        pq.write_table(pa.table(table), draft.path / DocumentTable.table.name)
         draft.save(ids=id_bytes, id_offsets=id_offsets, content_hashes=content_hashes)
         draft.save(id_keys=text_keys(ids))
         _write_chunk_arrays(draft, first_rows, chunks)
         _write_token_stream(draft, pieces, piece_numbers, own_rows, chunks, tokens)
         return draft.commit(
-            piece.name,
+            piece,
             documents=len(ids),
             empty_documents=int((chunks == 0).sum()),
             tokens=int(tokens.sum()),
             chunks=int(chunks.sum()),
-            chunk_pieces=[(piece.name, piece.facts["rows"]) for piece in pieces],
+            chunk_pieces=[(piece.name, piece.rows) for piece in pieces],
         )
 
 
 def _write_chunk_arrays(draft: Draft, first_rows: np.ndarray, chunks: np.ndarray) -> None:
     shape = (int(chunks.sum()),)
     with (
-        array_writer(draft.path / "chunk_documents.npy", np.int64, shape) as append_documents,
-        array_writer(draft.path / "chunk_rows.npy", np.int64, shape) as append_rows,
+        draft.appender(DocumentTable.chunk_documents, np.int64, shape) as append_documents,
+        draft.appender(DocumentTable.chunk_rows, np.int64, shape) as append_rows,
     ):
         for block in spans(len(chunks), _BLOCK_DOCUMENTS):
             append_documents(np.repeat(np.arange(block.start, block.stop), chunks[block]))
@@ -73,19 +91,19 @@ def _write_chunk_arrays(draft: Draft, first_rows: np.ndarray, chunks: np.ndarray
 
 def _write_token_stream(
     draft: Draft,
-    pieces: list[Piece],
+    pieces: list[ChunkPiece],
     piece_numbers: np.ndarray,
     own_rows: np.ndarray,
     chunks: np.ndarray,
     tokens: np.ndarray,
 ) -> None:
     """All tokens in corpus order, so that a trainer reads any chunk without opening a piece."""
-    array = PieceList(pieces[0].root, [(piece.name, 0) for piece in pieces]).array
-    ends, stride, shape = np.cumsum(tokens), cut_of(pieces[0]).stride, (int(chunks.sum()),)
+    array = PieceList(pieces).array
+    ends, stride, shape = np.cumsum(tokens), pieces[0].cut.stride, (int(chunks.sum()),)
     with (
-        array_writer(draft.path / "tokens.npy", array(0, "tokens").dtype, (ends[-1],)) as append,
-        array_writer(draft.path / "chunk_starts.npy", np.int64, shape) as append_starts,
-        array_writer(draft.path / "document_ends.npy", np.int64, shape) as append_ends,
+        draft.appender(DocumentTable.token_stream, pieces[0].tokens.dtype, (ends[-1],)) as append,
+        draft.appender(DocumentTable.chunk_starts, np.int64, shape) as append_starts,
+        draft.appender(DocumentTable.document_ends, np.int64, shape) as append_ends,
     ):
         for block in spans(len(chunks), _BLOCK_DOCUMENTS):
             counts = chunks[block]
@@ -94,5 +112,23 @@ def _write_token_stream(
             append_ends(np.repeat(ends[block], counts))
             places = np.column_stack([piece_numbers[block], own_rows[block], tokens[block]])
             for number, row, length in places[counts > 0].tolist():
-                start = array(number, "spans")[row, 0]
-                append(array(number, "tokens")[start : start + length])
+                start = array(number, ChunkPiece.spans)[row, 0]
+                append(array(number, ChunkPiece.tokens)[start : start + length])
+
+
+def write_group_table(root: Path, labels: np.ndarray | None, rows: int) -> DocumentTable:
+    """For bare vectors. Without labels, each row is a group of its own."""
+    with drafting(root) as draft:
+        if labels is None:
+            for array in (DocumentTable.labels, DocumentTable.chunk_documents):
+                with draft.appender(array, np.int64, (rows,)) as append:
+                    for block in spans(rows, _BLOCK_DOCUMENTS):
+                        append(np.arange(block.start, block.stop))
+            groups, name = rows, fingerprint(rows)
+        else:
+            distinct, numbers = np.unique(labels, return_inverse=True)
+            draft.save(labels=distinct, chunk_documents=numbers.astype(np.int64, copy=False))
+            groups = len(distinct)
+            name = fingerprint(str(distinct.dtype), *map(array_fingerprint, (distinct, numbers)))
+        facts = {"documents": groups, "empty_documents": 0, "tokens": 0, "chunks": rows}
+        return draft.commit(DocumentTable.named(root, name), **facts, chunk_pieces=[])

@@ -1,4 +1,4 @@
-"""Reading a snapshot's chunks and their vectors, by chunk id."""
+"""ChunkedCorpus a snapshot's chunks, by chunk id."""
 
 from functools import cached_property
 from itertools import pairwise
@@ -6,22 +6,22 @@ from pathlib import Path
 
 import numpy as np
 
-from ...core.retrieval.chunk.chunk_store import Cut, cut_of
 from ..arrays import Indirect, Rows
 from ..errors import InputError
 from ..folder.pieces import Piece, PieceList
-from ..ragged import Ragged
-from ..strings import string_at
+from ..ragged import Ragged, string_at
+from .chunks import ChunkLayout, ChunkPiece
+from .document_table import DocumentTable
 
 
 class Corpus:
     """A document table and the chunk pieces that it points into."""
 
     def __init__(self, root: Path, name: str) -> None:
-        self.table = Piece(root, name)
-        self.chunk_documents = self.table.array("chunk_documents")
-        self._chunks = PieceList(root, self.table.facts["chunk_pieces"])
-        self._stacked_keys = self._chunks.stacked("keys")
+        self.table = DocumentTable(root, name)
+        self.chunk_documents = self.table.chunk_documents
+        self._chunks = PieceList.listed(root, self.table.chunk_pieces)
+        self._stacked_keys = self._chunks.stacked(ChunkPiece.keys)
         # Bare vectors have groups in place of documents, and neither text nor tokens.
         self.has_text = bool(self._chunks.pieces)
 
@@ -35,23 +35,22 @@ class Corpus:
     @cached_property
     def _rows(self) -> np.ndarray:
         self._require_text()
-        return self.table.array("chunk_rows")
+        return self.table.chunk_rows
 
     def _require_text(self) -> None:
         if not self.has_text:
             raise InputError(f"{self.table.root} holds bare vectors, with no text or tokens.")
 
     @cached_property
-    def cut(self) -> Cut:
+    def layout(self) -> ChunkLayout:
         self._require_text()
-        return cut_of(self._chunks.pieces[0])
+        return ChunkPiece(self.table.root, self._chunks.pieces[0].name).cut
 
     @cached_property
     def token_stream(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """All tokens, and for each chunk where it starts and where its document ends."""
         self._require_text()
-        array = self.table.array
-        return array("tokens"), array("chunk_starts"), array("document_ends")
+        return self.table.token_stream, self.table.chunk_starts, self.table.document_ends
 
     @property
     def text_keys(self) -> Rows:
@@ -59,7 +58,7 @@ class Corpus:
 
     @cached_property
     def _ids(self) -> list[np.ndarray]:
-        return list(map(self.table.array, ("ids", "id_offsets") if self.has_text else ("labels",)))
+        return [self.table.ids, self.table.id_offsets] if self.has_text else [self.table.labels]
 
     def document_id(self, document: int) -> str:
         if not self.has_text:
@@ -70,7 +69,7 @@ class Corpus:
         array = self._chunks.array
         parts, places = self._stacked_keys.locate(self._rows[chunks])
         return [
-            string_at(array(part, "texts"), array(part, "text_offsets"), place)
+            string_at(array(part, ChunkPiece.texts), array(part, ChunkPiece.text_offsets), place)
             for part, place in zip(parts.tolist(), places.tolist(), strict=True)
         ]
 
@@ -82,33 +81,15 @@ class Corpus:
         runs = []
         for start, stop in pairwise([0, *breaks.tolist(), len(chunks)]):
             part, first = int(parts[start]), int(places[start])
-            stored = Ragged(array(part, "texts"), array(part, "text_offsets"))
+            stored = Ragged(array(part, ChunkPiece.texts), array(part, ChunkPiece.text_offsets))
             runs.append(stored.part(slice(first, first + stop - start)))
         return Ragged.joined(runs)
 
     def tokens(self, chunk: int) -> np.ndarray:
         tokens, starts, ends = self.token_stream
-        return tokens[starts[chunk] : ends[chunk]][: self.cut.size]
+        return tokens[starts[chunk] : ends[chunk]][: self.layout.size]
 
     def token_offsets(self, chunks: np.ndarray) -> np.ndarray:
         """How many tokens into its document each chunk starts."""
         firsts = np.searchsorted(self.chunk_documents, self.chunk_documents[chunks])
-        return (chunks - firsts) * self.cut.stride
-
-
-def require_same_chunks(one: Corpus, other: Corpus) -> None:
-    if (one.cut.size, one.cut.vocabulary) != (other.cut.size, other.cut.vocabulary):
-        raise InputError(
-            f"{one.table.root} and its database {other.table.root} differ in --tokenizer or "
-            "--chunk-size, so one model cannot read the tokens of both."
-        )
-
-
-class ChunkVectors(Indirect):
-    """Each chunk's float16 vector, through a links piece into the vector pieces."""
-
-    def __init__(self, root: Path, name: str) -> None:
-        self.links = Piece(root, name)
-        stored = PieceList(root, self.links.facts["vector_pieces"])
-        self.pieces = [self.links, *stored.pieces]
-        super().__init__(stored.stacked("vectors"), self.links.array("chunk_vectors"))
+        return (chunks - firsts) * self.layout.stride

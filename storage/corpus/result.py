@@ -9,11 +9,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..errors import InputError
+from ..errors import InputError, MovedDatabase
 from ..folder.leases import Lease
 from ..folder.manifest import Manifest, read_manifest, snapshot_path
-from ..folder.pieces import Piece
-from .reader import ChunkVectors, Corpus
+from .maps import MapPiece
+from .reader import Corpus
+from .vectors import ChunkVectors
 
 
 @dataclass(frozen=True)
@@ -68,16 +69,16 @@ class Result:
     @cached_property
     def neighbors(self) -> NDArray[np.int64]:
         """(chunks, K) chunk ids in `database`, nearest first. A short row ends in -1."""
-        return self.map_piece.array("neighbors")
+        return self.map_piece.neighbors
 
     @cached_property
     def scores(self) -> NDArray[np.float32]:
         """(chunks, K) cosines, with -inf beside each -1."""
-        return self.map_piece.array("scores")
+        return self.map_piece.scores
 
     @property
     def database(self) -> "Result":
-        """The corpus that `neighbors` points into: this one, unless `--database` was used."""
+        """The corpus that `neighbors` points into: this one, unless it maps into another."""
         return self._other_corpus if self.manifest.database else self
 
     @cached_property
@@ -88,9 +89,9 @@ class Result:
         try:
             return open_result(path, snapshot=link.snapshot)
         except InputError as error:
-            raise InputError(
+            raise MovedDatabase(
                 f"The map in {self.path} points into snapshot {link.snapshot} of a database, "
-                f"which is not at {path}. Give its place with --database."
+                f"which is not at {path}."
             ) from error
 
     def chunk(self, chunk_id: int) -> Chunk:
@@ -123,12 +124,12 @@ class Result:
         return ChunkVectors(self.path, self.manifest.links)
 
     @cached_property
-    def map_piece(self) -> Piece:
+    def map_piece(self) -> MapPiece:
         if self.manifest.map is None:
             raise InputError(
                 f"{self.path} is an index with no map. Build one with `nearfield knn`."
             )
-        return Piece(self.path, self.manifest.map)
+        return MapPiece(self.path, self.manifest.map)
 
     def as_neighbors(self, chunk_ids: np.ndarray, scores: np.ndarray) -> list[Neighbor]:
         return [

@@ -1,1 +1,6 @@
 """MMLU's questions, and the folders that hold results on them."""
+
+from ..folder.job_records import RecordFile
+
+EVALUATION = RecordFile("evaluation", "evaluation.json", "nearfield-mmlu", 1)
+CONTAMINATION = RecordFile("findings", "contamination.json", "nearfield-contamination", 1)

@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from ..errors import InputError
+from ..errors import InputError, Unusable
 from ..hashing import fingerprint
 from ..inputs.delimited import DELIMITERS, TITLE_ADVICE, Evidence, Table, find_header
-from ..inputs.field_names import plain
-from ..inputs.field_values import Unusable, as_unicode
+from ..inputs.fields import plain
 from ..inputs.parquet_files import ParquetTable
+from ..inputs.text_files import as_unicode
 
 LETTERS = ("A", "B", "C", "D")
 _HEADER_STARTS = {"question", "input", "prompt"}

@@ -11,12 +11,25 @@ import pyarrow.parquet as pq
 
 from ..atomic import replacing
 from ..errors import InputError, damaged
-from ..folder.job_records import CONTAMINATION, EVALUATION, RecordFile
+from ..folder.contents import Fact
+from ..folder.job_records import RecordFile
+from ..folder.pieces import Piece
+from . import CONTAMINATION, EVALUATION
 
 _RECORD_KEY = b"nearfield.record"
 _QUESTION = [("subject", pa.string()), ("index", pa.int64()), ("question_key", pa.string())]
 
 Row = dict[str, Any]
+
+
+class AnswerPiece(Piece):
+    kind = "answers"
+    answers = Fact[list[Row]]()
+
+
+class FindingPiece(Piece):
+    kind = "matches"
+    findings = Fact[list[Row]]()
 
 
 @dataclass(frozen=True)
@@ -31,6 +44,7 @@ class RunRecord:
 class ResultKind:
     command: str
     record_file: RecordFile
+    piece_kinds: tuple[type[Piece], ...]
     table_file: str
     schema: pa.Schema
 
@@ -63,6 +77,7 @@ class ResultKind:
 PREDICTIONS = ResultKind(
     "mmlu",
     EVALUATION,
+    (AnswerPiece,),
     "predictions.parquet",
     pa.schema(
         [
@@ -82,6 +97,7 @@ PREDICTIONS = ResultKind(
 FINDINGS = ResultKind(
     "contamination",
     CONTAMINATION,
+    (FindingPiece,),
     "findings.parquet",
     pa.schema(
         [

@@ -50,12 +50,14 @@ class RecordFile:
                 self.read(root / self.name, dict)
 
 
-MANIFEST = RecordFile("result", "manifest.json", "nearfield", 1)
-PLAN = RecordFile("plan", "plan.json", "nearfield-plan", 1)
-EVALUATION = RecordFile("evaluation", "evaluation.json", "nearfield-mmlu", 1)
-CONTAMINATION = RecordFile("findings", "contamination.json", "nearfield-contamination", 1)
-IMPORT = RecordFile("model", "import.json", "nearfield-import", 1)
-RECORD_FILES = MANIFEST, PLAN, EVALUATION, CONTAMINATION, IMPORT
+def stored_formats(root: Path) -> dict[str, str]:
+    """The format of each record in a folder, whatever job or release wrote it, by file name."""
+    found = {}
+    for path in root.glob("*.json"):
+        with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+            if (name := json.loads(path.read_bytes())["format"]).startswith("nearfield"):
+                found[path.name] = name
+    return found
 
 
 def timestamp() -> str:

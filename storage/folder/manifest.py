@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from .job_records import MANIFEST
+from .job_records import RecordFile
 
+MANIFEST = RecordFile("result", "manifest.json", "nearfield", 1)
 SNAPSHOTS = "snapshots"
 
 
@@ -27,7 +28,7 @@ class Manifest:
     settings: dict[str, Any]
     model_fingerprint: str | None
     documents: str
-    links: str
+    links: str  # the piece with each chunk's row among the vectors
     map: str | None
     database: DatabaseLink | None
     pieces: dict[str, str]  # name -> checksum

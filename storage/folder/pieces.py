@@ -1,44 +1,63 @@
-"""Pieces: immutable folders of files, named by fingerprint. One that exists is done."""
+"""Pieces: immutable folders of files, named by fingerprint."""
 
+import inspect
 import json
 import secrets
 import shutil
-import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence, Set
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import asdict
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from ..arrays import Stacked, save_array
+from ..arrays import Stacked, array_writer, save_array
 from ..atomic import sync
 from ..errors import DamagedError, damaged
 from ..hashing import file_checksum, fingerprint
+from .contents import Array, Fact, File
 
 SCRATCH = "tmp"
-# Needed only until a map is published.
-WORKING_KINDS = ("shards", "indexes", "plans")
-KINDS = ("chunks", "documents", "vectors", "links", "choices", "trained", "maps", *WORKING_KINDS)
-KINDS += ("entries", "headers", "selections", "epochs", "answers", "matches")
 _RECORD = "piece.json"
 # Every mapped file holds a descriptor, and a process is commonly allowed 1,024.
 _OPEN_ARRAYS = 128
-# NumPy parses a header with `ast`, which in Python 3.11 may fail in two threads at once.
-_PARSING_HEADER = threading.Lock()
+
+
+Kind = TypeVar("Kind", bound="Piece")
 
 
 class Piece:
-    """A piece of the output folder `root`, by a name such as `vectors/3fa2…`."""
+    """A piece of the output folder `root`, by a name such as `vectors/3fa2…`.
+
+    Each kind is a subclass, which names its folder and declares its arrays, files and facts.
+    """
+
+    kind: ClassVar[str]
 
     def __init__(self, root: Path, name: str) -> None:
         self.root = root
         self.name = name
         self.path = root / name
 
+    @classmethod
+    def named(cls, root: Path, key: str) -> Self:
+        return cls(root, f"{cls.kind}/{key}")
+
+    @classmethod
+    def in_family(cls, root: Path, family: str, member: str) -> Self:
+        """One of many pieces that were shaped by the same settings."""
+        return cls.named(root, f"{family[:16]}-{member}")
+
+    @classmethod
+    def stored(cls, root: Path, family: str = "") -> list[Self]:
+        paths = sorted(root.glob(f"{cls.kind}/{family[:16]}*/"))
+        return [cls.named(root, path.name) for path in paths]
+
     @cached_property
-    def _record(self) -> dict[str, Any]:
+    def record(self) -> dict[str, Any]:
         try:
             record = json.loads((self.path / _RECORD).read_bytes())
             if record["checksum"] != fingerprint(record["facts"], record["files"]):
@@ -48,27 +67,22 @@ class Piece:
         return record
 
     @property
-    def facts(self) -> dict[str, Any]:
-        return self._record["facts"]
-
-    @property
     def checksum(self) -> str:
-        return self._record["checksum"]
+        return self.record["checksum"]
 
-    def has_array(self, name: str) -> bool:
-        return f"{name}.npy" in self._record["files"]
+    def holds(self, array: Array) -> bool:
+        return f"{array.name}.npy" in self.record["files"]
 
-    def array(self, name: str) -> np.ndarray:
-        """The file `name.npy`, memory-mapped and read-only."""
+    def is_done(self) -> bool:
+        """Whether it was finished and its files are there. This reads `piece.json` alone."""
         try:
-            with _PARSING_HEADER:
-                return np.asarray(np.load(self.path / f"{name}.npy", mmap_mode="r"))
-        except (FileNotFoundError, ValueError, EOFError) as error:
-            raise damaged(self.path / f"{name}.npy", error) from error
+            return all((self.path / name).exists() for name in self.record["files"])
+        except DamagedError:
+            return False
 
     def check(self) -> None:
         """Read every file, and raise `DamagedError` if one is not as it was written."""
-        for name, checksum in self._record["files"].items():
+        for name, checksum in self.record["files"].items():
             try:
                 if file_checksum(self.path / name) != checksum:
                     raise ValueError("its checksum differs")
@@ -76,25 +90,25 @@ class Piece:
                 raise damaged(self.path / name, error) from error
 
     def is_intact(self) -> bool:
+        """Whether its contents can be reused, which takes a `check`."""
         try:
             self.check()
         except DamagedError:
             return False
         return True
 
-    def is_done(self) -> bool:
-        """Whether the piece can be reused. A damaged one is removed, to be made again."""
-        if not self.path.exists():
-            return False
-        if not (intact := self.is_intact()):
-            self.remove()
-        return intact
-
-    def remove(self) -> None:
+    def discard(self) -> None:
         # Moved first, so that a kill cannot leave half a piece under its name.
         doomed = scratch_path(self.root)
         self.path.rename(doomed)
         shutil.rmtree(doomed)
+
+    def write(self, **values: Any) -> Self:
+        """From its arrays and its facts, if all are at hand."""
+        arrays = {name: one for name, one in values.items() if isinstance(one, np.ndarray)}
+        with drafting(self.root) as draft:
+            draft.save(**arrays)
+            return draft.commit(self, **{n: one for n, one in values.items() if n not in arrays})
 
 
 class Draft:
@@ -109,18 +123,39 @@ class Draft:
         for name, array in arrays.items():
             save_array(self.path / f"{name}.npy", array)
 
-    def commit(self, name: str, **facts: Any) -> Piece:
-        files = {file.name: file_checksum(file) for file in sorted(self.path.iterdir())}
+    def appender(
+        self, array: Array, dtype: DTypeLike, shape: tuple[int, ...] | None
+    ) -> AbstractContextManager[Callable[[np.ndarray], object]]:
+        return array_writer(self.path / f"{array.name}.npy", dtype, shape)
+
+    def checksums(self) -> dict[str, str]:
+        return {file.name: file_checksum(file) for file in sorted(self.path.iterdir())}
+
+    def commit(self, piece: Kind, **facts: Any) -> Kind:
+        """An intact piece of that name stays, and a damaged one gives way."""
+        facts, files = json.loads(json.dumps(facts, default=asdict)), self.checksums()
+        _require_declared(type(piece), facts.keys(), files.keys())
         record = {"facts": facts, "files": files, "checksum": fingerprint(facts, files)}
         (self.path / _RECORD).write_text(json.dumps(record, indent=1), encoding="utf-8")
         for path in [*self.path.iterdir(), self.path]:
             sync(path)
-        piece = Piece(self._root, name)
-        if not piece.is_done():
+        if not Piece(self._root, piece.name).is_intact():
+            if piece.path.exists():
+                piece.discard()
             piece.path.parent.mkdir(exist_ok=True)
             self.path.rename(piece.path)
             sync(piece.path.parent)
-        return Piece(self._root, name)
+        vars(piece).pop("record", None)
+        return piece
+
+
+def _require_declared(kind: type[Piece], facts: Set[str], files: Set[str]) -> None:
+    def names(sort: type) -> set[str]:
+        return {one.name for _, one in inspect.getmembers(kind) if isinstance(one, sort)}
+
+    unknown = files - names(File) - {f"{name}.npy" for name in names(Array)}
+    if wrong := unknown | (facts ^ names(Fact)):
+        raise TypeError(f"{kind.__name__} is not written as it is declared: {sorted(wrong)}")
 
 
 @contextmanager
@@ -139,30 +174,16 @@ def scratch_path(root: Path, suffix: str = "") -> Path:
     return root / SCRATCH / f"{secrets.token_hex(8)}{suffix}"
 
 
-def stored_pieces(root: Path, kinds: Iterable[str]) -> list[Piece]:
-    paths = (path for kind in kinds for path in sorted(root.glob(f"{kind}/*/")))
-    return [Piece(root, f"{path.parent.name}/{path.name}") for path in paths]
-
-
-def family_name(kind: str, family: str, member: str) -> str:
-    """The name of one of many pieces that were shaped by the same settings."""
-    return f"{kind}/{family[:16]}-{member}"
-
-
-def finished_family(root: Path, kind: str, family: str) -> list[Piece]:
-    paths = sorted(root.glob(family_name(kind, family, "*")))
-    pieces = (Piece(root, f"{kind}/{path.name}") for path in paths)
-    return [piece for piece in pieces if piece.is_done()]
-
-
 class PieceList:
     """Pieces whose rows are numbered end to end."""
 
-    def __init__(self, root: Path, rows_by_name: Iterable[tuple[str, int]]) -> None:
-        listed = list(rows_by_name)
-        self.pieces = [Piece(root, name) for name, _ in listed]
-        self._lengths = [rows for _, rows in listed]
-        self.array = lru_cache(_OPEN_ARRAYS)(lambda part, name: self.pieces[part].array(name))
+    def __init__(self, pieces: Sequence[Piece], lengths: Sequence[int] = ()) -> None:
+        self.pieces, self._lengths = pieces, lengths
+        self.array = lru_cache(_OPEN_ARRAYS)(lambda part, array: array.read(pieces[part]))
 
-    def stacked(self, name: str) -> Stacked:
-        return Stacked(self._lengths, lambda part: self.array(part, name))
+    @classmethod
+    def listed(cls, root: Path, named: Sequence[tuple[str, int]]) -> Self:
+        return cls([Piece(root, name) for name, _ in named], [rows for _, rows in named])
+
+    def stacked(self, array: Array) -> Stacked:
+        return Stacked(self._lengths, lambda part: self.array(part, array))

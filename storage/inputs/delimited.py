@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, BinaryIO, Literal
 
-from ..errors import InputError
+from ..errors import InputError, Unusable
 from . import limits
-from .field_names import plain
-from .field_values import Unusable
+from .fields import plain
 from .text_files import decoded, lines_of, without_mark
 
 DELIMITERS = "\t,;|"

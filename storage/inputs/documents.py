@@ -1,4 +1,4 @@
-"""Corpus files as a stream of records."""
+"""Corpus files as a stream of documents."""
 
 from collections.abc import Collection, Generator, Iterator
 from contextlib import suppress
@@ -7,24 +7,23 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from ..errors import InputError, warn_once
+from ..errors import InputError, Unusable, warn_once
 from ..nemo.datasets import open_dataset
 from ..progress import Advance
 from . import limits
 from .delimited import TITLE_ADVICE, Evidence, find_header, first_row
-from .field_names import ABSENT, USUAL_TEXT_FIELDS, field_named, plain, value_at
-from .field_values import Unusable, as_id, as_unicode, is_empty
+from .fields import ABSENT, USUAL_TEXT_FIELDS, as_id, field_named, is_empty, plain, value_at
 from .finding import InputFile, plain_suffix
 from .json_files import as_object, json_values
 from .parquet_files import ParquetTable
 from .streams import opened
-from .text_files import decoded, lines_of, whole_text
+from .text_files import as_unicode, decoded, lines_of, whole_text
 
 _DEFAULT_ID_FIELD = "id"
 _PARQUET_BATCH_ROWS = 256
 
 
-class Record(NamedTuple):
+class Document(NamedTuple):
     line: int  # from 1; the row in Parquet
     id: str
     text: str
@@ -46,9 +45,11 @@ class Fields:
     text: str = "text"
     id: str | None = None  # None: `id` where a record has one, else its file and line
     wants_id: bool = True
+    text_label: str = "the text field"  # what messages call the two settings
+    id_label: str = "the id field"
 
 
-_Positioned = Iterator[tuple[Record | BadRecord, int]]  # with the bytes of the file read so far
+_Positioned = Iterator[tuple[Document | BadRecord, int]]  # with the bytes of the file read so far
 
 
 def place(file: InputFile, line: int) -> str:
@@ -58,9 +59,9 @@ def place(file: InputFile, line: int) -> str:
     return f"{file.path}, {file.unit} {line}"
 
 
-def read_records(
+def read_documents(
     file: InputFile, fields: Fields, advance: Advance
-) -> Generator[Record | BadRecord, None, None]:
+) -> Generator[Document | BadRecord, None, None]:
     """Stream a file's records, and tell `advance` how many of its bytes have been read."""
     read = {
         "jsonl": _read_json,
@@ -95,7 +96,7 @@ def _read_tokens(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
     for number in range(dataset.documents):
         tokens = dataset.document(number)
         read += tokens.nbytes
-        yield Record(number, f"{file.label.removesuffix('.bin')}:{number}", "", tokens), read
+        yield Document(number, f"{file.label.removesuffix('.bin')}:{number}", "", tokens), read
 
 
 def _read_json(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
@@ -128,7 +129,7 @@ def _read_table(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
 
     table = find_header(raw, judge)
     if table is None:
-        lack = _no_column(file, fields.text, "--text-field", first_row(raw))
+        lack = _no_column(file, fields.text, fields.text_label, first_row(raw))
         raise InputError(f"{lack} {TITLE_ADVICE}")
     names = [plain(name) for name in table.names]
     fields = _settled(fields, names)
@@ -158,9 +159,9 @@ def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned
     def columns_of(field: str) -> list[str]:
         return [n for n in names if plain(n) in (plain(field), plain(field.partition(".")[0]))]
 
-    for flag, field in (("--text-field", fields.text), ("--id-field", fields.id)):
+    for label, field in ((fields.text_label, fields.text), (fields.id_label, fields.id)):
         if field is not None and not columns_of(field):
-            raise _no_column(file, field, flag, names)
+            raise _no_column(file, field, label, names)
     columns = list({*columns_of(fields.text), *columns_of(fields.id or _DEFAULT_ID_FIELD)})
     batches = table.batches(columns, _PARQUET_BATCH_ROWS)
     unread = dict.fromkeys(_other_text_fields(names), True)  # for the warning about empty text
@@ -170,8 +171,8 @@ def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned
         yield _record(file, number, row, fields), size * number // count
 
 
-def _no_column(file: InputFile, field: str, flag: str, names: list[str]) -> InputError:
-    return InputError(f"{file.path} has no column {field!r}. Choose one of {names} with {flag}.")
+def _no_column(file: InputFile, field: str, label: str, names: list[str]) -> InputError:
+    return InputError(f"{file.path} has no column {field!r}. Choose one of {names} with {label}.")
 
 
 def _other_text_fields(names: Collection[str]) -> list[str]:
@@ -186,14 +187,14 @@ def _settled(fields: Fields, names: Collection[str]) -> Fields:
     return fields
 
 
-def _record(file: InputFile, line: int, value: object, fields: Fields) -> Record | BadRecord:
+def _record(file: InputFile, line: int, value: object, fields: Fields) -> Document | BadRecord:
     try:
         row = as_object(value)
-        text = _text(row, fields.text)
+        text = _text(row, fields.text, fields.text_label)
         if not text and fields.text == "text":
             _warn_of_text_elsewhere(row)
-        found = _id(row, fields.id) if fields.wants_id else None
-        return Record(line, as_unicode(f"{file.label}:{line}" if found is None else found), text)
+        found = _id(row, fields.id, fields.id_label) if fields.wants_id else None
+        return Document(line, as_unicode(f"{file.label}:{line}" if found is None else found), text)
     except Unusable as error:
         return BadRecord(line, str(error))
 
@@ -214,19 +215,19 @@ def _list_with(row: dict[str, Any], name: str) -> str | None:
     return None
 
 
-def _field(row: dict[str, Any], name: str, flag: str) -> object:
+def _field(row: dict[str, Any], name: str, label: str) -> object:
     if (value := value_at(row, name)) is ABSENT:
         if holder := _list_with(row, name):
             raise Unusable(
                 f"no field {name!r}; if the records are in {holder!r}, save that list alone, "
-                f"and otherwise pass {flag} {holder}.0.{name}"
+                f"and otherwise pass {label} {holder}.0.{name}"
             )
-        raise Unusable(f"no field {name!r}; choose one of {list(row)[:12]} with {flag}")
+        raise Unusable(f"no field {name!r}; choose one of {list(row)[:12]} with {label}")
     return value
 
 
-def _text(row: dict[str, Any], name: str) -> str:
-    text = _field(row, name, "--text-field")
+def _text(row: dict[str, Any], name: str, label: str) -> str:
+    text = _field(row, name, label)
     if is_empty(text):
         return ""
     if isinstance(text, bytes):
@@ -235,19 +236,19 @@ def _text(row: dict[str, Any], name: str) -> str:
         raise Unusable(f"field {name!r} is a whole column; in pandas, save with orient='records'")
     if isinstance(text, dict):
         example = f"{name}.{next(iter(text), 'text')}"
-        raise Unusable(f"field {name!r} is not text; name a part, such as --text-field {example}")
+        raise Unusable(f"field {name!r} is not text; name a part, such as {label} {example}")
     if not isinstance(text, str):
         raise Unusable(f"field {name!r} is of type {type(text).__name__}, not text")
     limits.check_record(len(text))
     return as_unicode(text)
 
 
-def _id(row: dict[str, Any], name: str | None) -> str | None:
+def _id(row: dict[str, Any], name: str | None, label: str) -> str | None:
     if name:
-        value = _field(row, name, "--id-field")
+        value = _field(row, name, label)
     elif is_empty(value := row.get(field_named(row, _DEFAULT_ID_FIELD) or _DEFAULT_ID_FIELD)):
         return None
     try:
         return as_id(value)
     except Unusable as error:
-        raise Unusable(f"{error} (see --id-field)") from None
+        raise Unusable(f"{error} (see {label})") from None

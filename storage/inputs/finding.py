@@ -16,7 +16,7 @@ from ..folder.ownership import is_output_folder
 from ..nemo.datasets import dataset_paths, open_dataset
 from ..nemo.side_file import SIDE_MARK
 from .delimited import find_header
-from .field_names import USUAL_TEXT_FIELDS
+from .fields import USUAL_TEXT_FIELDS
 from .json_files import json_unit
 from .remote import local_path
 from .streams import opened
@@ -29,11 +29,11 @@ _FORMATS: dict[str, Format] = {
     **dict.fromkeys([".csv", ".tsv"], "table"),
     **dict.fromkeys([".txt", ".text", ".md", ".rst"], "text"),
 }
-_COMPRESSED = {".gz", ".gzip", ".zst", ".zstd"}
+_COMPRESSED = {".gz", ".gzip", ".zst", ".zstd", ".xz", ".bz2"}
 _ABOUT_THE_DATA = re.compile(
     r"readme([._-][a-z]{2}([_-][a-z]{2})?)?|licen[cs]e([._-](mit|apache|bsd|l?gpl))?|dataset_infos?"
 )
-_ENDINGS = f"{', '.join(_FORMATS)}, each optionally followed by .gz or .zst, and .bin/.idx"
+_ENDINGS = f"{', '.join(_FORMATS)}, each perhaps followed by .gz, .zst, .xz or .bz2, and .bin/.idx"
 
 
 @dataclass(frozen=True)

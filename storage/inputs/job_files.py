@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from ..errors import InputError
-from .field_names import plain
+from .fields import plain
 from .streams import opened
 from .text_files import decoded
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
+from ..errors import Unusable
 from . import limits
-from .field_values import Unusable
 from .streams import opened
 from .text_files import decoded, lines_of, without_mark
 

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from . import limits
-from .streams import compression_of, decompressed
+from .streams import decompressed
 
+_MAGIC = b"PAR1"
 _BATCH_BYTES = 1 << 28
 _BYTES_PER_VALUE = 8
 
@@ -17,8 +18,10 @@ _BYTES_PER_VALUE = 8
 class ParquetTable:
     def __init__(self, raw: BinaryIO) -> None:
         self._size = raw.seek(0, io.SEEK_END)
+        raw.seek(0)
+        is_packed = raw.read(4) != _MAGIC and next(decompressed(raw), b"").startswith(_MAGIC)
         # Parquet is read from its end.
-        self._source = io.BytesIO(b"".join(decompressed(raw))) if compression_of(raw) else raw
+        self._source = io.BytesIO(b"".join(decompressed(raw))) if is_packed else raw
         self._file = self._open()
         self.schema: pa.Schema = self._file.schema_arrow
         self.rows: int = self._file.metadata.num_rows

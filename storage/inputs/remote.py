@@ -14,20 +14,14 @@ from ..home import home_folder
 
 # `Path` leaves one slash of the two.
 _REMOTE = re.compile(r"(?P<scheme>[a-zA-Z][a-zA-Z0-9]+):/+(?P<rest>.*)", re.DOTALL)
+_WEB = "http", "https"
+_SILENT_SECONDS = 300
 _EXTRAS = {"s3": "s3", "gs": "gcs", "gcs": "gcs"}
 _VERSION_FIELDS = "ETag", "etag", "md5Hash", "blob_id", "LastModified", "Last-Modified", "mtime"
 
 
 def is_remote(name: object) -> bool:
     return bool(_REMOTE.fullmatch(str(name))) and not os.path.exists(str(name))
-
-
-def require_local(name: object, flag: str = "--out") -> None:
-    if is_remote(name):
-        raise InputError(
-            f"{flag} is remote, and results need a file system that can lock, rename and map "
-            "files. Write to a local or mounted folder, and copy it afterwards."
-        )
 
 
 def absolute_name(name: object) -> str:
@@ -55,7 +49,7 @@ def local_path(name: object) -> Path:
 
     scheme = address.partition(":")[0]
     try:
-        files, path = fsspec.core.url_to_fs(address, use_listings_cache=False)
+        files, path = fsspec.core.url_to_fs(address, use_listings_cache=False, **_options(scheme))
         listed = _listing(files, path, scheme)
         if not listed:
             raise FileNotFoundError("nothing is there")
@@ -71,8 +65,18 @@ def local_path(name: object) -> Path:
     return wanted
 
 
+def _options(scheme: str) -> dict[str, Any]:
+    """By itself aiohttp ignores the proxy variables, and gives up on any download after 300 s."""
+    if scheme not in _WEB:
+        return {}
+    from aiohttp import ClientTimeout
+
+    timeout = ClientTimeout(sock_connect=_SILENT_SECONDS, sock_read=_SILENT_SECONDS)
+    return {"client_kwargs": {"trust_env": True, "timeout": timeout}}
+
+
 def _listing(files: Any, path: str, scheme: str) -> dict[str, Any]:
-    if scheme in ("http", "https"):  # a page's links are no folder
+    if scheme in _WEB:  # a page's links are no folder
         return {path: files.info(path)}
     if found := files.find(path, detail=True) if "*" not in path else {}:
         return {name: info for name, info in found.items() if not name.endswith("/")}

@@ -1,7 +1,7 @@
-"""Bad records: the first is an error, or else all are listed in a Parquet file."""
+"""`skipped.parquet`: the records that a run left out."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..atomic import replacing
-from ..errors import InputError
 
 SKIPPED = "skipped.parquet"
 _SCHEMA = pa.schema([("file", pa.string()), ("line", pa.int64()), ("reason", pa.string())])
@@ -22,27 +21,24 @@ class Problem(NamedTuple):
     reason: str
 
 
-class SkipList:
-    """Without a path, it raises."""
+class SkippedFile:
+    """Written only if there is something to list."""
 
-    def __init__(self, path: Path | None) -> None:
-        self._path = path
+    def __init__(self, path: Path) -> None:
+        self.path = path
         self._writer: pq.ParquetWriter | None = None
-        self.count = 0
-        self.first = ""
 
-    def add(self, problems: Iterable[Problem]) -> None:
-        rows = []
-        for problem in problems:
-            self.first = self.first or f"{problem.place}: {problem.reason}."
-            if self._path is None:
-                raise InputError(f"{self.first} To leave such records out, pass --on-error skip.")
-            file, reason = _valid_utf8(str(problem.file)), _valid_utf8(problem.reason)
-            rows.append({"file": file, "line": problem.line, "reason": reason})
-        if rows:
-            self._writer = self._writer or pq.ParquetWriter(self._path, _SCHEMA)
-            self._writer.write_table(pa.Table.from_pylist(rows, _SCHEMA))
-            self.count += len(rows)
+    def add(self, problems: Sequence[Problem]) -> None:
+        rows = [
+            {
+                "file": _valid_utf8(str(one.file)),
+                "line": one.line,
+                "reason": _valid_utf8(one.reason),
+            }
+            for one in problems
+        ]
+        self._writer = self._writer or pq.ParquetWriter(self.path, _SCHEMA)
+        self._writer.write_table(pa.Table.from_pylist(rows, _SCHEMA))
 
     def close(self) -> None:
         if self._writer:

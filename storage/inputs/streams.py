@@ -1,21 +1,23 @@
 """Opening users' files, and unpacking those that are compressed or archives."""
 
 import io
+import lzma
 import tarfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import pyarrow as pa
+from xopen import xopen
 
 from ..errors import InputError, first_line
 from . import limits
 
 BLOCK_BYTES = 1 << 16
-TAR_FAULTS = tarfile.TarError, EOFError, zlib.error
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+TAR_FAULTS = tarfile.TarError, EOFError, zlib.error, lzma.LZMAError
 _SUSPECT_EXPANSION = 20
 
 
@@ -31,7 +33,11 @@ def opened(path: Path) -> Iterator[BinaryIO]:
         ) from error
 
 
-class BlockStream(io.RawIOBase):
+def block_stream(blocks: Iterator[bytes]) -> io.BufferedReader:
+    return io.BufferedReader(_BlockStream(blocks), BLOCK_BYTES)
+
+
+class _BlockStream(io.RawIOBase):
     def __init__(self, blocks: Iterator[bytes]) -> None:
         self._blocks, self._left = filter(None, blocks), memoryview(b"")
 
@@ -43,13 +49,6 @@ class BlockStream(io.RawIOBase):
         size = min(len(buffer), len(self._left))
         buffer[:size], self._left = self._left[:size], self._left[size:]
         return size
-
-
-def compression_of(raw: BinaryIO) -> str | None:
-    raw.seek(0)
-    start = raw.read(4)
-    raw.seek(0)
-    return next((kind for magic, kind in _COMPRESSIONS.items() if start.startswith(magic)), None)
 
 
 def decompressed(raw: BinaryIO) -> Iterator[bytes]:
@@ -64,12 +63,13 @@ def decompressed(raw: BinaryIO) -> Iterator[bytes]:
 
 
 def _blocks(raw: BinaryIO) -> Iterator[bytes]:
-    kind = compression_of(raw)
-    # Arrow closes what it reads, and the caller still needs the file.
-    source = BlockStream(iter(lambda: raw.read(BLOCK_BYTES), b""))
-    stream = pa.CompressedInputStream(source, kind) if kind else source
-    while block := stream.read(BLOCK_BYTES):
-        yield block
+    raw.seek(0)
+    # With no name, so that the content decides: browsers unpack a download and keep its `.gz`.
+    source = block_stream(iter(lambda: raw.read(BLOCK_BYTES), b""))
+    try:
+        yield from iter(partial(xopen(source, "rb", threads=0).read, BLOCK_BYTES), b"")
+    except Exception as error:  # each codec has errors of its own
+        raise OSError(first_line(error)) from error
 
 
 def _check_whole(raw: BinaryIO) -> None:

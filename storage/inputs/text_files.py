@@ -2,86 +2,81 @@
 
 import codecs
 import io
-import re
 from collections.abc import Iterator
-from itertools import product
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import BinaryIO, TextIO
 
-from ..errors import warn_once
+import chardet
+
+from ..errors import Unusable, warn_once
 from . import limits
-from .streams import BLOCK_BYTES, BlockStream, decompressed
+from .streams import block_stream, decompressed
 
-_WIDE = {
-    re.compile(rb"\xff\xfe\0\0|\0\0\xfe\xff"): "utf-32",
-    re.compile(rb"\xff\xfe|\xfe\xff"): "utf-16",
-    re.compile(rb"(?s)(..\0\0){2}"): "utf-32-le",
-    re.compile(rb"(?s)(\0\0..){2}"): "utf-32-be",
-    re.compile(rb"([^\0]\0){4}"): "utf-16-le",
-    re.compile(rb"(\0[^\0]){4}"): "utf-16-be",
-}
-_STRAY_BYTE = re.compile("[\udc80-\udcff]")
-# A true UTF-8 character, a word wholly of other bytes (as in Cyrillic), or a byte that 1252 lacks.
-_NOT_WESTERN = re.compile(
-    "[^\0-\x7f\udc80-\udcff]|[\udc80-\udcff]{4}|[\udc81\udc8d\udc8f\udc90\udc9d]"
-)
-_WESTERN = {0xDC00 + n: bytes([n]).decode("cp1252", "surrogateescape") for n in range(128, 256)}
-# The end of a quotation such as „Spaß“ or « café » is, by accident, a character of UTF-8.
-_CLOSING = "\xa0»«”“\u2019\u2018…\u2013—"
-_ENDINGS = [*product("ßÉÈÊÍÓÚ", _CLOSING), *product("àáèéêìí", _CLOSING, _CLOSING)]
-_ACCIDENTS = {
-    ord(character): ending
-    for ending in map("".join, _ENDINGS)
-    if (character := ending.encode("cp1252").decode(errors="ignore"))
-}
-_WESTERN |= _ACCIDENTS
+SAMPLE_BYTES = 1 << 20
+# Below this, a few accents fit many code pages alike, and the commonest is the best guess.
+_LEAST_CONFIDENCE = 0.06
+# A byte that does not decode becomes a lone surrogate, which spoils one record and not the file.
+_MARKING, _MARK = "nearfield-mark", "\udcff"
+codecs.register_error(_MARKING, lambda error: (_MARK, error.end))  # pyright: ignore
+
+_chosen: ContextVar[tuple[str | None, str]] = ContextVar("encoding", default=(None, ""))
 
 
-def decoded(raw: BinaryIO, newline: str | None) -> io.TextIOWrapper:
-    blocks = decompressed(raw)
-    first = next(blocks, b"")
-    blocks = (block for part in ([first], blocks) for block in part)
-    if encoding := _wide_encoding(first):
-        return io.TextIOWrapper(io.BufferedReader(BlockStream(blocks)), encoding, newline=newline)
-    stream = io.BufferedReader(BlockStream(_as_utf_8(blocks, getattr(raw, "name", "A file"))))
-    # Stray bytes become lone surrogates, so that they spoil one record and not the file.
-    return io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline=newline)
+@contextmanager
+def reading_as(encoding: str | None, label: str) -> Iterator[None]:
+    """In this block text files have this encoding. `label` is what messages call the setting."""
+    previous = _chosen.set((encoding, f", or name its encoding with {label}"))
+    try:
+        yield
+    finally:
+        _chosen.reset(previous)
 
 
-def _wide_encoding(start: bytes) -> str | None:
-    if known := next((name for mark, name in _WIDE.items() if mark.match(start)), None):
-        return known
-    # In UTF-16, one byte of most letters of any alphabet is a low number that text never has.
-    even, odd = (sum(byte < 9 for byte in start[first:512:2]) for first in (0, 1))
-    if max(even, odd) >= max(len(start[:512]) / 4, 4) and min(even, odd) <= max(even, odd) / 4:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
+def decoded(raw: BinaryIO, newline: str | None) -> TextIO:
+    return _text(raw, _chosen.get()[0] or _detected(raw), newline)
 
 
-def _as_utf_8(blocks: Iterator[bytes], name: str) -> Iterator[bytes]:
-    """The first text that is not ASCII tells UTF-8 from Windows-1252."""
-    for block in blocks:
-        if not block.isascii():
-            break
-        yield block
-    else:
-        return
-    block += next(blocks, b"")
-    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
-    text = decoder.decode(block, final=len(block) < BLOCK_BYTES)
-    if not _looks_western(text):
-        yield block
-        yield from blocks
-        return
-    warn_once(f"{name!a} is not UTF-8, and is read as Windows-1252.")
-    for part in (part for parts in ([text], map(decoder.decode, blocks)) for part in parts):
-        yield part.translate(_WESTERN).encode(errors="surrogateescape")
-    yield decoder.decode(b"", final=True).translate(_WESTERN).encode(errors="surrogateescape")
+def _text(raw: BinaryIO, encoding: str, newline: str | None) -> TextIO:
+    encoding = "utf-8-sig" if codecs.lookup(encoding).name in ("ascii", "utf-8") else encoding
+    return io.TextIOWrapper(block_stream(decompressed(raw)), encoding, _MARKING, newline)
 
 
-def _looks_western(text: str) -> bool:
-    if not _STRAY_BYTE.search(text):
-        return False
-    return not _NOT_WESTERN.search(text.translate(dict.fromkeys(_ACCIDENTS, " ")))
+def _detected(raw: BinaryIO) -> str:
+    found = chardet.detect(
+        block_stream(decompressed(raw)).read(SAMPLE_BYTES),
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        max_bytes=SAMPLE_BYTES,
+        compat_names=False,
+    )
+    name = found["encoding"] or "utf-8"
+    if name.startswith("utf") or name == "ascii":
+        return name
+    if _is_mostly_utf_8(raw):
+        return "utf-8"
+    name = name if found["confidence"] >= _LEAST_CONFIDENCE else "cp1252"
+    warn_once(f"{getattr(raw, 'name', 'A file')!a} is not UTF-8, and is read as {name}.")
+    return name
+
+
+def _is_mostly_utf_8(raw: BinaryIO) -> bool:
+    """For a detector one stray byte rules UTF-8 out, and all other text would then be garbled."""
+    text, beyond_ascii, stray = _text(raw, "utf-8", ""), 0, 0
+    while part := text.read(SAMPLE_BYTES):
+        beyond_ascii += len(part) - len(part.encode("ascii", "ignore"))
+        stray += part.count(_MARK)
+    return 2 * stray <= beyond_ascii
+
+
+def as_unicode(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        line = text.count("\n", 0, error.start)
+        where = f"line {line + 1} of the text" if line else f"character {error.start + 1}"
+        advice = f"save the file as UTF-8{_chosen.get()[1]}"
+        raise Unusable(f"{where} does not decode; {advice}") from None
+    return text
 
 
 def without_mark(line: str) -> str:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ..arrays import spans
 from ..errors import InputError, first_line
-from .field_names import plain
+from .fields import plain
 from .limits import DIMENSIONS, LABEL_CHARACTERS
 from .parquet_files import ParquetTable
 from .remote import local_path
@@ -47,10 +47,11 @@ class VectorFile:
             start += len(block)
 
 
-def open_vectors(name: str, column: str | None) -> VectorFile:
+def open_vectors(name: str, column: str | None, label: str) -> VectorFile:
+    """`label` is what messages call the setting that names the column."""
     path = _existing(name)
     if _is_parquet(path):
-        return _parquet_vectors(path, column)
+        return _parquet_vectors(path, column, label)
     array = _load_array(path)
     if array.ndim != 2 or 0 in array.shape:
         raise InputError(f"{path} has shape {array.shape}. Vectors need (rows, dimensions).")
@@ -61,10 +62,10 @@ def open_vectors(name: str, column: str | None) -> VectorFile:
     return VectorFile(path, rows, dimensions, lambda: (array[part] for part in spans(rows, size)))
 
 
-def read_groups(name: str, column: str | None, rows: int) -> np.ndarray:
+def read_groups(name: str, column: str | None, label: str, rows: int) -> np.ndarray:
     """One label for each row: integers or text."""
     path = _existing(name)
-    labels = _parquet_groups(path, column, rows) if _is_parquet(path) else _load_array(path)
+    labels = _parquet_groups(path, column, label, rows) if _is_parquet(path) else _load_array(path)
     _check_one_each(path, labels.shape, rows)
     labels = labels.reshape(-1)
     if labels.dtype.kind == "f":
@@ -116,7 +117,7 @@ def _load_array(path: Path) -> np.ndarray:
 
 
 def _choose_column(
-    path: Path, names: list[str], fitting: list[str], asked: str | None, flag: str, kind: str
+    path: Path, names: list[str], fitting: list[str], asked: str | None, label: str, kind: str
 ) -> str:
     if not fitting:
         raise InputError(f"{path} has no column of {kind} among {names}.")
@@ -124,10 +125,10 @@ def _choose_column(
     if len(chosen) == 1:
         return str(chosen[0])
     problem = f"has no one column {asked!r}" if asked else f"has {len(fitting)} columns"
-    raise InputError(f"{path} {problem} of {kind}. Name one of {fitting} with {flag}.")
+    raise InputError(f"{path} {problem} of {kind}. Name one of {fitting} with {label}.")
 
 
-def _parquet_vectors(path: Path, asked: str | None) -> VectorFile:
+def _parquet_vectors(path: Path, asked: str | None, label: str) -> VectorFile:
     with opened(path) as raw:
         table = ParquetTable(raw)
     lists = pa.ListType | pa.LargeListType | pa.FixedSizeListType
@@ -137,9 +138,7 @@ def _parquet_vectors(path: Path, asked: str | None) -> VectorFile:
         if isinstance(field.type, lists)
         and (pa.types.is_floating(inner := field.type.value_type) or pa.types.is_integer(inner))
     ]
-    column = _choose_column(
-        path, table.schema.names, fitting, asked, "--vector-column", "lists of numbers"
-    )
+    column = _choose_column(path, table.schema.names, fitting, asked, label, "lists of numbers")
 
     def batches() -> Iterator[pa.Array]:
         with opened(path) as raw:
@@ -166,24 +165,22 @@ def _parquet_vectors(path: Path, asked: str | None) -> VectorFile:
     return VectorFile(path, table.rows, dimensions, blocks)
 
 
-def _parquet_groups(path: Path, asked: str | None, rows: int) -> np.ndarray:
+def _parquet_groups(path: Path, asked: str | None, label: str, rows: int) -> np.ndarray:
     with opened(path) as raw:
         table = ParquetTable(raw)
         _check_one_each(path, (table.rows,), rows)
         fitting = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
-        name = _choose_column(
-            path, table.schema.names, fitting, asked, "--group-column", "plain values"
-        )
+        name = _choose_column(path, table.schema.names, fitting, asked, label, "plain values")
         column = table.column(name)
     if column.null_count:
         raise _bad_row(path, int(column.is_null().to_numpy().argmax()), "has no group")
     if pa.types.is_dictionary(column.type):
         # NumPy gives every label the room of the longest.
-        distinct = (label for chunk in column.chunks for label in chunk.dictionary.to_pylist())
-        if any(len(str(label)) > LABEL_CHARACTERS for label in distinct):
+        distinct = (one for chunk in column.chunks for one in chunk.dictionary.to_pylist())
+        if any(len(str(one)) > LABEL_CHARACTERS for one in distinct):
             raise InputError(
                 f"{path}: the column {name!r} has a label over the limit of {LABEL_CHARACTERS:,} "
-                "characters. Name a column of ids with --group-column."
+                f"characters. Name a column of ids with {label}."
             )
         column = column.cast(column.type.value_type)
     labels = column.to_numpy()

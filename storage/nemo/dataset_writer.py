@@ -12,7 +12,7 @@ import numpy as np
 
 from ..arrays import concatenated_ranges, spans
 from ..atomic import replacing
-from ..corpus.vocabulary import Vocabulary
+from ..corpus.chunks import Vocabulary
 from ..errors import InputError
 from .binary import PLAIN_MAGIC, RETRIEVAL_MAGIC
 from .datasets import DTYPES, PLAIN_HEADER, RETRIEVAL_HEADER, chunk_counts, starts_of

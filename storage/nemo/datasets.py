@@ -194,7 +194,7 @@ def open_padded(prefix: str | os.PathLike[str]) -> PaddedDataset:
     if isinstance(dataset, PlainDataset):
         raise InputError(
             f"{dataset.paths[0]} is a plain Megatron dataset, which has no chunks. "
-            "Preprocess with --dataset-impl retmmap, or give it to `nearfield knn`."
+            "Preprocess it as retmmap, or give it to `nearfield knn`."
         )
     _ = dataset.pad  # checks that there are documents
     return dataset

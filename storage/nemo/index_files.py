@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from ...core.retrieval.key_index import KeyIndex
 from ..arrays import array_writer
 from ..atomic import replacing
 from ..errors import InputError
@@ -32,16 +30,9 @@ def token_keys(dataset: PaddedDataset, ids: np.ndarray) -> np.ndarray:
     return vector_keys(dataset.chunks(ids).astype(np.int64))
 
 
-class Embedded:
-    def __init__(self, vectors: np.ndarray, chunks: np.ndarray) -> None:
-        self.vectors = vectors
-        self.chunks = chunks
-
-    @cached_property
-    def rows_by_tokens(self) -> KeyIndex:
-        rows = KeyIndex()
-        rows.add(np.array(self.chunks["tokens"]), np.arange(len(self.chunks)))
-        return rows
+class Embedded(NamedTuple):
+    vectors: np.ndarray
+    chunks: np.ndarray
 
 
 class Written(NamedTuple):

@@ -3,15 +3,17 @@
 import os
 import struct
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from ..arrays import spans
+from ..arrays import Computed, Indirect, Rows, spans
 from ..errors import InputError
 from .binary import MAP_MAGIC, BinaryFile
-from .datasets import PaddedDataset
+from .datasets import PaddedDataset, open_padded
 from .side_file import read_facts, replacing_with_facts
 
 _BLOCK_SLOTS = 1 << 18
@@ -64,3 +66,36 @@ def join_maps(path: Path, maps: Sequence[KnnMap], facts: dict[str, Any]) -> None
     """`maps` are in order, and each starts where the last one stops."""
     blocks = (part.rows[block] for part in maps for block in part.blocks())
     write_map(path, maps[0].k, range(maps[0].start, maps[-1].stop), blocks, facts)
+
+
+@dataclass(frozen=True)
+class MappedDatasets:
+    train: PaddedDataset
+    database: PaddedDataset
+    map: KnnMap
+
+    @classmethod
+    def open(cls, train: str, database: str, knn_map: str) -> Self:
+        opened = cls(open_padded(train), open_padded(database), KnnMap(knn_map))
+        opened.map.check_belongs_to(opened.train, opened.database)
+        return opened
+
+    @cached_property
+    def groups(self) -> tuple[Rows, Rows]:
+        """Each chunk's document: by number within one corpus, and by content across two."""
+        same = self.train.chunk_identity == self.database.chunk_identity
+
+        def groups(dataset: PaddedDataset) -> Rows:
+            documents = Computed(len(dataset), dataset.documents_of)
+            if same:
+                return documents
+            return Indirect(dataset.content_keys(np.array(dataset.first_chunks)), documents)
+
+        return groups(self.train), groups(self.database)
+
+    @property
+    def covered(self) -> range:
+        return range(min(self.map.start, len(self.train)), min(self.map.stop, len(self.train)))
+
+    def in_range(self, ids: np.ndarray) -> np.ndarray:
+        return (ids >= 0) & (ids < len(self.database))

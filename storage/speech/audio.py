@@ -4,8 +4,7 @@ import os
 import subprocess
 from typing import Any
 
-from ..errors import InputError, first_line
-from ..inputs.field_values import Unusable
+from ..errors import InputError, Unusable, first_line
 
 _SPAN_SECONDS = 0.1
 _PATH_FIELDS = ("source", "storage_path", "storage_key")

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import array_writer
+from ..folder.contents import Array, Fact
 from ..folder.pieces import Piece, drafting
-from ..hashing import file_checksum, fingerprint, short_keys, text_keys
+from ..hashing import fingerprint, short_keys, text_keys
 from ..inputs.skipped import Problem
-from ..strings import pack_strings, string_at
+from ..ragged import pack_strings, string_at
 from .utterance import Listing, Utterance, problem_at
 
 BAD = -1.0  # the duration of a bad entry, whose source is {"fault": reason}. NaN is one not known.
@@ -25,12 +25,19 @@ _COLUMNS = {
 _BATCH_ENTRIES = 8192
 
 
-def write_entries(root: Path, listings: Iterable[Listing]) -> Piece:
+class EntryPiece(Piece):
+    kind = "entries"
+    ids, ids_offsets, sources, sources_offsets = Array(), Array(), Array(), Array()
+    id_keys, numbers, durations = Array(), Array(), Array()
+    files = Fact[list[dict[str, Any]]]()  # each one's path, unit and first entry
+
+
+def write_entries(root: Path, listings: Iterable[Listing]) -> EntryPiece:
     files, count = [], 0
     with drafting(root) as draft:
         with ExitStack() as stack:
             append = {
-                name: stack.enter_context(array_writer(draft.path / f"{name}.npy", dtype, None))
+                name: stack.enter_context(draft.appender(getattr(EntryPiece, name), dtype, None))
                 for name, dtype in _COLUMNS.items()
             }
             ends = {"ids": 0, "sources": 0}
@@ -42,8 +49,8 @@ def write_entries(root: Path, listings: Iterable[Listing]) -> Piece:
                 while batch := list(islice(entries, _BATCH_ENTRIES)):
                     _append(append, ends, batch)
                     count += len(batch)
-        name = fingerprint(files, [file_checksum(path) for path in sorted(draft.path.iterdir())])
-        return draft.commit(f"entries/{name}", files=files)
+        name = fingerprint(files, list(draft.checksums().values()))
+        return draft.commit(EntryPiece.named(root, name), files=files)
 
 
 def _append(
@@ -63,11 +70,11 @@ def _append(
 
 class Entries:
     def __init__(self, root: Path, name: str) -> None:
-        self.piece = Piece(root, name)
-        self.ids = self.piece.array("ids"), self.piece.array("ids_offsets")
-        self._sources = self.piece.array("sources"), self.piece.array("sources_offsets")
-        self._numbers = self.piece.array("numbers")
-        self.durations = self.piece.array("durations")
+        self.piece = EntryPiece(root, name)
+        self.ids = self.piece.ids, self.piece.ids_offsets
+        self._sources = self.piece.sources, self.piece.sources_offsets
+        self._numbers = self.piece.numbers
+        self.durations = self.piece.durations
 
     def __len__(self) -> int:
         return len(self.durations)
@@ -79,5 +86,5 @@ class Entries:
         return json.loads(string_at(*self._sources, row) or "{}")
 
     def problem(self, row: int, reason: str) -> Problem:
-        file = next(file for file in reversed(self.piece.facts["files"]) if file["first"] <= row)
+        file = next(file for file in reversed(self.piece.files) if file["first"] <= row)
         return problem_at(Path(file["path"]), file["unit"], int(self._numbers[row]), reason)

@@ -8,9 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from ..errors import InputError, first_line
-from ..inputs.field_names import plain
-from ..inputs.field_values import Unusable, as_id
+from ..errors import InputError, Unusable, first_line
+from ..inputs.fields import as_id, plain
 from ..inputs.json_files import as_object, json_unit, json_values
 from ..inputs.streams import opened
 from .utterance import Listing, Utterance, converted, optional_seconds, seconds

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..inputs.field_values import Unusable, as_id
+from ..errors import Unusable
+from ..inputs.fields import as_id
 from ..inputs.streams import opened
 from ..inputs.text_files import decoded, lines_of, without_mark
 from .utterance import Listing, Utterance, converted, optional_seconds, seconds

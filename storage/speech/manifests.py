@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..errors import InputError
-from ..inputs.field_values import as_id
+from ..inputs.fields import as_id
 from ..inputs.finding import glob_matches, plain_suffix, walk_files
 from ..inputs.remote import local_path
 from .json_manifests import Kind, json_listing, kind_of, lhotse_partner, read_recordings

@@ -13,9 +13,10 @@ import pyarrow.parquet as pq
 from ..arrays import spans
 from ..atomic import replacing
 from ..errors import InputError
-from ..folder.job_records import PLAN
+from ..folder.contents import Array, Fact
 from ..folder.pieces import Piece
-from .entries import Entries
+from . import PLAN
+from .entries import Entries, EntryPiece
 
 TABLE = "plan.parquet"
 _SCHEMA = pa.schema(
@@ -35,6 +36,24 @@ class Epoch(NamedTuple):
     edges: np.ndarray
 
 
+class HeaderPiece(Piece):
+    """Durations that were read from the audio."""
+
+    kind = "headers"
+    rows, durations = Array(), Array()
+    faults = Fact[dict[str, str]]()  # by row
+
+
+class SelectionPiece(Piece):
+    kind = "selections"
+    rows, durations = Array(), Array()  # each utterance's place among the entries, and its length
+
+
+class EpochPiece(Piece):
+    kind = "epochs"
+    order, edges = Array(), Array()
+
+
 @dataclass(frozen=True)
 class PlanRecord:
     id: str  # of the utterances and the rules, whatever the number of epochs stored
@@ -45,19 +64,15 @@ class PlanRecord:
     selection: str
     epochs: list[str]
 
-    @property
-    def pieces(self) -> list[str]:
-        return [self.entries, self.selection, *self.epochs]
-
 
 class StoredPlan:
     def __init__(self, path: Path, record: PlanRecord) -> None:
         self.path = path
         self.record = record
         self.entries = Entries(path, record.entries)
-        selection = Piece(path, record.selection)
-        self.rows = selection.array("rows")  # each utterance's place among the manifest's entries
-        self.durations = selection.array("durations")
+        selection = SelectionPiece(path, record.selection)
+        self.rows = selection.rows
+        self.durations = selection.durations
 
     def __reduce__(self) -> tuple[Any, ...]:
         return StoredPlan, (self.path, self.record)
@@ -65,8 +80,8 @@ class StoredPlan:
     def stored_epoch(self, number: int) -> Epoch | None:
         if number >= len(self.record.epochs):
             return None
-        piece = Piece(self.path, self.record.epochs[number])
-        return Epoch(piece.array("order"), piece.array("edges")) if piece.is_intact() else None
+        piece = EpochPiece(self.path, self.record.epochs[number])
+        return Epoch(piece.order, piece.edges) if piece.is_intact() else None
 
     def publish(self) -> None:
         schema = _SCHEMA.with_metadata({"nearfield.plan": self.record.id})
@@ -82,7 +97,8 @@ class StoredPlan:
         data, offsets = map(pa.py_buffer, self.entries.ids)
         ids = pa.LargeStringArray.from_buffers(len(self.entries), offsets, data)
         for number, name in enumerate(self.record.epochs):
-            order, edges = map(Piece(self.path, name).array, Epoch._fields)
+            piece = EpochPiece(self.path, name)
+            order, edges = piece.order, piece.edges
             for block in spans(len(order), _BLOCK_ROWS):
                 batches = edges.searchsorted(np.arange(block.start, block.stop), side="right") - 1
                 steps, ranks = np.divmod(batches, self.record.settings["world_size"])
@@ -103,6 +119,16 @@ def read_record(root: Path) -> PlanRecord:
             f"{root} holds no finished batch plan. Build one with `nearfield batches`."
         )
     return PLAN.read(root / PLAN.name, lambda fields: PlanRecord(**fields))
+
+
+piece_kinds = EntryPiece, HeaderPiece, SelectionPiece, EpochPiece
+
+
+def pieces_in_use(root: Path) -> list[str]:
+    if not PLAN.is_in(root):
+        return []
+    record = read_record(root)
+    return [record.entries, record.selection, *record.epochs]
 
 
 def open_plan(path: str | os.PathLike[str]) -> StoredPlan:

@@ -10,10 +10,9 @@ from typing import Any
 
 from pyarrow.types import is_temporal
 
-from ..errors import InputError
+from ..errors import InputError, Unusable
 from ..inputs.delimited import TITLE_ADVICE, Evidence, Table, find_header, first_row
-from ..inputs.field_names import plain
-from ..inputs.field_values import Unusable, as_id
+from ..inputs.fields import as_id, plain
 from ..inputs.json_files import as_object
 from ..inputs.parquet_files import ParquetTable
 from ..inputs.streams import opened

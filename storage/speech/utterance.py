@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from ..inputs.field_values import Unusable
+from ..errors import Unusable
 from ..inputs.skipped import Problem
 
 _DECIMAL_COMMA = re.compile(r"\d+,\d+")

@@ -3,8 +3,8 @@ import shutil
 import pytest
 import tiny
 
+from nearfield.core.output_folder import writing_to
 from nearfield.storage import open_result
-from nearfield.storage.folder.ownership import writing_to
 
 GOOD = '{"id": 1, "text": "a text that is new"}\n'
 

@@ -51,15 +51,22 @@ def test_a_fault_at_any_point_loses_nothing(scene, cli, work, fault):
     out = scene.out
     command = ["gc", out, "--keep", 1] if work == "gc" else scene.command
     scene.reset(work != "first")
-    code, changes = faulty_run.run(command, out)
-    assert code == 0
+    clean, refused = faulty_run.run(command, out), 0
+    assert clean.code == 0
     allowed = {scene.snapshot, open_result(out).snapshot}
     # One point from each stretch of the run.
-    rng, stretch = random.Random(f"{work} {fault}"), changes / POINTS
+    rng, stretch = random.Random(f"{work} {fault}"), clean.changes / POINTS
     for point in [1 + int(stretch * (n + rng.random())) for n in range(POINTS)]:
         scene.reset(work != "first")
-        code, _ = faulty_run.run(command, out, fault, point)
-        assert code == -signal.SIGKILL if fault == "kill" else code in (0, 1, 2), point
+        ended = faulty_run.run(command, out, fault, point)
+        if fault == "kill":
+            assert ended.code == -signal.SIGKILL, point
+        elif ended.refusals:
+            assert ended.code == (2 if "Cannot write to --out" in ended.errors else 1), point
+            assert "No space left" in ended.errors and "Traceback" not in ended.errors, point
+            refused += 1
+        else:  # it had nothing more to create
+            assert ended.code == 0 and open_result(out).snapshot != scene.snapshot, point
         if work != "first" or (out / "manifest.json").exists():
             assert open_result(out).snapshot in allowed, point
             for listed in cli("snapshots", out, "--json").json["snapshots"]:
@@ -69,6 +76,7 @@ def test_a_fault_at_any_point_loses_nothing(scene, cli, work, fault):
         left = {f"{path.parent.name}/{path.name}" for path in out.glob("*/*/")}
         assert len(left - open_result(out).manifest.pieces.keys()) == 1  # the choice of search
         assert not list(out.rglob("*.tmp"))
+    assert fault == "kill" or refused >= POINTS - 1
 
 
 @pytest.mark.parametrize("damage", ["cut", "flip"])

@@ -5,6 +5,8 @@ import multiprocessing
 import os
 import signal
 import sys
+from tempfile import NamedTemporaryFile
+from typing import NamedTuple
 
 import without_prefect
 
@@ -17,25 +19,33 @@ CONTEXT.set_forkserver_preload(
 )
 
 
-def start(arguments, folder, fault=None, point=0):
-    """Returns the process, and a value that counts its changes."""
-    changes = CONTEXT.RawValue("i", 0)
-    asked = list(map(str, arguments)), str(folder), fault, point, changes
+class Ended(NamedTuple):
+    code: int
+    changes: int
+    refusals: int  # by the full disk
+    errors: str
+
+
+def start(arguments, folder, fault=None, point=0, log=os.devnull):
+    """Returns the process, and values that count its changes and the refusals."""
+    changes, refusals = CONTEXT.RawValue("i", 0), CONTEXT.RawValue("i", 0)
+    asked = list(map(str, arguments)), str(folder), fault, point, changes, refusals, log
     process = CONTEXT.Process(target=_child, args=asked)
     process.start()
-    return process, changes
+    return process, changes, refusals
 
 
 def run(arguments, folder, fault=None, point=0):
-    process, changes = start(arguments, folder, fault, point)
-    process.join(120)
-    if process.is_alive():
-        process.kill()
-        raise TimeoutError(arguments)
-    return process.exitcode, changes.value
+    with NamedTemporaryFile("r") as log:
+        process, changes, refusals = start(arguments, folder, fault, point, log.name)
+        process.join(120)
+        if process.is_alive():
+            process.kill()
+            raise TimeoutError(arguments)
+        return Ended(process.exitcode, changes.value, refusals.value, log.read())
 
 
-def _child(arguments, folder, fault, point, changes):
+def _child(arguments, folder, fault, point, changes, refusals, log):
     from nearfield.cli.main import main
 
     def watch(event, details):
@@ -52,9 +62,11 @@ def _child(arguments, folder, fault, point, changes):
         if fault == "kill" and changes.value == point:
             os.kill(os.getpid(), signal.SIGKILL)
         if fault == "full" and changes.value >= point and creates:
+            refusals.value += 1
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
 
     for target, name, value in without_prefect.replacements():
         setattr(target, name, value)
+    os.dup2(os.open(log, os.O_WRONLY), 2)
     sys.addaudithook(watch)
     sys.exit(main(arguments))

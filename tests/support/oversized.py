@@ -105,6 +105,7 @@ def refusal(name, folder):
 
 
 def main(reader, name):
+    from nearfield.core.bad_records import BadRecords
     from nearfield.core.evaluation.benchmark import read_benchmark
     from nearfield.core.retrieval.chunk.corpus_reader import CorpusReader
     from nearfield.storage import InputError
@@ -114,11 +115,12 @@ def main(reader, name):
     from nearfield.storage.inputs.vector_files import open_vectors, read_groups
     from nearfield.storage.speech.manifests import listings
 
+    bad = BadRecords(Path(), "fail")
     read = {
-        "corpus": lambda: CorpusReader(find_input_files([name]).files, Fields(), None).batches(int),
+        "corpus": lambda: CorpusReader(find_input_files([name]).files, Fields(), bad).batches(int),
         "speech": lambda: (entry for listing in listings([name]) for entry in listing.entries),
-        "groups": lambda: read_groups(name, None, 10_000),
-        "vectors": lambda: open_vectors(name, None).unit_blocks(),
+        "groups": lambda: read_groups(name, None, "", 10_000),
+        "vectors": lambda: open_vectors(name, None, "").unit_blocks(),
         "mmlu": lambda: read_benchmark(Path(name)).test,
         "jobs": lambda: read_yaml(Path(name)),
     }[reader]

@@ -1,12 +1,12 @@
 """Requests to an OpenAI-compatible completions server."""
 
 import os
-import random
 import re
 import threading
 from typing import Any
 
 import httpx
+import tenacity
 
 from ....storage.errors import InputError, NearfieldError, first_line
 from ..settings import MmluSettings
@@ -22,6 +22,10 @@ _TOO_LONG = re.compile(
 
 class PromptTooLong(Exception):
     pass
+
+
+class _MayPass(Exception):
+    """What went wrong, and the server's Retry-After."""
 
 
 class ServerClient:
@@ -45,23 +49,34 @@ class ServerClient:
 
     def complete(self, prompt: str, **options: int) -> Any:
         body = {"model": self._settings.model, "prompt": prompt, "temperature": 0, **options}
-        tries = 0
-        while True:
-            tries, asked_wait = tries + 1, ""
-            try:
-                response = self._http.post(self.url, json=body)
-            except httpx.RequestError as error:
-                slow = isinstance(error, httpx.TimeoutException)
-                fault = f"no reply in {self._settings.timeout:g} s" if slow else first_line(error)
-            else:
-                if response.status_code != 429 and response.status_code < 500:
-                    return self._content(response)
-                fault, asked_wait = self._said(response), response.headers.get("Retry-After", "")
-            if tries > self._settings.retries or self.given_up.wait(_wait(tries, asked_wait)):
-                raise NearfieldError(
-                    f"{self.url} failed {tries} times, last with: {self._redacted(fault)}. "
-                    "The same command goes on from the last finished piece."
-                )
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_MayPass),
+            stop=tenacity.stop_after_attempt(self._settings.retries + 1),
+            wait=_wait,
+            sleep=self.given_up.wait,  # pyright: ignore[reportArgumentType]
+            reraise=True,
+        )
+        try:
+            return self._content(retrying(self._post, body))
+        except _MayPass as fault:
+            raise NearfieldError(
+                f"{self.url} failed {retrying.statistics['attempt_number']} times, last with: "
+                f"{self._redacted(fault.args[0])}. "
+                "The same command goes on from the last finished piece."
+            ) from None
+
+    def _post(self, body: dict[str, Any]) -> httpx.Response:
+        if self.given_up.is_set():
+            raise NearfieldError("The run has ended.")
+        try:
+            response = self._http.post(self.url, json=body)
+        except httpx.TimeoutException:
+            raise _MayPass(f"no reply in {self._settings.timeout:g} s", "") from None
+        except httpx.RequestError as error:
+            raise _MayPass(first_line(error), "") from None
+        if response.status_code == 429 or response.status_code >= 500:
+            raise _MayPass(self._said(response), response.headers.get("Retry-After", ""))
+        return response
 
     def _content(self, response: httpx.Response) -> Any:
         status = response.status_code
@@ -94,7 +109,8 @@ def completions_url(server: str) -> str:
     return f"{base}{'/v1' if httpx.URL(base).path == '/' else ''}/completions"
 
 
-def _wait(tries: int, asked: str) -> float:
+def _wait(state: Any) -> float:
     """With jitter, so that requests that failed together do not come back together."""
-    backoff = _FIRST_WAIT_SECONDS * 2 ** (tries - 1) * random.uniform(0.75, 1.25)
-    return min(max(backoff, int(asked) if asked.isdecimal() else 0), _LONGEST_WAIT_SECONDS)
+    backoff = tenacity.wait_exponential_jitter(_FIRST_WAIT_SECONDS, jitter=_FIRST_WAIT_SECONDS)
+    asked = state.outcome.exception().args[1]
+    return min(max(backoff(state), int(asked) if asked.isdecimal() else 0), _LONGEST_WAIT_SECONDS)

@@ -52,7 +52,7 @@ def _spelled_length(edges: np.ndarray, tokens: np.ndarray, spans: np.ndarray) ->
     for row in range(len(spans)):
         for token in tokens[spans[row, 0] : spans[row, 1]]:
             total += edges[token + 1] - edges[token]
-    return total
+    return int(total)
 
 
 @kernel

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ....storage.folder.pieces import Piece
+from ....storage.corpus.document_table import DocumentTable
+from ....storage.errors import InputError
+from ....storage.folder.ownership import current_manifest
 from ....storage.hashing import KEY
 
 
@@ -29,14 +31,14 @@ def match_keys(old: np.ndarray, new: np.ndarray) -> np.ndarray:
     return found
 
 
-def match_documents(old: Piece, new: Piece) -> np.ndarray:
+def match_documents(old: DocumentTable, new: DocumentTable) -> np.ndarray:
     """For each document of the new table, its number in the old one, or -1."""
-    if not new.facts["chunk_pieces"]:
-        labels = old.array("labels"), new.array("labels")
+    if not new.chunk_pieces:
+        labels = old.labels, new.labels
         same_kind = labels[0].dtype.kind == labels[1].dtype.kind
         return match_keys(*labels) if same_kind else np.full(len(labels[1]), -1)
-    found = np.full(new.facts["documents"], -1)
-    taken = np.zeros(old.facts["documents"], bool)
+    found = np.full(new.documents, -1)
+    taken = np.zeros(old.documents, bool)
     for old_keys, new_keys in zip(_document_keys(old), _document_keys(new), strict=True):
         free, open_rows = np.flatnonzero(~taken), np.flatnonzero(found < 0)
         places = match_keys(old_keys[free], new_keys[open_rows])
@@ -45,26 +47,42 @@ def match_documents(old: Piece, new: Piece) -> np.ndarray:
     return found
 
 
-def _document_keys(table: Piece) -> list[np.ndarray]:
+def _document_keys(table: DocumentTable) -> list[np.ndarray]:
     """Content comes before id, as an id such as FILE:LINE moves when a line is inserted."""
-    contents, ids = table.array("content_hashes"), table.array("id_keys")
+    contents, ids = table.content_hashes, table.id_keys
     return [(contents.view(np.uint64) + 3 * ids.view(np.uint64)).view(KEY), contents, ids]
 
 
-def count_changes(old: Piece, new: Piece) -> tuple[Changes, float]:
+def count_changes(old: DocumentTable, new: DocumentTable) -> tuple[Changes, float]:
     """Also returns the share of the old documents with any text that are now gone or empty."""
     found = match_documents(old, new)
     kept = found >= 0
-    reused = int(
-        (old.array("content_hashes")[found[kept]] == new.array("content_hashes")[kept]).sum()
-    )
-    removed = old.facts["documents"] - int(kept.sum())
+    reused = int((old.content_hashes[found[kept]] == new.content_hashes[kept]).sum())
+    removed = old.documents - int(kept.sum())
     changes = Changes(int((~kept).sum()), int(kept.sum()) - reused, removed, reused)
     had_text = _have_chunks(old)
     return changes, 1 - had_text[found[kept & _have_chunks(new)]].sum() / had_text.sum()
 
 
-def _have_chunks(table: Piece) -> np.ndarray:
-    marks = np.zeros(table.facts["documents"], bool)
-    marks[table.array("chunk_documents")] = True
+def _have_chunks(table: DocumentTable) -> np.ndarray:
+    marks = np.zeros(table.documents, bool)
+    marks[table.chunk_documents] = True
     return marks
+
+
+def check_changes(new: DocumentTable, allow_shrink: bool) -> Changes | None:
+    """None for a first build, and for bare vectors."""
+    root, previous = new.root, current_manifest(new.root)
+    if previous is None or not (old := DocumentTable(root, previous.documents)).is_intact():
+        return None
+    if previous.model_fingerprint:
+        (changes, lost), unit = count_changes(old, new), "documents"
+    else:
+        changes, lost, unit = None, 1 - new.chunks / old.chunks, "vectors"
+    if lost > 0.5 and not allow_shrink:
+        raise InputError(
+            f"{lost:.0%} of the {unit} in {root} are gone from the input or are now empty, so the "
+            "result was left as it is. Check the input, such as whether its disk is mounted, or "
+            "pass --allow-shrink."
+        )
+    return changes

@@ -1,69 +1,17 @@
-"""Chunk pieces: the tokens and chunk texts of documents, found by their content."""
+"""The documents that a folder has chunked already, found by their content."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 
-from ....storage.corpus.vocabulary import Vocabulary
-from ....storage.folder.pieces import Piece, PieceList, drafting, family_name
+from ....storage.corpus.chunks import ChunkLayout, ChunkPiece
+from ....storage.folder.pieces import PieceList
 from ....storage.hashing import array_fingerprint, byte_keys, fingerprint
-from ....storage.ragged import Ragged
-from ....storage.strings import string_at
+from ....storage.ragged import string_at
 from ..compaction import COMPACT_ROWS, newest_first, next_generation, scattered
 from ..key_index import KeyIndex
-
-_KIND = "chunks"
-
-
-@dataclass(frozen=True)
-class ChunkedDocument:
-    tokens: np.ndarray
-    spans: np.ndarray  # (chunks, 2): where each chunk starts and stops in `tokens`
-    texts: list[str]
-
-
-@dataclass(frozen=True)
-class Chunked:
-    """Many documents, in the arrays of a piece."""
-
-    tokens: Ragged
-    spans: Ragged  # each document's chunks, as places among the tokens of all
-    texts: Ragged  # of the chunks
-
-    @classmethod
-    def of(cls, documents: Sequence[ChunkedDocument]) -> Self:
-        tokens = Ragged.of_arrays([document.tokens for document in documents])
-        shifted = [one.spans + start for one, start in zip(documents, tokens.offsets, strict=False)]
-        texts = Ragged.of_strings(text for document in documents for text in document.texts)
-        return cls(tokens, Ragged.of_arrays(shifted), texts)
-
-    def __len__(self) -> int:
-        return len(self.tokens)
-
-    def __iter__(self) -> Iterator[ChunkedDocument]:
-        return map(self.__getitem__, range(len(self)))
-
-    def __getitem__(self, number: int) -> ChunkedDocument:
-        texts = self.texts.part(slice(*self.spans.offsets[number : number + 2])).strings()
-        spans = self.spans[number] - self.tokens.offsets[number]
-        return ChunkedDocument(self.tokens[number], spans, texts)
-
-
-@dataclass(frozen=True)
-class Cut:
-    """How documents were cut, for readers that do not have the tokenizer."""
-
-    size: int
-    stride: int
-    vocabulary: Vocabulary
-
-
-def cut_of(piece: Piece) -> Cut:
-    facts = piece.facts["cut"]
-    return Cut(facts["size"], facts["stride"], Vocabulary(**facts["vocabulary"]))
+from .chunking import Chunked, ChunkedDocument
 
 
 class ChunkStore:
@@ -72,11 +20,11 @@ class ChunkStore:
     def __init__(self, root: Path, family: str) -> None:
         self.root = root
         self.family = family
-        self.pieces: list[Piece] = []
+        self.pieces: list[ChunkPiece] = []
         self._numbers = KeyIndex()
         self._places: list[np.ndarray] = []
         self._count = 0
-        for piece in newest_first(root, _KIND, family):
+        for piece in newest_first(ChunkPiece, root, family):
             self.include(piece)
 
     def holds(self, content_hashes: np.ndarray) -> np.ndarray:
@@ -90,26 +38,26 @@ class ChunkStore:
         self,
         content_hashes: np.ndarray,
         chunked: Chunked,
-        cut: Cut,
+        layout: ChunkLayout,
         full: bool,
         generation: int = 0,
-    ) -> Piece:
+    ) -> ChunkPiece:
         """Any thread may write. The store holds the documents once it is told to `include` them."""
-        with drafting(self.root) as draft:
-            draft.save(
-                content_hashes=content_hashes,
-                token_counts=chunked.tokens.lengths,
-                chunk_counts=chunked.spans.lengths,
-                tokens=chunked.tokens.values,
-                spans=chunked.spans.values,
-                keys=byte_keys(chunked.texts.byte_strings()),
-                texts=chunked.texts.values,
-                text_offsets=chunked.texts.offsets,
-            )
-            member = fingerprint(array_fingerprint(content_hashes), generation)
-            name = family_name(_KIND, self.family, member)
-            facts = {"rows": len(chunked.texts), "full": full, "generation": generation}
-            return draft.commit(name, **facts, cut=asdict(cut))
+        member = fingerprint(array_fingerprint(content_hashes), generation)
+        return ChunkPiece.in_family(self.root, self.family, member).write(
+            content_hashes=content_hashes,
+            token_counts=chunked.tokens.lengths,
+            chunk_counts=chunked.spans.lengths,
+            tokens=chunked.tokens.values,
+            spans=chunked.spans.values,
+            keys=byte_keys(chunked.texts.byte_strings()),
+            texts=chunked.texts.values,
+            text_offsets=chunked.texts.offsets,
+            rows=len(chunked.texts),
+            full=full,
+            generation=generation,
+            cut=layout,
+        )
 
     def compacted(self, content_hashes: np.ndarray) -> "ChunkStore":
         """A store in which these documents do not lie scattered over many pieces."""
@@ -126,24 +74,24 @@ class ChunkStore:
             rows += weights[order[stop - 1]]
             if (full := bool(rows >= COMPACT_ROWS)) or stop == len(order):
                 taken = hashes[order[stop - len(batch) : stop]]
-                self.write(taken, Chunked.of(batch), cut_of(self.pieces[0]), full, generation)
+                self.write(taken, Chunked.of(batch), self.pieces[0].cut, full, generation)
                 batch, rows = [], 0
         return ChunkStore(self.root, self.family)
 
     def _documents(self, content_hashes: np.ndarray) -> Iterator[ChunkedDocument]:
-        array = PieceList(self.root, [(piece.name, 0) for piece in self.pieces]).array
+        array = PieceList(self.pieces).array
         for number, first, chunks, tokens in self.places(content_hashes).T.tolist():
-            spans = array(number, "spans")[first : first + chunks]
+            spans = array(number, ChunkPiece.spans)[first : first + chunks]
             start = spans[0, 0] if chunks else 0
-            strings = array(number, "texts"), array(number, "text_offsets")
+            strings = array(number, ChunkPiece.texts), array(number, ChunkPiece.text_offsets)
             texts = [string_at(*strings, row) for row in range(first, first + chunks)]
-            own_tokens = np.array(array(number, "tokens")[start : start + tokens])
+            own_tokens = np.array(array(number, ChunkPiece.tokens)[start : start + tokens])
             yield ChunkedDocument(own_tokens, spans - start, texts)
 
-    def include(self, piece: Piece) -> None:
-        chunks, tokens = piece.array("chunk_counts"), piece.array("token_counts")
+    def include(self, piece: ChunkPiece) -> None:
+        chunks, tokens = piece.chunk_counts, piece.token_counts
         number = np.full(len(chunks), len(self.pieces))
         self._places.append(np.stack([number, np.cumsum(chunks) - chunks, chunks, tokens]))
-        self._numbers.add(piece.array("content_hashes"), self._count + np.arange(len(chunks)))
+        self._numbers.add(piece.content_hashes, self._count + np.arange(len(chunks)))
         self._count += len(chunks)
         self.pieces.append(piece)

@@ -1,18 +1,18 @@
 """Cutting documents into chunks of tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ....storage.arrays import concatenated_ranges
+from ....storage.corpus.chunks import ChunkLayout
 from ....storage.errors import InputError
-from ....storage.inputs.documents import Record
+from ....storage.inputs.documents import Document
 from ....storage.ragged import Ragged
-from .chunk_store import Chunked, Cut
 from .long_texts import parts_of
 from .tokenizer import Tokenizer
 
@@ -21,6 +21,40 @@ _BATCH_CHARACTERS = 1 << 19
 _LONG_CHARACTERS = 1 << 20
 
 Content = str | np.ndarray  # a document as text, or already as tokens
+
+
+@dataclass(frozen=True)
+class ChunkedDocument:
+    tokens: np.ndarray
+    spans: np.ndarray  # (chunks, 2): where each chunk starts and stops in `tokens`
+    texts: list[str]
+
+
+@dataclass(frozen=True)
+class Chunked:
+    """Many documents, in the arrays of a piece."""
+
+    tokens: Ragged
+    spans: Ragged  # each document's chunks, as places among the tokens of all
+    texts: Ragged  # of the chunks
+
+    @classmethod
+    def of(cls, documents: Sequence[ChunkedDocument]) -> Self:
+        tokens = Ragged.of_arrays([document.tokens for document in documents])
+        shifted = [one.spans + start for one, start in zip(documents, tokens.offsets, strict=False)]
+        texts = Ragged.of_strings(text for document in documents for text in document.texts)
+        return cls(tokens, Ragged.of_arrays(shifted), texts)
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def __iter__(self) -> Iterator[ChunkedDocument]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, number: int) -> ChunkedDocument:
+        texts = self.texts.part(slice(*self.spans.offsets[number : number + 2])).strings()
+        spans = self.spans[number] - self.tokens.offsets[number]
+        return ChunkedDocument(self.tokens[number], spans, texts)
 
 
 def chunk_spans(tokens: int | np.ndarray, size: int, stride: int) -> np.ndarray:
@@ -49,10 +83,10 @@ class Chunker:
             raise InputError("--append-eod needs a --tokenizer with an end-of-sequence token.")
 
     @property
-    def cut(self) -> Cut:
-        return Cut(self.size, self.stride, self.tokenizer.vocabulary)
+    def layout(self) -> ChunkLayout:
+        return ChunkLayout(self.size, self.stride, self.tokenizer.vocabulary)
 
-    def text_of(self, record: Record) -> str:
+    def text_of(self, record: Document) -> str:
         if record.tokens is None:
             return record.text
         size = self.tokenizer.vocabulary_size  # which is also the id of the pad that NeMo adds

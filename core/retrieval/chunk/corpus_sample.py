@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....storage.errors import InputError
-from ....storage.inputs.documents import BadRecord, Fields, Record, place, read_records
+from ....storage.inputs.documents import BadRecord, Document, Fields, place, read_documents
 from ....storage.inputs.finding import InputFile
 
 _FILES = 200
@@ -26,7 +26,7 @@ def sample_corpus(
     fields: Fields,
     skip_bad_records: bool,
     characters: int,
-    text_of: Callable[[Record], str],
+    text_of: Callable[[Document], str],
 ) -> CorpusSample:
     """`texts` are documents drawn from those that were read, about `characters` in all."""
     chosen = files[:: -(-len(files) // _FILES)]
@@ -35,7 +35,7 @@ def sample_corpus(
     for file in chosen:
         room = _READ_CHARACTERS // len(chosen)
         before, enough = len(steps), None
-        with closing(read_records(file, fields, steps.append)) as records:
+        with closing(read_documents(file, fields, steps.append)) as records:
             for record in records:
                 # A file is read in blocks. Only at a block's edge do its bytes match the texts.
                 if enough is not None and len(steps) > enough:

@@ -13,7 +13,7 @@ _LIKELY_CUTS = re.compile(r"(?<=\w) (?=\w)"), re.compile(r"(?<=\w)\W"), re.compi
 
 
 def parts_of(text: str, tokenizer: Tokenizer) -> Iterator[str]:
-    """Cut only where the tokens on both sides stay what they are in the whole."""
+    """ChunkLayout only where the tokens on both sides stay what they are in the whole."""
     start = 0
     for near in range(PART_CHARACTERS, len(text) - PART_CHARACTERS // 2, PART_CHARACTERS):
         if cut := _cut_after(text, near, tokenizer):

@@ -1,4 +1,4 @@
-"""The first stage: stream a corpus, chunk the documents not yet stored, and number the chunks."""
+"""Stream a corpus, chunk the documents not yet stored, and number the chunks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,20 +8,24 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ....storage.corpus.document_table import write_document_table
+from ....storage.corpus.chunks import ChunkPiece
+from ....storage.corpus.document_table import DocumentTable, write_document_table
 from ....storage.errors import InputError
-from ....storage.folder.pieces import Piece, scratch_path
 from ....storage.hashing import KEY, array_key, text_key
-from ....storage.inputs.documents import Fields, Record
-from ....storage.inputs.finding import InputFile
+from ....storage.inputs.documents import Document
+from ....storage.inputs.finding import find_input_files
+from ....storage.inputs.text_files import reading_as
 from ....storage.nemo.datasets import open_dataset
-from ....storage.progress import Advance
+from ....storage.progress import Advance, Progress
 from ...background import Background
-from ..job import Chunking
-from .changes import Changes
+from ...bad_records import BadRecords
+from ..job import Chunking, CorpusJob
+from ..memory import job_memory
+from ..settings import IndexSettings
+from .changes import Changes, check_changes
 from .chunk_store import ChunkStore
 from .chunking import Chunker, Content
-from .corpus_reader import CorpusReader
+from .corpus_reader import CorpusReader, corpus_fields
 from .tokenizer import load_tokenizer, require_vocabulary
 
 # A chunk piece.
@@ -30,29 +34,41 @@ _PIECE_DOCUMENTS = 1 << 15
 
 
 @dataclass(frozen=True)
-class Reading:
+class ChunkedCorpus:
     documents: str  # the document table's piece
-    skipped: int
-    skipped_path: Path | None
+    skipped: int = 0
+    skipped_path: Path | None = None
     changes: Changes | None = None
 
 
-def read_corpus(
-    root: Path,
-    files: Sequence[InputFile],
-    fields: Fields,
-    chunking: Chunking,
-    skip_bad_records: bool,
-    advance: Advance,
-) -> Reading:
-    skipped_path = scratch_path(root, ".parquet") if skip_bad_records else None
-    reader = CorpusReader(files, fields, skipped_path)
+def chunk_corpus(
+    job: CorpusJob, inputs: Sequence[str], settings: IndexSettings, progress: Progress
+) -> ChunkedCorpus:
+    with reading_as(settings.encoding, "--encoding"):
+        found = find_input_files(inputs)
+        if others := found.passed_over:
+            progress.note(
+                f"Files passed over as not corpus files: {len(others):,}, such as {others[0]}"
+            )
+        size = sum(file.path.stat().st_size for file in found.files if file.path.exists())
+        bad = BadRecords(job.root, settings.on_error)
+        with progress.bar("chunk", size, "bytes") as advance:
+            reader = CorpusReader(found.files, corpus_fields(settings), bad)
+            table = _store_documents(job.root, reader, job.chunking, advance)
+    job_memory(job, settings.memory_bytes, table.chunks, table.documents)
+    changes = check_changes(table, settings.allow_shrink)
+    return ChunkedCorpus(table.name, bad.count, bad.listed, changes)
+
+
+def _store_documents(
+    root: Path, reader: CorpusReader, chunking: Chunking, advance: Advance
+) -> DocumentTable:
     store = ChunkStore(root, chunking.fingerprint)
     ids: list[str] = []
     hashes: list[np.ndarray] = []
     with Background(torch.get_num_threads()) as background:
         queue = _ChunkingQueue(store, chunking, background)
-        for file in files:
+        for file in reader.files:
             if file.format == "tokens":
                 facts = open_dataset(file.path).facts
                 require_vocabulary(queue.chunker.tokenizer, facts, file.path)
@@ -64,16 +80,17 @@ def read_corpus(
             queue.flush_if_full()
         queue.finish()
     if not ids:
-        raise _empty_corpus(files, 0, reader)
+        raise _empty_corpus(reader, 0)
     contents = np.concatenate(hashes)
-    table = write_document_table(store.compacted(contents), ids, contents)
-    if table.facts["chunks"] == 0:
-        raise _empty_corpus(files, len(ids), reader)
-    skipped = reader.skipped.count
-    return Reading(table.name, skipped, skipped_path if skipped else None)
+    store = store.compacted(contents)
+    table = write_document_table(root, store.pieces, store.places(contents), ids, contents)
+    if table.chunks == 0:
+        raise _empty_corpus(reader, len(ids))
+    return table
 
 
-def _empty_corpus(files: Sequence[InputFile], documents: int, reader: CorpusReader) -> InputError:
+def _empty_corpus(reader: CorpusReader, documents: int) -> InputError:
+    files = reader.files
     where = files[0].path if len(files) == 1 else f"the {len(files):,} input files"
     cause = f"all {documents:,} documents are empty" if documents else "no documents were found"
     skipped = f" Skipped records: {reader.skipped.count:,}. The first: {reader.skipped.first}"
@@ -100,14 +117,14 @@ class _ChunkingQueue:
         tokenizer = load_tokenizer(settings.tokenizer)
         return Chunker(tokenizer, settings.size, settings.stride, settings.append_eod)
 
-    def content_hash(self, record: Record) -> bytes:
+    def content_hash(self, record: Document) -> bytes:
         """Its first half, which tells the same document across corpora, is always the text's."""
         if record.tokens is None:
             return text_key(record.text)
         tokens = array_key(record.tokens.astype(np.int64))
         return text_key(self.chunker.text_of(record))[:8] + tokens[:8]
 
-    def put(self, content_hash: bytes, record: Record) -> None:
+    def put(self, content_hash: bytes, record: Document) -> None:
         if content_hash not in self._waiting and content_hash not in self._under_way:
             self._waiting[content_hash] = record.text if record.tokens is None else record.tokens
             self._characters += record.size
@@ -126,11 +143,13 @@ class _ChunkingQueue:
             self._under_way.update(waiting)
             self._include(self._background.run(self._write, self.chunker, waiting, full))
 
-    def _write(self, chunker: Chunker, documents: dict[bytes, Content], full: bool) -> Piece:
+    def _write(self, chunker: Chunker, documents: dict[bytes, Content], full: bool) -> ChunkPiece:
         hashes = np.frombuffer(b"".join(documents), KEY)
-        return self._store.write(hashes, chunker.chunk(list(documents.values())), chunker.cut, full)
+        return self._store.write(
+            hashes, chunker.chunk(list(documents.values())), chunker.layout, full
+        )
 
-    def _include(self, pieces: list[Piece]) -> None:
+    def _include(self, pieces: list[ChunkPiece]) -> None:
         for piece in pieces:
             self._store.include(piece)
-            self._under_way.difference_update(piece.array("content_hashes").tolist())
+            self._under_way.difference_update(piece.content_hashes.tolist())

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ....storage.arrays import spans as blocks
-from ....storage.corpus.vocabulary import Vocabulary
+from ....storage.corpus.chunks import Vocabulary
 from ....storage.errors import InputError, first_line
 from ....storage.hashing import fingerprint
 from ....storage.ragged import Ragged

@@ -1,4 +1,4 @@
-"""The second stage: embed each text that has no vector yet, a piece at a time."""
+"""Embed each text that has no vector yet, a piece at a time."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -12,10 +12,12 @@ import numpy as np
 
 from ....storage.arrays import save_array, spans
 from ....storage.corpus.reader import Corpus
-from ....storage.folder.pieces import Piece, scratch_path
+from ....storage.corpus.vectors import VectorPiece
+from ....storage.folder.pieces import scratch_path
 from ....storage.progress import Advance
 from ....storage.ragged import Ragged
 from ...background import Background
+from ..chunk.reading import ChunkedCorpus
 from ..job import CorpusJob, Embedding
 from .encoder import Encoder, load_model
 from .vector_store import VectorStore, vector_piece, write_vectors
@@ -33,6 +35,13 @@ class EmbedShard:
     start: int
     stop: int
     piece_texts: int
+
+
+@dataclass(frozen=True)
+class EmbeddedCorpus:
+    chunked: ChunkedCorpus
+    vector_rows: str  # the piece
+    embedded: int  # texts encoded by this run
 
 
 @lru_cache(maxsize=1)
@@ -58,14 +67,14 @@ def embed_shard(job: CorpusJob, documents: str, shard: EmbedShard, advance: Adva
     """Returns the number of texts that were encoded."""
     corpus = Corpus(job.root, documents)
     work_list = np.load(shard.work_list, mmap_mode="r")
-    started: deque[tuple[Piece, np.ndarray]] = deque()
+    started: deque[tuple[VectorPiece, np.ndarray]] = deque()
 
     def unfinished() -> Iterator[Ragged]:
         for block in spans(shard.stop, shard.piece_texts, shard.start):
             chunks = np.array(work_list[block])
             keys = corpus.text_keys[chunks]
             piece = vector_piece(job.root, job.embedding.fingerprint, keys)
-            if piece.is_done():
+            if piece.is_intact():
                 advance(len(chunks))
             else:
                 started.append((piece, keys))
@@ -84,8 +93,9 @@ def embed_shard(job: CorpusJob, documents: str, shard: EmbedShard, advance: Adva
     return encoded
 
 
-def link_vectors(job: CorpusJob, documents: str) -> str:
-    return VectorStore(job.root, job.embedding.fingerprint).link(Corpus(job.root, documents)).name
+def link_vectors(job: CorpusJob, chunked: ChunkedCorpus, embedded: int) -> EmbeddedCorpus:
+    store = VectorStore(job.root, job.embedding.fingerprint)
+    return EmbeddedCorpus(chunked, store.link(Corpus(job.root, chunked.documents)).name, embedded)
 
 
 def _piece_texts(job: CorpusJob) -> int:

@@ -1,4 +1,4 @@
-"""Vector pieces: embeddings, found by the hash of their text."""
+"""The embeddings that a folder has already, found by the hash of their text."""
 
 from pathlib import Path
 
@@ -6,28 +6,26 @@ import numpy as np
 
 from ....storage.arrays import spans
 from ....storage.corpus.reader import Corpus
-from ....storage.corpus.vector_rows import write_links
+from ....storage.corpus.vectors import VectorPiece, VectorRows, write_vector_rows
 from ....storage.errors import DamagedError
-from ....storage.folder.pieces import Piece, PieceList, drafting, family_name
+from ....storage.folder.pieces import PieceList
 from ....storage.hashing import array_fingerprint, fingerprint, vector_keys
 from ..compaction import COMPACT_ROWS, newest_first, next_generation, scattered
 from ..key_index import KeyIndex
 
-_KIND = "vectors"
 _BLOCK_CHUNKS = 1 << 16
 
 
-def vector_piece(root: Path, family: str, keys: np.ndarray, generation: int = 0) -> Piece:
-    return Piece(root, family_name(_KIND, family, fingerprint(array_fingerprint(keys), generation)))
+def vector_piece(root: Path, family: str, keys: np.ndarray, generation: int = 0) -> VectorPiece:
+    return VectorPiece.in_family(root, family, fingerprint(array_fingerprint(keys), generation))
 
 
 def write_vectors(
-    piece: Piece, keys: np.ndarray, vectors: np.ndarray, full: bool, generation: int = 0
+    piece: VectorPiece, keys: np.ndarray, vectors: np.ndarray, full: bool, generation: int = 0
 ) -> None:
-    with drafting(piece.root) as draft:
-        # Hashed here, while the device works on, to spare the links a pass over every vector.
-        draft.save(keys=keys, vectors=vectors, vector_keys=vector_keys(vectors))
-        draft.commit(piece.name, rows=len(keys), full=full, generation=generation)
+    # Hashed here, while the device works on, to spare a later pass over every vector.
+    arrays = {"keys": keys, "vectors": vectors, "vector_keys": vector_keys(vectors)}
+    piece.write(**arrays, rows=len(keys), full=full, generation=generation)
 
 
 class VectorStore:
@@ -36,12 +34,12 @@ class VectorStore:
     def __init__(self, root: Path, family: str) -> None:
         self._root = root
         self._family = family
-        self._pieces = newest_first(root, _KIND, family)
-        self._lengths = np.array([piece.facts["rows"] for piece in self._pieces], np.int64)
+        self._pieces = newest_first(VectorPiece, root, family)
+        self._lengths = np.array([piece.rows for piece in self._pieces], np.int64)
         self._starts = np.cumsum(self._lengths) - self._lengths
         self._rows = KeyIndex()
         for piece, start, length in zip(self._pieces, self._starts, self._lengths, strict=True):
-            self._rows.add(piece.array("keys"), np.arange(start, start + length))
+            self._rows.add(piece.keys, np.arange(start, start + length))
 
     def missing(self, corpus: Corpus) -> np.ndarray:
         """The first chunk with each text that has no vector."""
@@ -53,7 +51,7 @@ class VectorStore:
             found.append(block.start + absent[wanted.add(keys[absent], absent)])
         return np.concatenate(found)
 
-    def link(self, corpus: Corpus) -> Piece:
+    def link(self, corpus: Corpus) -> VectorRows:
         """Write the array from chunk to vector, over only the pieces that it uses."""
         rows = [
             self._rows.find(corpus.text_keys[part]) for part in spans(len(corpus), _BLOCK_CHUNKS)
@@ -71,13 +69,13 @@ class VectorStore:
         shifts = np.zeros(len(self._pieces), np.int64)
         shifts[used] = np.cumsum(self._lengths[used]) - self._lengths[used] - self._starts[used]
         shifted = (block + shifts[self._piece_numbers(block)] for block in rows)
-        return write_links(corpus.table, [self._pieces[number] for number in used], shifted)
+        return write_vector_rows(corpus.table, [self._pieces[number] for number in used], shifted)
 
     def _copy(self, rows: np.ndarray) -> None:
-        stored = PieceList(self._root, [(p.name, p.facts["rows"]) for p in self._pieces])
-        generation = next_generation(self._pieces)
+        stored = PieceList(self._pieces, self._lengths.tolist())
+        arrays, generation = (VectorPiece.keys, VectorPiece.vectors), next_generation(self._pieces)
         for part in spans(len(rows), COMPACT_ROWS):
-            keys, vectors = (stored.stacked(name)[rows[part]] for name in ("keys", "vectors"))
+            keys, vectors = (stored.stacked(array)[rows[part]] for array in arrays)
             piece = vector_piece(self._root, self._family, keys, generation)
             write_vectors(piece, keys, vectors, len(keys) == COMPACT_ROWS, generation)
 

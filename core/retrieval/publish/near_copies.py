@@ -33,9 +33,9 @@ def find_near_copies(result: Result, most: int = 20) -> NearCopies:
     if ceiling is None:
         ids, scores = result.neighbors[:, 0], result.scores[:, 0]
     else:
-        ids, scores = result.map_piece.array("copies"), result.map_piece.array("copy_scores")
+        ids, scores = result.map_piece.copies, result.map_piece.copy_scores
     similarity = DEFAULT_SIMILARITY if ceiling is None else ceiling
-    width = theirs.table.facts["documents"]
+    width = theirs.table.documents
     codes = []
     for block in spans(len(result), _BLOCK_ROWS):
         rows = block.start + np.flatnonzero(scores[block] > similarity)

@@ -1,27 +1,32 @@
-"""The last stage: describe a snapshot, and make it current only if it verifies."""
+"""Describe a snapshot, and make it current only if it verifies."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from ....storage.corpus.reader import ChunkVectors, Corpus
+from ....storage.corpus.maps import MapPiece, discard_working_pieces
+from ....storage.corpus.reader import Corpus
 from ....storage.corpus.result import Result, open_result
+from ....storage.corpus.vectors import ChunkVectors
 from ....storage.errors import NearfieldError
 from ....storage.folder.job_records import timestamp
 from ....storage.folder.manifest import DatabaseLink, Manifest
 from ....storage.folder.ownership import current_manifest
-from ....storage.folder.pieces import WORKING_KINDS, Piece, stored_pieces
+from ....storage.folder.pieces import Piece
 from ....storage.folder.snapshots import pin_for_map, stored_snapshots
 from ....storage.hashing import fingerprint
 from ....storage.inputs.skipped import publish_skipped
+from ....storage.progress import Progress
 from ...reporting import REPORT
-from ..chunk.reading import Reading
+from ..embed.embedding import EmbeddedCorpus
 from ..job import CorpusJob, Job
 from ..memory import DEFAULT_WORKING_MEMORY
 from ..search.backend import open_backend
 from ..search.join import Join
+from ..search.plan import Plan
 from ..search.recall import sample_size
 from ..settings import RunSettings
 from ..summary import Summary
@@ -31,30 +36,48 @@ _EXACT_SAMPLE = 256
 
 
 @dataclass(frozen=True)
-class Indexed:
-    """A corpus that has been chunked and embedded."""
-
-    reading: Reading
-    links: str
-    embedded: int
-
-
-@dataclass(frozen=True)
-class Checked:
+class VerifiedSnapshot:
     """A snapshot that is not yet published."""
 
     manifest: Manifest
     verification: Verification
 
 
-def describe_snapshot(
-    job: Job, settings: RunSettings, documents: str, links: str, map_name: str | None
+def with_enough_recall(
+    published: str | None,
+    build: Callable[[Plan | None], tuple[Plan, str]],
+    check: Callable[[str], VerifiedSnapshot],
+) -> VerifiedSnapshot:
+    """Each round searches further than the last, until `build` finds no further to go."""
+    plan, name = (None, published) if published else build(None)
+    while (checked := check(name)).verification.falls_short:
+        plan, name = build(plan and replace(plan, reached=checked.verification.recall))
+    return checked
+
+
+def verify_snapshot(
+    job: Job,
+    settings: RunSettings,
+    corpus: EmbeddedCorpus,
+    map_name: str | None,
+    progress: Progress,
+) -> VerifiedSnapshot:
+    """Raises for any fault but a recall that falls short, which more searching can mend."""
+    manifest = _describe(job, settings, corpus.chunked.documents, corpus.vector_rows, map_name)
+    found = _check(Result(job.root, manifest), settings.memory_bytes)
+    if found.falls_short:
+        progress.note(f"The recall is {found.recall:.4f}, short of {found.recall_target}.")
+    return VerifiedSnapshot(manifest, found)
+
+
+def _describe(
+    job: Job, settings: RunSettings, documents: str, vector_rows: str, map_name: str | None
 ) -> Manifest:
-    pieces = Corpus(job.root, documents).pieces + ChunkVectors(job.root, links).pieces
+    pieces = Corpus(job.root, documents).pieces + ChunkVectors(job.root, vector_rows).pieces
     if map_name:
-        pieces.append(Piece(job.root, map_name))
-        if trained := pieces[-1].facts["trained"]:
-            pieces.append(Piece(job.root, trained))
+        pieces.append(made := MapPiece(job.root, map_name))
+        if made.trained:
+            pieces.append(Piece(job.root, made.trained))
     recorded = settings.model_dump(mode="json") | {"devices": ",".join(job.devices)}
     if isinstance(job, CorpusJob):
         recorded |= {"stride": job.chunking.stride, "precision": job.embedding.precision}
@@ -77,22 +100,19 @@ def describe_snapshot(
         settings=recorded,
         model_fingerprint=job.embedding.model_fingerprint if isinstance(job, CorpusJob) else None,
         documents=documents,
-        links=links,
+        links=vector_rows,
         map=map_name,
         database=database,
         pieces=checksums,
     )
 
 
-def check_snapshot(root: Path, manifest: Manifest, memory: int | None = None) -> Verification:
-    """Raises for any fault but a recall that falls short, which more searching can mend."""
-    result = Result(root, manifest)
-    facts = result.map_piece.facts if result.has_map else {}
-    size, seed = _EXACT_SAMPLE, [0]
-    if facts.get("effort"):
+def _check(result: Result, memory: int | None) -> Verification:
+    manifest, size, seed = result.manifest, _EXACT_SAMPLE, [0]
+    if result.has_map and (made := result.map_piece).effort:
         # Not the rows that the search was tuned on, and new ones for each attempt.
         size = 2 * sample_size(manifest.settings["recall"])
-        seed = [manifest.settings["seed"], 2, facts["attempt"], int(facts["run"][:8], 16)]
+        seed = [manifest.settings["seed"], 2, made.attempt, int(made.run[:8], 16)]
 
     def brute_force(join: Join, rows: np.ndarray, k: int) -> np.ndarray:
         device, limit = manifest.settings["devices"].split(",")[0], memory or DEFAULT_WORKING_MEMORY
@@ -109,31 +129,31 @@ def check_snapshot(root: Path, manifest: Manifest, memory: int | None = None) ->
 
 
 def publish(
-    root: Path, indexed: Indexed, checked: Checked, seconds: dict[str, float]
+    root: Path, corpus: EmbeddedCorpus, checked: VerifiedSnapshot, seconds: dict[str, float]
 ) -> tuple[Result, Summary]:
     previous = current_manifest(root)
     _make_current(root, checked.manifest)
     verification = checked.verification
     result = open_result(root)
-    counts = Piece(root, result.manifest.documents).facts
-    search = result.map_piece.facts if result.has_map else {}
+    table = result.corpus.table
+    made = result.map_piece if result.has_map else None
     same_map = previous and result.has_map and previous.map == result.manifest.map
-    skipped_file = publish_skipped(root, indexed.reading.skipped_path)
+    skipped_file = publish_skipped(root, corpus.chunked.skipped_path)
     return result, Summary(
         out=str(root),
         snapshot=result.snapshot,
-        documents=counts["documents"],
-        empty_documents=counts["empty_documents"],
-        skipped=indexed.reading.skipped,
+        documents=table.documents,
+        empty_documents=table.empty_documents,
+        skipped=corpus.chunked.skipped,
         skipped_file=str(skipped_file) if skipped_file else None,
-        tokens=counts["tokens"],
-        chunks=counts["chunks"],
-        embedded=indexed.embedded,
-        changes=indexed.reading.changes,
+        tokens=table.tokens,
+        chunks=table.chunks,
+        embedded=corpus.embedded,
+        changes=corpus.chunked.changes,
         k=result.manifest.settings.get("k"),
-        search=search.get("search"),
-        search_effort=(search.get("effort") or {}).get("description"),
-        reused_rows=len(result) if same_map else search.get("reused_rows"),
+        search=made and made.search,
+        search_effort=made and made.effort and made.effort.description,
+        reused_rows=len(result) if same_map else made and made.reused_rows,
         empty_slots=verification.empty_slots,
         recall=verification.recall,
         recall_interval=verification.recall_interval,
@@ -147,5 +167,4 @@ def _make_current(root: Path, manifest: Manifest) -> None:
     if manifest.database:
         pin_for_map(Result(root, manifest).database.path, manifest.database.snapshot, root)
     manifest.publish(root)
-    for piece in stored_pieces(root, WORKING_KINDS):
-        piece.remove()
+    discard_working_pieces(root)

@@ -153,7 +153,7 @@ def _check_sample(
         "a wrong score": ~np.isclose(scores, actual, rtol=0, atol=SCORE_TOLERANCE),
         "an empty slot that could be filled": (ids < 0) & np.isfinite(best),
     }
-    if result.map_piece.facts["search"] == "exact":
+    if result.map_piece.search == "exact":
         faults["a nearer chunk left out"] = scores < best - SCORE_TOLERANCE
     else:
         target = result.manifest.settings["recall"]

@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass
 
-from ....storage.corpus.reader import ChunkVectors
-from ....storage.folder.pieces import Piece, drafting
+from ....storage.corpus.document_table import DocumentTable
+from ....storage.corpus.maps import ChoicePiece, MethodName
+from ....storage.corpus.vectors import ChunkVectors
 from ....storage.hashing import fingerprint
+from ....storage.progress import Progress
 from ..embed.embedding import load_encoder
 from ..job import CorpusJob, Job
-from ..memory import embedding_memory, reserved_memory, working_memory
+from ..memory import job_memory
 from ..settings import SearchSettings
 from .exact_method import PIECE_OPERATIONS
 from .faiss.method import check_faiss_settings
-from .plan import Choice, MethodName
+from .plan import Choice
 
 # Exact search is worth this share of the embedding's time.
 _EXACT_SHARE = 0.25
@@ -44,44 +46,49 @@ def choose_automatically(work: Workload, device: str) -> tuple[MethodName, str]:
     return "clustered", cost
 
 
-def job_memory(job: Job, settings_memory: int | None, chunks: int, documents: int) -> int:
-    """The working memory. Raises if `--memory` cannot hold the job."""
-    corpus = isinstance(job, CorpusJob)
-    embedding = embedding_memory(job.embedding.model, documents) if corpus else 0
-    database = len(job.database.open()) if job.database else 0
-    return working_memory(settings_memory, reserved_memory(chunks + database, embedding))
-
-
 def choose_search(
-    job: Job, settings: SearchSettings, documents: str, links: str | None = None
+    job: Job,
+    settings: SearchSettings,
+    documents: str,
+    vector_rows: str | None,
+    progress: Progress,
 ) -> Choice:
-    """`links` is given where the vectors are there already."""
-    counts = Piece(job.root, documents).facts
-    memory = job_memory(job, settings.memory_bytes, counts["chunks"], counts["documents"])
-    source = job.embedding.model_fingerprint if isinstance(job, CorpusJob) else links
+    """`vector_rows` is given where the vectors are there already."""
+    table = DocumentTable(job.root, documents)
+    memory = job_memory(job, settings.memory_bytes, table.chunks, table.documents)
+    source = job.embedding.model_fingerprint if isinstance(job, CorpusJob) else vector_rows
     database = job.database and job.database.snapshot
     asked = settings.method, settings.faiss_factory, job.faiss_checksum
     # Recorded, so that a resumed run keeps the choice and an idle run loads no model for it.
-    record = Piece(job.root, f"choices/{fingerprint(documents, source, database, asked)}")
+    record = ChoicePiece.named(job.root, fingerprint(documents, source, database, asked))
     if not record.is_done():
         method, reason = settings.method, "as asked"
         if method in ("auto", "faiss"):
-            work = _workload(job, counts, links)
-            if method == "auto":
-                method, reason = choose_automatically(work, job.devices[0])
-            else:
-                check_faiss_settings(job, settings, work.targets, work.dimensions, memory)
-        with drafting(job.root) as draft:
-            record = draft.commit(record.name, method=method, reason=reason, documents=documents)
-    return Choice(record.facts["method"], record.facts["reason"], memory, record.name)
+            method, reason = settle_method(
+                job, settings, _workload(job, table, vector_rows), memory
+            )
+        record.write(method=method, reason=reason, documents=documents)
+    if settings.method == "auto":
+        progress.note(f"Search will be {record.method}: {record.reason}.")
+    return Choice(record.method, memory)
 
 
-def _workload(job: Job, counts: dict[str, int], links: str | None) -> Workload:
-    targets = len(job.database.open()) if job.database else counts["chunks"]
+def settle_method(
+    job: Job, settings: SearchSettings, work: Workload, memory: int
+) -> tuple[MethodName, str]:
+    if settings.method == "auto":
+        return choose_automatically(work, job.devices[0])
+    if settings.method == "faiss":
+        check_faiss_settings(job, settings, work.targets, work.dimensions, memory)
+    return settings.method, "as asked"
+
+
+def _workload(job: Job, table: DocumentTable, vector_rows: str | None) -> Workload:
+    targets = len(job.database.open()) if job.database else table.chunks
     if isinstance(job, CorpusJob):
         encoder = load_encoder(job.embedding)
-        tokens = counts["tokens"] * job.chunking.size / job.chunking.stride
+        tokens = table.tokens * job.chunking.size / job.chunking.stride
         operations = encoder.operations_per_token * tokens
-        return Workload(counts["chunks"], targets, encoder.dimensions, operations)
-    assert links
-    return Workload(counts["chunks"], targets, ChunkVectors(job.root, links).shape[1], 0)
+        return Workload(table.chunks, targets, encoder.dimensions, operations)
+    assert vector_rows
+    return Workload(table.chunks, targets, ChunkVectors(job.root, vector_rows).shape[1], 0)

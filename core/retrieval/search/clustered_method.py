@@ -4,16 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from ....storage.arrays import Indirect, array_writer, spans
+from ....storage.arrays import Indirect, spans
+from ....storage.corpus.maps import CentroidPiece, IndexPiece, SearchTuning
 from ....storage.errors import NearfieldError
-from ....storage.folder.pieces import Piece, drafting
+from ....storage.folder.pieces import drafting
 from ....storage.hashing import fingerprint
 from ....storage.progress import Advance
-from .exact_method import PIECE_OPERATIONS, exact_effort, piece_rows, tuning_rows
+from .exact_method import PIECE_OPERATIONS, exact_tuning, piece_rows, tuning_rows
 from .join import Join, TopK
 from .k_means import training_sample
 from .lists import Lists, list_count, sort_into_lists
-from .plan import Effort, Plan, Search
+from .plan import Plan, Search
 from .probes import ProbeNeeds
 
 # Past this share of the targets, gathering the queries costs more than the lists save.
@@ -32,27 +33,25 @@ class ClusteredMethod:
 
     def train(self) -> str | None:
         search = self._search
-        piece = Piece(search.root, f"trained/{search.run}")
-        if not piece.is_done():
+        piece = CentroidPiece.named(search.root, search.run)
+        if not piece.is_intact():
             vectors, count = self._join.targets.vectors, list_count(len(self._join.targets))
             affordable = search.choice.memory // (6 * self._join.dimensions)
             points = min(count * self.backend.points_per_list, affordable)
             sample = training_sample(vectors, points, search.settings.seed)
             count = max(min(count, len(sample) // 4), 1)
             centroids = self.backend.train_centroids(sample, count, search.settings.seed)
-            with drafting(search.root) as draft:
-                draft.save(centroids=centroids)
-                draft.commit(piece.name, vectors=len(self._join.targets))
+            piece.write(centroids=centroids, vectors=len(self._join.targets))
         return piece.name
 
     def build_index(self, trained: str | None, tag: str, advance: Advance) -> list[str]:
         assert trained
         root, targets = self._search.root, self._join.targets
-        source = Piece(root, trained)
-        piece = Piece(root, f"indexes/{fingerprint(self._search.run, source.checksum, tag)}")
-        if piece.is_done():
+        source = CentroidPiece(root, trained)
+        piece = IndexPiece.named(root, fingerprint(self._search.run, source.checksum, tag))
+        if piece.is_intact():
             return [piece.name]
-        centroids = source.array("centroids")
+        centroids = source.centroids
         homes = self._assign(centroids, piece.name, advance)
         starts, members = sort_into_lists(targets, homes, len(centroids), self._search.settings.k)
         shape = (len(members), self._join.dimensions)
@@ -60,19 +59,19 @@ class ClusteredMethod:
         with drafting(root) as draft:
             draft.save(centroids=centroids, homes=homes, starts=starts, members=members)
             if is_large and not self.backend.holds(targets.vectors):
-                with array_writer(draft.path / "vectors.npy", np.float16, shape) as append:
+                with draft.appender(IndexPiece.vectors, np.float16, shape) as append:
                     for block in spans(len(members), max(_COPY_VALUES // shape[1], 1)):
                         append(targets.vectors[members[block]])
-            return [draft.commit(piece.name).name]
+            return [draft.commit(piece).name]
 
-    def tune(self, trained: str | None, index: list[str], failed: Plan | None) -> Effort:
+    def tune(self, trained: str | None, index: list[str], failed: Plan | None) -> SearchTuning:
         search, join, lists = self._search, self._join, self._open(index)
-        if failed and failed.effort.probes >= len(lists):
+        if failed and failed.tuning.probes >= len(lists):
             raise NearfieldError("Every list was searched, and the recall is still too low.")
         sample = tuning_rows(search, join, failed)
         truth = self.backend.exact_with_lists(join, lists, sample, search.settings.k)
         needs = ProbeNeeds(self.backend, join, lists, sample, truth.ids)
-        least = failed.effort.probes * 5 // 4 + 1 if failed else 1
+        least = failed.tuning.probes * 5 // 4 + 1 if failed else 1
         lone = max(needs.probes_for(search.settings.recall, None), least)
         probes, rows = lone, self._piece_rows(needs, lists, lone)
         # Fewer probes allow larger pieces, in which more scores serve twice.
@@ -85,27 +84,22 @@ class ClusteredMethod:
         if share > _MAX_SHARE or search.settings.recall == 1:
             description = f"all {len(lists):,} lists, which is exact: fewer would not be faster"
             everything = {"probes": len(lists), "lone_probes": len(lists)}
-            effort = exact_effort(search, self.backend, join)
-            return replace(effort, **everything, description=description)
+            tuning = exact_tuning(search, self.backend, join)
+            return replace(tuning, **everything, description=description)
         description = f"{probes:,} of {len(lists):,} lists, {share:.1%} of the vectors"
-        return Effort(rows, probes, lone, description=description)
+        return SearchTuning(rows, probes, lone, description=description)
 
     def top_k(self, plan: Plan, queries: np.ndarray, advance: Advance) -> TopK:
-        lists, k, probes = self._open(plan.index), self._search.settings.k, plan.effort.probes
+        lists, k, probes = self._open(plan.index), self._search.settings.k, plan.tuning.probes
         if probes >= len(lists):
             return self.backend.exact(self._join, queries, k, advance)
         return self.backend.clustered(self._join, lists, queries, k, probes, advance)
 
     def _open(self, index: list[str]) -> Lists:
-        piece = Piece(self._search.root, index[0])
-        centroids, homes, starts, members = map(
-            piece.array, ("centroids", "homes", "starts", "members")
-        )
-        copied = (piece.path / "vectors.npy").exists()
-        vectors = (
-            piece.array("vectors") if copied else Indirect(self._join.targets.vectors, members)
-        )
-        return Lists(centroids, homes, starts, members, vectors)
+        piece, targets = IndexPiece(self._search.root, index[0]), self._join.targets.vectors
+        members = piece.members
+        vectors = piece.vectors if piece.holds(IndexPiece.vectors) else Indirect(targets, members)
+        return Lists(piece.centroids, piece.homes, piece.starts, members, vectors)
 
     def _piece_rows(self, needs: ProbeNeeds, lists: Lists, probes: int) -> int:
         width = self._join.dimensions
@@ -118,11 +112,9 @@ class ClusteredMethod:
         size = int(PIECE_OPERATIONS[search.device.type] / (2 * centroids.size))
         homes = np.empty(len(vectors), np.int32)
         for block in spans(len(vectors), min(max(size, 1), _MAX_ASSIGNED_ROWS)):
-            piece = Piece(search.root, f"{name}-{block.start}-{block.stop}")
-            if not piece.is_done():
-                with drafting(search.root) as draft:
-                    draft.save(homes=self.backend.homes(vectors, block, centroids))
-                    draft.commit(piece.name)
-            homes[block] = piece.array("homes")
+            piece = IndexPiece(search.root, f"{name}-{block.start}-{block.stop}")
+            if not piece.is_intact():
+                piece.write(homes=self.backend.homes(vectors, block, centroids))
+            homes[block] = piece.homes
             advance(len(homes[block]))
         return homes

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from ....storage.corpus.maps import SearchTuning
 from ....storage.progress import Advance
 from .backend import Backend
 from .cpu.tiles import TILE
 from .join import Join, TopK
-from .plan import Effort, Plan, Search
+from .plan import Plan, Search
 from .recall import sample_rows, sample_size
 
 # Under a minute on two cores, and about two on a GPU: only within a piece do products serve twice.
@@ -21,9 +22,9 @@ def piece_rows(
     return max(int(min(by_time, by_memory)) // TILE, 1) * TILE
 
 
-def exact_effort(search: Search, backend: Backend, join: Join) -> Effort:
+def exact_tuning(search: Search, backend: Backend, join: Join) -> SearchTuning:
     width = join.dimensions
-    return Effort(piece_rows(search, backend, 2 * width * len(join.targets), 4 * width))
+    return SearchTuning(piece_rows(search, backend, 2 * width * len(join.targets), 4 * width))
 
 
 def tuning_rows(search: Search, join: Join, failed: Plan | None) -> np.ndarray:
@@ -47,8 +48,8 @@ class ExactMethod:
     def build_index(self, trained: str | None, tag: str, advance: Advance) -> list[str]:
         return []
 
-    def tune(self, trained: str | None, index: list[str], failed: Plan | None) -> Effort:
-        return exact_effort(self._search, self.backend, self._join)
+    def tune(self, trained: str | None, index: list[str], failed: Plan | None) -> SearchTuning:
+        return exact_tuning(self._search, self.backend, self._join)
 
     def top_k(self, plan: Plan, queries: np.ndarray, advance: Advance) -> TopK:
         return self.backend.exact(self._join, queries, self._search.settings.k, advance)

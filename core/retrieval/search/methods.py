@@ -6,13 +6,15 @@ from typing import Protocol
 import numpy as np
 
 from ....storage.arrays import spans
+from ....storage.corpus.maps import SearchTuning, TuningPiece
+from ....storage.hashing import fingerprint
 from ....storage.progress import Advance
 from .backend import Backend
 from .clustered_method import ClusteredMethod
-from .exact_method import ExactMethod, exact_effort
+from .exact_method import ExactMethod, exact_tuning
 from .faiss.method import FaissMethod
 from .join import Join, TopK
-from .plan import Effort, Plan, Search
+from .plan import Plan, Search
 
 
 class Method(Protocol):
@@ -24,7 +26,7 @@ class Method(Protocol):
         """Pieces for the join's targets. `tag` tells apart the joins of one run."""
         ...
 
-    def tune(self, trained: str | None, index: list[str], failed: Plan | None) -> Effort:
+    def tune(self, trained: str | None, index: list[str], failed: Plan | None) -> SearchTuning:
         """Meet the recall target on a sample, with more effort than a plan that `failed`."""
         ...
 
@@ -49,6 +51,18 @@ def full_rows(
     top = method.top_k(plan, queries, advance)
     if search.choice.method != "exact":
         short, backend = np.flatnonzero(top.ids[:, -1] < 0), method.backend
-        for part in spans(len(short), exact_effort(search, backend, join).piece_rows):
+        for part in spans(len(short), exact_tuning(search, backend, join).piece_rows):
             top.put(short[part], backend.exact(join, queries[short[part]], search.settings.k))
     return top
+
+
+def plan_new_search(search: Search, join: Join, failed: Plan | None, advance: Advance) -> Plan:
+    """Train, index and tune. The map of `failed` had too low a recall."""
+    method = method_for(search, join)
+    trained = method.train()
+    index = method.build_index(trained, "all", advance)
+    attempt = failed.attempt + 1 if failed else 0
+    name = fingerprint("tuning", search.run, attempt, search.choice.memory, search.device.type)
+    if not (record := TuningPiece.named(search.root, name)).is_done():
+        record.write(tuning=method.tune(trained, index, failed))
+    return Plan(attempt, trained, index, record.tuning)

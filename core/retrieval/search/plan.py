@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import torch
 
-from ....storage.corpus.reader import ChunkVectors, Corpus
+from ....storage.corpus.maps import MethodName, SearchTuning
+from ....storage.corpus.reader import Corpus
+from ....storage.corpus.vectors import ChunkVectors
 from ....storage.hashing import fingerprint
 from ..job import Job
 from ..settings import SearchSettings
@@ -15,17 +16,13 @@ from .backend import Backend, open_backend
 from .join import Join
 from .stored_join import corpus_join
 
-MethodName = Literal["exact", "clustered", "faiss"]
-
 
 @dataclass(frozen=True)
 class Choice:
     """What is settled about the search before any embedding starts."""
 
     method: MethodName
-    reason: str
     memory: int  # for training samples, pieces and indexes
-    record: str  # the piece that holds the method and the reason
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ class Search:
     settings: SearchSettings
     choice: Choice
     documents: str
-    links: str
+    vector_rows: str
 
     @property
     def root(self) -> Path:
@@ -61,7 +58,14 @@ class Search:
     @property
     def run(self) -> str:
         """The fingerprint of those settings and of the data."""
-        return fingerprint(self.rules, self.links, self.job.database and self.job.database.snapshot)
+        return fingerprint(
+            self.rules, self.vector_rows, self.job.database and self.job.database.snapshot
+        )
+
+    @property
+    def spreads_itself(self) -> bool:
+        """Faiss puts one index on all the GPUs, so its shards go to no worker."""
+        return self.choice.method == "faiss" and len(self.job.devices) > 1
 
     def open_backend(self, join: Join) -> Backend:
         capped = self.settings.memory is not None
@@ -70,23 +74,11 @@ class Search:
     def open_join(self) -> Join:
         return corpus_join(
             Corpus(self.root, self.documents),
-            ChunkVectors(self.root, self.links),
+            ChunkVectors(self.root, self.vector_rows),
             self.job.database.open() if self.job.database else None,
             self.job.keep_same_document,
             np.inf if self.settings.max_similarity is None else self.settings.max_similarity,
         )
-
-
-@dataclass(frozen=True)
-class Effort:
-    """How hard a method searches, and how many rows that allows in a piece."""
-
-    piece_rows: int
-    probes: int = 0
-    lone_probes: int = 0  # for rows that are searched without the rest of their piece
-    fetch: int = 0
-    description: str = ""
-    full_piece_rows: int = 0  # of a repair: what `piece_rows` is when every row is searched
 
 
 @dataclass(frozen=True)
@@ -101,6 +93,6 @@ class Plan:
     attempt: int  # counts up each time that a map falls short of the recall target
     trained: str | None  # the piece with the centroids, or with the empty Faiss index
     index: list[str]  # the pieces that hold the targets as the method needs them
-    effort: Effort
+    tuning: SearchTuning
     repair: Repair | None = None
     reached: float | None = None  # the recall of its map, once that is measured

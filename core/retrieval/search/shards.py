@@ -1,82 +1,112 @@
 """Search shards, each a range of the map's rows, and their merge."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from pathlib import Path
-from typing import Any
+from dataclasses import asdict, dataclass
+from itertools import pairwise
 
-import numpy as np
-
-from ....storage.arrays import array_writer, spans
+from ....storage.arrays import spans
+from ....storage.corpus.document_table import DocumentTable
+from ....storage.corpus.maps import MapPiece, ShardPiece
 from ....storage.errors import NearfieldError
-from ....storage.folder.pieces import Piece, drafting, family_name
+from ....storage.folder.pieces import Piece, drafting
+from ....storage.hashing import fingerprint
 from ....storage.progress import Advance
+from .join import TopK
+from .plan import Plan, Search
 
-MAP_ARRAYS = ("neighbors", "scores", "copies", "copy_scores")
 _BLOCK_SLOTS = 1 << 18
 
 
-def shard_piece(root: Path, run: str, start: int, stop: int) -> Piece:
-    """`run` is the fingerprint of everything that decides the map."""
-    return Piece(root, family_name("shards", run, f"{start:012d}-{stop:012d}"))
+@dataclass(frozen=True)
+class SearchShard:
+    start: int
+    stop: int
 
 
-def map_piece(root: Path, run: str) -> Piece:
-    return Piece(root, f"maps/{run}")
+def split_rows(search: Search, plan: Plan, shards: int) -> list[SearchShard]:
+    """No shards at all, if the plan's map is already there."""
+    if MapPiece.named(search.root, _run(search, plan)).is_intact():
+        return []
+    rows = DocumentTable(search.root, search.documents).chunks
+    # An approximate piece shares work among its rows, so shards must not move its edges.
+    unit = 1 if search.choice.method == "exact" else plan.tuning.piece_rows
+    units = -(-rows // unit)
+    shards = min(shards, units)
+    edges = [min(units * number // shards * unit, rows) for number in range(shards + 1)]
+    return [SearchShard(start, stop) for start, stop in pairwise(edges)]
+
+
+def shard_pieces(
+    search: Search, plan: Plan, shard: SearchShard
+) -> Iterator[tuple[ShardPiece, slice]]:
+    run = _run(search, plan)
+    for rows in spans(shard.stop, plan.tuning.piece_rows, shard.start):
+        yield ShardPiece.in_family(search.root, run, f"{rows.start:012d}-{rows.stop:012d}"), rows
 
 
 def write_shard(
-    root: Path, run: str, start: int, arrays: Sequence[np.ndarray], reused_rows: int = 0
-) -> Piece:
-    """`arrays` are in the order of MAP_ARRAYS. `reused_rows` were repaired from an earlier map."""
-    stop = start + len(arrays[0])
-    with drafting(root) as draft:
-        draft.save(**dict(zip(MAP_ARRAYS, arrays, strict=True)))
-        name = shard_piece(root, run, start, stop).name
-        return draft.commit(name, run=run, start=start, stop=stop, reused_rows=reused_rows)
+    search: Search, plan: Plan, piece: ShardPiece, rows: slice, top: TopK, reused: int
+) -> None:
+    arrays = {array.name: values for array, values in zip(piece.ARRAYS, top, strict=True)}
+    facts = {"run": _run(search, plan), "start": rows.start, "stop": rows.stop}
+    piece.write(**arrays, **facts, reused_rows=reused)
 
 
-def merge_shards(
-    root: Path,
-    run: str,
-    shards: Sequence[Piece],
-    rows: int,
-    advance: Advance,
-    facts: dict[str, Any],
-) -> Piece:
-    """Stream shards into one map of `rows` rows, which they must cover exactly once."""
-    shards = sorted(shards, key=lambda shard: shard.facts["start"])
-    _check_cover(run, shards, rows)
-    with drafting(root) as draft:
+def merge_map(search: Search, plan: Plan, pieces: list[str], advance: Advance) -> str:
+    """With no `pieces`, the map is there already."""
+    run = _run(search, plan)
+    merged = MapPiece.named(search.root, run)
+    if not pieces:
+        return merged.name
+    shards = sorted((ShardPiece(search.root, name) for name in pieces), key=lambda one: one.start)
+    rows = DocumentTable(search.root, search.documents).chunks
+    check_cover(run, shards, rows)
+    with drafting(search.root) as draft:
         with ExitStack() as files:
-            appends = []
-            for name in MAP_ARRAYS:
-                first = shards[0].array(name)
-                path, shape = draft.path / f"{name}.npy", (rows, *first.shape[1:])
-                appends.append(files.enter_context(array_writer(path, first.dtype, shape)))
+            appends = [
+                files.enter_context(draft.appender(array, first.dtype, (rows, *first.shape[1:])))
+                for array, first in zip(merged.ARRAYS, shards[0].arrays(), strict=True)
+            ]
             for shard in shards:
                 shard.check()
-                arrays = [shard.array(name) for name in MAP_ARRAYS]
-                for block in spans(len(arrays[0]), max(_BLOCK_SLOTS // arrays[0].shape[1], 1)):
+                arrays = shard.arrays()
+                for block in spans(len(arrays[0]), max(_BLOCK_SLOTS // search.settings.k, 1)):
                     for append, array in zip(appends, arrays, strict=True):
                         append(array[block])
                     advance(block.stop - block.start)
-        reused = sum(shard.facts["reused_rows"] for shard in shards)
-        return draft.commit(map_piece(root, run).name, **facts, reused_rows=reused)
+        return draft.commit(
+            merged,
+            search=search.choice.method,
+            rules=search.rules,
+            run=search.run,
+            attempt=plan.attempt,
+            trained=plan.trained,
+            effort=None if search.choice.method == "exact" else plan.tuning,
+            reused_rows=sum(shard.reused_rows for shard in shards),
+        ).name
 
 
-def _check_cover(run: str, shards: Sequence[Piece], rows: int) -> None:
+def check_cover(run: str, shards: Sequence[ShardPiece], rows: int) -> None:
     covered = 0
     for shard in shards:
-        start = shard.facts["start"]
-        if shard.facts["run"] != run:
+        start = shard.start
+        if shard.run != run:
             raise NearfieldError(f"Cannot merge: {shard.path} is a shard of another run.")
         if start < covered:
             raise NearfieldError(f"Cannot merge: {shard.path} overlaps the shard before it.")
         if start > covered:
             raise NearfieldError(f"Cannot merge: a gap from row {covered} to {start - 1}.")
-        covered = shard.facts["stop"]
+        covered = shard.stop
     if covered < rows:
         raise NearfieldError(f"Cannot merge: a gap from row {covered} to {rows - 1}.")
     if covered > rows:
         raise NearfieldError(f"Cannot merge: the shards hold {covered} rows, the map {rows}.")
+
+
+def _run(search: Search, plan: Plan) -> str:
+    if search.choice.method == "exact":
+        return search.run
+    trained = plan.trained and Piece(search.root, plan.trained).checksum
+    repair = plan.repair and plan.repair.matches
+    return fingerprint(search.run, plan.attempt, trained, asdict(plan.tuning), repair)

@@ -30,7 +30,7 @@ def result_join(result: Result) -> Join:
 
 
 def _document_contents(corpus: Corpus) -> Rows:
-    return Indirect(short_keys(corpus.table.array("content_hashes")), corpus.chunk_documents)
+    return Indirect(short_keys(corpus.table.content_hashes), corpus.chunk_documents)
 
 
 def _chunk_identities(corpus: Corpus) -> Rows:

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....storage.corpus.document_table import DocumentTable
 from ....storage.corpus.result import Result
-from ....storage.folder.pieces import Piece
+from ....storage.corpus.vectors import VectorRows
 from ....storage.hashing import KEY
 from ..chunk.changes import match_documents, match_keys
 from ..search.join import Join
@@ -23,21 +24,23 @@ class Matches(NamedTuple):
 def match_chunks(search: Search, join: Join, earlier: Result) -> Matches:
     """Raises DamagedError or InputError if what the earlier map was made from is gone."""
     old = result_join(earlier)
-    links = Piece(search.root, search.links)
+    rows = VectorRows(search.root, search.vector_rows)
     for piece in (earlier.corpus.table, earlier.database.corpus.table):
         piece.check()
     if search.job.database:  # groups are hashes of content, and mean the same in every snapshot
-        target_links = search.job.database.open().chunk_vectors.links
+        target_rows = search.job.database.open().chunk_vectors.rows
         return Matches(
-            _match(earlier, old.queries.groups[:], links, join.queries.groups[:]),
-            _match(earlier.database, old.targets.groups[:], target_links, join.targets.groups[:]),
+            _match(earlier, old.queries.groups[:], rows, join.queries.groups[:]),
+            _match(earlier.database, old.targets.groups[:], target_rows, join.targets.groups[:]),
         )
     old_groups, groups = old.queries.groups[:], join.queries.groups[:]
     if _are_distinct(old_groups) and _are_distinct(groups):  # a chunk excludes only itself
         old_groups, groups = np.zeros_like(old_groups), np.zeros_like(groups)
     else:
-        groups = match_documents(earlier.corpus.table, Piece(search.root, search.documents))[groups]
-    found = _match(earlier, old_groups, links, groups)
+        groups = match_documents(
+            earlier.corpus.table, DocumentTable(search.root, search.documents)
+        )[groups]
+    found = _match(earlier, old_groups, rows, groups)
     return Matches(found, found)
 
 
@@ -45,12 +48,14 @@ def _are_distinct(groups: np.ndarray) -> bool:
     return bool(np.bincount(groups).max() == 1)
 
 
-def _match(earlier: Result, old_groups: np.ndarray, links: Piece, groups: np.ndarray) -> np.ndarray:
-    earlier.chunk_vectors.links.check()
-    return match_keys(_keys(earlier.chunk_vectors.links, old_groups), _keys(links, groups))
+def _match(
+    earlier: Result, old_groups: np.ndarray, rows: VectorRows, groups: np.ndarray
+) -> np.ndarray:
+    earlier.chunk_vectors.rows.check()
+    return match_keys(_keys(earlier.chunk_vectors.rows, old_groups), _keys(rows, groups))
 
 
-def _keys(links: Piece, groups: np.ndarray) -> np.ndarray:
-    words = np.array(links.array("vector_keys")).view(np.int64)
+def _keys(rows: VectorRows, groups: np.ndarray) -> np.ndarray:
+    words = np.array(rows.vector_keys).view(np.int64)
     words[1::2] ^= groups
     return words.view(KEY)

@@ -9,19 +9,18 @@ from dataclasses import replace
 import numpy as np
 
 from ....storage.arrays import spans
+from ....storage.corpus.maps import MapPiece, MatchesPiece, SearchTuning, TrainedPiece
 from ....storage.corpus.result import Result
 from ....storage.errors import DamagedError, InputError
 from ....storage.folder.ownership import current_manifest
-from ....storage.folder.pieces import Piece, drafting
 from ....storage.hashing import fingerprint
 from ....storage.progress import Advance, unwatched
 from ..search.backend import Backend
-from ..search.exact_method import ExactMethod, exact_effort, piece_rows
+from ..search.exact_method import ExactMethod, exact_tuning, piece_rows
 from ..search.join import Join, TopK
 from ..search.lists import list_count
 from ..search.methods import full_rows, method_for
-from ..search.plan import Effort, Plan, Repair, Search
-from ..search.shards import MAP_ARRAYS
+from ..search.plan import Plan, Repair, Search
 from .chunk_matching import Matches, match_chunks
 from .merging import merged, renumbered
 
@@ -47,7 +46,7 @@ def plan_repair(search: Search, join: Join, advance: Advance) -> Plan | None:
     if 2 * kept_queries < len(join.queries) or 2 * kept_targets < old_targets:
         return None
     piece = _write_matches(search, earlier.map_piece, matches, old_targets)
-    trained, fresh = earlier.map_piece.facts["trained"], piece.array("fresh_targets")
+    trained, fresh = earlier.map_piece.trained, piece.fresh_targets
     method = method_for(search, join)
     index = method.build_index(trained, "all", advance)
     fresh_index = []
@@ -56,8 +55,8 @@ def plan_repair(search: Search, join: Join, advance: Advance) -> Plan | None:
         fresh_index = fresh_method.build_index(trained, piece.name, unwatched)
     lost_rows = search.settings.k * (1 - kept_targets / old_targets)
     share = 1 - kept_queries / len(join.queries) + lost_rows + len(fresh) / len(join.targets)
-    effort = _effort(search, method.backend, join, earlier.map_piece, min(share, 1))
-    return Plan(0, trained, index, effort, Repair(earlier.map_piece.name, piece.name, fresh_index))
+    tuning = _tuning(search, method.backend, join, earlier.map_piece, min(share, 1))
+    return Plan(0, trained, index, tuning, Repair(earlier.map_piece.name, piece.name, fresh_index))
 
 
 def _repairable_result(search: Search, join: Join) -> Result | None:
@@ -67,38 +66,40 @@ def _repairable_result(search: Search, join: Join) -> Result | None:
     if _MATCHING_BYTES_PER_CHUNK * max(len(join.queries), len(join.targets)) > search.choice.memory:
         return None
     earlier = Result(search.root, manifest, search.job.database and search.job.database.path)
-    if not earlier.map_piece.is_intact() or earlier.map_piece.facts["rules"] != search.rules:
+    if not earlier.map_piece.is_intact() or earlier.map_piece.rules != search.rules:
         return None
-    if name := earlier.map_piece.facts["trained"]:
-        trained = Piece(search.root, name)
-        if not trained.is_intact() or len(join.targets) > _MAX_GROWTH * trained.facts["vectors"]:
+    if name := earlier.map_piece.trained:
+        trained = TrainedPiece(search.root, name)
+        if not trained.is_intact() or len(join.targets) > _MAX_GROWTH * trained.vectors:
             return None
     return earlier
 
 
-def _write_matches(search: Search, old_map: Piece, matches: Matches, old_targets: int) -> Piece:
+def _write_matches(
+    search: Search, old_map: MapPiece, matches: Matches, old_targets: int
+) -> MatchesPiece:
     kept = np.flatnonzero(matches.targets >= 0)
     new_ids = np.full(old_targets, -1)
     new_ids[matches.targets[kept]] = kept
-    with drafting(search.root) as draft:
-        fresh = np.flatnonzero(matches.targets < 0)
-        draft.save(old_rows=matches.queries, new_ids=new_ids, fresh_targets=fresh)
-        return draft.commit(f"plans/{fingerprint(search.run, old_map.checksum)}")
+    piece = MatchesPiece.named(search.root, fingerprint(search.run, old_map.checksum))
+    fresh = np.flatnonzero(matches.targets < 0)
+    return piece.write(old_rows=matches.queries, new_ids=new_ids, fresh_targets=fresh)
 
 
-def _effort(search: Search, backend: Backend, join: Join, old_map: Piece, share: float) -> Effort:
-    """The earlier effort, in pieces as much larger as a row now costs less."""
-    if recorded := old_map.facts["effort"]:
-        old = Effort(**recorded)
+def _tuning(
+    search: Search, backend: Backend, join: Join, old_map: MapPiece, share: float
+) -> SearchTuning:
+    """The earlier tuning, in pieces as much larger as a row now costs less."""
+    if old := old_map.effort:
         probes = f", {old.lone_probes:,} probes" if old.lone_probes else ""
-        effort = replace(old, probes=old.lone_probes, description=f"an earlier index{probes}")
-        effort = replace(effort, piece_rows=old.full_piece_rows or old.piece_rows)
+        tuning = replace(old, probes=old.lone_probes, description=f"an earlier index{probes}")
+        tuning = replace(tuning, piece_rows=old.full_piece_rows or old.piece_rows)
     else:
-        effort = exact_effort(search, backend, join)
-    row_bytes = 4 * join.dimensions + 8 * effort.probes + 32 * search.settings.k
+        tuning = exact_tuning(search, backend, join)
+    row_bytes = 4 * join.dimensions + 8 * tuning.probes + 32 * search.settings.k
     most = piece_rows(search, backend, 0, row_bytes)
-    rows = min(int(effort.piece_rows / max(share, 1e-9)), most)
-    return replace(effort, piece_rows=rows, full_piece_rows=effort.piece_rows)
+    rows = min(int(tuning.piece_rows / max(share, 1e-9)), most)
+    return replace(tuning, piece_rows=rows, full_piece_rows=tuning.piece_rows)
 
 
 def _fresh_join(join: Join, fresh: np.ndarray) -> Join:
@@ -111,11 +112,11 @@ class RowRepairer:
         self._join = join
         self._plan = plan
         self._method = method_for(search, join)
-        self._old = TopK(*map(Piece(search.root, repair.old_map).array, MAP_ARRAYS))
-        matches = Piece(search.root, repair.matches)
-        self._old_rows = matches.array("old_rows")
-        self._new_ids = matches.array("new_ids")
-        self._fresh = matches.array("fresh_targets")
+        self._old = TopK(*MapPiece(search.root, repair.old_map).arrays())
+        matches = MatchesPiece(search.root, repair.matches)
+        self._old_rows = matches.old_rows
+        self._new_ids = matches.new_ids
+        self._fresh = matches.fresh_targets
         self._fresh_plan = replace(plan, index=repair.fresh_index)
         make = method_for if repair.fresh_index else ExactMethod
         self._fresh_method = make(search, _fresh_join(join, self._fresh))

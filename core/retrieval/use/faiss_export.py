@@ -3,20 +3,20 @@
 from pathlib import Path
 
 from ....storage.atomic import replacing
+from ....storage.corpus.maps import TrainedFaissPiece
 from ....storage.corpus.result import Result
 from ..memory import DEFAULT_WORKING_MEMORY
 from ..search.faiss.indexes import add_vectors, read_index, set_probes, train_index, write_index
-from ..search.faiss.method import INDEX_FILE
 
 
 def export_faiss(result: Result, path: Path, factory: str | None) -> None:
     """Without `factory`: the index that `--search faiss` tuned, or else a flat, exact one."""
     vectors = result.chunk_vectors
-    facts = result.map_piece.facts if result.has_map and not result.manifest.database else {}
-    if factory is None and facts.get("search") == "faiss" and facts["trained"]:
-        index = read_index(result.path / facts["trained"] / INDEX_FILE)
-        if probes := facts["effort"]["probes"]:
-            set_probes(index, probes)
+    own = result.map_piece if result.has_map and not result.manifest.database else None
+    if factory is None and own and own.search == "faiss" and own.trained:
+        index = read_index(TrainedFaissPiece(result.path, own.trained).index)
+        if own.effort and own.effort.probes:
+            set_probes(index, own.effort.probes)
     else:
         index = train_index(factory or "Flat", vectors, DEFAULT_WORKING_MEMORY, seed=0)
     add_vectors(index, vectors, slice(0, len(vectors)))

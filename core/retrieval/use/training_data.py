@@ -9,11 +9,11 @@ import torch
 from numba import njit
 from torch.utils.data import Dataset
 
-from ....storage.corpus.reader import require_same_chunks
 from ....storage.corpus.result import Result, open_result
 from ....storage.errors import InputError
 from ....storage.nemo.datasets import PaddedDataset
-from ...nemo.inspection import MappedDatasets
+from ....storage.nemo.knn_map import MappedDatasets
+from ..job import require_same_chunks
 
 PathName = str | os.PathLike[str]
 
@@ -127,10 +127,9 @@ class RetrievalDataset(Dataset[dict[str, torch.Tensor]]):
 def _native(result: Result) -> _Source:
     own, theirs = result.corpus, result.database.corpus
     require_same_chunks(own, theirs)
-    sides, cut = (own.token_stream, theirs.token_stream), own.cut
-    return _Source(
-        *sides, result.neighbors, cut.size, cut.stride, cut.vocabulary.pad, cut.vocabulary.size
-    )
+    sides, layout = (own.token_stream, theirs.token_stream), own.layout
+    vocabulary = layout.vocabulary.pad, layout.vocabulary.size
+    return _Source(*sides, result.neighbors, layout.size, layout.stride, *vocabulary)
 
 
 def _nemo(*paths: str) -> _Source:

@@ -11,7 +11,7 @@ import pytest
 import tiny
 from places import STORED
 
-from nearfield.core.cleanup import collect_garbage
+from nearfield.core.cleanup import free_unused
 from nearfield.core.retrieval.update import searching
 from nearfield.storage import InputError, open_result
 
@@ -73,20 +73,20 @@ def test_an_unpickled_reader_holds_its_snapshot_until_it_is_gone(replace_corpus,
     first = replace_corpus(0)
     copy = pickle.loads(pickle.dumps(open_result(out)))
     replace_corpus(1)
-    assert first in collect_garbage(out, 1).kept
+    assert first in free_unused(out, 1).kept
     oracle.assert_exact_result(copy)
     del copy
-    assert first not in collect_garbage(out, 1).kept
+    assert first not in free_unused(out, 1).kept
 
 
 def test_a_pin_outlasts_its_reader(replace_corpus, cli, out):
     first, second = replace_corpus(0), replace_corpus(1)
     listed = cli("snapshots", out, "--pin", first, "--json").json["snapshots"]
     assert [(one["snapshot"], one["pin"]) for one in listed] == [(second, None), (first, "pinned")]
-    assert collect_garbage(out, 1).kept[first] == "pinned"
+    assert free_unused(out, 1).kept[first] == "pinned"
     cli("snapshots", out, "--pin", "absent").refused("absent")
     assert cli("snapshots", out, "--unpin", first).code == 0
-    assert first not in collect_garbage(out, 1).kept
+    assert first not in free_unused(out, 1).kept
 
 
 def test_a_map_pins_its_database_while_it_needs_it(replace_corpus, knn, cli, corpus, out, tmp_path):
@@ -94,12 +94,12 @@ def test_a_map_pins_its_database_while_it_needs_it(replace_corpus, knn, cli, cor
     assert knn(corpus, user, "--database", out).code == 0
     replace_corpus(2)
     assert knn(corpus, user, "--database", out).code == 0
-    assert collect_garbage(out, 1).kept[first] == f"pinned by the map in {user}"
+    assert free_unused(out, 1).kept[first] == f"pinned by the map in {user}"
     assert cli("gc", user, "--keep", 1).code == 0
     user.rename(tmp_path / "moved")
-    assert first in collect_garbage(out, 1).kept
+    assert first in free_unused(out, 1).kept
     (tmp_path / "moved").rename(user)
-    assert first not in collect_garbage(out, 1).kept
+    assert first not in free_unused(out, 1).kept
 
 
 def test_gc_spares_what_a_running_build_uses(
@@ -114,7 +114,7 @@ def test_gc_spares_what_a_running_build_uses(
         seen.append(subprocess.run(command, capture_output=True, text=True).stderr)
         other = tiny.write_corpus(tmp_path / "other.jsonl", tiny.documents(5, seed=2))
         assert knn(other, out, "--allow-shrink").code == 0
-        seen.append(collect_garbage(out, 1).kept[first])
+        seen.append(free_unused(out, 1).kept[first])
         return search_shard(*arguments)
 
     monkeypatch.setattr(searching, "search_shard", meanwhile)

@@ -1,25 +1,34 @@
+import bz2
 import gzip
 import json
+import lzma
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from nearfield.core.bad_records import BadRecords
 from nearfield.core.retrieval.chunk import corpus_sample
-from nearfield.core.retrieval.chunk.corpus_reader import CorpusReader
+from nearfield.core.retrieval.chunk.corpus_reader import CorpusReader, corpus_fields
+from nearfield.core.retrieval.settings import IndexSettings
 from nearfield.storage import InputError
 from nearfield.storage.inputs.documents import Fields
 from nearfield.storage.inputs.finding import find_input_files
+from nearfield.storage.inputs.text_files import reading_as
 
 ROWS = [{"id": "a", "text": "one\u2028line é"}, {"id": "b", "text": "two\nlines"}]
 EXPECTED = [(row["id"], row["text"]) for row in ROWS]
 LINES = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
 
 
-def read(*inputs, skipped=None, **fields):
+def read(*inputs, skipped=None, text="text", id=None, encoding=None):
     files = find_input_files([str(path) for path in inputs]).files
-    steps = []
-    batches = list(CorpusReader(files, Fields(**fields), skipped).batches(steps.append))
+    fields = corpus_fields(IndexSettings(text_field=text, id_field=id))
+    steps, bad = [], BadRecords(inputs[0].parent, "skip" if skipped else "fail")
+    with reading_as(encoding, "--encoding"):
+        batches = list(CorpusReader(files, fields, bad).batches(steps.append))
+    if bad.listed:
+        bad.listed.rename(skipped)
     assert sum(steps) == sum(file.path.stat().st_size for file in files)
     return [(record.id, record.text) for batch in batches for record in batch]
 
@@ -42,6 +51,10 @@ FORMS = {
     "a.jsonl.gz": gzip.compress(LINES.encode()),
     "members.jsonl.gz": gzip.compress(LINES[:9].encode()) + gzip.compress(LINES[9:].encode()),
     "frames.jsonl.zst": zstd(LINES[:9].encode()) + zstd(LINES[9:].encode()),
+    "a.jsonl.xz": lzma.compress(LINES.encode()),
+    "streams.jsonl.bz2": bz2.compress(LINES[:9].encode()) + bz2.compress(LINES[9:].encode()),
+    "unpacked by a browser.jsonl.gz": LINES.encode(),
+    "packed but not so named.jsonl": gzip.compress(LINES.encode()),
     "a.parquet": parquet(ROWS),
     "no mark.jsonl": LINES.encode("utf-16-be"),
     "old mac.jsonl": LINES.replace("}\n", "}\r").encode(),
@@ -124,7 +137,9 @@ def test_a_repeat_is_found_across_files_and_batches(tmp_path):
         read(tmp_path)
 
 
-@pytest.mark.parametrize("name", ["a.jsonl.gz", "frames.jsonl.zst", "a.parquet"])
+@pytest.mark.parametrize(
+    "name", ["a.jsonl.gz", "frames.jsonl.zst", "a.jsonl.xz", "streams.jsonl.bz2", "a.parquet"]
+)
 def test_a_truncated_file_is_never_skipped(tmp_path, name):
     (tmp_path / name).write_bytes(FORMS[name][:-9])
     with pytest.raises(InputError, match=f"Cannot read .*{name}"):
@@ -141,25 +156,17 @@ def test_a_large_file_is_streamed(tmp_path):
     path = tmp_path / "big.jsonl"
     path.write_text((json.dumps({"text": "word " * 400}) + "\n") * 10_000)
     steps = []
-    next(CorpusReader(find_input_files([str(path)]).files, Fields(), None).batches(steps.append))
+    next(
+        CorpusReader(
+            find_input_files([str(path)]).files, Fields(), BadRecords(tmp_path, "fail")
+        ).batches(steps.append)
+    )
     assert 0 < sum(steps) < path.stat().st_size / 10
 
 
 def read_one(tmp_path, name, content, **fields):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     return [text for _, text in read(tmp_path / name, **fields)]
-
-
-@pytest.mark.parametrize("before", [0, 65_535, 200_000])
-def test_windows_1252_is_read_and_other_encodings_are_refused(before, tmp_path, caplog):
-    text = "x" * before + "é “naïve” € café"
-    assert read_one(tmp_path, "a.txt", text) == [text]
-    assert not caplog.text
-    assert read_one(tmp_path, "a.txt", text.encode("cp1252")) == [text]
-    assert "Windows-1252" in caplog.text
-    for other in ("привет".encode("cp1251"), "é".encode() + b" caf\xe9."):
-        with pytest.raises(InputError, match="UTF-8"):
-            read_one(tmp_path, "a.txt", b"x" * before + other)
 
 
 def test_odd_characters_and_values(tmp_path):

@@ -13,7 +13,7 @@ from test_corpus_files import read, read_one, zstd
 
 from nearfield.storage import InputError
 from nearfield.storage.checkpoints.reading import open_checkpoint
-from nearfield.storage.inputs import streams as opening
+from nearfield.storage.inputs import streams
 from nearfield.storage.inputs.parquet_files import ParquetTable
 
 
@@ -47,8 +47,8 @@ def test_a_compressed_bomb_is_refused_in_little_memory(tmp_path):
 def test_a_bomb_is_refused_before_much_of_it_is_parsed(tmp_path):
     oversized.bomb(b"\n")(path := tmp_path / "a.zst")
     given = 0
-    with pytest.raises(InputError, match="expands over"), opening.opened(path) as raw:
-        for block in opening.decompressed(raw):
+    with pytest.raises(InputError, match="expands over"), streams.opened(path) as raw:
+        for block in streams.decompressed(raw):
             given += len(block)
     assert given < 4 << 20
 
@@ -56,9 +56,9 @@ def test_a_bomb_is_refused_before_much_of_it_is_parsed(tmp_path):
 def test_a_file_that_expands_a_lot_within_the_limit_is_read_whole(tmp_path):
     content = "".join(json.dumps({"id": n, "text": "x" * 500}) for n in range(50_000)).encode()
     (path := tmp_path / "a.gz").write_bytes(gzip.compress(content))
-    assert len(content) > 50 * path.stat().st_size > 50 * opening.BLOCK_BYTES
-    with opening.opened(path) as raw:
-        assert b"".join(opening.decompressed(raw)) == content
+    assert len(content) > 50 * path.stat().st_size > 50 * streams.BLOCK_BYTES
+    with streams.opened(path) as raw:
+        assert b"".join(streams.decompressed(raw)) == content
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_parquet_batches_hold_what_pyarrow_reads(options, tmp_path):
         for n in range(3000)
     ]
     pq.write_table(pa.Table.from_pylist(rows), path := tmp_path / "a.parquet", **options)
-    with opening.opened(path) as raw:
+    with streams.opened(path) as raw:
         batches = list(ParquetTable(raw).batches(["a.b", "a"], 256))
     assert max(map(len, batches)) == 256
     assert pa.Table.from_batches(batches).equals(pq.read_table(path).drop_columns("unread"))

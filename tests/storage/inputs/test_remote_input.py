@@ -2,6 +2,9 @@
 
 import io
 import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
@@ -75,3 +78,33 @@ def test_refusals(bucket, knn, corpus, tmp_path, monkeypatch):
     knn(corpus, "s3://bucket/map").refused("--out is remote")
     assert [path.name for path in tmp_path.iterdir()] == ["corpus.jsonl"]
     knn("s3://bucket/nothing", "map").refused("s3://bucket/nothing", "nothing is there")
+
+
+class Slow(BaseHTTPRequestHandler):
+    """Also a proxy: it answers for any host, with the address that it was asked for."""
+
+    def do_HEAD(self):
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(self.path)))
+        self.end_headers()
+
+    def do_GET(self):
+        self.do_HEAD()
+        for byte in self.path.encode():
+            self.wfile.write(bytes([byte]))
+            time.sleep(0.04)
+
+
+def test_a_download_takes_the_proxy_and_as_long_as_it_needs(monkeypatch):
+    import aiohttp
+
+    monkeypatch.setattr("aiohttp.client.DEFAULT_TIMEOUT", aiohttp.ClientTimeout(total=0.5))
+    monkeypatch.setattr("nearfield.storage.inputs.remote._SILENT_SECONDS", 0.9)
+    address = f"http://127.0.0.1:{free_port()}/nothing-listens-here.txt"
+    with ThreadingHTTPServer(("127.0.0.1", 0), Slow) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.server_port}")
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        assert local_path(address).read_text() == address
+        proxy.shutdown()

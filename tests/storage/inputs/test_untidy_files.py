@@ -10,7 +10,7 @@ from test_corpus_files import parquet, read, read_one
 from nearfield.core.evaluation.benchmark import read_benchmark
 from nearfield.flows.scheduling.job_file import read_jobs
 from nearfield.storage import InputError
-from nearfield.storage.corpus.vocabulary import Vocabulary
+from nearfield.storage.corpus.chunks import Vocabulary
 from nearfield.storage.errors import warn_once
 from nearfield.storage.nemo.dataset_writer import dataset_writer
 from nearfield.storage.speech.manifests import listings
@@ -45,19 +45,6 @@ def test_stray_quotes_in_a_tsv_swallow_no_rows(tmp_path):
     table = "id\ttext\n" + "".join(f"{n}\t{text}\n" for n, text in enumerate(texts))
     assert read_one(tmp_path, "a.tsv", table) == texts
     assert read_one(tmp_path, "a.tsv", 'id\ttext\n1\t"a\tb\nc"\n') == ["a\tb\nc"]
-
-
-@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
-@pytest.mark.parametrize("text", ["hello world", "Привет мир как дела", "“Yes,” she said"])
-def test_wide_encodings_without_a_mark(text, encoding, tmp_path):
-    assert read_one(tmp_path, "a.txt", text.encode(encoding)) == [text]
-
-
-@pytest.mark.parametrize("before", [0, 200_000])
-@pytest.mark.parametrize("text", ["„Viel Spaß“ sagte er", "«\xa0un café\xa0»"])
-def test_windows_1252_that_is_utf_8_by_accident(text, before, tmp_path):
-    text = "über " + "x" * before + text
-    assert read_one(tmp_path, "a.txt", text.encode("cp1252")) == [text]
 
 
 def test_joined_tables_and_padded_or_absent_ids(tmp_path):

@@ -4,6 +4,7 @@ import json
 import shutil
 import struct
 from contextlib import suppress
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nearfield.storage import InputError
-from nearfield.storage.corpus.vocabulary import Vocabulary
+from nearfield.storage.corpus.chunks import Vocabulary
 from nearfield.storage.nemo.dataset_writer import Padding, dataset_writer
 from nearfield.storage.nemo.datasets import PaddedDataset, open_dataset
 from nearfield.storage.nemo.knn_map import KnnMap, join_maps, write_map
@@ -164,18 +165,40 @@ def test_a_file_cut_anywhere_is_refused(samples, tmp_path, name):
         lambda n: struct.pack("<Q", n)
     ),
 )
-def test_a_spoilt_file_is_refused_or_gives_the_same_tokens(samples, name, place, patch):
+def test_a_spoilt_file_is_named_or_gives_the_same_tokens(samples, name, place, patch):
     path = samples / name
     content, expected = path.read_bytes(), read_everything(path)
     place %= len(content)
     path.write_bytes((content[:place] + patch + content[place + len(patch) :])[: len(content)])
     try:
-        with suppress(InputError):
-            found = read_everything(path)
-            # Nothing in the formats guards a map's ids, or where a plain document ends.
-            assert name == "map.idx" or sum(found, []) == sum(expected, [])  # noqa: RUF017
+        found = read_everything(path)
+    except InputError as error:
+        assert path.stem in str(error)
+    else:
+        if name == "map.idx":  # nothing guards its ids, so they must be those in the file
+            assert path.read_bytes().endswith(np.array(found, "<i8").tobytes())
+            assert sum(map(len, found)) >= 9
+        elif name == "plain.idx":  # nor where a plain document ends
+            assert list(chain(*found)) == list(chain(*expected))
+        else:
+            assert found == expected
     finally:
         path.write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("name", "unguarded"), [("padded.idx", 0), ("plain.idx", 1), ("map.idx", 80)]
+)
+def test_how_many_spoilt_bytes_go_unnoticed(samples, tmp_path, name, unguarded):
+    """Only a boundary between plain documents, and a map's first row and ids, can."""
+    path = shutil.copytree(samples, tmp_path / "copy") / name
+    content, unnoticed = path.read_bytes(), 0
+    for place, byte in enumerate(content):
+        path.write_bytes(content[:place] + bytes([byte ^ 1]) + content[place + 1 :])
+        with suppress(InputError):
+            read_everything(path)
+            unnoticed += 1
+    assert unnoticed == unguarded
 
 
 def test_a_foreign_file_is_named_for_what_it_is(samples):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from .....storage.arrays import Rows, spans
 from .....storage.errors import InputError
@@ -129,12 +130,20 @@ def _quieten_training(index: Any, seed: int) -> None:
             clustering.seed = seed
 
 
-def add_vectors(index: Any, vectors: Rows, rows: slice) -> None:
-    """Their ids in the index count from 0."""
+def holds_ids(index: Any) -> bool:
+    """Inverted lists do. Other kinds count from 0, so their shards are merged by adding anew."""
+    faiss = load_faiss()
+    while isinstance(index, faiss.IndexPreTransform):
+        index = faiss.downcast_index(index.index)
+    return isinstance(index, faiss.IndexIVF)
+
+
+def add_vectors(index: Any, vectors: Rows, rows: slice, first_id: int = 0) -> None:
+    """`first_id` counts only in an index that stores ids."""
     for block in spans(rows.stop, _ADD_ROWS, rows.start):
-        batch = unit_vectors(vectors[block]).numpy()
-        if hasattr(index, "id_map"):
-            index.add_with_ids(batch, np.arange(block.start, block.stop) - rows.start)
+        batch = torch.tensor(vectors[block]).float().numpy()
+        if holds_ids(index) or hasattr(index, "id_map"):
+            index.add_with_ids(batch, first_id + np.arange(block.start, block.stop) - rows.start)
         else:
             index.add(batch)
 

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from .....storage.arrays import spans
+from .....storage.corpus.maps import IndexPiece, SearchTuning, TrainedFaissPiece
 from .....storage.errors import InputError, NearfieldError
-from .....storage.folder.pieces import Piece, drafting
+from .....storage.folder.pieces import drafting
 from .....storage.hashing import fingerprint
 from .....storage.progress import Advance
 from ....faiss_library import faiss_gpus, load_faiss
@@ -14,7 +15,7 @@ from ...job import Job
 from ...settings import SearchSettings
 from ..exact_method import piece_rows, tuning_rows
 from ..join import Join, TopK
-from ..plan import Effort, Plan, Search
+from ..plan import Plan, Search
 from ..recall import Recall
 from .gpu import require_gpu_form
 from .indexes import (
@@ -28,7 +29,6 @@ from .indexes import (
 )
 from .searching import Depth, FaissShards, choose_depth, sample_recall, search_faiss
 
-INDEX_FILE = "index.faiss"
 _MAX_SHARD_ROWS = 1 << 20
 _GRAPH_LINK_BYTES = 512
 # What a score costs, counted in the operations of a matrix product that take as long.
@@ -63,8 +63,8 @@ class FaissMethod:
     def train(self) -> str | None:
         """None for a `--faiss-index` that already holds the vectors."""
         search, settings, vectors = self._search, self._search.settings, self._join.targets.vectors
-        piece = Piece(search.root, f"trained/{search.run}")
-        if piece.is_done():
+        piece = TrainedFaissPiece.named(search.root, search.run)
+        if piece.is_intact():
             return piece.name
         if settings.faiss_index:
             factory, index = "the given index", read_index(Path(settings.faiss_index))
@@ -75,29 +75,29 @@ class FaissMethod:
             factory = settings.faiss_factory or sized
             index = train_index(factory, vectors, search.choice.memory, settings.seed)
         with drafting(search.root) as draft:
-            write_index(index, draft.path / INDEX_FILE)
-            return draft.commit(piece.name, factory=factory, vectors=len(vectors)).name
+            write_index(index, draft.path / piece.index.name)
+            return draft.commit(piece, factory=factory, vectors=len(vectors)).name
 
     def build_index(self, trained: str | None, tag: str, advance: Advance) -> list[str]:
         if trained is None:
             return []
         root, vectors = self._search.root, self._join.targets.vectors
-        source = Piece(root, trained)
+        source = TrainedFaissPiece(root, trained)
         name = fingerprint(self._search.run, source.checksum, tag)
         names = []
         for rows in spans(len(vectors), self._shard_rows(source)):
-            piece = Piece(root, f"indexes/{name}-{rows.start}-{rows.stop}")
-            if not piece.is_done():
-                index = read_index(source.path / INDEX_FILE)
+            piece = IndexPiece.named(root, f"{name}-{rows.start}-{rows.stop}")
+            if not piece.is_intact():
+                index = read_index(source.index)
                 add_vectors(index, vectors, rows)
                 with drafting(root) as draft:
-                    write_index(index, draft.path / INDEX_FILE)
-                    draft.commit(piece.name)
+                    write_index(index, draft.path / piece.index.name)
+                    draft.commit(piece)
             names.append(piece.name)
             advance(rows.stop - rows.start)
         return names
 
-    def tune(self, trained: str | None, index: list[str], failed: Plan | None) -> Effort:
+    def tune(self, trained: str | None, index: list[str], failed: Plan | None) -> SearchTuning:
         search, join, k = self._search, self._join, self._search.settings.k
         shards, target = self._open(index), search.settings.recall
         deepest = shards.deepest(join, k)
@@ -108,21 +108,21 @@ class FaissMethod:
             found = search_faiss(join, shards, sample, k, depth, self.backend)
             return sample_recall(found, truth, len(join.queries))
 
-        depth = Depth(failed.effort.probes, failed.effort.fetch) if failed else None
+        depth = Depth(failed.tuning.probes, failed.tuning.fetch) if failed else None
         if failed and depth == deepest:
-            raise _unreachable(target, failed.reached or 0, failed.effort.description)
+            raise _unreachable(target, failed.reached or 0, failed.tuning.description)
         start = Depth(depth.probes * 3 // 2 + 1, depth.fetch * 2) if depth else Depth(4, 2 * k + 16)
         depth, recall = choose_depth(measure, start, deepest, target)
-        source = Piece(search.root, trained).facts["factory"] if trained else "the given index"
+        source = TrainedFaissPiece(search.root, trained).factory if trained else "the given index"
         probing = f", {depth.probes:,} probes" if depth.probes else ""
         description = f"{source}{probing}, {depth.fetch:,} candidates a row"
         if recall.value < target:
             raise _unreachable(target, recall.value, description)
         rows = self._piece_rows(shards, depth)
-        return Effort(rows, depth.probes, depth.probes, depth.fetch, description)
+        return SearchTuning(rows, depth.probes, depth.probes, depth.fetch, description)
 
     def top_k(self, plan: Plan, queries: np.ndarray, advance: Advance) -> TopK:
-        depth, search = Depth(plan.effort.probes, plan.effort.fetch), self._search
+        depth, search = Depth(plan.tuning.probes, plan.tuning.fetch), self._search
         shards = self._open(plan.index)
         return search_faiss(
             self._join, shards, queries, search.settings.k, depth, self.backend, advance
@@ -131,14 +131,14 @@ class FaissMethod:
     def _open(self, index: list[str]) -> FaissShards:
         if self._shards is None:
             search = self._search
-            paths = [search.root / name / INDEX_FILE for name in index]
+            paths = [IndexPiece(search.root, name).index for name in index]
             given = [Path(search.settings.faiss_index or "")]
             self._shards = FaissShards(paths or given, search.choice.memory // 2, self._gpus)
         return self._shards
 
-    def _shard_rows(self, trained: Piece) -> int:
+    def _shard_rows(self, trained: TrainedFaissPiece) -> int:
         """A shard fills a quarter of the working memory: its lists double as they grow."""
-        index = read_index(trained.path / INDEX_FILE)
+        index = read_index(trained.index)
         try:
             per_row = index.sa_code_size() + 8
         except RuntimeError:  # a graph, which holds the vectors and their links

@@ -3,21 +3,22 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import torch
 
 from .....storage.arrays import spans
 from .....storage.errors import InputError
 from .....storage.progress import Advance, unwatched
 from ....devices import in_order, worker_threads
 from ....faiss_library import load_faiss
-from ..backend import Backend
-from ..cpu.tiles import unit_vectors
 from ..join import Join, TopK
 from ..recall import Recall, count_hits, estimate_recall
 from .gpu import GPU_MAX_DEPTH, spread_over_gpus
 from .indexes import max_probes, read_index, set_probes
+
+_MOST_FETCHED = 1024
 
 
 class Depth(NamedTuple):
@@ -25,11 +26,26 @@ class Depth(NamedTuple):
     fetch: int
 
 
+class Ranker(Protocol):
+    """Picks among an index's candidates. Every `Backend` is one."""
+
+    candidates_at_once: int
+
+    def rescore(self, join: Join, queries: np.ndarray, candidates: np.ndarray, k: int) -> TopK: ...
+
+
 class FaissShards:
     """Index files over consecutive ranges of the targets, loaded as many at a time as fit."""
 
-    def __init__(self, paths: Sequence[Path], memory: int, gpus: Sequence[int] = ()) -> None:
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        memory: int,
+        gpus: Sequence[int] = (),
+        read: Callable[[Path], Any] = read_index,
+    ) -> None:
         self.gpus = gpus
+        self._read = read
         self._batches: list[list[Path]] = [[]]
         room = memory
         for path in paths:
@@ -39,7 +55,7 @@ class FaissShards:
                 room = memory
             self._batches[-1].append(path)
             room -= size
-        self.max_probes = max_probes(read_index(paths[0]))
+        self.max_probes = max_probes(read(paths[0]))
         self._resident = self._load(self._batches[0]) if len(self._batches) == 1 else None
 
     def __len__(self) -> int:
@@ -48,14 +64,14 @@ class FaissShards:
     def __iter__(self) -> Iterator[Any]:
         return iter([self._resident]) if self._resident else map(self._load, self._batches)
 
-    def deepest(self, join: Join, k: int) -> Depth:
-        fetch = min(max(1024, 8 * k), len(join.targets))
+    def deepest(self, join: Join, k: int, most_fetched: int = _MOST_FETCHED) -> Depth:
+        fetch = min(max(most_fetched, 8 * k), len(join.targets))
         if self.gpus:
             return Depth(min(self.max_probes, GPU_MAX_DEPTH), min(fetch, GPU_MAX_DEPTH))
         return Depth(self.max_probes, fetch)
 
     def _load(self, paths: list[Path]) -> Any:
-        indexes = [read_index(path) for path in paths]
+        indexes = [self._read(path) for path in paths]
         if self.gpus:
             indexes = [spread_over_gpus(index, self.gpus) for index in indexes]
         if len(indexes) == 1:
@@ -73,15 +89,17 @@ def search_faiss(
     queries: np.ndarray,
     k: int,
     depth: Depth,
-    backend: Backend,
+    ranker: Ranker,
     advance: Advance = unwatched,
+    most_fetched: int = _MOST_FETCHED,
 ) -> TopK:
     """Rows that the exclusions leave short are fetched again, deeper, as far as the index goes."""
-    top = _search_once(join, shards, queries, k, depth, backend, advance)
-    deepest = shards.deepest(join, k)
+    deepest = shards.deepest(join, k, most_fetched)
+    depth = Depth(*map(min, depth, deepest))
+    top = _search_once(join, shards, queries, k, depth, ranker, advance)
     while depth != deepest and len(short := np.flatnonzero(top.ids[:, -1] < 0)):
         depth = Depth(min(2 * depth.probes, deepest.probes), min(4 * depth.fetch, deepest.fetch))
-        top.put(short, _search_once(join, shards, queries[short], k, depth, backend))
+        top.put(short, _search_once(join, shards, queries[short], k, depth, ranker))
     return top
 
 
@@ -91,23 +109,23 @@ def _search_once(
     queries: np.ndarray,
     k: int,
     depth: Depth,
-    backend: Backend,
+    ranker: Ranker,
     advance: Advance = unwatched,
 ) -> TopK:
     top = TopK.empty(len(queries), k)
 
     def fold(index: Any, first_id: int, rows: slice) -> int:
         load_faiss().omp_set_num_threads(1)  # for this thread: a search a core is the fastest
-        vectors = unit_vectors(join.queries.vectors[queries[rows]]).numpy()
+        vectors = torch.tensor(join.queries.vectors[queries[rows]]).float().numpy()
         found = index.search(vectors, depth.fetch)[1]
         if found.max() >= index.ntotal:
             raise InputError("The ids in the Faiss index are not the row numbers of the vectors.")
         found = np.where(found >= 0, found + first_id, -1)
         candidates = np.column_stack([top.ids[rows], top.copies[rows], found])
-        top.put(rows, backend.rescore(join, queries[rows], candidates, k))
+        top.put(rows, ranker.rescore(join, queries[rows], candidates, k))
         return len(vectors)
 
-    size = max(backend.candidates_at_once // depth.fetch, 1)
+    size = max(ranker.candidates_at_once // depth.fetch, 1)
     first_id = 0
     for index in shards:
         if depth.probes:

@@ -15,6 +15,7 @@ import tiny
 from sentence_transformers import SentenceTransformer
 
 from nearfield.storage import InputError, open_result
+from nearfield.storage.corpus.maps import MapPiece
 from nearfield.storage.folder.pieces import drafting
 
 HOSTILE = "<script>document.title='taken'</script><img src=x> [red]x[/red] \x1b[2J {{ 7*7 }}"
@@ -147,7 +148,7 @@ def test_verify_finds_a_wrong_map_with_right_checksums(cli, copy, spoil, message
     spoil(ids, scores)
     with drafting(copy) as draft:
         draft.save(neighbors=ids[:, :16], scores=scores[:, :16])
-        piece = draft.commit("maps/spoilt", **result.map_piece.facts)
+        piece = draft.commit(MapPiece.named(copy, "spoilt"), **result.map_piece.record["facts"])
     pieces = result.manifest.pieces | {piece.name: piece.checksum}
     replace(result.manifest, map=piece.name, pieces=pieces).publish(copy)
     outcome = cli("verify", copy)

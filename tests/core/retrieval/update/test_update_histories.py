@@ -80,7 +80,7 @@ def test_an_updated_map_equals_one_built_from_scratch(knn, cli, tmp_path):
             scores = oracle.result_cosines(result, groups, groups)
             if RULES[2][0] in self.flags:
                 copies = np.where(scores > RULES[2][1], scores, -np.inf).max(axis=1)
-                np.testing.assert_allclose(result.map_piece.array("copy_scores"), copies, atol=1e-5)
+                np.testing.assert_allclose(result.map_piece.copy_scores, copies, atol=1e-5)
                 scores[scores > RULES[2][1]] = -np.inf
             oracle.assert_exact(result.neighbors, result.scores, scores)
             shutil.rmtree(fresh, ignore_errors=True)

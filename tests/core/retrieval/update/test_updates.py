@@ -162,10 +162,10 @@ class TestDirectly:
         vectors, groups = tiny.topical_vectors(3000 + added)
         flags = ["--search", method, "--recall", 0.9, "--shards", 2]
         assert neighbors(vectors[:3000], groups[:3000], *flags).code == 0
-        trained = open_result(tmp_path / "map").map_piece.facts["trained"]
+        trained = open_result(tmp_path / "map").map_piece.trained
         summary = neighbors(vectors[30:], groups[30:], *flags).json
         assert summary["reused_rows"] > 2300
-        assert open_result(tmp_path / "map").map_piece.facts["trained"] == trained
+        assert open_result(tmp_path / "map").map_piece.trained == trained
         assert oracle.true_recall(tmp_path / "map", groups[30:]) >= (
             1 if method == "exact" else 0.9
         )
@@ -177,10 +177,10 @@ class TestDirectly:
         tight = np.repeat(rng.normal(size=(30, 32)), 100, axis=0) + rng.normal(size=(3000, 32)) / 5
         vectors, groups = np.vstack([tight, rng.normal(size=(2500, 32))]), np.arange(5500)
         assert neighbors(tight, None, "--search", method).code == 0
-        trained = open_result(tmp_path / "map").map_piece.facts["trained"]
+        trained = open_result(tmp_path / "map").map_piece.trained
         outcome = neighbors(vectors, None, "--search", method)
         assert "Repairing" in outcome.err and "short of 0.95" in outcome.err
-        assert open_result(tmp_path / "map").map_piece.facts["trained"] != trained
+        assert open_result(tmp_path / "map").map_piece.trained != trained
         assert oracle.true_recall(tmp_path / "map", groups) >= 0.95
 
     def test_outgrown_lists_are_trained_again(self, neighbors, monkeypatch):

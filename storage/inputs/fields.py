@@ -1,9 +1,11 @@
-"""Finding a field whose name is in another case, has spaces round it, or is nested."""
+"""A record's fields, whose names may be in another case, have spaces round them, or be nested."""
 
+import math
 from collections.abc import Collection
 from typing import Any
 
-from .field_values import Unusable
+from ..errors import Unusable
+from .text_files import as_unicode
 
 ABSENT: Any = object()
 USUAL_TEXT_FIELDS = {"content", "contents", "body", "raw_content", "document", "article"}
@@ -32,3 +34,15 @@ def value_at(value: Any, path: str) -> Any:
     if isinstance(value, dict) and dot and (name := field_named(value, first)) is not None:
         return None if value[name] is None else value_at(value[name], rest)
     return ABSENT
+
+
+def is_empty(value: object) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))  # pandas' empty cell
+
+
+def as_id(value: object) -> str:
+    if is_empty(value) or isinstance(value, bool | list | dict):
+        raise Unusable(f"the id is {value!r:.40}; it must be text or a number")
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))  # pandas turns a column of integers with a gap into floats
+    return as_unicode(value.hex() if isinstance(value, bytes) else str(value))

@@ -1,0 +1,57 @@
+"""`--out`: which folders a job may write to."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..storage.errors import InputError
+from ..storage.folder.job_records import RecordFile
+from ..storage.folder.manifest import MANIFEST
+from ..storage.folder.ownership import claim, is_output_folder, sole_writer
+from ..storage.inputs.remote import is_remote
+from .jobs import RECORDS
+
+_SYSTEM_FILES = {".DS_Store", "Thumbs.db", "lost+found"}
+
+
+def require_local(name: object, flag: str = "--out") -> None:
+    if is_remote(name):
+        raise InputError(
+            f"{flag} is remote, and results need a file system that can lock, rename and map "
+            "files. Write to a local or mounted folder, and copy it afterwards."
+        )
+
+
+def checked_output_folder(out: Path, record: RecordFile | None = MANIFEST) -> Path:
+    """Its real path, unless it holds anything but this job's own work."""
+    require_local(out)
+    root = Path(out).expanduser().resolve()
+    if root.exists() and not root.is_dir():
+        raise InputError(f"--out {root} is a file. Name a new or empty folder.")
+    if not root.exists():
+        return root
+    names = sorted({path.name for path in root.iterdir()} - _SYSTEM_FILES)
+    if names and not is_output_folder(root):
+        raise InputError(
+            f"--out {root} holds files that Nearfield did not write, such as {names[0]}. "
+            "Name a new or empty folder."
+        )
+    for other in RECORDS:
+        if record not in (other, None) and other.is_in(root):
+            raise InputError(
+                f"--out {root} holds another job's {other.holds}. Name another folder."
+            )
+        other.refuse_newer(root)
+    return root
+
+
+@contextmanager
+def writing_to(out: Path, record: RecordFile | None = MANIFEST) -> Iterator[Path]:
+    """Be the folder's only writer, and get its real path."""
+    root = checked_output_folder(out, record)
+    try:
+        claim(root)
+    except OSError as error:
+        raise InputError(f"Cannot write to --out {root}: {error.strerror}.") from error
+    with sole_writer(root):
+        yield root

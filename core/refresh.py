@@ -1,0 +1,38 @@
+"""How the jobs of a refresh feed each other."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from ..storage.errors import InputError
+from .checkpoints.settings import ImportSettings
+from .evaluation.settings import BenchmarkSettings, ContaminationSettings, MmluSettings
+from .retrieval.settings import KnnSettings
+
+
+class RefreshSteps(NamedTuple):
+    """Each job's settings, or None for one that is left out."""
+
+    importing: ImportSettings | None
+    mapping: KnnSettings
+    contamination: ContaminationSettings | None
+    evaluation: MmluSettings | None
+
+    def chained(self, out: Path, checkpoint_is: str | None, retrieve: bool) -> "RefreshSteps":
+        """`checkpoint_is` says which model an imported checkpoint replaces, if there is one."""
+        importing, mapping, contamination, evaluation = self
+        imported = {"model": str(out / "model")}
+        if checkpoint_is == "embedder":
+            importing = importing or ImportSettings(into=mapping.model)
+            mapping = mapping.model_copy(update=imported)
+        elif checkpoint_is:
+            if evaluation is None:
+                raise InputError("The checkpoint is a language model, so `evaluation` is needed.")
+            importing = importing or ImportSettings(into=evaluation.model)
+            evaluation = evaluation.model_copy(update=imported)
+        if evaluation:
+            same_questions = evaluation.model_dump(include=set(BenchmarkSettings.model_fields))
+            contamination = contamination or ContaminationSettings(**same_questions)
+            sources = {"contamination": str(out / "contamination")}
+            sources |= {"retrieve_from": str(out / "map")} if retrieve else {}
+            evaluation = evaluation.model_copy(update=sources)
+        return RefreshSteps(importing, mapping, contamination, evaluation)

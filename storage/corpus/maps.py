@@ -1,0 +1,118 @@
+"""The map, the pieces that its search leaves, and which pieces a folder of maps still needs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from ..folder.contents import Array, Fact, File
+from ..folder.manifest import MANIFEST, SNAPSHOTS, read_manifest, read_snapshot, snapshot_path
+from ..folder.pieces import Piece
+from .chunks import ChunkPiece
+from .document_table import DocumentTable
+from .vectors import VectorPiece, VectorRows
+
+MethodName = Literal["exact", "clustered", "faiss"]
+
+
+@dataclass(frozen=True)
+class SearchTuning:
+    """How hard a method searches, and how many rows that allows in a piece."""
+
+    piece_rows: int
+    probes: int = 0
+    lone_probes: int = 0  # for rows that are searched without the rest of their piece
+    fetch: int = 0
+    description: str = ""
+    full_piece_rows: int = 0  # of a repair: what `piece_rows` is when every row is searched
+
+
+def _tuning(stored: dict[str, Any] | None) -> SearchTuning | None:
+    return SearchTuning(**stored) if stored else None
+
+
+class MapRows(Piece):
+    neighbors, scores = Array(), Array()
+    copies, copy_scores = Array(), Array()  # each row's best target above the ceiling
+    run = Fact[str]()
+    reused_rows = Fact[int]()  # repaired from an earlier map
+
+    ARRAYS = neighbors, scores, copies, copy_scores
+
+    def arrays(self) -> list[np.ndarray]:
+        return [array.read(self) for array in self.ARRAYS]
+
+
+class ShardPiece(MapRows):
+    kind = "shards"
+    start, stop = Fact[int](), Fact[int]()
+
+
+class MapPiece(MapRows):
+    kind = "maps"
+    search = Fact[MethodName]()
+    rules = Fact[str]()  # the fingerprint of its settings; `run` adds the data
+    attempt = Fact[int]()
+    trained = Fact[str | None]()
+    effort = Fact(_tuning)  # None for exact search
+
+
+class ChoicePiece(Piece):
+    kind = "choices"
+    method, reason, documents = Fact[MethodName](), Fact[str](), Fact[str]()
+
+
+class TrainedPiece(Piece):
+    kind = "trained"
+    vectors = Fact[int]()  # how many there were then
+
+
+class CentroidPiece(TrainedPiece):
+    centroids = Array()
+
+
+class TrainedFaissPiece(TrainedPiece):
+    index, factory = File("index.faiss"), Fact[str]()
+
+
+class IndexPiece(Piece):
+    """The targets in lists, some targets' `homes` alone, or a shard of a Faiss index."""
+
+    kind = "indexes"
+    centroids, homes, starts, members = Array(), Array(), Array(), Array()
+    vectors = Array()  # in list order, if they are too many to be read at random
+    index = File("index.faiss")
+
+
+class TuningPiece(Piece):
+    kind = "plans"
+    tuning = Fact(lambda stored: SearchTuning(**stored))
+
+
+class MatchesPiece(Piece):
+    """Which of an earlier map's rows and targets still stand."""
+
+    kind = "plans"
+    old_rows, new_ids, fresh_targets = Array(), Array(), Array()
+
+
+piece_kinds = ChunkPiece, DocumentTable, VectorPiece, VectorRows, ChoicePiece, TrainedPiece
+piece_kinds += IndexPiece, TuningPiece, ShardPiece, MapPiece
+
+
+def discard_working_pieces(root: Path) -> None:
+    """Those that are needed only until a map is published."""
+    for kind in (ShardPiece, IndexPiece, TuningPiece):
+        for piece in kind.stored(root):
+            piece.discard()
+
+
+def pieces_in_use(root: Path) -> set[str]:
+    """Raises for a snapshot that is damaged, since any piece may be one of its own."""
+    current = [read_manifest(root)] if MANIFEST.is_in(root) else []
+    paths = set(root.glob(f"{SNAPSHOTS}/[!.]*.json"))
+    paths -= {snapshot_path(root, manifest.snapshot) for manifest in current}
+    used = {name for one in [*current, *map(read_snapshot, paths)] for name in one.pieces}
+    choices = ChoicePiece.stored(root)
+    return used | {piece.name for piece in choices if piece.is_done() and piece.documents in used}

@@ -1,0 +1,64 @@
+"""Vector pieces, and the piece that says which of their rows is each chunk's vector."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ..arrays import Indirect, spans
+from ..folder.contents import Array, Fact
+from ..folder.pieces import Piece, PieceList, drafting
+from ..hashing import KEY, fingerprint, vector_keys
+from .chunks import StorePiece
+from .document_table import DocumentTable
+
+_BLOCK_ROWS = 2048
+
+
+class GivenVectors(Piece):
+    """A user's own."""
+
+    kind = "vectors"
+    vectors, rows = Array(), Fact[int]()
+
+
+class VectorPiece(GivenVectors, StorePiece):
+    keys, vector_keys = Array(), Array()  # the hashes of each text and of its vector
+
+
+class VectorRows(Piece):
+    kind = "links"
+    vector_pieces = Fact[list[tuple[str, int]]]()  # with their rows
+    chunk_vectors = Array()  # places in those pieces, taken end to end
+    vector_keys = Array()  # by these hashes, an update knows which of the map's scores still hold
+
+
+def write_vector_rows(
+    table: DocumentTable, pieces: Sequence[GivenVectors], rows: Iterable[np.ndarray]
+) -> VectorRows:
+    name = fingerprint(table.name, [(piece.name, piece.checksum) for piece in pieces])
+    if (written := VectorRows.named(table.root, name)).is_intact():
+        return written
+    stored = PieceList(pieces, [piece.rows for piece in pieces])
+    hashed = all(piece.holds(VectorPiece.vector_keys) for piece in pieces)
+    vectors, keys = stored.stacked(VectorPiece.vectors), stored.stacked(VectorPiece.vector_keys)
+    with drafting(table.root) as draft:
+        with (
+            draft.appender(VectorRows.chunk_vectors, np.int64, (table.chunks,)) as append_rows,
+            draft.appender(VectorRows.vector_keys, KEY, (table.chunks,)) as append_keys,
+        ):
+            for block in rows:
+                append_rows(block)
+                for part in map(block.__getitem__, spans(len(block), _BLOCK_ROWS)):
+                    append_keys(keys[part] if hashed else vector_keys(vectors[part]))
+        return draft.commit(written, vector_pieces=[(piece.name, piece.rows) for piece in pieces])
+
+
+class ChunkVectors(Indirect):
+    """Each chunk's float16 vector."""
+
+    def __init__(self, root: Path, name: str) -> None:
+        self.rows = VectorRows(root, name)
+        stored = PieceList.listed(root, self.rows.vector_pieces)
+        self.pieces = [self.rows, *stored.pieces]
+        super().__init__(stored.stacked(VectorPiece.vectors), self.rows.chunk_vectors)

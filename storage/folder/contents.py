@@ -1,0 +1,69 @@
+"""How a kind of piece declares what it holds: facts, arrays and other files."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
+
+import numpy as np
+
+from ..errors import damaged
+
+if TYPE_CHECKING:
+    from .pieces import Piece
+
+# NumPy parses a header with `ast`, which in Python 3.11 may fail in two threads at once.
+_PARSING_HEADER = threading.Lock()
+
+Value = TypeVar("Value")
+
+
+class _Declared(Generic[Value]):
+    """Reads as its value on a piece, and as itself on the piece's class."""
+
+    name = ""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = self.name or name
+
+    @overload
+    def __get__(self, piece: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, piece: "Piece", owner: type) -> Value: ...
+    def __get__(self, piece: "Piece | None", owner: type) -> Any:
+        return self if piece is None else self.read(piece)
+
+    def read(self, piece: "Piece") -> Value:
+        raise NotImplementedError
+
+
+class Fact(_Declared[Value]):
+    """A value in `piece.json`. `parse` makes it from what JSON holds."""
+
+    def __init__(self, parse: Callable[[Any], Value] = lambda value: value) -> None:
+        self._parse = parse
+
+    def read(self, piece: "Piece") -> Value:
+        return self._parse(piece.record["facts"][self.name])
+
+
+class File(_Declared[Path]):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def read(self, piece: "Piece") -> Path:
+        return piece.path / self.name
+
+
+class Array(_Declared[np.ndarray]):
+    """A `.npy` file, which each use maps anew, read-only."""
+
+    def __init__(self, name: str = "") -> None:
+        self.name = name
+
+    def read(self, piece: "Piece") -> np.ndarray:
+        try:
+            with _PARSING_HEADER:
+                return np.asarray(np.load(piece.path / f"{self.name}.npy", mmap_mode="r"))
+        except (FileNotFoundError, ValueError, EOFError) as error:
+            raise damaged(piece.path / f"{self.name}.npy", error) from error
