@@ -6,6 +6,7 @@ locked while it changes, and the outcome is the same.
 """
 
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,15 +28,16 @@ class RunningTopK:
     def __init__(self, groups: np.ndarray, k: int, ceiling: float) -> None:
         self.top = TopK.empty(len(groups), k)
         locks = np.zeros(len(groups), np.int32)
-        # Two halves, which a merge sort passes its keys between.
-        waiting = np.empty((len(groups), 2, k // 4 if k >= _LARGE_K else 0), np.int64)
-        self.state = (*self.top, locks, np.float32(ceiling), waiting, np.zeros_like(locks))
+        self._waiting = None  # then the kernels are compiled without that path, which is faster
+        if k >= _LARGE_K:  # two halves, which a merge sort passes its keys between, and a count
+            self._waiting = np.empty((len(groups), 2, k // 4), np.int64), np.zeros_like(locks)
+        self.state = (*self.top, locks, np.float32(ceiling), self._waiting)
         self.groups = groups
 
     def finish(self, pool: Executor) -> TopK:
-        if self.top.ids.shape[1] >= _LARGE_K:
-            parts = spans(len(self.groups), 256)
-            list(pool.map(lambda rows: _merge_rows(self.state, rows.start, rows.stop), parts))
+        if self._waiting:
+            merge = partial(_merge_rows, self.top.ids, self.top.scores, self._waiting)
+            list(pool.map(lambda rows: merge(rows.start, rows.stop), spans(len(self.groups), 256)))
         return self.top
 
     def fold_rows(
@@ -69,26 +71,35 @@ def _insert(ids: np.ndarray, scores: np.ndarray, row: int, target: int, score: f
 
 
 @kernel
-def _merge_rows(state: Any, start: int, stop: int) -> None:
-    ids, scores, waiting, counts = state[0], state[1], state[6], state[7]
+def _merge_rows(ids: np.ndarray, scores: np.ndarray, waiting: Any, start: int, stop: int) -> None:
+    keys, counts = waiting
     for row in range(start, stop):
-        merge_waiting(ids[row], scores[row], waiting[row], counts[row])
+        merge_waiting(ids[row], scores[row], keys[row], counts[row])
         counts[row] = 0
+
+
+@kernel
+def _admit(
+    ids: np.ndarray, scores: np.ndarray, waiting: Any, row: int, target: int, score: float
+) -> None:
+    if waiting is None:
+        _insert(ids, scores, row, target, score)
+    else:
+        keys, counts = waiting
+        keys[row, 0, counts[row]] = sort_key(score, target)
+        counts[row] += 1
+        if counts[row] == keys.shape[2]:
+            _merge_rows(ids, scores, waiting, row, row + 1)
 
 
 @kernel
 def offer(state: Any, row: int, target: int, score: float) -> float:
     """Returns the row's K-th score afterwards, leaving aside the scores that wait."""
-    ids, scores, copies, copy_scores, locks, ceiling, waiting, counts = state
+    ids, scores, copies, copy_scores, locks, ceiling, waiting = state
     while not try_lock(locks, row):
         pass
-    if score <= ceiling and not waiting.shape[2]:
-        _insert(ids, scores, row, target, score)
-    elif score <= ceiling:
-        waiting[row, 0, counts[row]] = sort_key(score, target)
-        counts[row] += 1
-        if counts[row] == waiting.shape[2]:
-            _merge_rows(state, row, row + 1)
+    if score <= ceiling:
+        _admit(ids, scores, waiting, row, target, score)
     elif score > copy_scores[row] or (score == copy_scores[row] and target < copies[row]):
         copies[row] = target
         copy_scores[row] = score
