@@ -10,14 +10,15 @@ def dask_setup(worker):
 
     write = searching.write_shard
 
-    def write_or_die(root, run, start, *others):
+    def write_or_die(search, plan, piece, rows, *others):
+        root = search.root
         doom = root.parent / "doom"
-        if doom.exists() and start == 0:
+        if doom.exists() and rows.start == 0:
             if doom.read_text() == "once":
                 doom.unlink()
             os.kill(os.getpid(), signal.SIGKILL)
         with Path(root.parent, "writers").open("a") as file:
             print(os.getpid(), file=file)
-        return write(root, run, start, *others)
+        return write(search, plan, piece, rows, *others)
 
     searching.write_shard = write_or_die
