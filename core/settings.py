@@ -45,6 +45,11 @@ def known_encoding(name: str | None) -> str | None:
     return name
 
 
+def setting(default: Any, description: str, **limits: Any) -> Any:
+    """A field of a job's settings. Its flag, its help and its place in the form come from it."""
+    return Field(default, description=description, **limits)
+
+
 Encoding = Annotated[
     str | None,
     AfterValidator(known_encoding),
@@ -66,19 +71,13 @@ class Settings(BaseModel):
 
 
 class WorkerSettings(Settings):
-    devices: Annotated[
-        str,
-        Field(
-            description="auto (the first GPU, else the CPU), cpu or cuda:N. "
-            "all, or a list such as cuda:0,cuda:1, starts a worker for each GPU."
-        ),
-    ] = "auto"
-    workers: Annotated[
-        int, Field(ge=1, le=1024, description="CPU worker processes, which share the cores.")
-    ] = 1
-    scheduler: Annotated[
-        str | None, Field(description="An existing Dask scheduler, such as tcp://head:8786.")
-    ] = None
+    devices: str = setting(
+        "auto",
+        "auto (the first GPU, else the CPU), cpu or cuda:N. "
+        "all, or a list such as cuda:0,cuda:1, starts a worker for each GPU.",
+    )
+    workers: int = setting(1, "CPU worker processes, which share the cores.", ge=1, le=1024)
+    scheduler: str | None = setting(None, "An existing Dask scheduler, such as tcp://head:8786.")
 
     @model_validator(mode="after")
     def _has_one_kind_of_workers(self) -> Self:

@@ -1,27 +1,22 @@
 """The settings of the MMLU and contamination jobs. Each field is also a command-line flag."""
 
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import ConfigDict, Field, model_validator
 
-from ..settings import Encoding, WorkerSettings
+from ..settings import Encoding, WorkerSettings, setting
 
 Protocol = Literal["original", "lm-eval", "generate"]
 
 
 class BenchmarkSettings(WorkerSettings):
-    data: Annotated[
-        str | None,
-        Field(description="MMLU's folder, tar or Parquet layout. Default: fetch cais/mmlu."),
-    ] = None
+    data: str | None = setting(
+        None, "MMLU's folder, tar or Parquet layout. Default: fetch cais/mmlu."
+    )
     encoding: Encoding = None
-    subjects: Annotated[
-        str | None, Field(description="Subjects, separated by commas. Default: all.")
-    ] = None
-    limit: Annotated[
-        int | None, Field(ge=1, description="Only the first questions of each subject.")
-    ] = None
+    subjects: str | None = setting(None, "Subjects, separated by commas. Default: all.")
+    limit: int | None = setting(None, "Only the first questions of each subject.", ge=1)
 
 
 class MmluSettings(BenchmarkSettings):
@@ -29,61 +24,44 @@ class MmluSettings(BenchmarkSettings):
 
     model_config = ConfigDict(hide_input_in_errors=True)  # a refused --server may hold a secret
 
-    model: Annotated[
-        str,
-        Field(min_length=1, description="A Hugging Face name or folder, or its name on --server."),
-    ]
-    protocol: Annotated[
-        Protocol,
-        Field(description="The authors' prompt, lm-eval's, or two generated tokens."),
-    ] = "original"
-    shots: Annotated[int, Field(ge=0, le=1000, description="Solved examples in a prompt.")] = 5
-    max_input_length: Annotated[
-        int | None,
-        Field(ge=1, description="Tokens in a prompt. Default: 2048, or the model's lower limit."),
-    ] = None
-    min_accuracy: Annotated[
-        float | None, Field(ge=0, le=1, description="Fail below this share, such as 0.6.")
-    ] = None
-    tokenizer: Annotated[
-        str | None, Field(description="A tokenizer's name or folder. Default: the model's.")
-    ] = None
-    dtype: Annotated[
-        Literal["auto", "float32", "float16", "bfloat16"],
-        Field(description="The model's arithmetic. auto: float32 on CPU, as saved on CUDA."),
-    ] = "auto"
-    device_map: Annotated[
-        str | None,
-        Field(description="Spread one model over the GPUs: auto, balanced or sequential."),
-    ] = None
-    trust_remote_code: Annotated[
-        bool, Field(description="Run the Python code that comes with the model.")
-    ] = False
-    server: Annotated[
-        str | None,
-        Field(description="An OpenAI-compatible server, such as http://localhost:8000/v1."),
-    ] = None
-    api_key_env: Annotated[
-        str, Field(description="The name of the environment variable with the server's key.")
-    ] = "OPENAI_API_KEY"
-    concurrency: Annotated[
-        int, Field(ge=1, le=1024, description="Requests to the server at one time.")
-    ] = 8
-    timeout: Annotated[float, Field(gt=0, description="Seconds to wait for a reply.")] = 120
-    retries: Annotated[
-        int, Field(ge=0, le=100, description="Further tries after a 429, a 5xx or a time-out.")
-    ] = 5
-    top_logprobs: Annotated[
-        int, Field(ge=1, le=1000, description="How many likeliest tokens to ask the server for.")
-    ] = 20
-    retrieve_from: Annotated[
-        str | None, Field(description="Put passages from this indexed corpus in each prompt.")
-    ] = None
-    passages: Annotated[int, Field(ge=1, le=64, description="Passages for each question.")] = 2
-    contamination: Annotated[
-        str | None,
-        Field(description="A folder from `contamination`: score leaked and clean questions apart."),
-    ] = None
+    model: str = Field(
+        min_length=1, description="A Hugging Face name or folder, or its name on --server."
+    )
+    protocol: Protocol = setting(
+        "original", "The authors' prompt, lm-eval's, or two generated tokens."
+    )
+    shots: int = setting(5, "Solved examples in a prompt.", ge=0, le=1000)
+    max_input_length: int | None = setting(
+        None, "Tokens in a prompt. Default: 2048, or the model's lower limit.", ge=1
+    )
+    min_accuracy: float | None = setting(None, "Fail below this share, such as 0.6.", ge=0, le=1)
+    tokenizer: str | None = setting(None, "A tokenizer's name or folder. Default: the model's.")
+    dtype: Literal["auto", "float32", "float16", "bfloat16"] = setting(
+        "auto", "The model's arithmetic. auto: float32 on CPU, as saved on CUDA."
+    )
+    device_map: str | None = setting(
+        None, "Spread one model over the GPUs: auto, balanced or sequential."
+    )
+    trust_remote_code: bool = setting(False, "Run the Python code that comes with the model.")
+    server: str | None = setting(
+        None, "An OpenAI-compatible server, such as http://localhost:8000/v1."
+    )
+    api_key_env: str = setting(
+        "OPENAI_API_KEY", "The name of the environment variable with the server's key."
+    )
+    concurrency: int = setting(8, "Requests to the server at one time.", ge=1, le=1024)
+    timeout: float = setting(120, "Seconds to wait for a reply.", gt=0)
+    retries: int = setting(5, "Further tries after a 429, a 5xx or a time-out.", ge=0, le=100)
+    top_logprobs: int = setting(
+        20, "How many likeliest tokens to ask the server for.", ge=1, le=1000
+    )
+    retrieve_from: str | None = setting(
+        None, "Put passages from this indexed corpus in each prompt."
+    )
+    passages: int = setting(2, "Passages for each question.", ge=1, le=64)
+    contamination: str | None = setting(
+        None, "A folder from `contamination`: score leaked and clean questions apart."
+    )
 
     @model_validator(mode="after")
     def _flags_agree(self) -> Self:
@@ -114,16 +92,11 @@ class MmluSettings(BenchmarkSettings):
 class ContaminationSettings(BenchmarkSettings):
     """What counts as one of MMLU's questions in a corpus."""
 
-    min_overlap: Annotated[
-        float,
-        Field(ge=0.5, le=1, description="The share of a question's words that makes a copy."),
-    ] = 0.75
-    min_similarity: Annotated[
-        float, Field(gt=0, le=1, description="The cosine that makes a suspected rewording.")
-    ] = 0.75
-    model: Annotated[
-        str | None, Field(description="The corpus's embedding model, if it has moved.")
-    ] = None
-    tokenizer: Annotated[
-        str | None, Field(description="The corpus's tokenizer, if it has moved.")
-    ] = None
+    min_overlap: float = setting(
+        0.75, "The share of a question's words that makes a copy.", ge=0.5, le=1
+    )
+    min_similarity: float = setting(
+        0.75, "The cosine that makes a suspected rewording.", gt=0, le=1
+    )
+    model: str | None = setting(None, "The corpus's embedding model, if it has moved.")
+    tokenizer: str | None = setting(None, "The corpus's tokenizer, if it has moved.")

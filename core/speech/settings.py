@@ -1,55 +1,42 @@
 """The settings of a batch plan. Each field is also a command-line flag."""
 
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
-from ..settings import Encoding, OnError, Settings
+from ..settings import Encoding, OnError, Settings, setting
 
 
 class BatchSettings(Settings):
     """How utterances become batches for every epoch, step and rank."""
 
-    max_duration: Annotated[
-        float | None,
-        Field(gt=0, description="Seconds in a batch: its length times its longest utterance."),
-    ] = None
-    batch_size: Annotated[
-        int | None, Field(ge=1, lt=1 << 31, description="Utterances in a batch, instead.")
-    ] = None
-    world_size: Annotated[int, Field(ge=1, lt=1 << 31, description="Ranks that train.")] = 1
-    epochs: Annotated[
-        int, Field(ge=1, description="Epochs to store. The sampler computes later ones.")
-    ] = 1
-    seed: Annotated[int, Field(ge=0, lt=1 << 63, description="Decides every shuffle.")] = 42
-    strategy: Annotated[
-        Literal["pools", "semi-sorted"],
-        Field(description="Shuffle inside pools of like durations, or sort with added noise."),
-    ] = "pools"
-    randomness: Annotated[
-        float | None,
-        Field(
-            ge=0,
-            le=1e6,
-            description="For pools: more gives fewer repeated pairs and more padding, and 0 sorts "
-            "exactly. Default: 1.",
-        ),
-    ] = None
-    randomization_factor: Annotated[
-        float | None,
-        Field(
-            ge=0,
-            le=1e6,
-            description="For semi-sorted: the noise, as a share of the range of durations. "
-            "Default: 0.1.",
-        ),
-    ] = None
-    min_duration: Annotated[
-        float | None, Field(ge=0, description="Leave out utterances shorter than this.")
-    ] = None
-    max_utterance_duration: Annotated[
-        float | None, Field(gt=0, description="Leave out utterances longer than this.")
-    ] = None
+    max_duration: float | None = setting(
+        None, "Seconds in a batch: its length times its longest utterance.", gt=0
+    )
+    batch_size: int | None = setting(None, "Utterances in a batch, instead.", ge=1, lt=1 << 31)
+    world_size: int = setting(1, "Ranks that train.", ge=1, lt=1 << 31)
+    epochs: int = setting(1, "Epochs to store. The sampler computes later ones.", ge=1)
+    seed: int = setting(42, "Decides every shuffle.", ge=0, lt=1 << 63)
+    strategy: Literal["pools", "semi-sorted"] = setting(
+        "pools", "Shuffle inside pools of like durations, or sort with added noise."
+    )
+    randomness: float | None = setting(
+        None,
+        "For pools: more gives fewer repeated pairs and more padding, and 0 sorts "
+        "exactly. Default: 1.",
+        ge=0,
+        le=1e6,
+    )
+    randomization_factor: float | None = setting(
+        None,
+        "For semi-sorted: the noise, as a share of the range of durations. Default: 0.1.",
+        ge=0,
+        le=1e6,
+    )
+    min_duration: float | None = setting(None, "Leave out utterances shorter than this.", ge=0)
+    max_utterance_duration: float | None = setting(
+        None, "Leave out utterances longer than this.", gt=0
+    )
     encoding: Encoding = None
     on_error: OnError = "fail"
 
