@@ -1,6 +1,5 @@
 """The commands that score a model on MMLU, compare two runs, and find leaked questions."""
 
-from dataclasses import asdict
 from pathlib import Path
 from textwrap import shorten
 from typing import Annotated
@@ -9,7 +8,7 @@ from cyclopts import Parameter, validators
 
 from ..core.evaluation import findings
 from ..core.evaluation.settings import BenchmarkSettings, ContaminationSettings, MmluSettings
-from ..core.evaluation.summary import BelowMinimum, MmluSummary, summary_rows
+from ..core.evaluation.summary import BelowMinimum, summary_rows
 from ..core.output_folder import checked_output_folder
 from ..storage.evaluation import CONTAMINATION, EVALUATION
 from ..storage.inputs.remote import is_remote
@@ -26,10 +25,11 @@ def mmlu(*, out: Out, settings: Annotated[MmluSettings, Flattened], json: JsonFl
     settings = settings.with_absolute_paths()
     _check_data(settings)
     try:
-        _print_scores(run_flow("mmlu", checked_output_folder(out, EVALUATION), settings), json)
+        summary = run_flow("mmlu", checked_output_folder(out, EVALUATION), settings)
     except BelowMinimum as error:
-        _print_scores(error.summary, json)
+        print_summary(error.summary, summary_rows(error.summary), json)
         raise
+    print_summary(summary, summary_rows(summary), json)
 
 
 def contamination(
@@ -47,13 +47,10 @@ def contamination(
     corpus, out = open_result(corpus).path, checked_output_folder(out, CONTAMINATION)
     _check_data(settings)
     summary = run_flow("contamination", corpus, out, settings)
-    if json:
-        print_json(asdict(summary))
-        return
-    for one in summary.leaked[:show]:
+    for one in summary.leaked[: 0 if json else show]:
         place = f"{one.subject} {one.index} is in {one.document_id}"
         print(printable(f"{place}:\n  {shorten(one.passage, 300)}\n"))
-    print_summary(findings.summary_rows(summary), summary.seconds, summary.report)
+    print_summary(summary, findings.summary_rows(summary), json)
 
 
 def compare(first: Run, second: Run, /, *, show: Show = 10, json: JsonFlag = False) -> None:
@@ -61,7 +58,7 @@ def compare(first: Run, second: Run, /, *, show: Show = 10, json: JsonFlag = Fal
 
     found = compare_runs(first, second)
     if json:
-        print_json(asdict(found))
+        print_json(found)
         return
     low, high = (100 * end for end in found.interval)
     unpaired = [("Unpaired", f"{found.unpaired:,} questions left out")] if found.unpaired else []
@@ -90,10 +87,3 @@ def _check_data(settings: BenchmarkSettings) -> None:
         read_benchmark(locate_benchmark(settings.data), settings.encoding).questions(
             settings.subjects
         )
-
-
-def _print_scores(summary: MmluSummary, json: bool) -> None:
-    if json:
-        print_json(asdict(summary))
-    else:
-        print_summary(summary_rows(summary), summary.seconds, summary.report)

@@ -1,10 +1,9 @@
 """The commands that check and complete an installation."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Literal
 
-from .output import JsonFlag, print_json, print_rows
+from .output import JsonFlag, print_result
 from .running import quieten_prefect
 
 
@@ -22,10 +21,8 @@ def doctor(*, json: JsonFlag = False) -> int:
     findings = [environment.versions(), environment.devices(), environment.kernels()]
     findings += environment.faiss_build(), server
     findings += map(environment.free_disk, ("Disk", "Home"), (Path.cwd(), home_folder()))
-    if json:
-        print_json({one.name.lower(): asdict(one) for one in findings})
-    else:
-        print_rows((one.name, "PROBLEM: " * one.is_problem + one.found) for one in findings)
+    rows = [(one.name, "PROBLEM: " * one.is_problem + one.found) for one in findings]
+    print_result({one.name.lower(): one for one in findings}, rows, json)
     return int(any(one.is_problem for one in findings))
 
 

@@ -45,11 +45,16 @@ def encoding(name: str) -> str | None:
 _COUNT = _at_least(1)
 
 
-def nemo_parser(summaries: dict[str, str]) -> ArgumentParser:
+def nemo_parser() -> ArgumentParser:
     parser = _Parser(prog="nearfield nemo", description="Stand-ins for NeMo's RETRO scripts.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    adders = _preprocess, _build_index, _build_map, _exam, _audit
-    for (name, summary), add in zip(summaries.items(), adders, strict=True):
+    for name, add, summary in (
+        ("preprocess", _preprocess, "Tokenise a corpus, as preprocess_data_for_megatron.py."),
+        ("build-index", _build_index, "Index a dataset in Faiss, as build_retrieval_index.py."),
+        ("build-knn-map", _build_map, "Find each chunk's neighbours, as build_knn_map_index.py."),
+        ("exam", _exam, "Print chunks beside their neighbours, as exam_knn_map_quality.py."),
+        ("audit", _audit, "Count a map's faults and, given the model, measure its recall."),
+    ):
         options = {"epilog": _EPILOG, "formatter_class": RawDescriptionHelpFormatter}
         command: Any = commands.add_parser(name, help=summary, description=summary, **options)
         add(command)

@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -24,7 +25,7 @@ def clock(seconds: float) -> str:
 
 
 def print_json(content: object) -> None:
-    print(json.dumps(content))
+    print(json.dumps(content, default=asdict))
 
 
 def print_error(message: str) -> None:
@@ -36,3 +37,13 @@ def print_rows(rows: Iterable[tuple[str, str]]) -> None:
     width = max(len(name) for name, _ in rows)
     for name, value in rows:
         print(f"{name:<{width}}  {printable(value)}")
+
+
+def print_result(content: object, words: Iterable[tuple[str, str]] | str, json: bool) -> None:
+    """`content` for programs, or `words`, which are rows or a line, for people."""
+    if json:
+        print_json(content)
+    elif isinstance(words, str):
+        print(words)
+    else:
+        print_rows(words)

@@ -2,7 +2,6 @@
 
 import sys
 from contextlib import redirect_stdout, suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +10,7 @@ from cyclopts import Parameter, validators
 from ..core.jobs import JOBS
 from ..flows.server import local_server
 from ..storage.errors import InputError, NearfieldError
-from .output import JsonFlag, print_json, print_rows, printable
+from .output import JsonFlag, print_result, printable
 from .running import quieten_prefect
 
 JobFile = Annotated[Path | None, Parameter(name="JOBS", help="A YAML file of named jobs.")]
@@ -59,15 +58,12 @@ def serve(
         local_server.start_server(host=host, port=port)
 
     def announce() -> None:
-        url, names = (
-            get_current_settings().ui_url,
-            list(dict.fromkeys([*named, *JOBS])),
-        )
+        url, names = get_current_settings().ui_url, list(dict.fromkeys([*named, *JOBS]))
         rows = [("UI", f"{url}/deployments"), ("Deployments", ", ".join(names))]
         if connection.local_server_in_use():
             rows.append(("Sign in", "with what `nearfield server password` prints"))
         with redirect_stdout(stdout):
-            print_json({"url": url, "deployments": names}) if json else print_rows(rows)
+            print_result({"url": url, "deployments": names}, rows, json)
         stdout.flush()
 
     try:
@@ -99,9 +95,6 @@ def trigger(
                 )
             except KeyboardInterrupt:
                 raise NearfieldError(f"The run goes on. Cancel it at {run.url}") from None
-    if json:
-        print_json(asdict(run))
-    else:
-        print_rows([("Run", run.name), ("State", run.state), ("Link", run.url or run.id)])
+    print_result(run, [("Run", run.name), ("State", run.state), ("Link", run.url or run.id)], json)
     if watch and run.state != "Completed":
         raise NearfieldError(f"{run.state}: {run.message}")

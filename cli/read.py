@@ -10,7 +10,7 @@ from cyclopts import Parameter, validators
 from ..core.output_folder import require_local
 from ..storage.corpus.result import Chunk, Neighbor, open_result
 from ..storage.errors import InputError
-from .output import JsonFlag, print_error, print_json, print_rows, printable
+from .output import JsonFlag, print_error, print_json, print_result, print_rows, printable
 
 Folder = Annotated[Path, Parameter(name="DIR", help="The --out folder of a finished run.")]
 Database = Annotated[Path | None, Parameter(help="The database's place, if it has moved.")]
@@ -32,7 +32,7 @@ def show(
     found = result.chunk(chunk)
     nearest = result.neighbors_of(chunk)[:neighbors] if result.has_map else []
     if json:
-        print_json({**asdict(found), "neighbors": [asdict(neighbor) for neighbor in nearest]})
+        print_json({**asdict(found), "neighbors": nearest})
     else:
         _print_chunks([found, *nearest])
 
@@ -56,7 +56,7 @@ def search(
 
     nearest = search_text(result, text, k, model, prefix, devices)
     if json:
-        print_json({"query": text, "neighbors": [asdict(neighbor) for neighbor in nearest]})
+        print_json({"query": text, "neighbors": nearest})
     else:
         _print_chunks(list(nearest))
 
@@ -127,10 +127,8 @@ def export(
         from ..storage.corpus.parquet_export import export_parquet
 
         export_parquet(result, to)
-    if json:
-        print_json({"path": str(to.absolute()), "format": format, "rows": len(result)})
-    else:
-        print_rows([("Wrote", str(to)), ("Rows", f"{len(result):,}")])
+    written = {"path": str(to.absolute()), "format": format, "rows": len(result)}
+    print_result(written, [("Wrote", str(to)), ("Rows", f"{len(result):,}")], json)
 
 
 def _print_chunks(chunks: list[Chunk]) -> None:

@@ -1,6 +1,5 @@
 """The commands that build indexes and maps."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -91,10 +90,10 @@ def _corpus_job(
 
 
 def _print(outcome: Summary | Estimate, json: bool) -> None:
-    if json:
-        print_json(asdict(outcome))
-    elif isinstance(outcome, Summary):
-        print_summary(summary_rows(outcome), outcome.seconds, outcome.report)
+    if isinstance(outcome, Summary):
+        print_summary(outcome, summary_rows(outcome), json)
+    elif json:
+        print_json(outcome)
     else:
         print("Estimates for a first build. Nothing was written.")
         print_rows(_estimate_rows(outcome))

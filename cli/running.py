@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from ..core.jobs import JOBS
-from .output import print_rows
+from .output import print_result
 
 Out = Annotated[Path, Parameter(help="The output folder: new, empty, or from an earlier run.")]
 Flattened = Parameter(name="*", group="Settings")
@@ -34,6 +34,6 @@ def run_flow(name: str, *parameters: object) -> Any:
         return JOBS[name].load_flow()(*parameters)
 
 
-def print_summary(rows: list[tuple[str, str]], seconds: dict[str, float], report: str) -> None:
-    times = ", ".join(f"{stage} {time:.1f}" for stage, time in seconds.items())
-    print_rows([*rows, ("Seconds", times), ("Report", report)])
+def print_summary(summary: Any, rows: list[tuple[str, str]], json: bool) -> None:
+    times = ", ".join(f"{stage} {time:.1f}" for stage, time in summary.seconds.items())
+    print_result(summary, [*rows, ("Seconds", times), ("Report", summary.report)], json)

@@ -3,7 +3,7 @@
 from cyclopts import App
 
 from ..flows.server import local_server
-from .output import JsonFlag, print_json, print_rows
+from .output import JsonFlag, print_result
 from .running import quieten_prefect
 
 app = App(name="server", help="Start, inspect or stop the local Prefect server.")
@@ -24,20 +24,15 @@ def status(*, json: JsonFlag = False) -> None:
 @app.command
 def password(*, json: JsonFlag = False) -> None:
     """Print the user:password string that the UI asks for."""
-    if json:
-        print_json({"password": local_server.password()})
-    else:
-        print(local_server.password())
+    print_result({"password": local_server.password()}, local_server.password(), json)
 
 
 @app.command
 def stop(*, json: JsonFlag = False) -> None:
     """Stop the server. Its history is kept."""
     stopped = local_server.stop_server()
-    if json:
-        print_json({"running": False, "stopped": stopped})
-    else:
-        print("The server has stopped." if stopped else "The server is not running.")
+    words = "The server has stopped." if stopped else "The server is not running."
+    print_result({"running": False, "stopped": stopped}, words, json)
 
 
 @app.command
@@ -48,22 +43,14 @@ def prepare(*, json: JsonFlag = False) -> None:
 
     with connection.prefect_server():
         team_server.prepare_server()
-    if json:
-        print_json({"pools": team_server.POOLS, "automation": team_server.AUTOMATION})
-    else:
-        print_rows(
-            [("Pools", ", ".join(team_server.POOLS)), ("Automation", team_server.AUTOMATION)]
-        )
+    pools, automation = team_server.POOLS, team_server.AUTOMATION
+    rows = [("Pools", ", ".join(pools)), ("Automation", automation)]
+    print_result({"pools": pools, "automation": automation}, rows, json)
 
 
 def _print_status(server: local_server.Server | None, json: bool) -> None:
-    if json:
-        url, pid = (server.url, server.pid) if server else (None, None)
-        print_json({"running": server is not None, "url": url, "pid": pid})
-    elif server is None:
-        print("The server is not running. `nearfield server start` starts it.")
-    else:
-        sign_in = "with what `nearfield server password` prints"
-        print_rows(
-            [("UI", f"{server.url}/v2/"), ("Sign in", sign_in), ("Process", f"{server.pid}")]
-        )
+    url, pid = (server.url, server.pid) if server else (None, None)
+    sign_in = "with what `nearfield server password` prints"
+    rows = [("UI", f"{url}/v2/"), ("Sign in", sign_in), ("Process", f"{pid}")]
+    words = rows if server else "The server is not running. `nearfield server start` starts it."
+    print_result({"running": server is not None, "url": url, "pid": pid}, words, json)

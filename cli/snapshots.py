@@ -1,6 +1,5 @@
 """The commands that list, pin and free a folder's snapshots."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -8,7 +7,7 @@ from cyclopts import Parameter
 from ..core.cleanup import free_unused
 from ..storage.corpus.result import open_result
 from ..storage.folder import snapshots as stored
-from .output import JsonFlag, print_json, print_rows
+from .output import JsonFlag, print_json, print_result, print_rows
 from .read import Folder, Positive
 
 
@@ -52,10 +51,7 @@ def gc(
     from rich.filesize import decimal
 
     done = free_unused(folder, keep)
-    if json:
-        print_json(asdict(done))
-        return
     counts = f"{done.removed_snapshots:,} snapshots and {done.removed_pieces:,} pieces"
     kept = [("Kept", f"{snapshot}: {reason}") for snapshot, reason in done.kept.items()]
     kept += [("Kept", f"{name}: not understood") for name in done.not_understood]
-    print_rows([("Freed", f"{decimal(done.freed_bytes)}, in {counts}"), *kept])
+    print_result(done, [("Freed", f"{decimal(done.freed_bytes)}, in {counts}"), *kept], json)

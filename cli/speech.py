@@ -1,6 +1,5 @@
 """The commands that plan speech batches and look into a plan."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -41,10 +40,7 @@ def batches(
     if not any(map(is_remote, paths)):
         manifest_paths(paths)  # a mistyped one should not wait for a server
     summary = run_flow("batches", paths, checked_output_folder(out, PLAN), settings)
-    if json:
-        print_json(asdict(summary))
-    else:
-        print_summary(summary_rows(summary), summary.seconds, summary.report)
+    print_summary(summary, summary_rows(summary), json)
 
 
 def trace(

@@ -7,16 +7,13 @@ from ..core.evaluation.contamination import ContaminationJob
 from ..core.evaluation.findings import ContaminationSummary
 from ..core.evaluation.mmlu_job import MmluJob, prepare_mmlu
 from ..core.evaluation.scoring import publish_predictions
-from ..core.evaluation.settings import ContaminationSettings, MmluSettings
 from ..core.evaluation.summary import MmluSummary
 from .progress import progress_bar
 from .step import attach_summary, step
 from .workers import on_worker
 
-
-@step(name="check")
-def check_mmlu(root: Path, settings: MmluSettings) -> MmluJob:
-    return prepare_mmlu(root, settings)
+check_mmlu = step(prepare_mmlu, name="check")
+check_contamination = step(contamination.prepare_contamination, name="check")
 
 
 @step(name="retrieve")
@@ -40,13 +37,6 @@ def publish_scores(
     record, summary = publish_predictions(job, answered, retrieved, seconds)
     attach_summary(report.write_mmlu_report(record, summary))
     return summary
-
-
-@step(name="check")
-def check_contamination(
-    corpus: Path, root: Path, settings: ContaminationSettings
-) -> ContaminationJob:
-    return contamination.prepare_contamination(corpus, root, settings)
 
 
 @step(name="find-copies", task_run_name="find-copies-{shard[0]}-{shard[1]} of {job.root.name}")

@@ -20,15 +20,10 @@ from .progress import SHOWN, advancer
 from .step import attach_summary, step
 from .workers import enough_shards, on_worker
 
-
-@step(name="check")
-def check_corpus_job(root: Path, settings: IndexSettings) -> CorpusJob:
-    return prepare_corpus_job(root, settings)
-
-
-@step(name="check")
-def check_job(root: Path, settings: RunSettings) -> Job:
-    return prepare_job(root, settings)
+check_corpus_job = step(prepare_corpus_job, name="check")
+check_job = step(prepare_job, name="check")
+link_vectors = step(embedding.link_vectors, name="link-vectors")
+published_map = step(searching.published_map, name="find-published-map")
 
 
 @step(name="read-vectors")
@@ -56,16 +51,6 @@ def plan_embedding(job: CorpusJob, documents: str, shards: int) -> list[embeddin
 @step(name="embed", task_run_name="embed-{shard.start}-{shard.stop} of {job.root.name}")
 def embed_shard(job: CorpusJob, documents: str, shard: embedding.EmbedShard) -> int:
     return on_worker(embedding.embed_shard, job, documents, shard)
-
-
-@step(name="link-vectors")
-def link_vectors(job: CorpusJob, chunked: ChunkedCorpus, embedded: int) -> EmbeddedCorpus:
-    return embedding.link_vectors(job, chunked, embedded)
-
-
-@step(name="find-published-map")
-def published_map(search: Search) -> str | None:
-    return searching.published_map(search)
 
 
 @step(name="plan-search")

@@ -11,12 +11,9 @@ from ..storage.speech.plan import PlanRecord, StoredPlan
 from .progress import advancer
 from .step import attach_summary, step
 
-
-@step(name="read-manifest")
-def read_manifest(
-    root: Path, manifests: list[str], settings: BatchSettings
-) -> tuple[str, list[tuple[int, int]]]:
-    return selection.read_manifests(root, manifests, settings)
+read_manifest = step(selection.read_manifests, name="read-manifest")
+select = step(selection.select, name="select")
+verify = step(epochs.checked_plan, name="verify")
 
 
 @step(name="find-durations", task_run_name="durations-{shard[0]}-{shard[1]} of {root.name}")
@@ -24,25 +21,11 @@ def find_durations(root: Path, entries: str, shard: tuple[int, int]) -> str:
     return selection.read_headers(root, entries, shard, advancer())
 
 
-@step(name="select")
-def select(
-    root: Path, entries: str, headers: list[str], settings: BatchSettings
-) -> selection.Selection:
-    return selection.select(root, entries, headers, settings)
-
-
 @step(name="plan-epoch", task_run_name="plan-epoch-{number} of {root.name}")
 def plan_epoch(root: Path, chosen: str, settings: BatchSettings, number: int) -> str:
     name = epochs.write_epoch(root, chosen, settings, number)
     advancer()(1)
     return name
-
-
-@step(name="verify")
-def verify(
-    root: Path, entries: str, chosen: str, planned: list[str], settings: BatchSettings
-) -> tuple[PlanRecord, epochs.Figures]:
-    return epochs.checked_plan(root, entries, chosen, planned, settings)
 
 
 @step(name="publish-and-report")

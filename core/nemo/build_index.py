@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,54 +21,37 @@ from ..retrieval.search.faiss.indexes import (
     write_index,
 )
 from ..retrieval.search.recall import sample_rows
-from .embedder import ChunkEmbedder, EncoderFlags, chunk_embedder
-from .sharding import Shard, merge_lists, shard_files, stored_range
-from .stages import Note, StageFlags
-from .tokenizers import TokenizerFlags
+from .embedder import ChunkEmbedder, chunk_embedder
+from .flags import Flags, Note
+from .sharding import (
+    Shard,
+    check_stage,
+    in_order,
+    merge_lists,
+    shard_files,
+    shard_range,
+    stored_range,
+)
 
 _CODE_CENTROIDS = 256
 _POINTS_PER_LIST = 40
 
 
-@dataclass(frozen=True, kw_only=True)
-class IndexFlags(StageFlags):
-    train_index_size: int | None
-    percent: float
-    subquantizers: int
-    no_pq: bool
-    faiss_factory: str | None
-    faiss_factory_metric: str
-    train_chunk_size: int
-    learned_index: str | None
-
-    @property
-    def learned(self) -> Path | None:
-        return Path(self.learned_index).expanduser() if self.learned_index else None
-
-    def indexed_chunks(self, dataset: PaddedDataset) -> int:
-        documents = int(dataset.documents * self.percent)
-        if documents == 0:
-            raise InputError(f"--percent {self.percent} leaves none of the documents.")
-        return len(dataset) if self.percent == 1 else int(dataset.first_chunks[documents])
-
-
-def build_index(
-    flags: IndexFlags, encoder: EncoderFlags, named: TokenizerFlags, note: Note
-) -> dict[str, Any]:
-    flags.check_stage()
+def build_index(flags: Flags, note: Note) -> dict[str, Any]:
+    check_stage(flags)
+    learned = flags.path("learned_index")
     if flags.stage in (1, 2):
         flags.require("learned_index")
-    if flags.stage == 0 and flags.learned:
+    if flags.stage == 0 and learned:
         raise InputError("--learned_index has no meaning with --stage 0, which writes it.")
-    index = _read_learned(flags.learned) if flags.learned else None
-    if flags.stage == 2:
-        return _merge(flags, index)
-    dataset = open_padded(flags.input_file or "")
-    chunks = flags.indexed_chunks(dataset)
-    facts = read_facts(flags.learned) if flags.learned else {}
-    with chunk_embedder(encoder, named.load_for(dataset), flags.learned, facts) as embedder:
+    index = _read_learned(learned) if learned else None
+    if learned and flags.stage == 2:
+        return _merge(flags, learned, index)
+    dataset = open_padded(flags.input_file)
+    chunks = _indexed_chunks(flags, dataset)
+    with chunk_embedder(flags, [dataset], learned) as embedder:
         run = embedder.facts | {"dataset": dataset.chunk_identity, "chunks": chunks}
-        run["learned_index"] = identity([flags.learned]) if flags.learned else None
+        run["learned_index"] = identity([learned]) if learned else None
         if index is None:
             index = _untrained(flags, embedder.dimensions(), chunks, note)
         elif index.d != embedder.dimensions():
@@ -80,11 +62,18 @@ def build_index(
             fit_index(index, np.concatenate([vectors for _, vectors in blocks], dtype=np.float32))
             _write(flags.output, index, {"run": run})
         else:
-            rows = flags.rows(chunks)
+            rows = shard_range(flags, chunks)
             blocks = _embedded(flags, embedder, dataset, np.arange(rows.start, rows.stop), note)
             described = ((vectors, describe_chunks(dataset, ids)) for ids, vectors in blocks)
             _fill(flags, index, rows, described, run)
     return {"path": str(flags.output), "vectors": index.ntotal, "embedded": embedder.embedded}
+
+
+def _indexed_chunks(flags: Flags, dataset: PaddedDataset) -> int:
+    documents = int(dataset.documents * flags.percent)
+    if documents == 0:
+        raise InputError(f"--percent {flags.percent} leaves none of the documents.")
+    return len(dataset) if flags.percent == 1 else int(dataset.first_chunks[documents])
 
 
 def _read_learned(path: Path) -> Any:
@@ -94,12 +83,12 @@ def _read_learned(path: Path) -> Any:
     return index
 
 
-def _training_rows(flags: IndexFlags, chunks: int) -> np.ndarray:
+def _training_rows(flags: Flags, chunks: int) -> np.ndarray:
     default = max(_POINTS_PER_LIST * int(4 * math.sqrt(chunks)), 10_000)
     return sample_rows(chunks, flags.train_index_size or default, [0])
 
 
-def _untrained(flags: IndexFlags, dimensions: int, chunks: int, note: Note) -> Any:
+def _untrained(flags: Flags, dimensions: int, chunks: int, note: Note) -> Any:
     points = len(_training_rows(flags, chunks))
     lists = max(min(int(4 * math.sqrt(chunks)), points // 4), 1)
     if flags.faiss_factory and flags.no_pq:
@@ -117,7 +106,7 @@ def _untrained(flags: IndexFlags, dimensions: int, chunks: int, note: Note) -> A
 
 
 def _embedded(
-    flags: IndexFlags, embedder: ChunkEmbedder, dataset: PaddedDataset, ids: np.ndarray, note: Note
+    flags: Flags, embedder: ChunkEmbedder, dataset: PaddedDataset, ids: np.ndarray, note: Note
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     for block in spans(len(ids), flags.train_chunk_size):
         yield ids[block], embedder.vectors(dataset, ids[block])
@@ -125,7 +114,7 @@ def _embedded(
 
 
 def _fill(
-    flags: IndexFlags,
+    flags: Flags,
     index: Any,
     rows: range,
     blocks: Iterable[tuple[np.ndarray, np.ndarray]],
@@ -149,12 +138,11 @@ def _write(path: Path, index: Any, facts: dict[str, Any]) -> None:
         write_index(index, temporary)
 
 
-def _merge(flags: IndexFlags, index: Any) -> dict[str, Any]:
-    learned = flags.learned or Path()
-    paths = shard_files(flags.shard_index_input or "", flags.output, learned)
+def _merge(flags: Flags, learned: Path, index: Any) -> dict[str, Any]:
+    paths = shard_files(flags.shard_index_input, flags.output, learned)
     shards = [_open_shard(path) for path in paths if path.name != "merged.index"]
-    chunks = flags.indexed_chunks(open_padded(flags.input_file)) if flags.input_file else None
-    shards = flags.whole_set(shards, chunks)
+    chunks = _indexed_chunks(flags, open_padded(flags.input_file)) if flags.input_file else None
+    shards = in_order(shards, chunks, flags.total_shards)
     for shard in shards:
         if shard.facts and shard.facts["run"]["learned_index"] != identity([learned]):
             raise InputError(f"Cannot merge: {shard.path} is not a shard of --learned_index.")

@@ -1,7 +1,6 @@
 """`nemo build-knn-map`: search an index for a dataset's chunks, and merge shards of the map."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +20,9 @@ from ..retrieval.search.cpu.backend import CpuBackend
 from ..retrieval.search.faiss.indexes import read_index
 from ..retrieval.search.faiss.searching import Depth, FaissShards, search_faiss
 from ..retrieval.search.join import Join, Side, TopK
-from .embedder import EncoderFlags, chunk_embedder
-from .sharding import Shard, shard_files
-from .stages import Note, StageFlags
-from .tokenizers import TokenizerFlags
+from .embedder import chunk_embedder, device_names
+from .flags import Flags, Note
+from .sharding import Shard, check_stage, in_order, shard_files, shard_range
 
 # Eight-byte codes rank badly, so with the embeddings at hand many more candidates are scored.
 _CANDIDATES_PER_NEIGHBOR = 16
@@ -32,24 +30,12 @@ _CANDIDATES_PER_NEIGHBOR = 16
 Groups = Callable[[np.ndarray], np.ndarray]
 
 
-@dataclass(frozen=True, kw_only=True)
-class MapFlags(StageFlags):
-    faiss_index: str | None
-    K_neighbors: int
-    remove_duplicate: bool
-    dedup_margin: int
-    nprobe: int
-    process_chunk_size: int
-
-
-def build_map(
-    flags: MapFlags, encoder: EncoderFlags, named: TokenizerFlags, note: Note
-) -> dict[str, Any]:
-    flags.check_stage()
+def build_map(flags: Flags, note: Note) -> dict[str, Any]:
+    check_stage(flags)
     if flags.stage == 2:
         return _merge(flags)
     flags.require("faiss_index")
-    dataset, path = open_padded(flags.input_file or ""), Path(flags.faiss_index or "").expanduser()
+    dataset, path = open_padded(flags.input_file), Path(flags.faiss_index).expanduser()
     index, facts = read_index(path), read_facts(path)
     _check_whole(path, index, facts)
     stored = open_embeddings(path, facts.get("embeddings"))
@@ -59,12 +45,12 @@ def build_map(
     all_pad = stored.chunks["all_pad"] if stored else None
     if all_pad is None and same and (indexed or flags.remove_duplicate):
         all_pad = Computed(index.ntotal, dataset.all_pad)
-    k, rows = flags.K_neighbors, flags.rows(len(dataset))
-    with chunk_embedder(encoder, named.load_for(dataset), path, facts, stored) as embedder:
+    k, rows = flags.K_neighbors, shard_range(flags, len(dataset))
+    with chunk_embedder(flags, [dataset], path, stored) as embedder:
         if stored is None and embedder.dimensions() != index.d:
             raise InputError(f"--faiss_index has {index.d} dimensions, and the model does not.")
         vectors = stored.vectors if stored and embedder.facts["unit_length"] else None
-        gpus = faiss_gpus(devices := encoder.device_names())
+        gpus = faiss_gpus(devices := device_names(flags))
         # What a GPU cannot fetch deeply enough is left to the CPU.
         places = [
             FaissShards([path], 0, some, lambda _: index) for some in ([gpus, []] if gpus else [[]])
@@ -72,10 +58,8 @@ def build_map(
         backend = (
             None if vectors is None else open_backend(devices[0], index.d, DEFAULT_WORKING_MEMORY)
         )
-        targets, ranker = (
-            Side(groups if vectors is None else vectors, groups),
-            _Ranker(all_pad, backend),
-        )
+        targets = Side(groups if vectors is None else vectors, groups)
+        ranker = _Ranker(all_pad, backend)
         fetch = k + flags.dedup_margin
         fetch = fetch if vectors is None else max(fetch, _CANDIDATES_PER_NEIGHBOR * k)
 
@@ -142,7 +126,7 @@ def _could_be(dataset: PaddedDataset, vectors: int) -> bool:
 
 
 def _groups(
-    flags: MapFlags, dataset: PaddedDataset, targets: int, stored: Embedded | None, same: bool
+    flags: Flags, dataset: PaddedDataset, targets: int, stored: Embedded | None, same: bool
 ) -> tuple[Groups, Rows]:
     """The groups of queries and of targets. A query never gets a target of its own group."""
     if not flags.remove_duplicate:
@@ -158,8 +142,8 @@ def _groups(
     )
 
 
-def _merge(flags: MapFlags) -> dict[str, Any]:
-    maps = {path: KnnMap(path) for path in shard_files(flags.shard_index_input or "", flags.output)}
+def _merge(flags: Flags) -> dict[str, Any]:
+    maps = {path: KnnMap(path) for path in shard_files(flags.shard_index_input, flags.output)}
     if len(widths := {part.k for part in maps.values()}) > 1:
         raise InputError(f"Cannot merge: the shards differ in K, {sorted(widths)}.")
     shards = [
@@ -167,7 +151,7 @@ def _merge(flags: MapFlags) -> dict[str, Any]:
         for path, part in maps.items()
     ]
     chunks = len(open_padded(flags.input_file)) if flags.input_file else None
-    shards = flags.whole_set(shards, chunks)
+    shards = in_order(shards, chunks, flags.total_shards)
     facts = {name: shards[0].facts.get(name) for name in ("queries", "database")}
     join_maps(flags.output, [maps[shard.path] for shard in shards], facts)
     return _summary(flags.output, 0)
@@ -176,9 +160,5 @@ def _merge(flags: MapFlags) -> dict[str, Any]:
 def _summary(path: Path, embedded: int) -> dict[str, Any]:
     written = KnnMap(path)
     empty = sum(int((written.rows[block] < 0).sum()) for block in written.blocks())
-    return {
-        "path": str(path),
-        "rows": len(written.rows),
-        "empty_slots": empty,
-        "embedded": embedded,
-    }
+    rows = len(written.rows)
+    return {"path": str(path), "rows": rows, "empty_slots": empty, "embedded": embedded}

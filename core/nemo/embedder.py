@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from ...storage.errors import InputError
 from ...storage.hashing import byte_keys
 from ...storage.nemo.datasets import PaddedDataset
 from ...storage.nemo.index_files import Embedded, token_keys
+from ...storage.nemo.side_file import read_facts
 from ...storage.ragged import Ragged
 from ..devices import resolve_devices
 from ..retrieval.chunk.slicing import take
@@ -20,20 +20,15 @@ from ..retrieval.chunk.tokenizer import Tokenizer
 from ..retrieval.job import resolve_embedding
 from ..retrieval.key_index import KeyIndex
 from .encoder_pool import Encode, encoder_pool
-from .tokenizers import chunk_texts
+from .flags import Flags
+from .tokenizers import chunk_texts, tokenizer_of
 
 
-@dataclass(frozen=True, kw_only=True)
-class EncoderFlags:
-    sentence_transformer_model: str
-    batch_size: int
-    devices: str | None
-
-    def device_names(self) -> list[str]:
-        """Every GPU by default. Each `cpu` in the list is a process."""
-        gpus = ",".join(map(str, range(torch.cuda.device_count())))
-        names = [name.strip() for name in (self.devices or gpus or "cpu").lower().split(",")]
-        return names if set(names) == {"cpu"} else list(resolve_devices(",".join(names)))
+def device_names(flags: Flags) -> list[str]:
+    """Every GPU by default. Each `cpu` in the list is a process."""
+    gpus = ",".join(map(str, range(torch.cuda.device_count())))
+    names = [name.strip() for name in (flags.devices or gpus or "cpu").lower().split(",")]
+    return names if set(names) == {"cpu"} else list(resolve_devices(",".join(names)))
 
 
 class ChunkEmbedder:
@@ -75,16 +70,13 @@ class ChunkEmbedder:
 
 @contextmanager
 def chunk_embedder(
-    flags: EncoderFlags,
-    tokenizer: Tokenizer,
-    index: Path | None,
-    index_facts: dict[str, Any],
-    known: Embedded | None = None,
+    flags: Flags, datasets: list[PaddedDataset], index: Path | None, known: Embedded | None = None
 ) -> Iterator[ChunkEmbedder]:
     """With an `index`, vectors are made as its own were. NeMo does not scale them to length 1."""
-    devices, name = flags.device_names(), flags.sentence_transformer_model
+    tokenizer = tokenizer_of(flags, *datasets)
+    devices, name = device_names(flags), flags.sentence_transformer_model
     embedding = resolve_embedding(name, None, "auto", devices[0], "--sentence_transformer_model")
-    recorded = index_facts.get("run", {})
+    recorded = read_facts(index).get("run", {}) if index else {}
     facts = {
         "model": embedding.model_fingerprint,
         "tokenizer": tokenizer.vocabulary.fingerprint,

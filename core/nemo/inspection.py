@@ -1,18 +1,45 @@
-"""Looking into a map in NeMo's format: `nemo exam`, and the counts of `nemo audit`."""
+"""Looking into a map in NeMo's format: `nemo exam` and `nemo audit`."""
 
 from collections import Counter
 from typing import Any
 
 import numpy as np
 
+from ...storage.arrays import spans
 from ...storage.errors import InputError
 from ...storage.nemo.datasets import PaddedDataset
+from ...storage.nemo.index_files import open_embeddings
 from ...storage.nemo.knn_map import MappedDatasets
+from ...storage.nemo.side_file import read_facts
 from ..retrieval.chunk.tokenizer import Tokenizer
-from .tokenizers import chunk_texts
+from .flags import Flags, Note
+from .tokenizers import chunk_texts, tokenizer_of
+
+_BLOCK_CHUNKS = 8192
 
 
-def examine(
+def exam(flags: Flags, note: Note) -> dict[str, Any]:
+    files = _open(flags)
+    tokenizer = tokenizer_of(flags, files.train, files.database)
+    chunks = flags.chunk_ids or files.covered[1:8:2] or files.covered
+    return {"chunks": [_examine(files, tokenizer, chunk, flags.neighbors) for chunk in chunks]}
+
+
+def audit(flags: Flags, note: Note) -> dict[str, Any]:
+    files = _open(flags)
+    if flags.sentence_transformer_model:
+        return _count_faults(files) | _measure_recall(files, flags, note)
+    if flags.faiss_index or flags.devices:
+        raise InputError("--faiss_index and --devices need --sentence_transformer_model.")
+    return _count_faults(files) | {"recall": None}
+
+
+def _open(flags: Flags) -> MappedDatasets:
+    prefixes = flags.input_data_prefix, flags.input_retrieval_prefix
+    return MappedDatasets.open(*prefixes, flags.knn_index)
+
+
+def _examine(
     files: MappedDatasets, tokenizer: Tokenizer, chunk: int, most: int | None
 ) -> dict[str, Any]:
     """A chunk's text, and its neighbours' with their continuations."""
@@ -35,7 +62,7 @@ def examine(
     return own | {"neighbors": described(files.database, ids[ids >= 0], True)}
 
 
-def count_faults(files: MappedDatasets) -> dict[str, Any]:
+def _count_faults(files: MappedDatasets) -> dict[str, Any]:
     """Shares are of the slots of chunks that hold text: one of pads alone needs no neighbours."""
     counts: Counter[str] = Counter()
     own_groups, groups = files.groups
@@ -65,3 +92,41 @@ def count_faults(files: MappedDatasets) -> dict[str, Any]:
         "shares": {name: counts[name] / max(slots, 1) for name in names}
         | {"uncovered_chunks": uncovered / len(files.train)},
     }
+
+
+def _measure_recall(files: MappedDatasets, flags: Flags, note: Note) -> dict[str, Any]:
+    """True neighbours are of other documents and hold text. An index may bring the embeddings."""
+    from ..retrieval.search.brute_force import best_scores, pair_scores  # counting needs no torch
+    from ..retrieval.search.join import Join, Side
+    from ..retrieval.search.recall import count_hits, estimate_recall, sample_rows
+    from .embedder import chunk_embedder
+
+    train, database, k = files.train, files.database, files.map.k
+    index, sample = flags.path("faiss_index"), flags.sample
+    rows = files.covered.start + sample_rows(len(files.covered), sample, [0])
+    rows = rows[~train.all_pad(rows)]
+    if not len(rows):
+        raise InputError(f"{files.map.path} covers no chunk that holds text.")
+    listed = np.sort(files.map.rows[rows - files.map.start], axis=1)
+    listed[:, 1:][listed[:, 1:] == listed[:, :-1]] = -1
+    stored = open_embeddings(index, read_facts(index).get("embeddings")) if index else None
+    best, found = (np.full(listed.shape, -np.inf, np.float32) for _ in range(2))
+    with chunk_embedder(flags, [train, database], index, stored) as embedder:
+        queries = Side(embedder.vectors(train, rows), files.groups[0][rows])
+        for block in spans(len(database), _BLOCK_CHUNKS):
+            ids = np.arange(block.start, block.stop)
+            if not len(ids := ids[~database.all_pad(ids)]):
+                continue
+            join = Join(queries, Side(embedder.vectors(database, ids), files.groups[1][ids]))
+            both = np.hstack([best, best_scores(join, np.arange(len(rows)), k)])
+            best = np.sort(both, axis=1)[:, : -k - 1 : -1]
+            places = np.minimum(np.searchsorted(ids, listed), len(ids) - 1)
+            counts = (ids[places] == listed) & (
+                join.targets.groups[places] != queries.groups[:, None]
+            )
+            scores = pair_scores(join, np.arange(len(rows)), np.where(counts, places, -1))
+            found = np.maximum(found, scores)
+            note(f"Compared with {block.stop:,} of {len(database):,} chunks.")
+    population = len(rows) if sample >= len(files.covered) else len(files.covered)
+    recall = estimate_recall(*count_hits(found, best), population)
+    return {"recall": recall.value, "recall_interval": recall[1:], "recall_rows": len(rows)}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
@@ -20,8 +19,8 @@ from ...storage.nemo.side_file import SIDE_MARK
 from ...storage.progress import unwatched
 from ..background import Background
 from ..retrieval.chunk.tokenizer import Tokenizer
-from .stages import Note
-from .tokenizers import TokenizerFlags
+from .flags import Flags, Note
+from .tokenizers import named_tokenizer
 
 _BATCH_CHARACTERS = 1 << 19
 _BATCH_DOCUMENTS = 4096
@@ -29,33 +28,11 @@ _BATCH_DOCUMENTS = 4096
 Split = Callable[[str], list[str]]
 
 
-@dataclass(frozen=True, kw_only=True)
-class PreprocessFlags:
-    input: str
-    output_prefix: str
-    json_keys: list[str]
-    dataset_impl: str
-    need_pad_id: bool
-    retrieval_db: bool
-    append_eod: bool
-    chunk_size: int
-    chunk_stride_size: int
-    text_file: bool
-    split_sentences: bool
-    keep_newlines: bool
-    apply_ftfy: bool
-    preproc_folder: bool
-    files_filter: str
-    log_interval: int
-    workers: int | None
-    encoding: str | None
-
-
-def preprocess(flags: PreprocessFlags, named: TokenizerFlags, note: Note) -> dict[str, Any]:
+def preprocess(flags: Flags, note: Note) -> dict[str, Any]:
     padding, files, split = _padding(flags), _input_files(flags), _splitter(flags)
     if flags.text_file and flags.json_keys != ["text"]:
         raise InputError("--json-keys has no meaning with --text_file.")
-    tokenizer = named.load(flags.need_pad_id)
+    tokenizer = named_tokenizer(flags, flags.need_pad_id)
     if flags.append_eod and tokenizer.end_of_document is None:
         raise InputError("--append-eod needs a tokenizer with an end-of-sequence token.")
     level = "sentence" if flags.split_sentences else "document"
@@ -82,7 +59,7 @@ def preprocess(flags: PreprocessFlags, named: TokenizerFlags, note: Note) -> dic
     return {"datasets": written}
 
 
-def _padding(flags: PreprocessFlags) -> Padding | None:
+def _padding(flags: Flags) -> Padding | None:
     size, stride = flags.chunk_size, flags.chunk_stride_size
     if flags.dataset_impl == "mmap":
         if flags.retrieval_db or (size, stride) != (64, 64):
@@ -100,7 +77,7 @@ def _padding(flags: PreprocessFlags) -> Padding | None:
     return Padding(size, stride, flags.retrieval_db)
 
 
-def _input_files(flags: PreprocessFlags) -> list[InputFile]:
+def _input_files(flags: Flags) -> list[InputFile]:
     path = Path(flags.input).expanduser()
     if not (path.is_dir() if flags.preproc_folder else path.is_file()):
         expected = "a folder" if flags.preproc_folder else "a file; a folder needs --preproc-folder"
@@ -116,7 +93,7 @@ def _input_files(flags: PreprocessFlags) -> list[InputFile]:
     return [InputFile(file, "lines" if flags.text_file else "jsonl", file.name) for file in paths]
 
 
-def _splitter(flags: PreprocessFlags) -> Split:
+def _splitter(flags: Flags) -> Split:
     repair = _optional("ftfy", "--apply-ftfy").fix_text if flags.apply_ftfy else str
     if not flags.split_sentences:
         if flags.keep_newlines:

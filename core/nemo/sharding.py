@@ -8,6 +8,7 @@ from ...storage.errors import InputError
 from ...storage.nemo.side_file import SIDE_MARK
 from ..faiss_library import faiss_reason, load_faiss
 from ..retrieval.search.faiss.indexes import holds_ids, read_index
+from .flags import Flags
 
 
 class Shard(NamedTuple):
@@ -16,9 +17,21 @@ class Shard(NamedTuple):
     facts: dict[str, Any]  # empty for a shard that NeMo wrote
 
 
-def shard_range(chunks: int, shard: int, shards: int) -> range:
-    if not 0 <= shard < shards:
+def check_stage(flags: Flags) -> None:
+    if flags.output.is_dir():
+        raise InputError(f"--output_file {flags.output} is a folder. Name a file.")
+    needed = {1: ["input_file", "shard_id", "total_shards"], 2: ["shard_index_input"]}
+    flags.require(*needed.get(flags.stage, ["input_file"]))
+    allowed = {"shard_id": [1], "total_shards": [1, 2], "shard_index_input": [2]}
+    for name, stages in allowed.items():
+        if getattr(flags, name) is not None and flags.stage not in stages:
+            raise InputError(f"--{name} needs --stage {stages[0]}.")
+    if flags.stage == 1 and (shard := flags.shard_id) >= (shards := flags.total_shards):
         raise InputError(f"--shard_id {shard} must be from 0 to below --total_shards {shards}.")
+
+
+def shard_range(flags: Flags, chunks: int) -> range:
+    shard, shards = (flags.shard_id, flags.total_shards) if flags.stage == 1 else (0, 1)
     size = chunks // shards
     return range(shard * size, chunks if shard == shards - 1 else (shard + 1) * size)
 
@@ -41,6 +54,11 @@ def shard_files(prefix: str, *others: Path) -> list[Path]:
 
 def in_order(shards: Sequence[Shard], chunks: int | None, count: int | None) -> list[Shard]:
     """Sorted, if they are of one run and cover it. `chunks` and `count` are given if known."""
+    if chunks is None and count is None and not any(shard.facts for shard in shards):
+        raise InputError(
+            "These shards have no side files, so a missing last one would go unnoticed. "
+            "Give --total_shards or --input_file."
+        )
     shards = sorted(shards, key=lambda shard: (shard.rows.start, shard.rows.stop))
     described = [shard for shard in shards if shard.facts]
     for shard in described:

@@ -1,7 +1,6 @@
 """The tokenizer that NeMo's flags name, behaving as NeMo's does."""
 
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,6 +17,7 @@ from ..retrieval.chunk.tokenizer import (
     require_vocabulary,
     wrap_tokenizer,
 )
+from .flags import Flags
 
 _GPT2, _CASED, _UNCASED = "openai-community/gpt2", "bert-large-cased", "bert-large-uncased"
 _MEGATRON = {
@@ -31,96 +31,92 @@ _MEGATRON = {
 }
 
 
-@dataclass(frozen=True)
-class TokenizerFlags:
-    tokenizer_library: str | None = None
-    tokenizer_type: str | None = None
-    tokenizer_model: str | None = None
-    vocab_file: str | None = None
-    merge_file: str | None = None
-    delimiter: str | None = None
+def named_tokenizer(flags: Flags, need_pad: bool) -> Tokenizer:
+    library = flags.tokenizer_library
+    if library not in ("huggingface", "megatron", "sentencepiece"):
+        problem = f"{library} is not supported" if library else "is needed"
+        raise InputError(
+            f"--tokenizer-library {problem}. Use huggingface, megatron or sentencepiece."
+        )
+    used = ["tokenizer_type", "vocab_file", "merge_file"]
+    used = ["tokenizer_model"] if library == "sentencepiece" else used
+    for name in ("tokenizer_type", "tokenizer_model", "vocab_file", "merge_file", "delimiter"):
+        flag, value = f"--{name.replace('_', '-')}", getattr(flags, name)
+        if value is not None and name not in used:
+            raise InputError(f"{flag} has no meaning with --tokenizer-library {library}.")
+        if value is None and name == used[0]:
+            raise InputError(f"--tokenizer-library {library} needs {flag}.")
+        if value and name != "tokenizer_type" and not Path(value).expanduser().is_file():
+            raise InputError(f"{flag} {value} is not a file.")
+    return _sentencepiece(flags, need_pad) if flags.tokenizer_model else _wrapped(flags, need_pad)
 
-    def load(self, need_pad: bool) -> Tokenizer:
-        library = self.tokenizer_library
-        if library not in ("huggingface", "megatron", "sentencepiece"):
-            problem = f"{library} is not supported" if library else "is needed"
+
+def tokenizer_of(flags: Flags, *datasets: PaddedDataset) -> Tokenizer:
+    """The tokenizer, unless the datasets show that they came from another."""
+    tokenizer = named_tokenizer(flags, need_pad=True)
+    for dataset in datasets:
+        require_vocabulary(tokenizer, dataset.facts, dataset.paths[0])
+        if dataset.pad != tokenizer.pad:
             raise InputError(
-                f"--tokenizer-library {problem}. Use huggingface, megatron or sentencepiece."
+                f"{dataset.paths[0]} is padded with the id {dataset.pad}, and this tokenizer "
+                f"pads with {tokenizer.pad}. Name the tokenizer that the dataset was made with."
             )
-        used = ["tokenizer_type", "vocab_file", "merge_file"]
-        used = ["tokenizer_model"] if library == "sentencepiece" else used
-        for name, value in list(vars(self).items())[1:]:
-            flag = f"--{name.replace('_', '-')}"
-            if value is not None and name not in used:
-                raise InputError(f"{flag} has no meaning with --tokenizer-library {library}.")
-            if value is None and name == used[0]:
-                raise InputError(f"--tokenizer-library {library} needs {flag}.")
-            if value and name != "tokenizer_type" and not Path(value).expanduser().is_file():
-                raise InputError(f"{flag} {value} is not a file.")
-        return self._sentencepiece(need_pad) if self.tokenizer_model else self._wrapped(need_pad)
+    return tokenizer
 
-    def load_for(self, *datasets: PaddedDataset) -> Tokenizer:
-        """The tokenizer, unless the datasets show that they came from another."""
-        tokenizer = self.load(need_pad=True)
-        for dataset in datasets:
-            require_vocabulary(tokenizer, dataset.facts, dataset.paths[0])
-            if dataset.pad != tokenizer.pad:
-                raise InputError(
-                    f"{dataset.paths[0]} is padded with the id {dataset.pad}, and this tokenizer "
-                    f"pads with {tokenizer.pad}. Name the tokenizer that the dataset was made with."
-                )
-        return tokenizer
 
-    def _sentencepiece(self, need_pad: bool) -> Tokenizer:
-        tokenizer = load_tokenizer(Path(self.tokenizer_model or "").expanduser())
-        if need_pad and tokenizer.pad is None:
-            raise InputError(
-                f"--tokenizer-model {self.tokenizer_model} has no pad token, which NeMo's "
-                "format needs. Train it with a pad_id, or use `nearfield knn`, which needs none."
-            )
-        return tokenizer
+def _sentencepiece(flags: Flags, need_pad: bool) -> Tokenizer:
+    tokenizer = load_tokenizer(Path(flags.tokenizer_model).expanduser())
+    if need_pad and tokenizer.pad is None:
+        raise InputError(
+            f"--tokenizer-model {flags.tokenizer_model} has no pad token, which NeMo's "
+            "format needs. Train it with a pad_id, or use `nearfield knn`, which needs none."
+        )
+    return tokenizer
 
-    def _wrapped(self, need_pad: bool) -> Tokenizer:
-        name = self.tokenizer_type or ""
-        if self.tokenizer_library == "megatron" and name not in _MEGATRON:
-            raise InputError(f"--tokenizer-type {name} is not one of {', '.join(_MEGATRON)}.")
-        try:
-            tokenizer = self._hugging_face(_MEGATRON.get(name, name))
-        except InputError:
-            raise
-        except Exception as error:  # the tokenizers library raises bare Exception
-            raise InputError(f"Cannot load --tokenizer-type {name}: {first_line(error)}") from error
-        if need_pad and tokenizer.pad_token_id is None:
-            tokenizer.add_special_tokens({"pad_token": "<pad>"})
-        return wrap_tokenizer(tokenizer, special_as_text=False)
 
-    def _hugging_face(self, name: str) -> Any:
-        from transformers import AutoTokenizer, BertTokenizer, GPT2Tokenizer
+def _wrapped(flags: Flags, need_pad: bool) -> Tokenizer:
+    name = flags.tokenizer_type
+    if flags.tokenizer_library == "megatron" and name not in _MEGATRON:
+        raise InputError(f"--tokenizer-type {name} is not one of {', '.join(_MEGATRON)}.")
+    try:
+        tokenizer = _hugging_face(flags, _MEGATRON.get(name, name))
+    except InputError:
+        raise
+    except Exception as error:  # the tokenizers library raises bare Exception
+        raise InputError(f"Cannot load --tokenizer-type {name}: {first_line(error)}") from error
+    if need_pad and tokenizer.pad_token_id is None:
+        tokenizer.add_special_tokens({"pad_token": "<pad>"})
+    return wrap_tokenizer(tokenizer, special_as_text=False)
 
-        if self.merge_file and not self.vocab_file:
-            raise InputError("--merge-file needs its --vocab-file.")
-        if self.vocab_file and self.tokenizer_library == "megatron":  # needs no download
-            if name == _GPT2:
-                return self._from_files(GPT2Tokenizer, {})
-            return self._from_files(BertTokenizer, {"do_lower_case": name == _UNCASED})
-        folder = locate_tokenizer(name, "--tokenizer-type")
-        named = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-        if not self.vocab_file:
-            return named
-        options = {"do_lower_case": named.do_lower_case} if hasattr(named, "do_lower_case") else {}
-        return self._from_files(type(named), options | named.special_tokens_map)
 
-    def _from_files(self, kind: Any, options: dict[str, Any]) -> Any:
-        """Through a folder of their own, or a `tokenizer.json` would silently win over them."""
-        names = kind.vocab_files_names
-        if ("merges_file" in names) != bool(self.merge_file):
-            need = "takes no" if self.merge_file else "needs a"
-            raise InputError(f"With --vocab-file, {self.tokenizer_type} {need} --merge-file.")
-        with TemporaryDirectory() as folder:
-            for role, path in (("vocab_file", self.vocab_file), ("merges_file", self.merge_file)):
-                if path:
-                    shutil.copyfile(Path(path).expanduser(), Path(folder, names[role]))
-            return kind.from_pretrained(folder, **options)
+def _hugging_face(flags: Flags, name: str) -> Any:
+    from transformers import AutoTokenizer, BertTokenizer, GPT2Tokenizer
+
+    if flags.merge_file and not flags.vocab_file:
+        raise InputError("--merge-file needs its --vocab-file.")
+    if flags.vocab_file and flags.tokenizer_library == "megatron":  # needs no download
+        if name == _GPT2:
+            return _from_files(flags, GPT2Tokenizer, {})
+        return _from_files(flags, BertTokenizer, {"do_lower_case": name == _UNCASED})
+    folder = locate_tokenizer(name, "--tokenizer-type")
+    named = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    if not flags.vocab_file:
+        return named
+    options = {"do_lower_case": named.do_lower_case} if hasattr(named, "do_lower_case") else {}
+    return _from_files(flags, type(named), options | named.special_tokens_map)
+
+
+def _from_files(flags: Flags, kind: Any, options: dict[str, Any]) -> Any:
+    """Through a folder of their own, or a `tokenizer.json` would silently win over them."""
+    names = kind.vocab_files_names
+    if ("merges_file" in names) != bool(flags.merge_file):
+        need = "takes no" if flags.merge_file else "needs a"
+        raise InputError(f"With --vocab-file, {flags.tokenizer_type} {need} --merge-file.")
+    with TemporaryDirectory() as folder:
+        for role, path in (("vocab_file", flags.vocab_file), ("merges_file", flags.merge_file)):
+            if path:
+                shutil.copyfile(Path(path).expanduser(), Path(folder, names[role]))
+        return kind.from_pretrained(folder, **options)
 
 
 def chunk_texts(tokenizer: Tokenizer, dataset: PaddedDataset, chunks: np.ndarray) -> Ragged:

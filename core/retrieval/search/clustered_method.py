@@ -10,11 +10,11 @@ from ....storage.errors import NearfieldError
 from ....storage.folder.pieces import drafting
 from ....storage.hashing import fingerprint
 from ....storage.progress import Advance
-from .exact_method import PIECE_OPERATIONS, exact_tuning, piece_rows, tuning_rows
-from .join import Join, TopK
+from .exact_method import PIECE_OPERATIONS, Method, exact_tuning, piece_rows, tuning_rows
+from .join import TopK
 from .k_means import training_sample
 from .lists import Lists, list_count, sort_into_lists
-from .plan import Plan, Search
+from .plan import Plan
 from .probes import ProbeNeeds
 
 # Past this share of the targets, gathering the queries costs more than the lists save.
@@ -25,12 +25,7 @@ _COPY_VALUES = 1 << 18
 _MAX_ASSIGNED_ROWS = 1 << 22
 
 
-class ClusteredMethod:
-    def __init__(self, search: Search, join: Join) -> None:
-        self._search = search
-        self._join = join
-        self.backend = search.open_backend(join)
-
+class ClusteredMethod(Method):
     def train(self) -> str | None:
         search = self._search
         piece = CentroidPiece.named(search.root, search.run)

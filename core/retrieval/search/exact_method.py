@@ -36,7 +36,9 @@ def tuning_rows(search: Search, join: Join, failed: Plan | None) -> np.ndarray:
     return sample_rows(len(join.queries), size, [search.settings.seed, 1, attempt])
 
 
-class ExactMethod:
+class Method:
+    """Exact search, which needs no training and no index. The other methods override it."""
+
     def __init__(self, search: Search, join: Join) -> None:
         self._search = search
         self._join = join
@@ -46,9 +48,11 @@ class ExactMethod:
         return None
 
     def build_index(self, trained: str | None, tag: str, advance: Advance) -> list[str]:
+        """Pieces for the join's targets. `tag` tells apart the joins of one run."""
         return []
 
     def tune(self, trained: str | None, index: list[str], failed: Plan | None) -> SearchTuning:
+        """Meet the recall target on a sample, with more effort than a plan that `failed`."""
         return exact_tuning(self._search, self.backend, self._join)
 
     def top_k(self, plan: Plan, queries: np.ndarray, advance: Advance) -> TopK:

@@ -1,43 +1,18 @@
 """The search methods behind one interface."""
 
-from collections.abc import Callable
-from typing import Protocol
-
 import numpy as np
 
 from ....storage.arrays import spans
-from ....storage.corpus.maps import SearchTuning, TuningPiece
+from ....storage.corpus.maps import TuningPiece
 from ....storage.hashing import fingerprint
 from ....storage.progress import Advance
-from .backend import Backend
 from .clustered_method import ClusteredMethod
-from .exact_method import ExactMethod, exact_tuning
+from .exact_method import Method, exact_tuning
 from .faiss.method import FaissMethod
 from .join import Join, TopK
 from .plan import Plan, Search
 
-
-class Method(Protocol):
-    backend: Backend
-
-    def train(self) -> str | None: ...
-
-    def build_index(self, trained: str | None, tag: str, advance: Advance) -> list[str]:
-        """Pieces for the join's targets. `tag` tells apart the joins of one run."""
-        ...
-
-    def tune(self, trained: str | None, index: list[str], failed: Plan | None) -> SearchTuning:
-        """Meet the recall target on a sample, with more effort than a plan that `failed`."""
-        ...
-
-    def top_k(self, plan: Plan, queries: np.ndarray, advance: Advance) -> TopK: ...
-
-
-_METHODS: dict[str, Callable[[Search, Join], Method]] = {
-    "exact": ExactMethod,
-    "clustered": ClusteredMethod,
-    "faiss": FaissMethod,
-}
+_METHODS = {"exact": Method, "clustered": ClusteredMethod, "faiss": FaissMethod}
 
 
 def method_for(search: Search, join: Join) -> Method:

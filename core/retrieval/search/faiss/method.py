@@ -13,9 +13,9 @@ from .....storage.progress import Advance
 from ....faiss_library import faiss_gpus, load_faiss
 from ...job import Job
 from ...settings import SearchSettings
-from ..exact_method import piece_rows, tuning_rows
-from ..join import Join, TopK
-from ..plan import Plan, Search
+from ..exact_method import Method, piece_rows, tuning_rows
+from ..join import TopK
+from ..plan import Plan
 from ..recall import Recall
 from .gpu import require_gpu_form
 from .indexes import (
@@ -52,13 +52,8 @@ def check_faiss_settings(
         require_gpu_form(checked_given_index(path, dimensions, targets), gpus)
 
 
-class FaissMethod:
-    def __init__(self, search: Search, join: Join) -> None:
-        self._search = search
-        self._join = join
-        self.backend = search.open_backend(join)
-        self._gpus = faiss_gpus(search.job.devices)
-        self._shards: FaissShards | None = None
+class FaissMethod(Method):
+    _shards: FaissShards | None = None
 
     def train(self) -> str | None:
         """None for a `--faiss-index` that already holds the vectors."""
@@ -71,7 +66,7 @@ class FaissMethod:
             if index.ntotal:
                 return None
         else:
-            sized = default_factory(len(vectors), vectors.shape[1], bool(self._gpus))
+            sized = default_factory(*vectors.shape, bool(faiss_gpus(search.job.devices)))
             factory = settings.faiss_factory or sized
             index = train_index(factory, vectors, search.choice.memory, settings.seed)
         with drafting(search.root) as draft:
@@ -130,10 +125,10 @@ class FaissMethod:
 
     def _open(self, index: list[str]) -> FaissShards:
         if self._shards is None:
-            search = self._search
+            search, gpus = self._search, faiss_gpus(self._search.job.devices)
             paths = [IndexPiece(search.root, name).index for name in index]
             given = [Path(search.settings.faiss_index or "")]
-            self._shards = FaissShards(paths or given, search.choice.memory // 2, self._gpus)
+            self._shards = FaissShards(paths or given, search.choice.memory // 2, gpus)
         return self._shards
 
     def _shard_rows(self, trained: TrainedFaissPiece) -> int:
