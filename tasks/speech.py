@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from ..core.speech import epochs, selection
-from ..core.speech.publishing import publish
-from ..core.speech.report import write_report
+from ..core.speech.publishing import publish, write_report
 from ..core.speech.settings import BatchSettings
 from ..core.speech.summary import BatchSummary
 from ..storage.speech.plan import PlanRecord, StoredPlan

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,6 @@ from ...storage.checkpoints.safetensors_files import write_safetensors
 from ...storage.errors import InputError
 from .flax_library import jax, nnx
 from .flax_rules import Fill, fills_of
-from .flax_traps import traps_in
 from .slots import Filled, Slot
 from .torch_target import cast
 
@@ -40,7 +39,7 @@ class FlaxTarget:
         for path, variable in _variables(module).items():
             self._add(path[:-1], Fill(variable, {str(path[-1]): variable.shape}))
         self.slots = list(self._slots.values())
-        self.notes = list(traps_in(named, channels))
+        self.notes = list(_traps_in(named, channels))
 
     def _add(self, path: tuple[Any, ...], fill: Fill) -> None:
         if id(fill.variable) in self._fills:
@@ -143,3 +142,27 @@ def _path_of(name: str, layers: dict[Any, Any]) -> tuple[Any, ...]:
 def _as_array(tensor: torch.Tensor) -> np.ndarray:
     narrow = tensor.is_floating_point() and tensor.itemsize < 4
     return (tensor.float() if narrow else tensor).numpy()
+
+
+def _traps_in(layers: Mapping[str, Any], flattened: Container[str]) -> Iterator[str]:
+    """Layers that load and may still differ from PyTorch's. A checkpoint cannot tell."""
+    convolutions = {
+        n: one for n, one in layers.items() if isinstance(one, nnx.Conv | nnx.ConvTranspose)
+    }
+    linears = {name: layer for name, layer in layers.items() if isinstance(layer, nnx.Linear)}
+    for name, layer in convolutions.items():
+        if layer.padding == "SAME" and np.max(layer.strides or 1) > 1:
+            yield f"{name}: strided SAME padding differs from PyTorch's. Give it as numbers."
+    norms = [
+        n
+        for n, one in layers.items()
+        if isinstance(one, nnx.LayerNorm | nnx.GroupNorm) and one.epsilon == 1e-6
+    ]
+    if norms:
+        yield f"{', '.join(norms[:3])}: epsilon is Flax's 1e-6, and PyTorch's default is 1e-5."
+    channels = {layer.out_features for layer in convolutions.values()}
+    for name, layer in linears.items():
+        fed = channels | {other.out_features for other in linears.values() if other is not layer}
+        could_be_flat = any(layer.in_features % count == 0 for count in channels)
+        if could_be_flat and layer.in_features not in fed and name not in flattened:
+            yield f"{name}: if it follows a flatten, pass --flatten {name}=CHANNELS."

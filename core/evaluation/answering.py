@@ -11,7 +11,6 @@ from ...storage.evaluation.results import AnswerPiece
 from ...storage.folder.pieces import scratch_path
 from ...storage.hashing import fingerprint
 from ...storage.progress import Advance
-from .answers import Backend
 from .backends.batching import Network
 from .backends.language_model import LanguageModel, load_language_model, load_text_tokenizer
 from .backends.local_backend import LocalBackend, network_of
@@ -19,7 +18,7 @@ from .backends.server_backend import ServerBackend
 from .benchmark import Benchmark, read_benchmark
 from .mmlu_job import MmluJob
 from .passages import Passage, nearest_passages
-from .prompts import Item
+from .prompts import Backend, Item
 
 # Each piece computes the shared prefix again: at most 3% of its work.
 _PIECE_QUESTIONS = 256

@@ -1,11 +1,12 @@
-"""The text that a model is given, and what is left out when it does not fit."""
+"""The text that a model is given, what is left out when it does not fit, and its answer."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 from ...storage.evaluation.questions import LETTERS, Question
+from ...storage.progress import Advance
 
 PROMPT_END = "\nAnswer:"
 DEFAULT_LENGTH = 2048
@@ -54,3 +55,31 @@ class Item:
 def parse_reply(reply: str) -> str | None:
     match = _REPLY.match(reply)
     return match[1] if match else None
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: Literal["answered", "too_long", "unparsed", "no_letter"]
+    prediction: str | None = None
+    logprobs: Sequence[float | None] = (None,) * len(LETTERS)
+    reply: str | None = None
+    shots: int = 0
+    passages: int = 0
+
+
+class Backend(Protocol):
+    def answer(self, items: list[Item], advance: Advance) -> list[Answer]: ...
+
+
+def likeliest(prompt: Prompt, logprobs: Sequence[float | None]) -> Answer:
+    """A tie goes to the earlier letter. None stands for a letter that a server did not list."""
+    known = {a: value for a, value in zip(LETTERS, logprobs, strict=True) if value is not None}
+    letter = max(known, key=known.__getitem__, default=None)
+    status = "answered" if letter else "no_letter"
+    return Answer(status, letter, logprobs, None, prompt.shots, prompt.passages)
+
+
+def generated(prompt: Prompt, reply: str) -> Answer:
+    letter = parse_reply(reply)
+    status = "answered" if letter else "unparsed"
+    return Answer(status, letter, reply=reply, shots=prompt.shots, passages=prompt.passages)

@@ -1,7 +1,7 @@
 """Reading a stored plan in a trainer."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,9 +12,11 @@ from ...storage.speech.audio import make_cut
 from ...storage.speech.plan import Epoch, open_plan
 from .epochs import epoch_of
 from .ranks import running_rank
-from .remaining import Event, remaining_steps
 
 Batch = TypeVar("Batch")
+# Either {world_size, steps}: so many steps were consumed. Or {world_size, worker, workers}: from
+# here on, only this loader worker's share of the steps counts.
+Event = Mapping[str, int]
 
 
 class PlanSampler(DistributedSampler[Any]):
@@ -177,3 +179,32 @@ class PlanSampler(DistributedSampler[Any]):
         for cut in cuts:
             cut.dataloading_info = dict(info)
         return CutSet.from_cuts(cuts)
+
+
+def remaining_steps(edges: np.ndarray, history: Sequence[Event], world_size: int) -> np.ndarray:
+    """Where each batch starts and stops in the epoch's order, as (steps, ranks, 2)."""
+    batches = np.column_stack([edges[:-1], edges[1:]])
+    for event in history:
+        steps = _dealt(batches, event["world_size"])
+        taken = (
+            slice(event["worker"], None, event["workers"])
+            if "worker" in event
+            else slice(event["steps"], None)
+        )
+        batches = steps[taken].reshape(-1, 2)
+    return _dealt(batches, world_size)
+
+
+def _dealt(batches: np.ndarray, ranks: int) -> np.ndarray:
+    """Where the ranks do not divide the batches, the largest are halved until they do."""
+    for _ in range(-len(batches) % ranks):
+        largest = int(np.diff(batches).argmax())
+        start, stop = batches[largest]
+        if stop - start < 2:
+            raise InputError(
+                f"The {len(batches):,} utterances left in this epoch cannot give each of {ranks:,} "
+                "ranks the same number of batches. Finish it on fewer ranks, or go on to the next."
+            )
+        batches = np.insert(batches, largest, [start, (start + stop) // 2], axis=0)
+        batches[largest + 1, 0] = batches[largest, 1]
+    return batches.reshape(-1, ranks, 2)

@@ -1,13 +1,18 @@
-"""The last stage: make a checked plan the folder's own."""
+"""The last stage: make a checked plan the folder's own, with its report."""
 
 from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
 
 from ...storage.inputs.skipped import publish_skipped
 from ...storage.speech.plan import HeaderPiece, StoredPlan
-from ..reporting import REPORT
+from ..reporting import REPORT, Bar, markdown_plot, markdown_summary, write_page
 from .epochs import Figures
 from .selection import Selection
-from .summary import BatchSummary
+from .summary import BatchSummary, summary_rows
+
+_BINS = 50
 
 
 def publish(
@@ -35,3 +40,33 @@ def publish(
         seconds=seconds,
         report=str(root / REPORT),
     )
+
+
+def write_report(plan: StoredPlan, summary: BatchSummary) -> str:
+    """Returns the same in short, as Markdown."""
+    bars = _histogram(plan.durations)
+    beyond = len(plan.durations) - sum(bar.count for bar in bars)
+    write_page(
+        Path(summary.report),
+        "speech/report.html.jinja",
+        created=plan.record.created,
+        counts=summary_rows(summary),
+        seconds=summary.seconds,
+        settings=plan.record.settings,
+        paddings={"This plan": summary.padding, "Random batches": summary.random_padding},
+        bars=bars,
+        beyond=beyond,
+        longest=plan.durations.max(),
+    )
+    title = "Utterances by seconds" + (f"; {beyond:,} longer are not shown" if beyond else "")
+    plot = markdown_plot(title, {f"{bar.low:g}": bar.count for bar in bars})
+    return f"{markdown_summary(summary_rows(summary), summary.seconds)}\n\n{plot}"
+
+
+def _histogram(durations: np.ndarray) -> list[Bar]:
+    """Up to a round number past nearly all of them, so that one outlier cannot flatten it."""
+    most = float(np.quantile(durations, 0.995))
+    unit = 10 ** np.floor(np.log10(most))
+    top = unit * next(step for step in (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10) if step * unit >= most)
+    counts, edges = np.histogram(durations, _BINS, (0, top))
+    return [Bar(edges[n], edges[n + 1], int(counts[n])) for n in range(_BINS)]

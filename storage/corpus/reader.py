@@ -1,4 +1,4 @@
-"""ChunkedCorpus a snapshot's chunks, by chunk id."""
+"""Reading a snapshot's chunks, by chunk id."""
 
 from functools import cached_property
 from itertools import pairwise

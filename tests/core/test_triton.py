@@ -13,7 +13,7 @@ from backends import INTERPRETED, needs_gpu
 from places import ROOT
 
 from nearfield.core.retrieval.search.backend import open_backend
-from nearfield.core.retrieval.search.device.choice import choose_kernels
+from nearfield.core.retrieval.search.device.backend import choose_kernels
 from nearfield.storage import open_result
 
 triton = pytest.importorskip("triton")

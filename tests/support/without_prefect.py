@@ -10,11 +10,11 @@ def replacements():
 
     from nearfield import flows
     from nearfield.core.jobs import JOBS
-    from nearfield.tasks import progress, progress_artifact, step
+    from nearfield.tasks import progress, step
 
     yield flows, "prefect_server", lambda while_starting=None: nullcontext()
     yield step, "create_markdown_artifact", lambda *arguments, **options: None
-    yield progress_artifact, "create_progress_artifact", lambda *arguments, **options: None
+    yield progress, "create_progress_artifact", lambda *arguments, **options: None
     yield progress, "get_run_logger", lambda: logging.getLogger("tests")
     for module in {job.module for job in JOBS.values()}:
         own = import_module(f"nearfield.flows.{module}")

@@ -8,8 +8,16 @@ import numpy as np
 from ....storage.errors import InputError
 from ....storage.evaluation.questions import LETTERS
 from ....storage.progress import Advance
-from ..answers import Answer, generated, likeliest
-from ..prompts import DEFAULT_LENGTH, GENERATED_TOKENS, PROMPT_END, Item, Prompt
+from ..prompts import (
+    DEFAULT_LENGTH,
+    GENERATED_TOKENS,
+    PROMPT_END,
+    Answer,
+    Item,
+    Prompt,
+    generated,
+    likeliest,
+)
 from .batching import Network, Tokens
 from .causal import CausalNetwork, common_length
 from .encoder_decoder import EncoderDecoderNetwork

@@ -1,8 +1,9 @@
 """Cutting documents into chunks of tokens."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import Any, Self
 
@@ -13,7 +14,6 @@ from ....storage.corpus.chunks import ChunkLayout
 from ....storage.errors import InputError
 from ....storage.inputs.documents import Document
 from ....storage.ragged import Ragged
-from .long_texts import parts_of
 from .tokenizer import Tokenizer
 
 # A tokenizer's library takes about a hundred bytes for each character.
@@ -21,6 +21,10 @@ _BATCH_CHARACTERS = 1 << 19
 _LONG_CHARACTERS = 1 << 20
 
 Content = str | np.ndarray  # a document as text, or already as tokens
+PART_CHARACTERS = 1 << 18
+_CONTEXT = 256
+_TRIES = 16
+_LIKELY_CUTS = re.compile(r"(?<=\w) (?=\w)"), re.compile(r"(?<=\w)\W"), re.compile(r"(?s).")
 
 
 @dataclass(frozen=True)
@@ -140,3 +144,26 @@ class Chunker:
         return Ragged.of_lengths(
             np.insert(tokens.values, stops[unended], end), tokens.lengths + unended
         )
+
+
+def parts_of(text: str, tokenizer: Tokenizer) -> Iterator[str]:
+    """Tokenising takes 100 bytes a character, so a long text is cut where no token changes."""
+    start = 0
+    for near in range(PART_CHARACTERS, len(text) - PART_CHARACTERS // 2, PART_CHARACTERS):
+        if cut := _cut_after(text, near, tokenizer):
+            yield text[start : cut[0]]
+            start = cut[1]
+    yield text[start:]
+
+
+def _cut_after(text: str, near: int, tokenizer: Tokenizer) -> tuple[int, int] | None:
+    """Where one part ends and the next starts. Some tokenizers put a space back before each."""
+    stop = near + PART_CHARACTERS // 4
+    found = (islice(pattern.finditer(text, near, stop), _TRIES) for pattern in _LIKELY_CUTS)
+    for place in (match.start() for match in chain.from_iterable(found)):
+        before, after = text[place - _CONTEXT : place], text[place : place + _CONTEXT]
+        whole, left, *rights = tokenizer.encode([before + after, before, after, after[1:]])
+        for skipped, right in enumerate(rights[: 2 if after[0] == " " else 1]):
+            if left + right == whole:
+                return place, place + skipped
+    return None

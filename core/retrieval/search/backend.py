@@ -11,8 +11,7 @@ from ....storage.progress import Advance, unwatched
 from ...devices import spare_memory
 from ...triton_use import runs_device_code
 from .cpu.backend import CpuBackend
-from .device.backend import DeviceBackend
-from .device.choice import choose_kernels
+from .device.backend import DeviceBackend, choose_kernels
 from .join import Join, TopK
 from .lists import Lists
 

@@ -1,12 +1,15 @@
 """Inverted lists: the targets sorted by their nearest k-means centroid."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import torch
+from torch.nn import functional
 
 from ....storage.arrays import Rows, spans
-from ....storage.hashing import vector_keys
+from ....storage.hashing import short_keys, vector_keys
 from ...devices import in_order, worker_threads
 from ..compiled import kernel
 from .cpu.codes import Coded, pack, rough_cosines
@@ -14,10 +17,12 @@ from .cpu.lanes import LANES, above_floor, lowest_bit
 from .cpu.screening import cut_off
 from .cpu.tiles import TILE
 from .join import Side
+from .recall import sample_rows
 
 # From 12 to 24 points, better lists saved a CPU about what they cost.
 POINTS_PER_LIST = 24
 _SCORES_AT_ONCE = 1 << 18
+_BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -107,3 +112,31 @@ def _surplus_copies(targets: Side, ids: np.ndarray, k: int) -> np.ndarray:
         wanted = [np.flatnonzero(groups != group)[:k].copy() for group in np.unique(groups[:k])]
         surplus.append(np.delete(copies, np.concatenate([np.arange(k), *wanted])))
     return np.concatenate(surplus)
+
+
+def training_sample(vectors: Rows, size: int, seed: int) -> np.ndarray:
+    """Distinct vectors: copies would crowd the centroids onto one point."""
+    rows = sample_rows(len(vectors), size, [seed, 0])
+    sample = np.empty((len(rows), vectors.shape[1]), np.float16)
+    for part in spans(len(rows), _BLOCK_ROWS):
+        sample[part] = vectors[rows[part]]
+    return sample[np.sort(np.unique(short_keys(vector_keys(sample)), return_index=True)[1])]
+
+
+def k_means(
+    points: torch.Tensor,
+    count: int,
+    rounds: int,
+    seed: int,
+    assign: Callable[[np.ndarray], torch.Tensor],
+) -> np.ndarray:
+    """Spherical. `assign` gives each point's centroid; one that loses its points stays put."""
+    first = torch.from_numpy(sample_rows(len(points), count, [seed, 3])).to(points.device)
+    centroids = functional.normalize(points[first].float())
+    for _ in range(rounds):
+        homes, order = assign(centroids.cpu().numpy()).sort(stable=True)
+        sizes = torch.bincount(homes, minlength=count)
+        # Unlike `index_add_`, this sums in a fixed order on a GPU.
+        means = functional.embedding_bag(order, points, sizes.cumsum(0) - sizes, mode="mean")
+        centroids = torch.where(sizes[:, None] > 0, functional.normalize(means.float()), centroids)
+    return centroids.cpu().numpy()

@@ -22,7 +22,6 @@ from ..search.lists import list_count
 from ..search.methods import full_rows, method_for
 from ..search.plan import Plan, Repair, Search
 from .chunk_matching import Matches, match_chunks
-from .merging import merged, renumbered
 
 _MATCHING_BYTES_PER_CHUNK = 160
 # Lists trained for a corpus this much smaller are too long to search quickly.
@@ -145,3 +144,24 @@ class RowRepairer:
             asked = self._search, self._join, self._method, self._plan, queries[again]
             top.put(again, full_rows(*asked, advance))
         return top, reused
+
+
+def renumbered(top: TopK, new_ids: np.ndarray) -> TopK:
+    """A target whose new id is -1 leaves an empty slot, which may be in mid-row."""
+
+    def translate(ids: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        ids = np.where(ids >= 0, new_ids[ids], -1)
+        return ids, np.where(ids >= 0, scores, np.float32(-np.inf))
+
+    return TopK(*translate(top.ids, top.scores), *translate(top.copies, top.copy_scores))
+
+
+def merged(one: TopK, other: TopK) -> TopK:
+    """The two must have no target in common."""
+
+    def best(place: int, count: int) -> list[np.ndarray]:
+        ids, scores = (np.column_stack([one[n], other[n]]) for n in (place, place + 1))
+        order = np.lexsort((ids, -scores), axis=1)[:, :count]
+        return [np.take_along_axis(array, order, axis=1) for array in (ids, scores)]
+
+    return TopK(*best(0, one.ids.shape[1]), *(column[:, 0] for column in best(2, 1)))

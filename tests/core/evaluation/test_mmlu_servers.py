@@ -12,7 +12,7 @@ import tiny_mmlu
 from servers import free_port, program, running
 from tiny_mmlu import Plain, predictions
 
-from nearfield.core.evaluation.backends import server_client
+from nearfield.core.evaluation.backends import server_backend
 
 KEY = "sk-never-to-be-shown"
 
@@ -85,7 +85,7 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def mock(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    monkeypatch.setattr(server_client, "_FIRST_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(server_backend, "_FIRST_WAIT_SECONDS", 0.01)
     with Mock() as server:
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         yield server

@@ -12,7 +12,7 @@ from sentence_transformers import SentenceTransformer
 
 from nearfield import flows
 from nearfield.flows.scheduling.job_file import read_jobs
-from nearfield.flows.scheduling.overrides import overridden
+from nearfield.flows.scheduling.triggering import overridden
 from nearfield.storage import InputError, open_result
 
 

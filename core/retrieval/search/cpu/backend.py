@@ -9,8 +9,7 @@ from .....storage.arrays import Rows
 from .....storage.progress import Advance, unwatched
 from ..brute_force import best_scores
 from ..join import Join, TopK
-from ..k_means import k_means
-from ..lists import POINTS_PER_LIST, Lists, nearest_lists
+from ..lists import POINTS_PER_LIST, Lists, k_means, nearest_lists
 from .clustered import search_clustered, search_every_list
 from .codes import Coded, pack, rough_cosines
 from .exact import search_exact

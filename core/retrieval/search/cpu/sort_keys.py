@@ -24,3 +24,43 @@ def id_of(key: int) -> int:
 def score_of(key: int) -> np.float32:
     size = np.int32(abs(key >> ID_BITS)).view(np.float32)
     return -size if key >> ID_BITS > 0 else size
+
+
+@kernel
+def merge_waiting(ids: np.ndarray, scores: np.ndarray, halves: np.ndarray, count: int) -> None:
+    """`halves[0]` starts with `count` keys, in any order, that may repeat or be in the row."""
+    side = _sort(halves, count)
+    keys, places = halves[side], halves[1 - side]
+    place = taken = 0
+    for key in keys[:count]:
+        while place + taken < len(ids) and sort_key(scores[place], ids[place]) < key:
+            place += 1
+        if place + taken == len(ids):
+            break
+        if sort_key(scores[place], ids[place]) != key and not (taken and keys[taken - 1] == key):
+            keys[taken], places[taken] = key, place + taken
+            taken += 1
+    stop = len(ids)
+    for number in range(taken - 1, -1, -1):
+        for slot in range(stop - 1, places[number], -1):
+            ids[slot], scores[slot] = ids[slot - number - 1], scores[slot - number - 1]
+        stop = places[number]
+        ids[stop], scores[stop] = id_of(keys[number]), score_of(keys[number])
+
+
+@kernel
+def _sort(halves: np.ndarray, count: int) -> int:
+    """A merge sort. Returns the half that holds them afterwards."""
+    side, width = 0, 1
+    while width < count:
+        source, merged = halves[side], halves[1 - side]
+        for start in range(0, count, 2 * width):
+            middle, stop = min(start + width, count), min(start + 2 * width, count)
+            left, right = start, middle
+            for place in range(start, stop):
+                one = source[left] if left < middle else EMPTY
+                other = source[right] if right < stop else EMPTY
+                merged[place] = min(one, other)
+                left, right = left + (one <= other), right + (one > other)
+        side, width = 1 - side, 2 * width
+    return side

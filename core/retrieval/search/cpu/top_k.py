@@ -15,8 +15,7 @@ from .....storage.arrays import spans
 from ...compiled import kernel
 from ..join import TopK
 from .lanes import LANES, above_floor, above_floors, lowest_bit, try_lock, unlock
-from .sort_keys import sort_key
-from .waiting import merge_waiting
+from .sort_keys import merge_waiting, sort_key
 
 # From this K, scores wait to be merged together: putting each in its place would cost K moves.
 _LARGE_K = 96

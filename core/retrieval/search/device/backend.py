@@ -1,7 +1,7 @@
 """The back end for a GPU. CPU tensors run the same code, which is how it is tested without one."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -9,18 +9,21 @@ import torch
 from .....storage.arrays import Rows, spans
 from .....storage.progress import Advance, unwatched
 from ....devices import upload
-from ..join import Join, TopK
-from ..k_means import k_means
-from ..lists import Lists
+from ....triton_use import earned
+from ..join import Join, Side, TopK
+from ..lists import Lists, k_means
+from ..recall import SCORE_TOLERANCE
 from .blocks import Loader
 from .brute_force import best_scores
 from .clustered import centroid_scorer, fold_probed_lists, nearest_centroids
 from .exact import fold_every_target
-from .kernels import Kernels
+from .kernels import Kernels, PlainKernels
 from .repeats import first_of_tied
 from .sweep import Sweep
 
 _K_MEANS_ROUNDS = 10
+_PROBE_ROWS = 300
+_PROBE_MEMORY = 1 << 27
 
 
 class DeviceBackend:
@@ -136,3 +139,29 @@ def _first_targets(join: Join, k: int) -> np.ndarray:
         if len(first) == 2 * k or stop >= len(join.targets):
             return first.numpy()
         stop *= 4
+
+
+@cache
+def choose_kernels(device: torch.device, dimensions: int) -> Kernels:
+    """Triton's, if they give what the plain ones give. Each number of dimensions is probed."""
+
+    def checked_kernels() -> Kernels:
+        from .triton_kernels import TritonKernels
+
+        _check(TritonKernels(), device, dimensions)
+        return TritonKernels()
+
+    return earned("search", device, checked_kernels) or PlainKernels()
+
+
+def _check(kernels: Kernels, device: torch.device, dimensions: int) -> None:
+    vectors = np.random.default_rng(0).normal(size=(_PROBE_ROWS, dimensions))
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    side = Side(vectors.astype(np.float16), np.arange(_PROBE_ROWS) // 7)
+    asked = Join(side, side), np.arange(_PROBE_ROWS - 30), 4
+    found, expected = (
+        DeviceBackend(one, device, _PROBE_MEMORY, _PROBE_MEMORY).exact(*asked).scores
+        for one in (kernels, PlainKernels())
+    )
+    if not np.allclose(found, expected, rtol=0, atol=SCORE_TOLERANCE):
+        raise ArithmeticError("their neighbours differ from plain PyTorch's")

@@ -7,9 +7,9 @@ import tiny
 from backends import ROOMY, TIGHT, every_backend
 
 from nearfield.core.retrieval.search import clustered_method, exact_method
+from nearfield.core.retrieval.search.clustered_method import ProbeNeeds
 from nearfield.core.retrieval.search.join import Join, Side
 from nearfield.core.retrieval.search.lists import Lists, sort_into_lists
-from nearfield.core.retrieval.search.probes import ProbeNeeds
 from nearfield.core.retrieval.search.recall import estimate_recall
 from nearfield.storage import open_result
 

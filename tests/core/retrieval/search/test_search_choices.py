@@ -9,7 +9,7 @@ import pytest
 import tiny
 
 from nearfield.core.retrieval.embed import embedding
-from nearfield.core.retrieval.publish.near_copies import find_near_copies
+from nearfield.core.retrieval.publish.report import find_near_copies
 from nearfield.core.retrieval.search import exact_method
 from nearfield.core.retrieval.search.choice import Workload, choose_automatically
 from nearfield.core.retrieval.update import searching

@@ -191,7 +191,7 @@ class TestDirectly:
 
     def test_a_hundred_updates_leave_few_pieces(self, update, cli, tmp_path, monkeypatch):
         monkeypatch.setattr("nearfield.core.retrieval.chunk.chunk_store.COMPACT_ROWS", 100)
-        monkeypatch.setattr("nearfield.core.retrieval.embed.vector_store.COMPACT_ROWS", 100)
+        monkeypatch.setattr("nearfield.core.retrieval.embed.embedding.COMPACT_ROWS", 100)
         texts, seen = tiny.documents(5) | {"empty": ""}, set()
         for number in range(100):
             texts[f"new-{number % 80}"] = tiny.documents(1, number + 1, (10, 40)).popitem()[1]
