@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from lazy_loader import attach
+
 from ..core.jobs import JOBS
-from ..storage.lazy import lazy_exports
 
 if TYPE_CHECKING:  # for editors alone
     from .checkpoints import import_checkpoint as import_checkpoint
@@ -20,5 +21,4 @@ _EXPORTS = {"server.connection": ["prefect_server"]}
 for _job in JOBS.values():
     _EXPORTS.setdefault(_job.module, []).append(_job.function)
 
-__all__ = sorted(name for names in _EXPORTS.values() for name in names)  # pyright: ignore
-__getattr__ = lazy_exports(__name__, _EXPORTS)
+__getattr__, __dir__, __all__ = attach(__name__, submod_attrs=_EXPORTS)

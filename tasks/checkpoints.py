@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..core.checkpoints import importing
 from ..core.checkpoints.account import Account, IncompleteImport
-from ..core.checkpoints.report import account_markdown
+from ..core.checkpoints.importing import account_markdown
 from ..core.checkpoints.settings import ImportSettings
 from .progress import SHOWN
 from .step import attach_summary, step

@@ -12,8 +12,8 @@ from .progress import progress_bar
 from .step import attach_summary, step
 from .workers import on_worker
 
-check_mmlu = step(prepare_mmlu, name="check")
-check_contamination = step(contamination.prepare_contamination, name="check")
+check_mmlu = step(name="check")(prepare_mmlu)
+check_contamination = step(name="check")(contamination.prepare_contamination)
 
 
 @step(name="retrieve")

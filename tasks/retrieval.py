@@ -20,10 +20,10 @@ from .progress import SHOWN, advancer
 from .step import attach_summary, step
 from .workers import enough_shards, on_worker
 
-check_corpus_job = step(prepare_corpus_job, name="check")
-check_job = step(prepare_job, name="check")
-link_vectors = step(embedding.link_vectors, name="link-vectors")
-published_map = step(searching.published_map, name="find-published-map")
+check_corpus_job = step(name="check")(prepare_corpus_job)
+check_job = step(name="check")(prepare_job)
+link_vectors = step(name="link-vectors")(embedding.link_vectors)
+published_map = step(name="find-published-map")(searching.published_map)
 
 
 @step(name="read-vectors")

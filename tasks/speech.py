@@ -10,9 +10,9 @@ from ..storage.speech.plan import PlanRecord, StoredPlan
 from .progress import advancer
 from .step import attach_summary, step
 
-read_manifest = step(selection.read_manifests, name="read-manifest")
-select = step(selection.select, name="select")
-verify = step(epochs.checked_plan, name="verify")
+read_manifest = step(name="read-manifest")(selection.read_manifests)
+select = step(name="select")(selection.select)
+verify = step(name="verify")(epochs.checked_plan)
 
 
 @step(name="find-durations", task_run_name="durations-{shard[0]}-{shard[1]} of {root.name}")

@@ -16,16 +16,17 @@ from ...storage.checkpoints.model_folder import publish_model
 from ...storage.checkpoints.reading import open_checkpoint
 from ...storage.checkpoints.tensors import Stored
 from ...storage.errors import InputError, first_line
+from ...storage.folder.job_records import timestamp
 from ...storage.folder.pieces import scratch_path
 from ...storage.inputs.remote import local_path
 from ...storage.progress import SILENT, Advance, Progress, StageTimes
 from ..model_files import locate_template
 from ..output_folder import checked_output_folder, require_local, writing_to
+from ..reporting import REPORT, SHOWN_IN_UI, as_markdown, markdown_table, write_page
 from .account import Account
 from .fresh import seeded
 from .hub_target import HubTarget
 from .matching import match
-from .report import write_report
 from .settings import ImportSettings, MatchSettings
 from .slots import Target
 from .torch_target import TorchTarget
@@ -136,3 +137,24 @@ def _made_by(name: str, seed: int) -> Any:
         advice = " Install the extra: pip install 'nearfield[flax]'." if lacks_flax else ""
         cause = f"{type(error).__name__}: {first_line(error).rstrip('.')}"
         raise InputError(f"--into {name} failed with {cause}.{advice}") from error
+
+
+def write_report(
+    root: Path, file: Path, settings: ImportSettings, account: Account, seconds: dict[str, float]
+) -> None:
+    write_page(
+        root / REPORT,
+        "checkpoints/report.html.jinja",
+        {name: ", ".join(v) or None if isinstance(v, list) else v for name, v in settings},
+        created=timestamp(),
+        counts=[("Checkpoint", str(file)), *account.counts()],
+        seconds=seconds,
+        account=account,
+    )
+
+
+def account_markdown(account: Account) -> str:
+    parts = [markdown_table(("Tensors", ""), account.counts())]
+    for title, lines in account.details().items():
+        parts += [f"**{title}**", "\n".join(f"- {as_markdown(n)}" for n in lines[:SHOWN_IN_UI])]
+    return "\n\n".join(parts)

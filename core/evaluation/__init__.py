@@ -1,16 +1,5 @@
 """Scoring models on MMLU, and finding its questions in a corpus."""
 
-from typing import TYPE_CHECKING
+from lazy_loader import attach_stub
 
-from ...storage.lazy import lazy_exports
-
-if TYPE_CHECKING:
-    from .comparison import compare_runs
-    from .settings import ContaminationSettings, MmluSettings
-
-__all__ = ["ContaminationSettings", "MmluSettings", "compare_runs"]
-
-__getattr__ = lazy_exports(
-    __name__,
-    {"comparison": ["compare_runs"], "settings": ["ContaminationSettings", "MmluSettings"]},
-)
+__getattr__, __dir__, __all__ = attach_stub(__name__, __file__)

@@ -1,27 +1,39 @@
-"""Embedding the chunks of a NeMo dataset."""
+"""Embedding the chunks of a NeMo dataset, with a process for each of several devices."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from ...storage.errors import InputError
+from ...storage.arrays import spans
+from ...storage.errors import InputError, NearfieldError, first_line
 from ...storage.hashing import byte_keys
 from ...storage.nemo.datasets import PaddedDataset
 from ...storage.nemo.index_files import Embedded, token_keys
 from ...storage.nemo.side_file import read_facts
+from ...storage.progress import unwatched
 from ...storage.ragged import Ragged
 from ..devices import resolve_devices
 from ..retrieval.chunk.slicing import take
 from ..retrieval.chunk.tokenizer import Tokenizer
-from ..retrieval.job import resolve_embedding
+from ..retrieval.embed.embedding import load_encoder
+from ..retrieval.job import Embedding, resolve_embedding
 from ..retrieval.key_index import KeyIndex
-from .encoder_pool import Encode, encoder_pool
 from .flags import Flags
 from .tokenizers import chunk_texts, tokenizer_of
+
+Encode = Callable[[Ragged], np.ndarray]
 
 
 def device_names(flags: Flags) -> list[str]:
@@ -90,3 +102,56 @@ def chunk_embedder(
             raise InputError(f"{index} was built with another {fact} than {flag}. Use the same.")
     with encoder_pool(embedding, devices, facts["unit_length"], flags.batch_size) as encode:
         yield ChunkEmbedder(tokenizer, encode, facts, known)
+
+
+@contextmanager
+def encoder_pool(
+    embedding: Embedding, devices: Sequence[str], unit: bool, most_texts: int
+) -> Iterator[Encode]:
+    """No model is loaded, and no process started, before there is a text to encode."""
+    encoders = [
+        partial(_encode, replace(embedding, device=device), unit, most_texts) for device in devices
+    ]
+    if len(devices) == 1:
+        yield encoders[0]
+        return
+    start = partial(_start_worker, max(torch.get_num_threads() // len(devices), 1))
+    with ExitStack() as stack:
+        context = multiprocessing.get_context("spawn")
+        pools = [stack.enter_context(ProcessPoolExecutor(1, context, start)) for _ in devices]
+
+        def encode(texts: Ragged) -> np.ndarray:
+            parts = spans(len(texts), -(-len(texts) // len(pools)))
+            try:
+                shares = zip(pools, encoders, parts, strict=False)
+                futures = [pool.submit(work, texts.part(part)) for pool, work, part in shares]
+                return np.concatenate([future.result() for future in futures])
+            except BrokenProcessPool as error:
+                raise NearfieldError(
+                    "An encoder's process died, perhaps for lack of memory. Nothing was written."
+                ) from error
+
+        yield encode
+
+
+def _start_worker(threads: int) -> None:
+    torch.set_num_threads(threads)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _encode(embedding: Embedding, unit: bool, most_texts: int, texts: Ragged) -> np.ndarray:
+    encoder = load_encoder(embedding, unit)
+    try:
+        parts = map(texts.part, spans(len(texts), most_texts))
+        return np.concatenate(list(encoder.encode_each(parts, unwatched)))
+    except (RuntimeError, IndexError, ValueError) as error:
+        raise NearfieldError(
+            f"The encoder on {embedding.device} failed: {first_line(error)}"
+        ) from error

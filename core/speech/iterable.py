@@ -8,8 +8,7 @@ import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
 from ...storage.errors import InputError
-from .plan_sampler import Batch, PlanSampler
-from .ranks import running_rank
+from .plan_sampler import Batch, PlanSampler, running_rank
 
 
 class IterableBatches(IterableDataset[Any]):

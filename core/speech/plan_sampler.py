@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
+from torch import distributed
 from torch.utils.data import DistributedSampler, get_worker_info
 
 from ...storage.errors import InputError
 from ...storage.speech.audio import make_cut
 from ...storage.speech.plan import Epoch, open_plan
 from .epochs import epoch_of
-from .ranks import running_rank
 
 Batch = TypeVar("Batch")
 # Either {world_size, steps}: so many steps were consumed. Or {world_size, worker, workers}: from
@@ -208,3 +208,12 @@ def _dealt(batches: np.ndarray, ranks: int) -> np.ndarray:
         batches = np.insert(batches, largest, [start, (start + stop) // 2], axis=0)
         batches[largest + 1, 0] = batches[largest, 1]
     return batches.reshape(-1, ranks, 2)
+
+
+def running_rank() -> tuple[int, int] | None:
+    """The rank and the world size, if torch.distributed or a launcher has set them."""
+    if distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    if "RANK" in os.environ and "WORLD_SIZE" in os.environ:
+        return int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    return None

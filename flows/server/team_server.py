@@ -37,10 +37,7 @@ def _crash_after(silence: timedelta) -> AutomationCore:
         "type": "event",
         "posture": "Proactive",
         "match": {"prefect.resource.id": "prefect.flow-run.*"},
-        "match_related": {
-            "prefect.resource.role": "flow",
-            "prefect.resource.name": list(JOBS),
-        },
+        "match_related": {"prefect.resource.role": "flow", "prefect.resource.name": list(JOBS)},
         "after": ["prefect.flow-run.heartbeat"],
         "expect": [f"prefect.flow-run.{name}" for name in ("heartbeat", *ends)],
         "for_each": ["prefect.resource.id"],

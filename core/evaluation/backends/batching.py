@@ -24,7 +24,7 @@ _HELD_PER_COMPUTED = 8
 _logger = logging.getLogger(__name__)
 
 
-class Reading(NamedTuple):
+class NetworkOutput(NamedTuple):
     """The model's view after a prompt, and after each token of the tail that follows it."""
 
     logprobs: np.ndarray  # (prompts, 1 + tail, watched tokens)
@@ -38,12 +38,8 @@ class Network(ABC):
         self.batch_tokens = _BATCH_TOKENS["cpu" if self._on_cpu else "cuda"]
 
     def read(
-        self,
-        prompts: list[Tokens],
-        tails: list[Tokens],
-        watched: Tokens,
-        advance: Advance,
-    ) -> Reading:
+        self, prompts: list[Tokens], tails: list[Tokens], watched: Tokens, advance: Advance
+    ) -> NetworkOutput:
         """The tails are all of one length."""
         logprobs = np.zeros((len(prompts), len(tails[0]) + 1, len(watched)), np.float32)
         likeliest = np.zeros(len(prompts), np.int64)
@@ -62,7 +58,7 @@ class Network(ABC):
             with worker_threads(None if self._on_cpu else 1) as pool:
                 for count in pool.map(lambda rows: self._in_parts(run, rows), batches):
                     advance(count)
-        return Reading(logprobs, likeliest)
+        return NetworkOutput(logprobs, likeliest)
 
     @abstractmethod
     def _prepare(self, prompts: list[Tokens], tails: list[Tokens]) -> tuple[int, Logits]:

@@ -47,11 +47,7 @@ def choose_automatically(work: Workload, device: str) -> tuple[MethodName, str]:
 
 
 def choose_search(
-    job: Job,
-    settings: SearchSettings,
-    documents: str,
-    vector_rows: str | None,
-    progress: Progress,
+    job: Job, settings: SearchSettings, documents: str, vector_rows: str | None, progress: Progress
 ) -> Choice:
     """`vector_rows` is given where the vectors are there already."""
     table = DocumentTable(job.root, documents)

@@ -5,23 +5,27 @@ that lost a neighbour which no new target makes up for, search everything.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ....storage.arrays import spans
+from ....storage.corpus.document_table import DocumentTable
 from ....storage.corpus.maps import MapPiece, MatchesPiece, SearchTuning, TrainedPiece
 from ....storage.corpus.result import Result
+from ....storage.corpus.vectors import VectorRows
 from ....storage.errors import DamagedError, InputError
 from ....storage.folder.ownership import current_manifest
-from ....storage.hashing import fingerprint
+from ....storage.hashing import KEY, fingerprint
 from ....storage.progress import Advance, unwatched
+from ..chunk.changes import match_documents, match_keys
 from ..search.backend import Backend
 from ..search.exact_method import ExactMethod, exact_tuning, piece_rows
 from ..search.join import Join, TopK
 from ..search.lists import list_count
 from ..search.methods import full_rows, method_for
 from ..search.plan import Plan, Repair, Search
-from .chunk_matching import Matches, match_chunks
+from ..search.stored_join import result_join
 
 _MATCHING_BYTES_PER_CHUNK = 160
 # Lists trained for a corpus this much smaller are too long to search quickly.
@@ -29,6 +33,53 @@ _MAX_GROWTH = 4
 # With fewer new targets for each list, finding a row's lists costs as much as scoring them all.
 _INDEXED_PER_LIST = 4
 _MERGED_SLOTS = 1 << 16
+
+
+class Matches(NamedTuple):
+    """For each new query and target, its id in the earlier map, or -1."""
+
+    queries: np.ndarray
+    targets: np.ndarray
+
+
+def match_chunks(search: Search, join: Join, earlier: Result) -> Matches:
+    """Raises DamagedError or InputError if what the earlier map was made from is gone."""
+    old = result_join(earlier)
+    rows = VectorRows(search.root, search.vector_rows)
+    for piece in (earlier.corpus.table, earlier.database.corpus.table):
+        piece.check()
+    if search.job.database:  # groups are hashes of content, and mean the same in every snapshot
+        target_rows = search.job.database.open().chunk_vectors.rows
+        return Matches(
+            _match(earlier, old.queries.groups[:], rows, join.queries.groups[:]),
+            _match(earlier.database, old.targets.groups[:], target_rows, join.targets.groups[:]),
+        )
+    old_groups, groups = old.queries.groups[:], join.queries.groups[:]
+    if _are_distinct(old_groups) and _are_distinct(groups):  # a chunk excludes only itself
+        old_groups, groups = np.zeros_like(old_groups), np.zeros_like(groups)
+    else:
+        groups = match_documents(
+            earlier.corpus.table, DocumentTable(search.root, search.documents)
+        )[groups]
+    found = _match(earlier, old_groups, rows, groups)
+    return Matches(found, found)
+
+
+def _are_distinct(groups: np.ndarray) -> bool:
+    return bool(np.bincount(groups).max() == 1)
+
+
+def _match(
+    earlier: Result, old_groups: np.ndarray, rows: VectorRows, groups: np.ndarray
+) -> np.ndarray:
+    earlier.chunk_vectors.rows.check()
+    return match_keys(_keys(earlier.chunk_vectors.rows, old_groups), _keys(rows, groups))
+
+
+def _keys(rows: VectorRows, groups: np.ndarray) -> np.ndarray:
+    words = np.array(rows.vector_keys).view(np.int64)
+    words[1::2] ^= groups
+    return words.view(KEY)
 
 
 def plan_repair(search: Search, join: Join, advance: Advance) -> Plan | None:

@@ -38,12 +38,7 @@ class _Visits(NamedTuple):
 
 
 def search_clustered(
-    join: Join,
-    lists: Lists,
-    queries: np.ndarray,
-    k: int,
-    probes: int,
-    advance: Advance = unwatched,
+    join: Join, lists: Lists, queries: np.ndarray, k: int, probes: int, advance: Advance = unwatched
 ) -> TopK:
     """`queries` ascend. In a self-join, a score also serves the member if it is a query too."""
     probed = nearest_lists(join.queries.vectors, queries, lists.centroids, probes)
@@ -61,12 +56,7 @@ def search_every_list(join: Join, lists: Lists, queries: np.ndarray, k: int) -> 
 
 
 def _make_visits(
-    join: Join,
-    lists: Lists,
-    queries: np.ndarray,
-    k: int,
-    work: list[_Visits],
-    advance: Advance,
+    join: Join, lists: Lists, queries: np.ndarray, k: int, work: list[_Visits], advance: Advance
 ) -> TopK:
     running = RunningTopK(join.queries.groups[queries], k, join.ceiling)
     coded = Coded.empty(len(queries), join.dimensions)

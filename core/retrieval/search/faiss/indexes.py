@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ _GPU_CODE_BYTES = (96, 64, 48, 32, 24, 16, 12, 8, 4, 3, 2, 1)
 _MIN_COMPRESSED = 1024
 _MAX_EF_SEARCH = 4096
 _ADD_ROWS = 4096
+GPU_MAX_DEPTH = 2048  # for both nprobe and the results fetched
 
 
 def default_factory(vectors: int, dimensions: int, on_gpu: bool) -> str:
@@ -205,3 +207,42 @@ def set_probes(index: Any, probes: int, on_gpu: bool = False) -> None:
         return
     with suppress(RuntimeError):  # only lists that are found through a graph have this
         space.set_index_parameter(index, "quantizer_efSearch", max(2 * probes, 64))
+
+
+def require_gpu_form(index: Any, gpus: Sequence[int]) -> None:
+    """Faiss makes its checks when it copies an index, trained or not.
+
+    Asked of one GPU: on several, it aborts the process for some kinds and quietly leaves others
+    on the CPU.
+    """
+    if gpus:
+        faiss = load_faiss()
+        empty = faiss.clone_index(index) if index.ntotal else index
+        empty.reset()
+        _copy(empty, gpus[:1])
+
+
+def spread_over_gpus(index: Any, gpus: Sequence[int]) -> Any:
+    if len(gpus) > 1:
+        require_gpu_form(index, gpus)
+    return _copy(index, gpus)
+
+
+def _copy(index: Any, gpus: Sequence[int]) -> Any:
+    faiss = load_faiss()
+    options = faiss.GpuMultipleClonerOptions()
+    options.shard = True
+    options.useFloat16 = True
+    try:
+        return faiss.index_cpu_to_gpu_multiple_py(list(map(_resources, gpus)), index, options, gpus)
+    except RuntimeError as error:
+        raise InputError(
+            f"Faiss cannot put this index on a GPU: {faiss_reason(error)} "
+            "Choose another kind, or --devices cpu."
+        ) from error
+
+
+@cache
+def _resources(gpu: int) -> Any:
+    """Shared by all indexes on that GPU, since each set reserves up to 1.5 GB of it."""
+    return load_faiss().StandardGpuResources()

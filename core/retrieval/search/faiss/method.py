@@ -17,13 +17,13 @@ from ..exact_method import Method, piece_rows, tuning_rows
 from ..join import TopK
 from ..plan import Plan
 from ..recall import Recall
-from .gpu import require_gpu_form
 from .indexes import (
     add_vectors,
     checked_given_index,
     default_factory,
     new_index,
     read_index,
+    require_gpu_form,
     train_index,
     write_index,
 )

@@ -15,8 +15,7 @@ from ....devices import in_order, worker_threads
 from ....faiss_library import load_faiss
 from ..join import Join, TopK
 from ..recall import Recall, count_hits, estimate_recall
-from .gpu import GPU_MAX_DEPTH, spread_over_gpus
-from .indexes import max_probes, read_index, set_probes
+from .indexes import GPU_MAX_DEPTH, max_probes, read_index, set_probes, spread_over_gpus
 
 _MOST_FETCHED = 1024
 

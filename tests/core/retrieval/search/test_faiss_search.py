@@ -7,7 +7,7 @@ import oracle
 import pytest
 from test_clustered_search import GROUPS, VECTORS
 
-from nearfield.core.retrieval.search.faiss import gpu as faiss_gpu
+from nearfield.core.retrieval.search.faiss import indexes
 from nearfield.core.retrieval.search.faiss import method as faiss_method
 from nearfield.core.retrieval.search.faiss.indexes import default_factory, set_probes
 from nearfield.storage import open_result
@@ -157,7 +157,7 @@ def gpus(monkeypatch):
         monkeypatch.setattr(faiss, name, stand_in, raising=False)
     monkeypatch.setattr(faiss_method, "faiss_gpus", lambda job: [1, 2])
     yield asked
-    faiss_gpu._resources.cache_clear()
+    indexes._resources.cache_clear()
 
 
 def test_gpus_get_float16_shards_that_share_resources(neighbors, gpus, monkeypatch):
