@@ -75,7 +75,7 @@ def _sentencepiece(flags: Flags, need_pad: bool) -> Tokenizer:
 
 
 def _wrapped(flags: Flags, need_pad: bool) -> Tokenizer:
-    name = flags.tokenizer_type
+    name: str = flags.tokenizer_type
     if flags.tokenizer_library == "megatron" and name not in _MEGATRON:
         raise InputError(f"--tokenizer-type {name} is not one of {', '.join(_MEGATRON)}.")
     try:

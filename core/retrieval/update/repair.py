@@ -20,7 +20,7 @@ from ....storage.hashing import KEY, fingerprint
 from ....storage.progress import Advance, unwatched
 from ..chunk.changes import match_documents, match_keys
 from ..search.backend import Backend
-from ..search.exact_method import ExactMethod, exact_tuning, piece_rows
+from ..search.exact_method import Method, exact_tuning, piece_rows
 from ..search.join import Join, TopK
 from ..search.lists import list_count
 from ..search.methods import full_rows, method_for
@@ -168,7 +168,7 @@ class RowRepairer:
         self._new_ids = matches.new_ids
         self._fresh = matches.fresh_targets
         self._fresh_plan = replace(plan, index=repair.fresh_index)
-        make = method_for if repair.fresh_index else ExactMethod
+        make = method_for if repair.fresh_index else Method
         self._fresh_method = make(search, _fresh_join(join, self._fresh))
 
     def rows(self, queries: np.ndarray, advance: Advance) -> tuple[TopK, int]:

@@ -55,6 +55,10 @@ def check_faiss_settings(
 class FaissMethod(Method):
     _shards: FaissShards | None = None
 
+    @property
+    def _gpus(self) -> list[int]:
+        return faiss_gpus(self._search.job.devices)
+
     def train(self) -> str | None:
         """None for a `--faiss-index` that already holds the vectors."""
         search, settings, vectors = self._search, self._search.settings, self._join.targets.vectors
@@ -66,7 +70,7 @@ class FaissMethod(Method):
             if index.ntotal:
                 return None
         else:
-            sized = default_factory(*vectors.shape, bool(faiss_gpus(search.job.devices)))
+            sized = default_factory(len(vectors), vectors.shape[1], bool(self._gpus))
             factory = settings.faiss_factory or sized
             index = train_index(factory, vectors, search.choice.memory, settings.seed)
         with drafting(search.root) as draft:
@@ -125,10 +129,10 @@ class FaissMethod(Method):
 
     def _open(self, index: list[str]) -> FaissShards:
         if self._shards is None:
-            search, gpus = self._search, faiss_gpus(self._search.job.devices)
+            search = self._search
             paths = [IndexPiece(search.root, name).index for name in index]
             given = [Path(search.settings.faiss_index or "")]
-            self._shards = FaissShards(paths or given, search.choice.memory // 2, gpus)
+            self._shards = FaissShards(paths or given, search.choice.memory // 2, self._gpus)
         return self._shards
 
     def _shard_rows(self, trained: TrainedFaissPiece) -> int:
