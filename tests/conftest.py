@@ -7,6 +7,7 @@ from unittest import mock
 import nemo_oracle
 import numpy as np
 import pytest
+import tiers
 import tiny
 import tiny_mmlu
 import without_prefect
@@ -14,6 +15,33 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fast", action="store_true", help="quick tests with no server or download")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return (config.getoption("--fast") and collection_path.stem in tiers.SLOW) or None
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--fast"):
+        items[:] = [item for item in items if item.originalname not in tiers.SLOW]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def fast_tier(request, private_home):
+    """With `--fast`, every flow runs as a plain function, and the hub is out of reach."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.config.getoption("--fast"):
+            patch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+            patch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(private_home / "hub"))
+            for target, name, value in without_prefect.replacements():
+                patch.setattr(target, name, value)
+        yield
+    if request.config.getoption("--fast"):
+        assert not (private_home / "server" / "server.json").exists(), "a test started a server"
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,10 +1,16 @@
 """What a run did, as the terminal, the report and the Prefect UI all show it."""
 
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from .chunk.changes import Changes
+
+@dataclass(frozen=True)
+class Changes:
+    """Counts of documents. One that was only moved or renamed is reused."""
+
+    added: int
+    changed: int
+    removed: int
+    reused: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,7 +24,7 @@ class Summary:
     tokens: int
     chunks: int
     embedded: int  # texts encoded by this run
-    changes: "Changes | None"  # since the result that this one replaced
+    changes: Changes | None  # since the result that this one replaced
     k: int | None  # from here to the recall, None for an index
     search: str | None
     search_effort: str | None  # what an approximate search settled on

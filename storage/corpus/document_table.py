@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from ..arrays import concatenated_ranges, spans
 from ..folder.contents import Array, Fact, File
@@ -37,6 +35,9 @@ def write_document_table(
     content_hashes: np.ndarray,
 ) -> DocumentTable:
     """`found` has each document's piece, its first chunk there, its chunks and its tokens."""
+    import pyarrow as pa  # readers of a result do without it
+    import pyarrow.parquet as pq
+
     piece_numbers, own_rows, chunks, tokens = found
     # By name, or the table would depend on which pieces this very run had to make.
     used = sorted(np.unique(piece_numbers).tolist(), key=lambda number: stored[number].name)

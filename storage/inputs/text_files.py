@@ -44,12 +44,13 @@ def _text(raw: BinaryIO, encoding: str, newline: str | None) -> TextIO:
 
 def _detected(raw: BinaryIO) -> str:
     found = chardet.detect(
-        block_stream(decompressed(raw)).read(SAMPLE_BYTES),
+        sample := block_stream(decompressed(raw)).read(SAMPLE_BYTES),
         encoding_era=chardet.EncodingEra.MODERN_WEB,
         max_bytes=SAMPLE_BYTES,
         compat_names=False,
     )
-    name = found["encoding"] or "utf-8"
+    has_mark = sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    name = found["encoding"] or ("utf-16" if has_mark else "utf-8")  # it takes damage for binary
     if name.startswith("utf") or name == "ascii":
         return name
     if _is_mostly_utf_8(raw):

@@ -19,7 +19,7 @@ SMALL_PIECES = f"""
 import signal, sys
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 from nearfield.cli.main import main
-from nearfield.core.retrieval import embedding
+from nearfield.core.retrieval.embed import embedding
 embedding._MAX_PIECE_TEXTS["cpu"] = {PIECE_TEXTS}
 sys.exit(main())
 """

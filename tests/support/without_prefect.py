@@ -16,7 +16,9 @@ def replacements():
     yield step, "create_markdown_artifact", lambda *arguments, **options: None
     yield progress, "create_progress_artifact", lambda *arguments, **options: None
     yield progress, "get_run_logger", lambda: logging.getLogger("tests")
-    yield from [(flows, job.function, job.load_flow().fn) for job in JOBS.values()]
+    for job in JOBS.values():
+        if isinstance(flow := job.load_flow(), Flow):
+            yield flows, job.function, flow.fn
     for module in {job.module for job in JOBS.values()}:
         own = import_module(f"nearfield.flows.{module}")
         tasks = vars(own).get("tasks")

@@ -59,7 +59,10 @@ def test_mmlu_and_contamination_on_a_cluster(
     scheduler, mmlu, cli, direct, built, questions, tmp_path
 ):
     assert mmlu("--scheduler", scheduler).json["accuracy"] == mmlu(out="alone").json["accuracy"]
-    assert tiny_mmlu.predictions(tmp_path / "run") == tiny_mmlu.predictions(tmp_path / "alone")
+    found, alone = (tiny_mmlu.predictions(tmp_path / name) for name in ("run", "alone"))
+    # A worker has fewer threads, so its sums may be taken in another order.
+    np.testing.assert_allclose(found.pop("logprobs"), alone.pop("logprobs"), atol=1e-5, rtol=0)
+    assert found == alone
     flags = "--data", questions, "--out", tmp_path / "leaks", "--scheduler", scheduler, "--json"
     assert cli("contamination", built, *flags).json["leaked"] == []
 

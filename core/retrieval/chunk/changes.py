@@ -1,23 +1,12 @@
 """What became of each document between two snapshots."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ....storage.corpus.document_table import DocumentTable
 from ....storage.errors import InputError
 from ....storage.folder.ownership import current_manifest
 from ....storage.hashing import KEY
-
-
-@dataclass(frozen=True)
-class Changes:
-    """Counts of documents. One that was only moved or renamed is reused."""
-
-    added: int
-    changed: int
-    removed: int
-    reused: int
+from ..summary import Changes
 
 
 def match_keys(old: np.ndarray, new: np.ndarray) -> np.ndarray:

@@ -22,7 +22,8 @@ from ...bad_records import BadRecords
 from ..job import Chunking, CorpusJob
 from ..memory import job_memory
 from ..settings import IndexSettings
-from .changes import Changes, check_changes
+from ..summary import Changes
+from .changes import check_changes
 from .chunk_store import ChunkStore
 from .chunking import Chunker, Content
 from .corpus_reader import CorpusReader, corpus_fields

@@ -253,11 +253,11 @@ def test_an_encoder_that_dies_or_fails_ends_the_run(run, tmp_path, monkeypatch):
     outcome = run.index("--devices", "cpu,cpu")
     assert (outcome.code, "process died" in outcome.err) == (1, True)
 
-    def fail(self, texts):
+    def fail(self, parts, advance):
         raise RuntimeError("CUDA error: unspecified launch failure")
 
     assert run.index("--output_file", "loads-the-model").code == 0
-    monkeypatch.setattr(Encoder, "encode", fail)
+    monkeypatch.setattr(Encoder, "encode_each", fail)
     outcome = run.index()
     assert (outcome.code, "launch failure" in outcome.err) == (1, True)
     assert not list(tmp_path.glob("*index*"))
