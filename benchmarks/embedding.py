@@ -14,7 +14,8 @@ from nearfield.core.devices import worker_threads
 from nearfield.core.model_files import locate_model, locate_tokenizer
 from nearfield.core.retrieval.chunk.chunking import Chunker
 from nearfield.core.retrieval.chunk.tokenizer import load_tokenizer
-from nearfield.core.retrieval.embed.encoder import Encoder, load_model
+from nearfield.core.retrieval.embed.encoder import Encoder
+from nearfield.core.retrieval.embed.loading import load_model
 
 TEXTS = 1024
 ROUNDS = 3

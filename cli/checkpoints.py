@@ -15,7 +15,7 @@ from ..core.output_folder import checked_output_folder
 from ..storage.checkpoints import IMPORT
 from ..storage.errors import InputError
 from ..storage.inputs.remote import absolute_name, is_remote
-from .output import JsonFlag, print_json, print_rows, printable
+from .output import JsonFlag, one_line, print_json, print_rows
 from .running import Flattened, Out, run_flow
 
 File = Annotated[Path, Parameter(help="A checkpoint, an index of shards, or a folder with one.")]
@@ -37,7 +37,7 @@ def inspect(file: File, /, *, json: JsonFlag = False) -> None:
         return
     rows = [
         (
-            printable(one.name),
+            one.name,
             f"{list(one.shape)!s:<18} {one.dtype:<9}"
             + (f" is {one.same_as}" if one.same_as else f"{decimal(one.bytes):>11}"),
         )
@@ -74,5 +74,5 @@ def _print_account(account: Account, out: Path | None, json: bool) -> None:
         return
     for title, lines in account.details().items():
         more = [f"and {len(lines) - _SHOWN:,} more, which --json lists"] if lines[_SHOWN:] else []
-        print(printable("\n  ".join([f"{title}:", *lines[:_SHOWN], *more])), end="\n\n")
+        print("\n  ".join(map(one_line, [f"{title}:", *lines[:_SHOWN], *more])), end="\n\n")
     print_rows([*account.counts(), *([("Model", str(out))] if out else [])])

@@ -12,7 +12,7 @@ from ..core.evaluation.summary import BelowMinimum, summary_rows
 from ..core.output_folder import checked_output_folder
 from ..storage.evaluation import CONTAMINATION, EVALUATION
 from ..storage.inputs.remote import is_remote
-from .output import JsonFlag, print_json, print_rows, printable
+from .output import JsonFlag, one_line, print_json, print_rows
 from .running import Flattened, Out, print_summary, run_flow
 
 Run = Annotated[Path, Parameter(help="The --out folder of `mmlu`.")]
@@ -49,7 +49,7 @@ def contamination(
     summary = run_flow("contamination", corpus, out, settings)
     for one in summary.leaked[: 0 if json else show]:
         place = f"{one.subject} {one.index} is in {one.document_id}"
-        print(printable(f"{place}:\n  {shorten(one.passage, 300)}\n"))
+        print(f"{one_line(place)}:\n  {one_line(one.preview)}\n")
     print_summary(summary, findings.summary_rows(summary), json)
 
 
@@ -76,7 +76,7 @@ def compare(first: Run, second: Run, /, *, show: Show = 10, json: JsonFlag = Fal
     for flip in found.flipped[:show]:
         change = f"{flip.first or '-'} → {flip.second or '-'}, and {flip.label} is right"
         question = shorten(flip.question, 96)
-        print(printable(f"\n{flip.subject} {flip.index}: {change}\n  {question}"))
+        print(f"\n{one_line(flip.subject)} {flip.index}: {change}\n  {one_line(question)}")
 
 
 def _check_data(settings: BenchmarkSettings) -> None:

@@ -10,7 +10,7 @@ import sys
 from cyclopts import App, CycloptsError, Parameter
 
 from ..core.jobs import JOBS
-from ..storage.errors import InputError, MovedDatabase, NearfieldError
+from ..storage.errors import InputError, LostManifest, MovedDatabase, NearfieldError
 from .output import print_error
 
 # Each module is imported only when its command runs, which keeps `--help` and `show` quick.
@@ -24,7 +24,7 @@ _COMMANDS = {
     "search": ("read:search", "Find the chunks nearest to some text."),
     "verify": ("read:verify", "Check a result's files, its promises and a sample of its rows."),
     "export": ("read:export", "Write a result in a format that other programs read."),
-    "snapshots": ("snapshots:snapshots", "List a folder's snapshots, or pin one."),
+    "snapshots": ("snapshots:snapshots", "List a folder's snapshots, pin one, or go back to one."),
     "gc": ("snapshots:gc", "Free old snapshots and the leftovers of killed runs."),
     "nemo": ("nemo:app", "Run NeMo's RETRO scripts by their own flags, or audit a map."),
     "trace": ("speech:trace", "Name the utterances of one step of a batch plan."),
@@ -78,6 +78,10 @@ def main(arguments: list[str] | None = None) -> int:
         return 2
     except MovedDatabase as error:
         print_error(f"{error} Give its place with --database.")
+        return 2
+    except LostManifest as error:
+        advice = "`nearfield snapshots DIR` lists them, and with --restore ID goes back to one."
+        print_error(f"{error} Nothing was changed. {advice}")
         return 2
     except NearfieldError as error:
         print_error(str(error))

@@ -80,6 +80,7 @@ def _encoder(parser: _Parser, model: str | None) -> None:
     parser.flag(
         "--batch_size", "the most texts that the encoder is given at once", 4000, type=_COUNT
     )
+    parser.flag("--trust-remote-code", "run the Python code that comes with the encoder", False)
     parser.flag("--devices", "GPUs such as 0,1,2,3, or cpu or cpu,cpu (default: every GPU, or cpu)")
     _workers(parser)
 

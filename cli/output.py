@@ -19,6 +19,11 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def one_line(text: str) -> str:
+    """For a name or a cell, which must not start a row or a column of its own."""
+    return re.sub(r"[\t\n\u2028\u2029]", lambda match: ascii(match[0])[1:-1], printable(text))
+
+
 def clock(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02d}:{seconds:02d}"
@@ -33,10 +38,10 @@ def print_error(message: str) -> None:
 
 
 def print_rows(rows: Iterable[tuple[str, str]]) -> None:
-    rows = list(rows)
+    rows = [(one_line(name), one_line(value)) for name, value in rows]
     width = max(len(name) for name, _ in rows)
     for name, value in rows:
-        print(f"{name:<{width}}  {printable(value)}")
+        print(f"{name:<{width}}  {value}")
 
 
 def print_result(content: object, words: Iterable[tuple[str, str]] | str, json: bool) -> None:

@@ -8,7 +8,7 @@ from rich.progress import BarColumn, Progress, ProgressColumn, Task, TaskProgres
 from rich.text import Text
 
 from ..tasks.progress import Watcher
-from .output import clock, printable
+from .output import clock, one_line
 
 _LOG_SECONDS = 15
 
@@ -39,7 +39,7 @@ class ProgressBars(Watcher):
         self._logged = 0.0
 
     def note(self, message: str) -> None:
-        self._console.print(Text(printable(message)), soft_wrap=True)
+        self._console.print(Text(one_line(message)), soft_wrap=True)
 
     def begin(self, stage: str, total: int, unit: str) -> None:
         columns = TextColumn("{task.description:<7}"), BarColumn(18), TaskProgressColumn()

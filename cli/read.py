@@ -7,10 +7,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from ..core.output_folder import require_local
 from ..storage.corpus.result import Chunk, Neighbor, open_result
-from ..storage.errors import InputError
-from .output import JsonFlag, print_error, print_json, print_result, print_rows, printable
+from .output import JsonFlag, one_line, print_error, print_json, print_result, print_rows, printable
 
 Folder = Annotated[Path, Parameter(name="DIR", help="The --out folder of a finished run.")]
 Database = Annotated[Path | None, Parameter(help="The database's place, if it has moved.")]
@@ -48,13 +46,14 @@ def search(
     ] = None,
     model: Annotated[str | None, Parameter(help="The model's place, if it has moved.")] = None,
     devices: Annotated[str, Parameter(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    trust_remote_code: Annotated[bool, Parameter(help="Run the model's own Python code.")] = False,
     snapshot: Snapshot = None,
     json: JsonFlag = False,
 ) -> None:
     result = open_result(folder, snapshot=snapshot)
     from ..core.retrieval.use.text_search import search_text
 
-    nearest = search_text(result, text, k, model, prefix, devices)
+    nearest = search_text(result, text, k, model, prefix, devices, trust_remote_code)
     if json:
         print_json({"query": text, "neighbors": nearest})
     else:
@@ -83,12 +82,14 @@ def verify(
         print_json({"ok": found.ok, **asdict(found)})
     elif found.ok:
         rows = [("Checksums", f"{found.pieces:,} pieces are intact")]
-        if found.recall is not None:
+        if found.empty_slots is not None:
             rows += [
                 ("Promises", f"hold in all {found.rows:,} rows"),
                 ("Empty slots", f"{found.empty_slots:,}"),
-                ("Recall", recall_text(found.recall, found.recall_interval, found.sampled_rows)),
             ]
+        if found.recall is not None:
+            recall = recall_text(found.recall, found.recall_interval, found.sampled_rows)
+            rows.append(("Recall", recall))
         print_rows(rows)
     return 0 if found.ok else 1
 
@@ -105,28 +106,14 @@ def export(
     faiss_factory: Annotated[
         str | None, Parameter(help="Default: the index of --search faiss, or else Flat.")
     ] = None,
+    database: Database = None,
     snapshot: Snapshot = None,
     json: JsonFlag = False,
 ) -> None:
-    result = open_result(folder, snapshot=snapshot)
-    require_local(to, "--to")
-    to = to.expanduser()
-    if to.is_dir() and format != "nemo":
-        raise InputError(f"--to {to} is a folder. Name a file, such as {to / f'map.{format}'}.")
-    if format == "faiss":
-        from ..core.retrieval.use.faiss_export import export_faiss
+    from ..core.exporting import export_result
 
-        export_faiss(result, to, faiss_factory)
-    elif faiss_factory:
-        raise InputError("--faiss-factory needs --format faiss.")
-    elif format == "nemo":
-        from ..core.nemo.export import export_nemo
-
-        export_nemo(result, to)
-    else:
-        from ..storage.corpus.parquet_export import export_parquet
-
-        export_parquet(result, to)
+    result, to = open_result(folder, database=database, snapshot=snapshot), to.expanduser()
+    export_result(result, to, format, faiss_factory)
     written = {"path": str(to.absolute()), "format": format, "rows": len(result)}
     print_result(written, [("Wrote", str(to)), ("Rows", f"{len(result):,}")], json)
 
@@ -137,7 +124,7 @@ def _print_chunks(chunks: list[Chunk]) -> None:
 
     console = Console(highlight=False)
     for chunk in chunks:
-        place = f"chunk {chunk.chunk_id}, document {printable(chunk.document_id)}"
+        place = f"chunk {chunk.chunk_id}, document {one_line(chunk.document_id)}"
         if isinstance(chunk, Neighbor):
             console.print(Text.assemble((f"{chunk.score:.3f}", "bold green"), f"  {place}"))
         else:

@@ -48,7 +48,10 @@ def index(
 
 
 def neighbors(
-    vectors: Annotated[str, Parameter(help="A .npy or Parquet file with a vector in each row.")],
+    vectors: Annotated[
+        list[str],
+        Parameter(name="VECTORS", help=".npy, Parquet, .fvecs or .fbin files, a folder or a glob."),
+    ],
     /,
     *,
     out: Out,
@@ -59,16 +62,16 @@ def neighbors(
     from ..storage.inputs.vector_files import open_vectors
 
     settings = (settings or NeighborsSettings()).with_absolute_paths()
-    vectors, out = absolute_name(vectors), checked_output_folder(out)
-    if not is_remote(vectors):
-        open_vectors(vectors, settings.vector_column, "--vector-column")
+    names, out = list(map(absolute_name, vectors)), checked_output_folder(out)
+    if not any(map(is_remote, names)):
+        open_vectors(names, settings.vector_column, "--vector-column", settings.groups)
     if dry_run:
         from ..core.retrieval.estimate import estimate_vectors
         from ..core.retrieval.job import prepare_job
 
-        _print(estimate_vectors(prepare_job(out, settings), vectors, settings), json)
+        _print(estimate_vectors(prepare_job(out, settings), names, settings), json)
     else:
-        _print(run_flow("neighbors", vectors, out, settings), json)
+        _print(run_flow("neighbors", names, out, settings), json)
 
 
 def _corpus_job(

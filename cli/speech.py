@@ -11,7 +11,7 @@ from ..core.speech.summary import summary_rows
 from ..storage.errors import InputError
 from ..storage.inputs.remote import absolute_name, is_remote
 from ..storage.speech import PLAN
-from .output import JsonFlag, print_json, printable
+from .output import JsonFlag, one_line, print_json
 from .running import Flattened, Out, print_summary, run_flow
 
 FromZero = Parameter(validator=validators.Number(gte=0))
@@ -67,4 +67,4 @@ def trace(
 def _cell(value: object) -> str:
     if isinstance(value, float):
         return str(round(value, 6))
-    return "" if value is None else printable(str(value))
+    return "" if value is None else one_line(str(value))

@@ -1,6 +1,6 @@
-"""`gc`: freeing old snapshots, and whatever no snapshot uses."""
+"""Freeing old snapshots and whatever no snapshot uses, and going back to a snapshot."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..storage.atomic import sync
@@ -11,6 +11,7 @@ from ..storage.folder.manifest import (
     MANIFEST,
     SNAPSHOTS,
     Manifest,
+    has_lost_manifest,
     lease_path,
     read_manifest,
     snapshot_path,
@@ -19,7 +20,7 @@ from ..storage.folder.ownership import is_output_folder
 from ..storage.folder.pieces import SCRATCH, Piece
 from ..storage.folder.snapshots import pin_reason, remove_pins, stored_snapshots
 from .jobs import JOBS, RECORDS
-from .output_folder import writing_to
+from .output_folder import REPORT, writing_to
 
 
 @dataclass(frozen=True)
@@ -31,18 +32,20 @@ class Collected:
     not_understood: list[str]  # folders and records that were left alone
 
 
-def free_unused(folder: Path, keep: int) -> Collected:
+def free_unused(folder: Path, keep: int, unpin_unused: bool = False) -> Collected:
     """Takes the writer's lock, so it never runs beside a build."""
     folder = folder.expanduser()
     if not is_output_folder(folder):
         raise InputError(f"{folder} is not a folder that Nearfield wrote.")
     freed = _size(folder / SCRATCH)
     with writing_to(folder, None) as root:
-        current = read_manifest(root) if MANIFEST.is_in(root) else None
+        has_snapshots = MANIFEST.is_in(root) or has_lost_manifest(root)
+        current = read_manifest(root) if has_snapshots else None
+        _require_record(root)
         kept = _newest(current, stored_snapshots(root), keep)
         others = {path.stem for path in root.glob(f"{SNAPSHOTS}/[!.]*")} - kept.keys()
         for snapshot in sorted(others):
-            if reason := _remove_snapshot(root, snapshot):
+            if reason := _remove_snapshot(root, snapshot, unpin_unused):
                 kept[snapshot] = reason
         # Snapshots go before their pieces, so that a kill leaves no snapshot without them.
         unused, unknown = _unused_pieces(root)
@@ -52,6 +55,26 @@ def free_unused(folder: Path, keep: int) -> Collected:
         for path in [*root.glob(".*.tmp"), *root.glob(f"{SNAPSHOTS}/.*.tmp")]:
             path.unlink()
     return Collected(kept, len(others - kept.keys()), len(unused), freed, unknown)
+
+
+def restore_snapshot(folder: Path, snapshot: str) -> None:
+    """It becomes the newest, so that `gc` takes none of the others for a killed run's."""
+    read_manifest(folder, snapshot)
+    with writing_to(folder) as root:
+        manifest = read_manifest(root, snapshot)
+        for name in manifest.pieces:
+            Piece(root, name).check()
+        replace(manifest, sequence=stored_snapshots(root)[0].sequence + 1).publish(root)
+
+
+def _require_record(root: Path) -> None:
+    """Only a finished run leaves a report or a table, and without its record no piece is in use."""
+    finished = [*root.glob(REPORT), *root.glob("*.parquet")]
+    if finished and not (stored_formats(root) or any(record.is_in(root) for record in RECORDS)):
+        raise InputError(
+            f"{root} holds {finished[0].name}, but has lost the JSON file that names its pieces. "
+            "Nothing was freed. Run the command that built it again, which reuses them."
+        )
 
 
 def _unused_pieces(root: Path) -> tuple[list[Piece], list[str]]:
@@ -75,10 +98,10 @@ def _newest(current: Manifest | None, manifests: list[Manifest], keep: int) -> d
     return {current.snapshot: "current", **recent}
 
 
-def _remove_snapshot(root: Path, snapshot: str) -> str | None:
+def _remove_snapshot(root: Path, snapshot: str, unpin_unused: bool) -> str | None:
     """Returns why it must stay, if it must."""
     with unless_leased(root, snapshot) as free:
-        reason = pin_reason(root, snapshot) or (None if free else "open in a reader")
+        reason = pin_reason(root, snapshot, unpin_unused) or (None if free else "open in a reader")
         if reason and snapshot_path(root, snapshot).exists():
             return reason
         snapshot_path(root, snapshot).unlink(missing_ok=True)

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 
+from ..storage.checkpoints.shard_index import shard_homes
 from ..storage.errors import InputError, first_line
 from ..storage.hashing import file_checksum, fingerprint
 
 # Each list is in order of preference: the first pattern that matches is what the loader reads.
 _WEIGHTS = [["model.safetensors", "model-*.safetensors", "adapter_model.*"], ["pytorch_model*.bin"]]
+_ENTRY_POINTS = ["model.safetensors", "model.safetensors.index.json"]
+_ENTRY_POINTS += ["pytorch_model.bin", "pytorch_model.bin.index.json"]
 _VOCABULARIES = [["tokenizer.json"], ["*vocab*.txt", "*vocab*.json", "merges.txt", "*.model"]]
 _TOKENIZER_SETTINGS = ["tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"]
 _MODEL_SETTINGS = ["*config*.json", "modules.json", "*.index.json"]
@@ -25,10 +28,10 @@ class _Needs:
     settings: bool = False
 
 
-def locate_model(name: str, flag: str = "--model") -> Path:
+def locate_model(name: str, flag: str = "--model", with_code: bool = False) -> Path:
     """The folder of a sentence-transformers model, downloaded if it is not in the cache."""
     repositories = [name] if "/" in name else [f"sentence-transformers/{name}", name]
-    return _locate(flag, name, repositories, _Needs())
+    return _locate(flag, name, repositories, _Needs(code=with_code))
 
 
 def locate_language_model(name: str, with_tokenizer: bool, with_code: bool) -> Path:
@@ -40,6 +43,11 @@ def locate_tokenizer(name: str, flag: str = "--tokenizer", with_code: bool = Fal
     if Path(name).is_file():
         return Path(name)
     return _locate(flag, name, [name], _Needs(weights=False, code=with_code))
+
+
+def locate_base(name: str) -> Path:
+    """A template with its weights, for an adapter to be merged into."""
+    return _locate("--into", name, [name, f"sentence-transformers/{name}"], _Needs(tokenizer=False))
 
 
 def locate_template(name: str) -> Path:
@@ -61,15 +69,18 @@ def files_beside_weights(folder: Path) -> list[str]:
 
 
 def holds_weights(folder: Path) -> bool:
-    return bool(_preferred([name for name in _listing(folder) if "/" not in name], _WEIGHTS))
+    return any("/" not in name for name in _weights(folder))
 
 
 def code_fingerprint(folder: Path) -> str:
     return _fingerprint(folder, _matching(_listing(folder), ["*.py"]))
 
 
-def model_fingerprint(folder: Path) -> str:
-    return _fingerprint(folder, _files_that_matter(_listing(folder), with_weights=True))
+def model_fingerprint(folder: Path, with_code: bool = False) -> str:
+    names = _listing(folder)
+    code = _matching(names, ["*.py"]) if with_code else []
+    decisive = [*_files_that_matter(names, with_weights=True), *_shards(folder), *code]
+    return _fingerprint(folder, sorted(set(decisive)))
 
 
 def tokenizer_fingerprint(path: Path) -> str:
@@ -85,15 +96,18 @@ def _fingerprint(folder: Path, names: list[str]) -> str:
 def _locate(flag: str, name: str, repositories: list[str], needs: _Needs) -> Path:
     what = "model" if needs.weights or needs.settings else "tokenizer"
     if Path(name).exists():
+        if needs.weights and (absent := _absent_shards(Path(name))):
+            raise InputError(f"{flag} {name} lacks {absent[0]}. Copy or download it again.")
         if _is_complete(Path(name), needs):
             return Path(name)
-        if _preferred(_listing(Path(name)), _WEIGHTS):
+        if _weights(Path(name)):
             raise InputError(f"{flag} {name} holds a model's weights, but no tokenizer.")
         raise InputError(f"{flag} {name} is not a folder that holds a {what}.")
     if name.startswith(("/", ".", "~")):
         raise InputError(f"{flag} {name} does not exist.")
 
-    from huggingface_hub import list_repo_files, snapshot_download
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import GatedRepoError
 
     # The cache comes first: it works offline, and a new upload cannot change a map under way.
     for repository in repositories:
@@ -106,8 +120,12 @@ def _locate(flag: str, name: str, repositories: list[str], needs: _Needs) -> Pat
     cause = f"it holds no {what}"
     for repository in repositories:
         try:
-            wanted = _files_to_download(list_repo_files(repository), needs)
-            folder = Path(str(snapshot_download(repository, allow_patterns=wanted)))
+            folder = _download(repository, needs)
+        except GatedRepoError as error:
+            raise InputError(
+                f"{flag} {repository} is gated. Accept its terms on its page of the Hugging Face "
+                "hub, and sign in with `hf auth login` or the variable HF_TOKEN."
+            ) from error
         except Exception as error:  # the hub's client and its HTTP library share no base class
             cause = first_line(error).rstrip(".")
             continue
@@ -119,20 +137,60 @@ def _locate(flag: str, name: str, repositories: list[str], needs: _Needs) -> Pat
     )
 
 
+def _download(repository: str, needs: _Needs) -> Path:
+    """The main weights come last, so that a cache that has them has the rest too."""
+    from huggingface_hub import list_repo_files, snapshot_download
+
+    wanted = _files_to_download(list_repo_files(repository), needs)
+    weights = [name for name in _preferred(wanted, _WEIGHTS) if "/" not in name]
+    first = [name for name in wanted if name not in weights]
+    folder = Path(str(snapshot_download(repository, allow_patterns=first)))
+    shards = _shards(folder) if needs.weights and _ENTRY_POINTS[0] not in weights else []
+    if last := shards or weights:
+        snapshot_download(repository, allow_patterns=last, revision=folder.name)
+    return folder
+
+
+def _shards(folder: Path) -> list[str]:
+    """What the index that the loader reads names, whatever the files are called."""
+    for name in _ENTRY_POINTS:
+        if (index := folder / name).is_file():
+            return sorted(set(shard_homes(index).values())) if index.suffix == ".json" else []
+    return []
+
+
+def _absent_shards(folder: Path) -> list[str]:
+    return [name for name in _shards(folder) if not (folder / name).is_file()]
+
+
+def _weights(folder: Path) -> list[str]:
+    names = _listing(folder)
+    return [*_preferred(names, _WEIGHTS), *(name for name in _shards(folder) if name in names)]
+
+
 def _is_complete(folder: Path, needs: _Needs) -> bool:
     names = _listing(folder)
     has_tokenizer = _preferred(names, _VOCABULARIES) or _matching(names, _TOKENIZER_SETTINGS)
-    has_weights = _preferred(names, _WEIGHTS)
+    has_weights = _weights(folder)
     return bool((has_tokenizer or not needs.tokenizer) and (has_weights or not needs.weights))
 
 
 def _is_wholly_cached(folder: Path, needs: _Needs) -> bool:
     names = _listing(folder)
+    if needs.weights and not _has_every_weight(folder, names):
+        return False
     configs = (folder / name for name in _matching(names, ["config.json", "tokenizer_config.json"]))
     lacks_code = needs.code and not _matching(names, ["*.py"])
     if lacks_code and any(b'"auto_map"' in config.read_bytes() for config in configs):
         return False
     return not needs.tokenizer or bool(_preferred(names, _VOCABULARIES))
+
+
+def _has_every_weight(folder: Path, names: list[str]) -> bool:
+    """A download may have been interrupted."""
+    if "config.json" not in names:
+        return "modules.json" in names or "adapter_config.json" in names
+    return any(name in names for name in _ENTRY_POINTS) and not _absent_shards(folder)
 
 
 def _listing(folder: Path) -> list[str]:

@@ -31,6 +31,7 @@ class RefreshSteps(NamedTuple):
             evaluation = evaluation.model_copy(update=imported)
         if evaluation:
             same_questions = evaluation.model_dump(include=set(BenchmarkSettings.model_fields))
+            same_questions["trust_remote_code"] = mapping.trust_remote_code
             contamination = contamination or ContaminationSettings(**same_questions)
             sources = {"contamination": str(out / "contamination")}
             sources |= {"retrieve_from": str(out / "map")} if retrieve else {}

@@ -12,7 +12,6 @@ import jinja2
 
 from ..storage.atomic import write_text
 
-REPORT = "report.html"
 SHOWN_IN_UI = 50
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~!@#]|(?<=\w):(?=/)|(?<=www)\.|^[-+]|(?<=\d)[.)](?= )")
 

@@ -55,6 +55,9 @@ Encoding = Annotated[
     AfterValidator(known_encoding),
     Field(description="The encoding of text files, such as utf-8 or cp1250. Default: detect it."),
 ]
+TrustRemoteCode = Annotated[
+    bool, Field(description="Run the Python code that comes with the model.")
+]
 OnError = Annotated[
     Literal["fail", "skip"],
     Field(description="Stop at a bad record, or list it in a Parquet file and go on."),

@@ -10,6 +10,7 @@ from ..storage.evaluation import CONTAMINATION, EVALUATION
 from ..storage.progress import StageTimes
 from ..tasks import evaluation as tasks
 from ..tasks.progress import progress_bar
+from ..tasks.step import note_changed_settings
 from ..tasks.workers import each, workers_for
 from .job_flow import job_flow
 
@@ -24,6 +25,7 @@ def mmlu(out: Path, settings: MmluSettings) -> MmluSummary:
     """
     settings, timed, retrieved = settings.with_absolute_paths(), StageTimes(), None
     with writing_to(out, EVALUATION) as root:
+        note_changed_settings(root, EVALUATION, settings)
         job = tasks.check_mmlu(root, settings)
         if job.corpus:
             with timed("retrieve"), job.corpus.database.open():
@@ -51,6 +53,7 @@ def contamination(
     """
     settings, timed = (settings or ContaminationSettings()).with_absolute_paths(), StageTimes()
     with writing_to(out, CONTAMINATION) as root:
+        note_changed_settings(root, CONTAMINATION, settings)
         job = tasks.check_contamination(corpus, root, settings)
         with job.corpus.database.open(), workers_for(job, settings):
             with timed("copies"), progress_bar("copies", job.chunks, "chunks"):

@@ -10,7 +10,7 @@ from prefect.client.schemas.actions import ArtifactCreate
 from prefect.runtime import flow_run
 
 from ..core.jobs import JOBS, JobKind
-from ..core.reporting import REPORT
+from ..core.output_folder import REPORT
 from .server.connection import announce_run, local_server_in_use
 from .server.server_reports import keep_report
 

@@ -63,11 +63,13 @@ def index(inputs: list[str], out: Path, settings: IndexSettings | None = None) -
 
 
 @job_flow
-def neighbors(vectors: str, out: Path, settings: NeighborsSettings | None = None) -> Summary:
+def neighbors(
+    vectors: str | list[str], out: Path, settings: NeighborsSettings | None = None
+) -> Summary:
     """Find, for every vector in a file, its K nearest vectors from other groups.
 
     Args:
-        vectors: A .npy or Parquet file with a vector in each row.
+        vectors: A file with a vector in each row, or its shards: a folder, a glob or a list.
         out: The output folder: new, empty, or from an earlier run.
         settings: How the map is made.
     """

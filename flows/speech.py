@@ -9,6 +9,7 @@ from ..storage.progress import StageTimes
 from ..storage.speech import PLAN
 from ..tasks import speech as tasks
 from ..tasks.progress import progress_bar
+from ..tasks.step import note_changed_settings
 from .job_flow import job_flow
 
 
@@ -23,6 +24,7 @@ def batches(manifests: list[str], out: Path, settings: BatchSettings) -> BatchSu
     """
     timed = StageTimes()
     with writing_to(out, PLAN) as root:
+        note_changed_settings(root, PLAN, settings)
         with timed("read"):
             entries, shards = tasks.read_manifest(root, manifests, settings)
         with timed("durations"):

@@ -16,6 +16,10 @@ class MovedDatabase(InputError):
     """The corpus that a map points into is not where it was."""
 
 
+class LostManifest(InputError):
+    """A folder has snapshots, and nothing says which is current."""
+
+
 class DamagedError(NearfieldError):
     """A stored file is missing, or is not what was written."""
 

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+HOME_ADVICE = "Set NEARFIELD_HOME to a folder on a local disk."
+
 
 def home_folder() -> Path:
     return Path(os.environ.get("NEARFIELD_HOME") or "~/.nearfield").expanduser().absolute()

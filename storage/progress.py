@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NamedTuple
 
+from .errors import warn_once
+
 Advance = Callable[[float], None]
 
 
@@ -16,9 +18,10 @@ class Progress(NamedTuple):
 
     bar: Callable[[str, int, str], AbstractContextManager[Advance]]  # stage, total, unit
     note: Callable[[str], None]
+    warn: Callable[[str], None]
 
 
-SILENT = Progress(lambda *_: nullcontext(unwatched), lambda _: None)
+SILENT = Progress(lambda *_: nullcontext(unwatched), lambda _: None, warn_once)
 
 
 class StageTimes:

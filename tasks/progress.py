@@ -49,6 +49,11 @@ def note(message: str) -> None:
     _current().note(message)
 
 
+def warn(message: str) -> None:
+    get_run_logger().warning("%s", message)
+    _current().note(f"Warning: {message}")
+
+
 def advancer() -> Advance:
     """The function that moves the open bar. Any thread may call it."""
     return _advance.get()
@@ -76,7 +81,7 @@ def progress_bar(stage: str, total: int, unit: str) -> Iterator[Advance]:
         artifact.end(finished)
 
 
-SHOWN = Progress(progress_bar, note)
+SHOWN = Progress(progress_bar, note, warn)
 
 
 class ProgressArtifact:

@@ -16,18 +16,36 @@ from ..core.retrieval.search.shards import SearchShard, merge_map
 from ..core.retrieval.settings import IndexSettings, NeighborsSettings, RunSettings, SearchSettings
 from ..core.retrieval.summary import Summary
 from ..core.retrieval.update import searching
-from .progress import SHOWN, advancer
+from ..core.retrieval.update.cost import cost_of_changes
+from .progress import SHOWN, advancer, note, warn
 from .step import attach_summary, step
 from .workers import enough_shards, on_worker
 
-check_corpus_job = step(name="check")(prepare_corpus_job)
-check_job = step(name="check")(prepare_job)
 link_vectors = step(name="link-vectors")(embedding.link_vectors)
 published_map = step(name="find-published-map")(searching.published_map)
 
 
+@step(name="check")
+def check_corpus_job(root: Path, settings: IndexSettings) -> CorpusJob:
+    job = prepare_corpus_job(root, settings)
+    _say_what_changed(job, settings)
+    return job
+
+
+@step(name="check")
+def check_job(root: Path, settings: RunSettings) -> Job:
+    job = prepare_job(root, settings)
+    _say_what_changed(job, settings)
+    return job
+
+
+def _say_what_changed(job: Job, settings: RunSettings) -> None:
+    if cost := cost_of_changes(job, settings):
+        note(cost)
+
+
 @step(name="read-vectors")
-def read_vectors(job: Job, vectors: str, settings: NeighborsSettings) -> EmbeddedCorpus:
+def read_vectors(job: Job, vectors: str | list[str], settings: NeighborsSettings) -> EmbeddedCorpus:
     return import_vectors(job, vectors, settings, SHOWN)
 
 
@@ -45,7 +63,7 @@ def choose_search(
 
 @step(name="plan-embedding")
 def plan_embedding(job: CorpusJob, documents: str, shards: int) -> list[embedding.EmbedShard]:
-    return embedding.plan_embedding(job, documents, enough_shards(shards))
+    return embedding.plan_embedding(job, documents, enough_shards(shards), SHOWN)
 
 
 @step(name="embed", task_run_name="embed-{shard.start}-{shard.stop} of {job.root.name}")
@@ -80,5 +98,7 @@ def publish_and_report(
     root: Path, corpus: EmbeddedCorpus, verified: VerifiedSnapshot, seconds: dict[str, float]
 ) -> Summary:
     result, summary = publishing.publish(root, corpus, verified, seconds)
+    for warning in summary.warnings:
+        warn(warning)
     attach_summary(write_report(result, summary))
     return summary

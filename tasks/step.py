@@ -2,11 +2,17 @@
 
 import errno
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from prefect import task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
+
+from ..core.changed_settings import changed_settings, changes_text
+from ..core.settings import Settings
+from ..storage.folder.job_records import RecordFile
+from .progress import note
 
 # What a network or its file system may get over. Bad input and a full disk will not pass.
 _PASSING = {errno.EIO, errno.ESTALE, errno.EAGAIN, errno.ETIMEDOUT, errno.ECONNRESET}
@@ -33,3 +39,8 @@ step = partial(
 
 def attach_summary(markdown: str) -> None:
     create_markdown_artifact(markdown, key="summary", description="Run summary")
+
+
+def note_changed_settings(root: Path, record: RecordFile, settings: Settings) -> None:
+    if changed := changed_settings(root, record, settings.model_dump(mode="json")):
+        note(f"{changes_text(root, changed)} This run replaces that result.")

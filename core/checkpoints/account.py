@@ -1,6 +1,6 @@
 """The account of every tensor, as the terminal, the report and the Prefect UI all show it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...storage.errors import NearfieldError
 
@@ -30,6 +30,16 @@ class Account:
     prefix: str
     target_prefix: str
     notes: list[str]
+    applied: list[str] = field(default_factory=list)  # scales, adapters and renamings
+
+    @property
+    def warning(self) -> str | None:
+        if not self.unused:
+            return None
+        return (
+            f"{len(self.unused):,} of the checkpoint's tensors have no place in the model, and are "
+            f"left behind, such as {self.unused[0]}. --strict makes that an error."
+        )
 
     @property
     def is_complete(self) -> bool:
@@ -49,13 +59,14 @@ class Account:
             "Missing": [name + hints.get(name, "") for name in self.missing],
             "Mismatched": list(map(str, self.mismatched)),
             "Unused": self.unused,
+            "Applied": self.applied,
             "Check": self.notes,
         }
         return {title: lines for title, lines in lists.items() if lines}
 
 
 class IncompleteImport(NearfieldError):
-    """Tensors are missing or mismatched, so nothing was loaded or written."""
+    """Tensors are missing, mismatched or, if `strict`, unused. Nothing was loaded or written."""
 
     def __init__(self, account: Account) -> None:
         super().__init__(account)
@@ -63,6 +74,11 @@ class IncompleteImport(NearfieldError):
 
     def __str__(self) -> str:
         account = self.account
+        if account.is_complete:
+            return (
+                f"--strict: {len(account.unused):,} of the checkpoint's tensors have no place in "
+                f"the model, such as {account.unused[0]}. Nothing was written."
+            )
         remedy = "--rename or --prefix"
         remedy += ", or --allow-partial to initialise them afresh" if account.loaded else ""
         counts = f"{len(account.missing):,} missing and {len(account.mismatched):,} mismatched"

@@ -24,6 +24,8 @@ _IN_RNN = re.compile(
 
 
 class FlaxTarget:
+    network = None
+
     def __init__(self, module: Any, flatten: Sequence[str]) -> None:
         self._module = module
         self._fills: dict[int, tuple[Fill, list[str]]] = {}  # by variable, with their slots

@@ -10,11 +10,13 @@ import torch
 
 from ...storage.checkpoints.model_folder import WEIGHTS
 from ...storage.checkpoints.reading import open_checkpoint
-from ...storage.checkpoints.tensors import dtype_name
+from ...storage.checkpoints.tensors import Tensors, dtype_name
 from ...storage.errors import InputError, first_line
 from ..model_files import files_beside_weights, holds_weights
+from .fp8 import with_scales_applied
 from .fresh import plain_tensor, seeded
-from .slots import Filled, Slot
+from .saved_layouts import as_in_memory
+from .slots import FROM_BASE, Filled, Slot
 from .torch_target import TorchTarget, usual_dtype, write_slots
 
 _CONFIG = "config.json"
@@ -28,10 +30,11 @@ class HubTarget:
         self._transformer: tuple[str, TorchTarget, str] | None = None
         self._modules: dict[tuple[str, str], list[Slot]] = {}
         self.slots: list[Slot] = []
+        self.network: Any = None
         is_embedder = (folder / "modules.json").exists()
         for name, path, kind in _modules_of(folder) if is_embedder else [("", "", "Transformer")]:
             if kind.endswith("Transformer") and not self._transformer:
-                model = _empty_model(folder / path, architecture, is_embedder)
+                self.network = model = _empty_model(folder / path, architecture, is_embedder)
                 target = TorchTarget(model, seed, _untied(folder / path, model))
                 self._transformer = path, target, type(model).__name__
                 self.slots += target.slots
@@ -54,9 +57,20 @@ class HubTarget:
             target.write(filled, folder / path, dtype)
             config = _read_json(folder / path / _CONFIG)
             config.pop("torch_dtype", None)
+            config.pop("quantization_config", None)  # the weights are plain now
             config["dtype"] = dtype_name(usual_dtype(filled, dtype))
             config["architectures"] = [architecture]
             (folder / path / _CONFIG).write_text(json.dumps(config, indent=2))
+
+    def own_weights(self, folder: Path) -> Tensors:
+        """Those in a whole copy of the target's folder, named as the slots are."""
+        weights: Tensors = {}
+        places = [("", self._transformer[0])] if self._transformer else []
+        for prefix, path in [*places, *((f"{name}.", path) for name, path in self._modules)]:
+            with open_checkpoint(folder / path) as stored:
+                weights |= {prefix + name: one for name, one in stored.items()}
+        weights = {n: replace(one, origins=(FROM_BASE + n,)) for n, one in weights.items()}
+        return as_in_memory(with_scales_applied(weights)[0], self.network)
 
     def _fresh(self, name: str) -> torch.Tensor:
         with seeded(self._seed, name):

@@ -4,6 +4,7 @@ import inspect
 import os
 import re
 import sys
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from importlib import import_module
 from pathlib import Path
@@ -14,19 +15,20 @@ import torch
 from ...storage.checkpoints import IMPORT
 from ...storage.checkpoints.model_folder import publish_model
 from ...storage.checkpoints.reading import open_checkpoint
-from ...storage.checkpoints.tensors import Stored
+from ...storage.checkpoints.tensors import Stored, Tensors
 from ...storage.errors import InputError, first_line
 from ...storage.folder.job_records import timestamp
 from ...storage.folder.pieces import scratch_path
 from ...storage.inputs.remote import local_path
 from ...storage.progress import SILENT, Advance, Progress, StageTimes
-from ..model_files import locate_template
-from ..output_folder import checked_output_folder, require_local, writing_to
-from ..reporting import REPORT, SHOWN_IN_UI, as_markdown, markdown_table, write_page
+from ..model_files import locate_base, locate_template
+from ..output_folder import REPORT, checked_output_folder, require_local, writing_to
+from ..reporting import SHOWN_IN_UI, as_markdown, markdown_table, write_page
 from .account import Account
 from .fresh import seeded
 from .hub_target import HubTarget
 from .matching import match
+from .preparing import prepare
 from .settings import ImportSettings, MatchSettings
 from .slots import Target
 from .torch_target import TorchTarget
@@ -41,13 +43,16 @@ _FACTORY = re.compile(r"[\w.]+:\w+")
 def load_checkpoint(file: PathLike, module: Any, **options: Any) -> Account:
     """Fill a PyTorch or Flax NNX module in place. After `IncompleteImport` it is unchanged.
 
-    The options are `prefix`, `target_prefix`, `rename`, `flatten`, `allow_partial` and `seed`.
+    The options are `prefix`, `target_prefix`, `rename`, `flatten`, `allow_partial`, `strict`,
+    `lora_scale` and `seed`.
     """
     settings = MatchSettings(**options)
     target = _module_target(module, settings)
-    with open_checkpoint(file) as stored:
-        filled, account = match(stored, target, settings)
+    with open_checkpoint(path := local_path(file)) as stored:
+        filled, account = match(prepare(path, stored, target, settings), target, settings)
         target.load(filled)
+    if account.warning:
+        SILENT.warn(account.warning)
     return account
 
 
@@ -62,12 +67,13 @@ def import_with_progress(
     require_local(out)
     settings, timed = settings.with_absolute_paths(), StageTimes()
     file, out = local_path(file), Path(out).expanduser().absolute()
-    _check_out(file, out.resolve())
+    _check_out(file, Path(settings.into), out.resolve())
     dtype = getattr(torch, settings.dtype) if settings.dtype else None
     with open_checkpoint(file) as stored:
         with timed("match"):
             target = _named_target(settings)
-            filled, account = match(stored, target, settings)
+            prepared = prepare(file, stored, target, settings, _base_of(target, settings.into))
+            filled, account = match(prepared, target, settings)
         with writing_to(out, IMPORT) as root:
             (staged := scratch_path(root)).mkdir()
             size = sum(one.size for one in filled.values())
@@ -77,7 +83,15 @@ def import_with_progress(
                 used = {"checkpoint": str(file), "settings": settings.model_dump()}
                 publish_model(staged, root, used | asdict(account))
             write_report(root, file, settings, account, timed.seconds)
+    if account.warning:
+        progress.warn(account.warning)
     return account
+
+
+def _base_of(target: Target, name: str) -> Callable[[], Tensors] | None:
+    return (
+        (lambda: target.own_weights(locate_base(name))) if isinstance(target, HubTarget) else None
+    )
 
 
 def _counted(stored: Stored, advance: Advance) -> Stored:
@@ -88,12 +102,11 @@ def _counted(stored: Stored, advance: Advance) -> Stored:
     return replace(stored, read=read)
 
 
-def _check_out(file: Path, out: Path) -> None:
+def _check_out(file: Path, into: Path, out: Path) -> None:
     checked_output_folder(out, IMPORT)
-    if file.resolve().is_relative_to(out):
-        raise InputError(
-            f"--out {out} holds the checkpoint, which would be replaced. Name another."
-        )
+    for name, path in (("the checkpoint", file), ("the --into model", into)):
+        if path.exists() and path.resolve().is_relative_to(out):
+            raise InputError(f"--out {out} holds {name}, which would be replaced. Name another.")
 
 
 def _named_target(settings: ImportSettings) -> Target:

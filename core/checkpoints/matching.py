@@ -2,23 +2,41 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from difflib import SequenceMatcher
 from itertools import product
 
 from ...storage.checkpoints.tensors import Tensors, dtype_name
+from ...storage.errors import InputError
 from .account import Account, IncompleteImport, Mismatch
-from .names import is_counter, prefixes_of, renamed
+from .names import is_counter, prefixes_of
 from .prefixes import Lookup, Prefixes, infer_prefixes
+from .preparing import Prepared
+from .saved_layouts import as_in_memory
 from .settings import MatchSettings
-from .slots import Filled, Slot, Target
+from .slots import FROM_BASE, Filled, Slot, Target
 
 _MOST_SUGGESTED = 200
 
 
-def match(stored: Tensors, target: Target, settings: MatchSettings) -> tuple[Filled, Account]:
+def match(prepared: Prepared, target: Target, settings: MatchSettings) -> tuple[Filled, Account]:
     """Raises `IncompleteImport`, unless a part is allowed and some part is there."""
-    origins = renamed((name for name in stored if not is_counter(name)), settings.rename)
-    tensors = {name: stored[origin] for name, origin in origins.items()}
+    filled, account = _match(prepared, target, settings)
+    if not account.is_complete and hasattr(target.network, "from_pretrained"):
+        tensors = as_in_memory(prepared.tensors, target.network)
+        applied = [*prepared.applied, "transformers' own renamings"]
+        with suppress(InputError):  # they may have changed the prefix that was given
+            other = _match(prepared._replace(tensors=tensors, applied=applied), target, settings)
+            filled, account = max((filled, account), other, key=lambda one: len(one[0]))
+    fits = account.is_complete or (settings.allow_partial and filled)
+    if not fits or (settings.strict and account.unused):
+        raise IncompleteImport(account)
+    return filled, account
+
+
+def _match(prepared: Prepared, target: Target, settings: MatchSettings) -> tuple[Filled, Account]:
+    tensors = prepared.tensors
+    origins = {name: stored.origins[0] for name, stored in tensors.items()}
     slots = [slot for slot in target.slots if not is_counter(slot.name)]
     lookup = Lookup(tensors, slots)
     pair = infer_prefixes(lookup, settings.prefix, settings.target_prefix)
@@ -33,20 +51,20 @@ def match(stored: Tensors, target: Target, settings: MatchSettings) -> tuple[Fil
     used = {name for slot in (*loaded, *mismatched) for name in found[slot]}
     unused = [name for name in tensors if name not in used]
     missing = [slot for slot in slots if slot.name not in found]
+    left = dict.fromkeys(origin for name in unused for origin in tensors[name].origins)
     account = Account(
         loaded=loaded,
         missing=[slot.name for slot in missing],
         mismatched=list(mismatched.values()),
-        unused=[origins[name] for name in unused],
-        passed_over=list(filter(is_counter, stored)),
+        unused=[name for name in left if not name.startswith(FROM_BASE)],
+        passed_over=prepared.passed_over,
         sources={name: origins[found[name][0]] for name in loaded},
         suggestions={n: origins[s] for n, s in _suggestions(missing, unused, tensors).items()},
         prefix=pair.source,
         target_prefix=pair.target,
-        notes=list(target.notes),
+        notes=[*prepared.notes, *target.notes],
+        applied=prepared.applied,
     )
-    if not (account.is_complete or (settings.allow_partial and loaded)):
-        raise IncompleteImport(account)
     return {name: tensors[found[name][0]] for name in loaded}, account
 
 

@@ -14,6 +14,10 @@ class MatchSettings(Settings):
     rename: list[str] = setting([], "OLD=NEW, such as blocks.{n}.attn=layer.{n}.attention.")
     flatten: list[str] = setting([], "LAYER=CHANNELS, for a Flax Linear that follows a flatten.")
     allow_partial: bool = setting(False, "Initialise missing and mismatched tensors afresh.")
+    strict: bool = setting(False, "Fail if any of the checkpoint's tensors is unused.")
+    lora_scale: float | None = setting(
+        None, "lora_alpha / r, for merging LoRA. Default: as adapter_config.json says.", ge=0
+    )
     seed: int = setting(0, "The seed of fresh tensors.", ge=0, lt=2**32)
 
     @field_validator("rename")

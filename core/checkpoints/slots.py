@@ -3,11 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 
 from ...storage.checkpoints.tensors import Shape, Stored
+
+FROM_BASE = "--into "  # before the origin of a tensor that is not the checkpoint's own
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,11 @@ Filled = Mapping[str, Stored]  # by slot
 
 
 class Target(Protocol):
+    @property
+    def network(self) -> Any:
+        """The PyTorch module whose names the slots have, if there is one."""
+        ...
+
     @property
     def slots(self) -> Sequence[Slot]: ...
 

@@ -18,7 +18,7 @@ class TorchTarget:
     notes = ()
 
     def __init__(self, module: torch.nn.Module, seed: int, untied: Container[str] = ()) -> None:
-        self._module, self._seed = module, seed
+        self.network, self._seed = module, seed
         state = module.state_dict(keep_vars=True)
         self._tensors = {n: t for n, t in state.items() if isinstance(t, torch.Tensor)}
         self._own_names = {unwrapped(name): name for name in self._tensors}
@@ -32,12 +32,12 @@ class TorchTarget:
         if isinstance(tensor, torch.nn.UninitializedParameter):
             raise InputError(f"{names[0]} has no shape yet. Run the model once first.")
         # transformers looks for a tied tensor under the name that the others follow.
-        followers = getattr(self._module, "all_tied_weights_keys", None) or ()
+        followers = getattr(self.network, "all_tied_weights_keys", None) or ()
         first, *tied = map(unwrapped, sorted(names, key=lambda name: name in followers))
         return Slot(first, tuple(tensor.shape), tensor.dtype, tuple(tied))
 
     def fresh(self, name: str) -> torch.Tensor:
-        return fresh_tensor(self._module, self._own_names[name], self._seed)
+        return fresh_tensor(self.network, self._own_names[name], self._seed)
 
     @torch.no_grad()
     def load(self, filled: Filled) -> None:

@@ -66,7 +66,7 @@ def answer_subject(
         if piece.is_done():
             advance(len(prompts))
             continue
-        piece.write(answers=_backend(job).answer(items[block], advance))
+        piece.write(answers=_backend(job, items).answer(items[block], advance))
         asked += len(prompts)
     return Answered(subject, names, asked)
 
@@ -90,13 +90,14 @@ def _items(job: MmluJob, subject: str, retrieved: Path | None) -> list[Item]:
     ]
 
 
-def _backend(job: MmluJob) -> Backend:
+def _backend(job: MmluJob, items: list[Item]) -> Backend:
     settings = job.settings
     tokenizer = job.tokenizer and _tokenizer(job.tokenizer, settings.trust_remote_code, job.run)
     if job.model is None:
         return ServerBackend(settings, tokenizer)
+    choices = max(len(item.question.choices) for item in items)
     return LocalBackend(
-        _network(job.model), tokenizer, settings.protocol, settings.max_input_length
+        _network(job.model), tokenizer, settings.protocol, settings.max_input_length, choices
     )
 
 

@@ -11,8 +11,14 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from ...storage.errors import InputError, first_line, warn_once
-from ...storage.evaluation.questions import Question, csv_questions, parquet_questions
-from ...storage.inputs.finding import walk_files
+from ...storage.evaluation.questions import (
+    Question,
+    csv_questions,
+    json_questions,
+    subject_name,
+    table_questions,
+)
+from ...storage.inputs.finding import plain_suffix, walk_files
 from ...storage.inputs.remote import local_path
 from ...storage.inputs.streams import TAR_FAULTS, files_in, opened
 from ...storage.inputs.text_files import reading_as
@@ -20,7 +26,11 @@ from ...storage.inputs.text_files import reading_as
 _HUB_DATASET = "cais/mmlu"
 _EVERY_SUBJECT = "all"
 _CSV = re.compile(r"(?i)(?P<subject>[^.].*)_(?P<split>test|dev)\.[ct]sv(\.(gz|zst|xz|bz2))?")
-_PARQUET = re.compile(r"(?:mmlu-)?(?P<split>test|dev)(-\d+-of-\d+.*)?\.parquet", re.IGNORECASE)
+_PARQUET = re.compile(
+    r"(?:mmlu-)?(?P<split>test|dev|validation)(-\d+-of-\d+.*)?\.parquet", re.IGNORECASE
+)
+_READERS = {".csv": csv_questions, ".tsv": csv_questions, ".jsonl": json_questions}
+_READERS |= {".json": json_questions, ".parquet": table_questions, ".arrow": table_questions}
 _NEAR_MISS = re.compile(r"[_ -]test(?![a-z])", re.IGNORECASE)
 
 Split = dict[str, list[Question]]
@@ -34,7 +44,7 @@ class Benchmark:
 
     def questions(self, subjects: str | None = None, limit: int | None = None) -> Split:
         """The first `limit` test questions of each subject in a list such as `a,b`."""
-        names = {"_".join(name.lower().split()) for name in (subjects or "").split(",")} - {""}
+        names = {subject_name(name) for name in (subjects or "").split(",")} - {""}
         for name in sorted(names - self.test.keys()):
             near = get_close_matches(name, self.test, cutoff=0.5) or list(self.test)[:5]
             raise InputError(f"--subjects: the data has no {name}. It has {', '.join(near)}.")
@@ -50,12 +60,35 @@ def locate_benchmark(data: str | None) -> Path:
 
 
 def read_benchmark(path: Path, encoding: str | None = None) -> Benchmark:
-    with reading_as(encoding, "--encoding"), _files(path) as (names, open_file):
+    with reading_as(encoding, "--encoding"):
+        one_file = path.is_file() and plain_suffix(path) in _READERS
+        return _read_one_file(path) if one_file else _read_folder(path)
+
+
+def _read_one_file(path: Path) -> Benchmark:
+    """Its questions are the test, unless a column `split` says otherwise."""
+    match = _CSV.fullmatch(path.name)
+    subject = subject_name(match["subject"] if match else path.name.partition(".")[0])
+    splits: dict[str, list[Question]] = {}
+    for question in _read_file(str(path), subject, lambda _: opened(path)):
+        splits.setdefault(question.split or "test", []).append(question)
+    if "test" not in splits:
+        raise InputError(f"--data {path} has no test questions, only the splits {list(splits)}.")
+    test, dev = splits.pop("test"), splits.pop("dev", None) or splits.pop("validation", [])
+    if splits:
+        warn_once(f"The splits {list(splits)!a} of --data are passed over.")
+    return Benchmark(_by_subject(test), _by_subject(dev))
+
+
+def _read_folder(path: Path) -> Benchmark:
+    with _files(path) as (names, open_file):
         test, dev = (_read_split(split, names, open_file) for split in ("test", "dev"))
+        if not dev and (dev := _read_split("validation", names, open_file)):
+            warn_once("--data has no dev files, so any shots come from its validation files.")
     if not test:
         raise InputError(
             f"--data {path} holds no questions. It needs files such as test/anatomy_test.csv, "
-            "or all/test-00000-of-00001.parquet."
+            "or all/test-00000-of-00001.parquet. Or name one file that holds them all."
         )
     for name in (PurePosixPath(name).name for name in names if not _match(name)):
         if _NEAR_MISS.search(name):
@@ -68,8 +101,6 @@ def _files(path: Path) -> Iterator[tuple[list[str], Opener]]:
     if path.is_dir():
         yield [str(file) for file in walk_files(path)], lambda name: opened(Path(name))
         return
-    if _CSV.fullmatch(path.name) or _PARQUET.fullmatch(path.name):
-        raise InputError(f"--data {path} is one file. Name the folder with test and dev files.")
     try:
         with opened(path) as raw, tarfile.open(fileobj=raw) as archive:
             members = [one for one in files_in(archive, path.stat().st_size) if _match(one.name)]
@@ -98,25 +129,33 @@ def _read_split(split: str, names: list[str], open_file: Opener) -> Split:
             files.setdefault(subject.lower(), []).append(name)
     if _EVERY_SUBJECT in files:  # the hub has every question twice
         files = {_EVERY_SUBJECT: files[_EVERY_SUBJECT]}
-    found: Split = {}
+    found: list[Question] = []
+    sources: dict[str, str] = {}
     for subject, parts in files.items():
-        shards = all(name.lower().endswith(".parquet") for name in parts)
-        if len({PurePosixPath(name).parent for name in parts} if shards else parts) > 1:
-            raise InputError(f"--data has {subject} twice: {parts[0]} and {parts[-1]}. Name one.")
         for name in parts:
-            for question in _read_file(name, subject, open_file):
-                so_far = found.setdefault(question.subject, [])
-                so_far.append(replace(question, index=len(so_far)))
+            # Shards share a subject. Editions in two folders, such as languages, must not.
+            source = str(PurePosixPath(name).parent) if name.lower().endswith(".parquet") else name
+            questions = _read_file(name, "" if subject == _EVERY_SUBJECT else subject, open_file)
+            for own in {question.subject for question in questions}:
+                if sources.setdefault(own, source) != source:
+                    raise InputError(
+                        f"--data has {own} twice: {sources[own]} and {source}. Name one."
+                    )
+            found += questions
+    return _by_subject(found)
+
+
+def _by_subject(questions: list[Question]) -> Split:
+    found: Split = {}
+    for question in questions:
+        so_far = found.setdefault(question.subject, [])
+        so_far.append(replace(question, index=len(so_far)))
     return dict(sorted(found.items()))
 
 
 def _read_file(name: str, subject: str, open_file: Opener) -> list[Question]:
     with open_file(name) as raw:
-        if _CSV.fullmatch(PurePosixPath(name).name):
-            questions = list(csv_questions(raw, name, subject))
-        else:
-            own = None if subject == _EVERY_SUBJECT else subject
-            questions = list(parquet_questions(raw, name, own))
+        questions = list(_READERS[plain_suffix(Path(name))](raw, name, subject))
     if not questions:
         raise InputError(f"{name} holds no questions. Fetch it again, or remove it.")
     return questions

@@ -15,10 +15,10 @@ from ...storage.folder.job_records import timestamp
 from ...storage.hashing import fingerprint
 from ...storage.progress import Advance
 from ..devices import resolve_devices
-from ..reporting import REPORT
+from ..output_folder import REPORT
 from .benchmark import Split, locate_benchmark, read_benchmark
 from .findings import ContaminationSummary, one_per_question
-from .overlap import CopyFinder
+from .overlap import CopyFinder, preview_of
 from .passages import IndexedCorpus, cached_tokenizer, nearest_passages, resolve_corpus
 from .settings import ContaminationSettings
 
@@ -49,7 +49,7 @@ class ContaminationJob:
 
     def piece(self, *parts: object) -> FindingPiece:
         asked = self.benchmark_fingerprint, self.settings.subjects, self.settings.limit
-        name = fingerprint(self.corpus.database.snapshot, asked, parts)
+        name = fingerprint(self.corpus.database.snapshot, asked, parts, "with previews")
         return FindingPiece.named(self.root, name)
 
 
@@ -60,7 +60,9 @@ def prepare_contamination(
     benchmark = read_benchmark(data, settings.encoding)
     count = len(_flat(benchmark.questions(settings.subjects, settings.limit)))
     devices = resolve_devices(settings.devices)
-    source = resolve_corpus(corpus, devices[0], settings.model, settings.tokenizer)
+    source = resolve_corpus(
+        corpus, devices[0], settings.trust_remote_code, settings.model, settings.tokenizer
+    )
     known = fingerprint([(q.subject, q.key) for q in _flat(benchmark.test)])
     return ContaminationJob(
         root, devices, settings, source, data, known, count, len(source.database.open())
@@ -78,9 +80,9 @@ def find_copies(job: ContaminationJob, shard: tuple[int, int], advance: Advance)
     rows = []
     for document, tokens, chunks in _segments(result.corpus, shard):
         [text] = tokenizer.decode([tokens.tolist()])
-        for number, overlap, passage in finder.copies_in(text, job.settings.min_overlap):
+        for number, overlap, *shown in finder.copies_in(text, job.settings.min_overlap):
             place = result.corpus.document_id(document)
-            rows.append(_finding(questions[number], "copy", overlap, place, passage))
+            rows.append(_finding(questions[number], "copy", overlap, place, *shown))
         advance(chunks)
     return piece.write(findings=rows).name
 
@@ -93,7 +95,14 @@ def find_nearest(job: ContaminationJob, advance: Advance) -> str:
     questions = _flat(asked_questions(job))
     found = nearest_passages(job.corpus, questions, 1, advance)
     rows = [
-        _finding(question, "suspected", passage.similarity, passage.document_id, passage.text)
+        _finding(
+            question,
+            "suspected",
+            passage.similarity,
+            passage.document_id,
+            passage.text,
+            preview_of(passage.text, 0),
+        )
         for question, passages in zip(questions, found, strict=True)
         for passage in passages
     ]
@@ -163,6 +172,9 @@ def _flat(split: Split) -> list[Question]:
     return [question for questions in split.values() for question in questions]
 
 
-def _finding(question: Question, kind: str, score: float, document: str, passage: str) -> Row:
+def _finding(
+    question: Question, kind: str, score: float, document: str, passage: str, preview: str
+) -> Row:
     asked = {"subject": question.subject, "index": question.index, "question_key": question.key}
-    return asked | {"kind": kind, "score": score, "document_id": document, "passage": passage}
+    found = {"document_id": document, "passage": passage, "preview": preview}
+    return asked | {"kind": kind, "score": score} | found

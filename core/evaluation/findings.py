@@ -12,6 +12,7 @@ class Finding:
     score: float  # a copy's share of the words, or a suspect's cosine
     passage: str
     documents: int  # how many hold a copy; the best is named
+    preview: str  # a few lines of the passage, where it matches
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +33,14 @@ def one_per_question(rows: list[dict[str, Any]], kind: str) -> list[Finding]:
         if row["kind"] == kind:
             by_question.setdefault((row["subject"], row["index"]), []).append(row)
     return [
-        Finding(*question, best["document_id"], best["score"], best["passage"], 1 + len(others))
+        Finding(
+            *question,
+            best["document_id"],
+            best["score"],
+            best["passage"],
+            1 + len(others),
+            best["preview"],
+        )
         for question, (best, *others) in by_question.items()
     ]
 

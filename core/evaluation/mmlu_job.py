@@ -57,7 +57,9 @@ def prepare_mmlu(root: Path, settings: MmluSettings) -> MmluJob:
             )
     if settings.contamination:
         leaked_questions(settings.contamination, questions)
-    corpus = settings.retrieve_from and resolve_corpus(Path(settings.retrieve_from), device)
+    corpus = settings.retrieve_from and resolve_corpus(
+        Path(settings.retrieve_from), device, settings.trust_remote_code
+    )
     model = None if settings.server else resolve_language_model(settings, device)
     tokenizer = model.tokenizer if model else locate_text_tokenizer(settings)
     counts = {subject: len(asked) for subject, asked in questions.items()}

@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from textwrap import shorten
 from typing import NamedTuple
 
 from ahocorasick_rs import AhoCorasick, Implementation
@@ -23,6 +24,7 @@ _ANCHORS = 6
 # Below this many characters, chance brings n-grams together: tables hold "34", "5", "6" and "7".
 _TELLING_LENGTH = 12
 _WORDS_WITHOUT_CHOICES = 15
+_PREVIEW_CHARACTERS = 300
 _NOT_BARE = re.compile(r"[\W_]+")
 _WORD = re.compile(r"\S+")
 
@@ -31,6 +33,7 @@ class Copy(NamedTuple):
     question: int  # its place in the list of wanted questions
     overlap: float
     passage: str
+    preview: str  # of the passage, the part with the question's own words
 
 
 def bare(text: str) -> str:
@@ -104,6 +107,19 @@ class _Wanted:
                 spans.append((start, start + len(gram)))
         return min(spans)[0], max(stop for _, stop in spans)
 
+    def own_start(self, window: str, first: int) -> int:
+        """Where the words begin that no sibling has: after any reading passage that they share."""
+        places = (window.find(gram, first) for gram in self._own if len(gram) >= _TELLING_LENGTH)
+        return min((place for place in places if place >= 0), default=first)
+
+
+def preview_of(passage: str, start: int) -> str:
+    """From the character `start` on, or from earlier where there is room."""
+    if len(whole := " ".join(passage.split())) <= _PREVIEW_CHARACTERS:
+        return whole
+    start = passage.rfind(" ", 0, max(min(start, len(passage) - _PREVIEW_CHARACTERS), 0) + 1) + 1
+    return "[...] " * bool(start) + shorten(passage[start:], _PREVIEW_CHARACTERS + 30)
+
 
 class CopyFinder:
     def __init__(self, wanted: Sequence[Question], benchmark: Sequence[Question]) -> None:
@@ -123,7 +139,7 @@ class CopyFinder:
     def copies_in(self, text: str, least: float) -> Iterator[Copy]:
         """The best copy of each question."""
         letters = bare(text)
-        best: dict[int, tuple[float, int, int]] = {}
+        best: dict[int, tuple[float, int, int, int]] = {}
         for pattern, place, _ in self._automaton.find_matches_as_indexes(letters, overlapping=True):
             number = self._owners[pattern]
             wanted, so_far = self._wanted[number], best.get(number, (0,))[0]
@@ -131,9 +147,18 @@ class CopyFinder:
             window = letters[start : place + wanted.reach]
             if so_far < 1 and (overlap := wanted.overlap(window, least)) > so_far:
                 first, last = wanted.extent(window, place - start)
-                best[number] = overlap, start + first, start + last
+                best[number] = (
+                    overlap,
+                    start + first,
+                    start + last,
+                    start + wanted.own_start(window, first),
+                )
         words = list(_WORD.finditer(text)) if best else []
         ends = list(accumulate(len(bare(word[0])) for word in words))
-        for number, (overlap, first, last) in best.items():
+        for number, (overlap, first, last, own) in best.items():
             start, stop = words[bisect_right(ends, first)], words[bisect_left(ends, last)]
-            yield Copy(number, overlap, text[start.start() : stop.end()])
+            passage, place = (
+                text[start.start() : stop.end()],
+                words[bisect_right(ends, own)].start(),
+            )
+            yield Copy(number, overlap, passage, preview_of(passage, place - start.start()))

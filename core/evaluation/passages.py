@@ -35,7 +35,7 @@ class IndexedCorpus:
 
 
 def resolve_corpus(
-    path: Path, device: str, model: str | None = None, tokenizer: str | None = None
+    path: Path, device: str, trusted: bool, model: str | None = None, tokenizer: str | None = None
 ) -> IndexedCorpus:
     result = open_result(path)
     require_text(result)
@@ -43,7 +43,7 @@ def resolve_corpus(
     found = locate_tokenizer(name)
     if cached_tokenizer(found).vocabulary != result.corpus.layout.vocabulary:
         raise InputError(f"The tokenizer {name} is not the one that {path} was chunked with.")
-    embedding = embedding_of(result, model, None, device)
+    embedding = embedding_of(result, model, None, device, trusted)
     return IndexedCorpus(Database(result.path, result.snapshot), embedding, found)
 
 

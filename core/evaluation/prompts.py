@@ -12,7 +12,7 @@ PROMPT_END = "\nAnswer:"
 DEFAULT_LENGTH = 2048
 GENERATED_TOKENS = 2
 # A letter on its own, so that "Answer" is not an A.
-_REPLY = re.compile(r"[\s(\[*]*([A-D])(?![^\W_])")
+_REPLY = re.compile(r"[\s(\[*]*([A-Z])(?![^\W_])")
 
 
 class Prompt(NamedTuple):
@@ -48,20 +48,20 @@ class Item:
 
     def _asked(self, question: Question) -> str:
         text = question.text.strip() if self.protocol == "lm-eval" else question.text
-        lines = (f"\n{a}. {choice}" for a, choice in zip(LETTERS, question.choices, strict=True))
+        lines = (f"\n{a}. {choice}" for a, choice in zip(LETTERS, question.choices, strict=False))
         return "".join([text, *lines, PROMPT_END])
 
 
-def parse_reply(reply: str) -> str | None:
+def parse_reply(reply: str, letters: Sequence[str] = "ABCD") -> str | None:
     match = _REPLY.match(reply)
-    return match[1] if match else None
+    return match[1] if match and match[1] in letters else None
 
 
 @dataclass(frozen=True)
 class Answer:
     status: Literal["answered", "too_long", "unparsed", "no_letter"]
     prediction: str | None = None
-    logprobs: Sequence[float | None] = (None,) * len(LETTERS)
+    logprobs: Sequence[float | None] = ()  # one for each choice
     reply: str | None = None
     shots: int = 0
     passages: int = 0
@@ -73,13 +73,21 @@ class Backend(Protocol):
 
 def likeliest(prompt: Prompt, logprobs: Sequence[float | None]) -> Answer:
     """A tie goes to the earlier letter. None stands for a letter that a server did not list."""
-    known = {a: value for a, value in zip(LETTERS, logprobs, strict=True) if value is not None}
+    known = {a: value for a, value in zip(LETTERS, logprobs, strict=False) if value is not None}
     letter = max(known, key=known.__getitem__, default=None)
     status = "answered" if letter else "no_letter"
     return Answer(status, letter, logprobs, None, prompt.shots, prompt.passages)
 
 
-def generated(prompt: Prompt, reply: str) -> Answer:
-    letter = parse_reply(reply)
+def generated(item: Item, prompt: Prompt, reply: str) -> Answer:
+    letter = parse_reply(reply, item.question.letters)
     status = "answered" if letter else "unparsed"
-    return Answer(status, letter, reply=reply, shots=prompt.shots, passages=prompt.passages)
+    return Answer(status, letter, _unknown(item), reply, prompt.shots, prompt.passages)
+
+
+def too_long(item: Item) -> Answer:
+    return Answer("too_long", None, _unknown(item))
+
+
+def _unknown(item: Item) -> list[None]:
+    return [None] * len(item.question.choices)

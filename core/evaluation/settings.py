@@ -5,14 +5,14 @@ from urllib.parse import urlsplit
 
 from pydantic import ConfigDict, Field, model_validator
 
-from ..settings import Encoding, WorkerSettings, setting
+from ..settings import Encoding, TrustRemoteCode, WorkerSettings, setting
 
 Protocol = Literal["original", "lm-eval", "generate"]
 
 
 class BenchmarkSettings(WorkerSettings):
     data: str | None = setting(
-        None, "MMLU's folder, tar or Parquet layout. Default: fetch cais/mmlu."
+        None, "A folder, tar or file of questions. Default: fetch cais/mmlu."
     )
     encoding: Encoding = None
     subjects: str | None = setting(None, "Subjects, separated by commas. Default: all.")
@@ -42,7 +42,7 @@ class MmluSettings(BenchmarkSettings):
     device_map: str | None = setting(
         None, "Spread one model over the GPUs: auto, balanced or sequential."
     )
-    trust_remote_code: bool = setting(False, "Run the Python code that comes with the model.")
+    trust_remote_code: TrustRemoteCode = False
     server: str | None = setting(
         None, "An OpenAI-compatible server, such as http://localhost:8000/v1."
     )
@@ -100,3 +100,4 @@ class ContaminationSettings(BenchmarkSettings):
     )
     model: str | None = setting(None, "The corpus's embedding model, if it has moved.")
     tokenizer: str | None = setting(None, "The corpus's tokenizer, if it has moved.")
+    trust_remote_code: TrustRemoteCode = False

@@ -22,7 +22,6 @@ from ...storage.hashing import byte_keys
 from ...storage.nemo.datasets import PaddedDataset
 from ...storage.nemo.index_files import Embedded, token_keys
 from ...storage.nemo.side_file import read_facts
-from ...storage.progress import unwatched
 from ...storage.ragged import Ragged
 from ..devices import resolve_devices
 from ..retrieval.chunk.slicing import take
@@ -87,7 +86,9 @@ def chunk_embedder(
     """With an `index`, vectors are made as its own were. NeMo does not scale them to length 1."""
     tokenizer = tokenizer_of(flags, *datasets)
     devices, name = device_names(flags), flags.sentence_transformer_model
-    embedding = resolve_embedding(name, None, "auto", devices[0], "--sentence_transformer_model")
+    embedding = resolve_embedding(
+        name, None, "auto", devices[0], flags.trust_remote_code, "--sentence_transformer_model"
+    )
     recorded = read_facts(index).get("run", {}) if index else {}
     facts = {
         "model": embedding.model_fingerprint,
@@ -150,7 +151,7 @@ def _encode(embedding: Embedding, unit: bool, most_texts: int, texts: Ragged) ->
     encoder = load_encoder(embedding, unit)
     try:
         parts = map(texts.part, spans(len(texts), most_texts))
-        return np.concatenate(list(encoder.encode_each(parts, unwatched)))
+        return encoder.encode_or_warn(parts)
     except (RuntimeError, IndexError, ValueError) as error:
         raise NearfieldError(
             f"The encoder on {embedding.device} failed: {first_line(error)}"

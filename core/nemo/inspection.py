@@ -110,7 +110,7 @@ def _measure_recall(files: MappedDatasets, flags: Flags, note: Note) -> dict[str
     listed = np.sort(files.map.rows[rows - files.map.start], axis=1)
     listed[:, 1:][listed[:, 1:] == listed[:, :-1]] = -1
     stored = open_embeddings(index, read_facts(index).get("embeddings")) if index else None
-    best, found = (np.full(listed.shape, -np.inf, np.float32) for _ in range(2))
+    best, found = (np.full(listed.shape, -np.inf) for _ in range(2))
     with chunk_embedder(flags, [train, database], index, stored) as embedder:
         queries = Side(embedder.vectors(train, rows), files.groups[0][rows])
         for block in spans(len(database), _BLOCK_CHUNKS):

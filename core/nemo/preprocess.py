@@ -15,9 +15,11 @@ from ...storage.inputs.documents import BadRecord, Fields, place, read_documents
 from ...storage.inputs.finding import InputFile
 from ...storage.inputs.text_files import reading_as
 from ...storage.nemo.dataset_writer import Padding, dataset_writer
+from ...storage.nemo.datasets import dataset_paths
 from ...storage.nemo.side_file import SIDE_MARK
 from ...storage.progress import unwatched
 from ..background import Background
+from ..output_folder import require_not_input
 from ..retrieval.chunk.tokenizer import Tokenizer
 from .flags import Flags, Note
 from .tokenizers import named_tokenizer
@@ -41,6 +43,8 @@ def preprocess(flags: Flags, note: Note) -> dict[str, Any]:
     with reading_as(flags.encoding, "--encoding"), ExitStack() as outputs:
         for key in dict.fromkeys(flags.json_keys):
             prefix = Path(f"{flags.output_prefix}_{key}_{level}").expanduser()
+            for path in dataset_paths(prefix):
+                require_not_input(path, "--output-prefix", [file.path for file in files])
             add = outputs.enter_context(dataset_writer(prefix, tokenizer.vocabulary, padding))
             counts = {"documents": 0, "empty_documents": 0, "tokens": 0}
             documents = _tokenised(_batches(files, key), split, tokenizer, threads)

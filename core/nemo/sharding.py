@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ...storage.errors import InputError
 from ...storage.nemo.side_file import SIDE_MARK
 from ..faiss_library import faiss_reason, load_faiss
+from ..output_folder import require_not_input
 from ..retrieval.search.faiss.indexes import holds_ids, read_index
 from .flags import Flags
 
@@ -20,6 +21,8 @@ class Shard(NamedTuple):
 def check_stage(flags: Flags) -> None:
     if flags.output.is_dir():
         raise InputError(f"--output_file {flags.output} is a folder. Name a file.")
+    read = "input_file", "learned_index", "faiss_index", "tokenizer_model", "vocab_file"
+    require_not_input(flags.output, "--output_file", [getattr(flags, n, None) for n in read])
     needed = {1: ["input_file", "shard_id", "total_shards"], 2: ["shard_index_input"]}
     flags.require(*needed.get(flags.stage, ["input_file"]))
     allowed = {"shard_id": [1], "total_shards": [1, 2], "shard_index_input": [2]}

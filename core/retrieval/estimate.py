@@ -8,16 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ...storage.inputs.finding import find_input_files
 from ...storage.inputs.text_files import reading_as
 from .chunk.chunking import Chunker
-from .chunk.corpus_reader import corpus_fields
+from .chunk.corpus_reader import corpus_fields, corpus_files
 from .chunk.corpus_sample import sample_corpus
 from .chunk.tokenizer import load_tokenizer
 from .embed.embedding import load_encoder
 from .embed.vector_import import open_given_vectors
 from .job import CorpusJob, Job
-from .memory import embedding_memory, job_memory, reserved_memory
+from .memory import embedding_memory, job_memory, reserved_memory, vector_memory
 from .search.backend import Backend, open_backend
 from .search.choice import Workload, settle_method
 from .search.exact_method import PIECE_OPERATIONS
@@ -49,7 +48,7 @@ def estimate_corpus(job: CorpusJob, inputs: list[str], settings: IndexSettings) 
     chunker = Chunker(tokenizer, chunking.size, chunking.stride, chunking.append_eod)
     skip = settings.on_error == "skip"
     with reading_as(settings.encoding, "--encoding"):
-        files, fields = find_input_files(inputs).files, corpus_fields(settings)
+        files, fields = corpus_files(inputs, settings).files, corpus_fields(settings)
         sample = sample_corpus(files, fields, skip, _TOKENIZED_CHARACTERS, chunker.text_of)
     chunker.chunk(["a"])  # loads the kernels
     start = time.perf_counter()
@@ -78,16 +77,20 @@ def estimate_corpus(job: CorpusJob, inputs: list[str], settings: IndexSettings) 
     return _with_search(job, settings, vectors)
 
 
-def estimate_vectors(job: Job, path: str, settings: NeighborsSettings) -> Estimate:
-    source = open_given_vectors(path, settings)
+def estimate_vectors(job: Job, names: str | list[str], settings: NeighborsSettings) -> Estimate:
+    source = open_given_vectors(names, settings)
     work = Workload(source.rows, source.rows, source.dimensions, 0)
     disk = source.rows * (2 * source.dimensions + 40)
-    return _with_search(job, settings, _Vectors(source.rows, work, disk, 0, {}))
+    return _with_search(
+        job, settings, _Vectors(source.rows, work, disk, vector_memory(source.dimensions), {})
+    )
 
 
 def _with_search(job: Job, settings: IndexSettings | SearchSettings, vectors: _Vectors) -> Estimate:
     work, disk, seconds = vectors.work, vectors.disk_bytes, dict(vectors.seconds)
-    working = job_memory(job, settings.memory_bytes, work.queries, vectors.documents)
+    working = job_memory(
+        job, settings.memory_bytes, work.queries, vectors.documents, work.dimensions
+    )
     memory = reserved_memory(work.queries, vectors.reserved)
     method = reason = None
     if isinstance(settings, SearchSettings):

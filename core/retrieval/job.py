@@ -4,6 +4,7 @@ import os
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from ...storage.corpus.reader import Corpus
 from ...storage.corpus.result import Result, open_result
@@ -36,6 +37,7 @@ class Embedding:
     prefix: str | None
     precision: str
     device: str
+    trusted: bool = False  # its own code may run
 
     @property
     def fingerprint(self) -> str:
@@ -96,7 +98,11 @@ def prepare_job(root: Path, settings: RunSettings) -> Job:
 def prepare_corpus_job(root: Path, settings: IndexSettings) -> CorpusJob:
     job = prepare_job(root, settings)
     embedding = resolve_embedding(
-        settings.model, settings.prefix, settings.precision, job.devices[0]
+        settings.model,
+        settings.prefix,
+        settings.precision,
+        job.devices[0],
+        settings.trust_remote_code,
     )
     tokenizer = locate_tokenizer(settings.tokenizer)
     chunking = Chunking(
@@ -111,6 +117,13 @@ def prepare_corpus_job(root: Path, settings: IndexSettings) -> CorpusJob:
         database = _check_database(Path(path), root, settings.model, embedding) if path else None
         job = replace(job, database=database, keep_same_document=settings.keep_same_document)
     return CorpusJob(**vars(job), chunking=chunking, embedding=embedding)
+
+
+def recorded_settings(job: Job, settings: RunSettings) -> dict[str, Any]:
+    recorded = settings.model_dump(mode="json") | {"devices": ",".join(job.devices)}
+    if isinstance(job, CorpusJob):
+        recorded |= {"stride": job.chunking.stride, "precision": job.embedding.precision}
+    return recorded
 
 
 def _check_replaces_its_like(root: Path, settings: RunSettings) -> None:
@@ -128,12 +141,17 @@ def _check_replaces_its_like(root: Path, settings: RunSettings) -> None:
 
 
 def resolve_embedding(
-    model: str, prefix: str | None, precision: str, device: str, flag: str = "--model"
+    model: str,
+    prefix: str | None,
+    precision: str,
+    device: str,
+    trusted: bool = False,
+    flag: str = "--model",
 ) -> Embedding:
     if precision == "auto":
         precision = "float32" if device == "cpu" else "float16"
-    folder = locate_model(model, flag)
-    return Embedding(folder, model_fingerprint(folder), prefix, precision, device)
+    folder = locate_model(model, flag, trusted)
+    return Embedding(folder, model_fingerprint(folder, trusted), prefix, precision, device, trusted)
 
 
 def require_text(result: Result) -> None:
@@ -143,6 +161,11 @@ def require_text(result: Result) -> None:
 
 def require_same_model(result: Result, model: str, embedding: Embedding) -> None:
     if result.manifest.model_fingerprint != embedding.model_fingerprint:
+        if result.manifest.settings.get("trust_remote_code") and not embedding.trusted:
+            raise InputError(
+                f"{result.path} was embedded with a model's own code. If you trust it, pass "
+                "--trust-remote-code."
+            )
         raise InputError(
             f"{result.path} was embedded with the model {result.manifest.settings.get('model')}, "
             f"and the files of --model {model} differ from what that held. "

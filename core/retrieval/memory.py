@@ -16,6 +16,8 @@ _PER_THREAD = 8 * MIB
 # Hashes, list numbers and sort orders, which are held for the whole corpus.
 _PER_CHUNK = 64
 _PER_DOCUMENT = 256
+# Tiles and blocks have a least number of rows. A model's own allowance covers them once it is idle.
+_PER_DIMENSION, _PER_DIMENSION_AND_THREAD = 8 << 10, 8 << 10
 _TOKENIZING = 128 * MIB
 _ACTIVATIONS_PER_THREAD = 48 * MIB
 _LEAST_WORKING = 16 * MIB
@@ -27,6 +29,10 @@ def embedding_memory(model: Path, documents: int) -> int:
     weights = sum(file.stat().st_size for file in files)
     batches = _ACTIVATIONS_PER_THREAD * torch.get_num_threads()
     return 2 * weights + batches + _TOKENIZING + _PER_DOCUMENT * documents
+
+
+def vector_memory(dimensions: int) -> int:
+    return dimensions * (_PER_DIMENSION + _PER_DIMENSION_AND_THREAD * torch.get_num_threads())
 
 
 def reserved_memory(chunks: int, embedding: int) -> int:
@@ -44,9 +50,13 @@ def working_memory(limit: int | None, reserved: int) -> int:
     return limit - reserved
 
 
-def job_memory(job: Job, settings_memory: int | None, chunks: int, documents: int) -> int:
-    """The working memory. Raises if `--memory` cannot hold the job."""
+def job_memory(
+    job: Job, settings_memory: int | None, chunks: int, documents: int, dimensions: int = 0
+) -> int:
+    """The working memory. Raises if `--memory` is too small. `dimensions` is of bare vectors."""
     corpus = isinstance(job, CorpusJob)
-    embedding = embedding_memory(job.embedding.model, documents) if corpus else 0
+    embedding = (
+        embedding_memory(job.embedding.model, documents) if corpus else vector_memory(dimensions)
+    )
     database = len(job.database.open()) if job.database else 0
     return working_memory(settings_memory, reserved_memory(chunks + database, embedding))

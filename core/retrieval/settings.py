@@ -1,10 +1,11 @@
 """The settings of the retrieval jobs. Each field is also a command-line flag."""
 
+import re
 from typing import Literal, Self
 
 from pydantic import ByteSize, TypeAdapter, field_validator, model_validator
 
-from ..settings import Encoding, OnError, WorkerSettings, setting
+from ..settings import Encoding, OnError, TrustRemoteCode, WorkerSettings, setting
 
 MAX_K = 4096
 
@@ -42,6 +43,12 @@ class IndexSettings(RunSettings):
     id_field: str | None = setting(
         None, "The field with a unique id. Default: id if present, else FILE:LINE."
     )
+    split: Literal["lines", "paragraphs"] | None = setting(
+        None, "Make a document of each line or paragraph of a text file."
+    )
+    split_at: str | None = setting(
+        None, "Start a document at each line of a text file that matches this regular expression."
+    )
     encoding: Encoding = None
     on_error: OnError = "fail"
     tokenizer: str = setting(
@@ -60,12 +67,28 @@ class IndexSettings(RunSettings):
         "A sentence-transformers model, by name or folder.",
         min_length=1,
     )
+    trust_remote_code: TrustRemoteCode = False
     prefix: str | None = setting(
         None, "Text put before each chunk. Default: the model's own prompt, if any."
     )
     precision: Literal["auto", "float32", "float16", "bfloat16"] = setting(
         "auto", "The model's arithmetic. auto: float32 on CPU, float16 on CUDA."
     )
+
+    @field_validator("split_at")
+    @classmethod
+    def _is_a_pattern(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"not a regular expression ({error})") from None
+        return pattern
+
+    @model_validator(mode="after")
+    def _splits_one_way(self) -> Self:
+        if self.split and self.split_at:
+            raise ValueError("Give --split or --split-at, not both")
+        return self
 
     @model_validator(mode="after")
     def _stride_skips_nothing(self) -> Self:

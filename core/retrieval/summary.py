@@ -1,6 +1,6 @@
 """What a run did, as the terminal, the report and the Prefect UI all show it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,13 @@ class Summary:
     search_effort: str | None  # what an approximate search settled on
     reused_rows: int | None  # kept or repaired from that result, without a full search
     empty_slots: int | None
-    recall: float | None  # measured by brute force on `recall_rows` rows
+    recall: float | None  # by brute force on `recall_rows` rows; None if they have no neighbour
     recall_interval: tuple[float, float] | None  # at 95%, for an approximate map
     recall_rows: int
     seconds: dict[str, float]
     report: str
+    truncated: int = 0  # chunks of which the model read only a part
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +58,7 @@ def recall_text(recall: float, interval: tuple[float, float] | None, rows: int) 
         if interval and interval[0] < interval[1]
         else ""
     )
-    return f"{recall:.4f}{bounds} on {rows:,} rows, by brute force"
+    return f"{recall:.4f} agreement with exact search{bounds}, on {rows:,} rows"
 
 
 def summary_rows(summary: Summary) -> list[tuple[str, str]]:
@@ -68,6 +70,8 @@ def summary_rows(summary: Summary) -> list[tuple[str, str]]:
             ("Chunks", f"{summary.chunks:,}"),
             ("Texts embedded", f"{summary.embedded:,}"),
         ]
+        if summary.truncated:
+            rows.append(("Truncated", f"{summary.truncated:,} chunks, by the model's window"))
     else:
         rows = [("Vectors", f"{summary.chunks:,}"), ("Groups", f"{summary.documents:,}")]
     if changes := summary.changes:
@@ -78,11 +82,13 @@ def summary_rows(summary: Summary) -> list[tuple[str, str]]:
         rows.append(("Rows", f"{summary.reused_rows:,} reused, {searched:,} searched in full"))
     if summary.skipped:
         rows.append(("Skipped records", f"{summary.skipped:,}, listed in skipped.parquet"))
-    if summary.recall is not None:
+    if summary.k is not None:
         effort = f" ({summary.search_effort})" if summary.search_effort else ""
         rows += [
             ("Neighbours", f"{summary.k} each, by {summary.search} search{effort}"),
             ("Empty slots", f"{summary.empty_slots:,}"),
-            ("Recall", recall_text(summary.recall, summary.recall_interval, summary.recall_rows)),
         ]
+    if summary.recall is not None:
+        recall = recall_text(summary.recall, summary.recall_interval, summary.recall_rows)
+        rows.append(("Recall", recall))
     return [*rows, ("Snapshot", summary.snapshot)]

@@ -17,7 +17,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ...storage.errors import InputError, NearfieldError
-from ...storage.home import home_folder
+from ...storage.home import HOME_ADVICE, home_folder
+from ...storage.locks import require_locks
 
 LOOPBACK = "127.0.0.1"
 _START_SECONDS = 180
@@ -58,6 +59,7 @@ def is_loopback(host: str) -> bool:
 def server_folder() -> Path:
     folder = home_folder() / "server"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    require_locks(folder, HOME_ADVICE)
     return folder
 
 

@@ -1,6 +1,5 @@
 """Telling what kind of checkpoint a path is, by its content."""
 
-import json
 import os
 import shutil
 import tarfile
@@ -12,13 +11,15 @@ from tempfile import TemporaryDirectory
 from ..errors import InputError
 from ..inputs.remote import local_path
 from ..inputs.streams import TAR_FAULTS, files_in, opened
-from ..inputs.text_files import decoded
+from .distributed_files import METADATA, read_distributed
 from .safetensors_files import read_safetensors
+from .shard_index import shard_homes
 from .tensors import Tensors, cut_short
 from .torch_files import read_whole, read_zipped
 
 # In order of preference.
 _IN_FOLDER = ["model.safetensors", "*.safetensors.index.json", "pytorch_model.bin", "*.index.json"]
+_IN_FOLDER += ["adapter_model.safetensors", "adapter_model.bin"]
 _IN_FOLDER += ["*.safetensors", "*.ckpt", "*.nemo", "*.pt", "*.pth", "*.bin"]
 _NEMO_WEIGHTS = "model_weights.ckpt"
 
@@ -27,9 +28,11 @@ _NEMO_WEIGHTS = "model_weights.ckpt"
 def open_checkpoint(path: str | os.PathLike[str]) -> Iterator[Tensors]:
     """The tensors can be read until the block ends."""
     file = local_path(path)
-    file = weights_in(file) if file.is_dir() else file
+    file = _main_file(file) if file.is_dir() else file
     start = _start_of(file)
-    if start.startswith(b"\x1f\x8b") or start[257:262] == b"ustar":
+    if file.name == METADATA or file.suffix == ".distcp":
+        yield read_distributed(file.with_name(METADATA))
+    elif start.startswith(b"\x1f\x8b") or start[257:262] == b"ustar":
         with TemporaryDirectory(prefix="nearfield-") as scratch:
             yield _read_file(_unpacked(file, Path(scratch, file.name)))
     elif file.suffix.lower() == ".json" or (start.lstrip()[:1] == b"{" and start[8:9] != b"{"):
@@ -38,13 +41,17 @@ def open_checkpoint(path: str | os.PathLike[str]) -> Iterator[Tensors]:
         yield _read_file(file)
 
 
-def weights_in(folder: Path) -> Path:
+def _main_file(folder: Path) -> Path:
     for pattern in _IN_FOLDER:
         found = sorted(file for file in folder.glob(pattern) if not file.name.startswith("."))
         if len(found) > 1:
             raise InputError(f"{folder} holds {found[0].name} and {found[1].name}. Name one file.")
         if found:
             return found[0]
+    if (folder / METADATA).is_file():
+        return folder / METADATA
+    if any(folder.glob("*.distcp")):
+        raise InputError(f"{folder} lacks the hidden file {METADATA}. Copy the whole folder.")
     raise InputError(f"{folder} holds no checkpoint.")
 
 
@@ -80,21 +87,13 @@ def _read_file(file: Path) -> Tensors:
 
 
 def _read_shards(index: Path) -> Tensors:
-    with opened(index) as raw:
-        try:
-            homes = dict(json.load(decoded(raw, None))["weight_map"])
-            names = sorted(set(map(str, homes.values())))
-        except (ValueError, KeyError, TypeError, RecursionError):
-            raise InputError(f"{index} is no index of shards: it has no `weight_map`.") from None
-    for name in names:
-        if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
-            raise InputError(f"{index} names {name}, which lies outside its folder.")
-    shards = {name: _read_file(index.parent / name) for name in names}
+    homes = shard_homes(index)
+    shards = {name: _read_file(index.parent / name) for name in sorted(set(homes.values()))}
     tensors = {name: stored for shard in shards.values() for name, stored in shard.items()}
     for name, home in homes.items():
-        if name not in shards[str(home)]:
+        if name not in shards[home]:
             raise InputError(f"{index} says that {home} holds {name}, and it does not.")
-        tensors[name] = shards[str(home)][name]
+        tensors[name] = shards[home][name]
     return tensors
 
 

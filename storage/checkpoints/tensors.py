@@ -19,6 +19,8 @@ class Stored:
     dtype: torch.dtype
     read: Callable[[], torch.Tensor]
     place: Hashable  # the same for two names of one tensor
+    aside: bool = False  # it stands among the training state, as an averaged copy may
+    origins: tuple[str, ...] = ()  # the stored names that it comes from, once it is being matched
 
     @property
     def size(self) -> int:

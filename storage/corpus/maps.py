@@ -11,7 +11,7 @@ from ..folder.manifest import MANIFEST, SNAPSHOTS, read_manifest, read_snapshot,
 from ..folder.pieces import Piece
 from .chunks import ChunkPiece
 from .document_table import DocumentTable
-from .vectors import VectorPiece, VectorRows
+from .vectors import FitPiece, VectorPiece, VectorRows
 
 MethodName = Literal["exact", "clustered", "faiss"]
 
@@ -98,7 +98,7 @@ class MatchesPiece(Piece):
 
 
 piece_kinds = ChunkPiece, DocumentTable, VectorPiece, VectorRows, ChoicePiece, TrainedPiece
-piece_kinds += IndexPiece, TuningPiece, ShardPiece, MapPiece
+piece_kinds += IndexPiece, TuningPiece, ShardPiece, MapPiece, FitPiece
 
 
 def discard_working_pieces(root: Path) -> None:
@@ -115,4 +115,5 @@ def pieces_in_use(root: Path) -> set[str]:
     paths -= {snapshot_path(root, manifest.snapshot) for manifest in current}
     used = {name for one in [*current, *map(read_snapshot, paths)] for name in one.pieces}
     choices = ChoicePiece.stored(root)
+    used |= {one.name for one in FitPiece.stored(root) if one.is_done() and one.vector_rows in used}
     return used | {piece.name for piece in choices if piece.is_done() and piece.documents in used}

@@ -24,6 +24,7 @@ class GivenVectors(Piece):
 
 class VectorPiece(GivenVectors, StorePiece):
     keys, vector_keys = Array(), Array()  # the hashes of each text and of its vector
+    truncated = Array()  # marks the texts that the model read only in part; older pieces lack it
 
 
 class VectorRows(Piece):
@@ -31,6 +32,13 @@ class VectorRows(Piece):
     vector_pieces = Fact[list[tuple[str, int]]]()  # with their rows
     chunk_vectors = Array()  # places in those pieces, taken end to end
     vector_keys = Array()  # by these hashes, an update knows which of the map's scores still hold
+
+
+class FitPiece(Piece):
+    """What the model made of a corpus, kept so that an idle run need not load it."""
+
+    kind = "fits"
+    vector_rows, truncated, warnings = Fact[str](), Fact[int](), Fact[list[str]]()
 
 
 def write_vector_rows(

@@ -1,23 +1,27 @@
 """Multiple-choice questions, and the rows that they are read from."""
 
 import re
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 from ..errors import InputError, Unusable
 from ..hashing import fingerprint
+from ..inputs.arrow_files import open_table
 from ..inputs.delimited import DELIMITERS, TITLE_ADVICE, Evidence, Table, find_header
 from ..inputs.fields import plain
-from ..inputs.parquet_files import ParquetTable
+from ..inputs.json_files import as_object, json_values
 from ..inputs.text_files import as_unicode
 
-LETTERS = ("A", "B", "C", "D")
+LETTERS = tuple("ABCDEFGHIJ")
+_USUAL_CHOICES = 4
 _HEADER_STARTS = {"question", "input", "prompt"}
 _HEADER_ENDS = {"answer", "target", "label", "correct answer", "correct_answer"}
 _PARQUET_BATCH_ROWS = 256
-_CHOICE = re.compile(r"(?:choice|option)?[ _]?([a-e0-5])")
+_CHOICE = re.compile(r"(?:choice|option)?[ _]?([a-j]|\d|10)")
+_FILE_ENDING = re.compile(r"_test\.csv.*")  # left on some subjects of MMMLU
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,11 @@ class Question:
     text: str
     choices: tuple[str, ...]
     label: str  # the right letter
+    split: str | None = field(default=None, compare=False)  # if its row says
+
+    @property
+    def letters(self) -> tuple[str, ...]:
+        return LETTERS[: len(self.choices)]
 
     @property
     def key(self) -> str:
@@ -50,7 +59,9 @@ def csv_questions(raw: BinaryIO, name: str, subject: str) -> Iterator[Question]:
                     f"it has {len(cells)} cells, not a question, four choices and a letter"
                 )
             text, *choices, label = (cells[column] for column in columns)
-            yield _question(subject, index, text, choices, label)
+            choices = _without_padding(choices, "") if choices[_USUAL_CHOICES:] else choices
+            row = dict(zip(map(plain, table.names), cells, strict=False))
+            yield _question(row, subject, text, choices, label)
         except Unusable as error:
             advice = "" if index or table.names else f" {TITLE_ADVICE}"
             raise InputError(f"{name}, line {line}: {error}.{advice}") from error
@@ -60,9 +71,9 @@ def _judge(names: list[str]) -> Evidence:
     """A question's own choices may be "input" and "label", but then its row ends in a letter."""
     if len(names) < 6 or _HEADER_STARTS.isdisjoint(names) or _HEADER_ENDS.isdisjoint(names):
         return None
-    if sum(bool(_CHOICE.fullmatch(name)) for name in names) >= len(LETTERS):
+    if sum(bool(_CHOICE.fullmatch(name)) for name in names) >= _USUAL_CHOICES:
         return "sure"
-    return None if "".join(names[5:]).upper() in LETTERS else "named"
+    return None if "".join(names[5:]).upper() in LETTERS[:_USUAL_CHOICES] else "named"
 
 
 def _headless(raw: BinaryIO) -> Table:
@@ -70,7 +81,7 @@ def _headless(raw: BinaryIO) -> Table:
     for table in (Table(one, [], spaced=spaced) for spaced in (False, True) for one in DELIMITERS):
         with suppress(InputError, StopIteration):
             _, cells = next(table.cells(raw, ""))
-            if "".join(cells[5:]).upper() in LETTERS:
+            if "".join(cells[5:]).upper() in LETTERS[:_USUAL_CHOICES]:
                 return table
     return Table(",", [])
 
@@ -87,37 +98,77 @@ def _columns(header: list[str], name: str) -> list[int]:
             )
     [first], [last] = ends
     others = [n for n, one in enumerate(names) if one and n not in (first, last)]
-    named = sorted((m[1], n) for n in others if (m := _CHOICE.fullmatch(names[n])))
-    choices = [n for _, n in named] if len(named) >= len(LETTERS) else others
-    if len(choices) != len(LETTERS):
+    others = [n for n in others if names[n] not in ("subject", "split")]
+    named = _choice_columns([names[n] for n in others])
+    choices = [others[n] for n in named] if len(named) >= _USUAL_CHOICES else others
+    if len(choices) != _USUAL_CHOICES and not _USUAL_CHOICES < len(named) <= len(LETTERS):
         raise InputError(f"{name} has the columns {header}. It needs four choices, named A to D.")
     return [first, *choices, last]
 
 
-def parquet_questions(raw: BinaryIO, name: str, subject: str | None) -> Iterator[Question]:
-    """Hugging Face's layout. With no `subject`, each row names its own. Indexes are left 0."""
-    table = ParquetTable(raw)
-    columns = {plain(column): column for column in table.schema.names}
-    needed = ["question", "choices", "answer", *([] if subject else ["subject"])]
-    if missing := [column for column in needed if column not in columns]:
-        raise InputError(f"{name} has no column {missing[0]!r}, only {table.schema.names}.")
-    batches = table.batches([columns[column] for column in needed], _PARQUET_BATCH_ROWS)
-    renamed = (batch.rename_columns(list(map(plain, batch.schema.names))) for batch in batches)
-    rows = (row for batch in renamed for row in batch.to_pylist())
-    for number, row in enumerate(rows, start=1):
+def _choice_columns(names: list[str]) -> list[int]:
+    """The places of those that are named for a letter or a number, in that order."""
+    marks = [(m[1].zfill(2), n) for n, name in enumerate(names) if (m := _CHOICE.fullmatch(name))]
+    return [n for _, n in sorted(marks)]
+
+
+def table_questions(raw: BinaryIO, name: str, subject: str) -> Iterator[Question]:
+    """Hugging Face's layouts, in Parquet or Arrow."""
+    table = open_table(raw)
+    batches = table.batches(table.schema.names, _PARQUET_BATCH_ROWS)
+    rows = (row for batch in batches for row in batch.to_pylist())
+    return _row_questions(enumerate(rows, start=1), f"{name}, row", subject)
+
+
+def json_questions(raw: BinaryIO, name: str, subject: str) -> Iterator[Question]:
+    return _row_questions(json_values(raw), f"{name}, record", subject)
+
+
+def _row_questions(rows: Iterable[tuple[int, Any]], place: str, subject: str) -> Iterator[Question]:
+    for number, value in rows:
         try:
-            answer = row["answer"]
-            letter = LETTERS[answer] if answer in range(len(LETTERS)) else answer
-            yield _question(subject or row["subject"], 0, row["question"], row["choices"], letter)
+            row = {plain(column): cell for column, cell in as_object(value).items()}
+            text, answer = _cell(row, "question"), _cell(row, "answer", "answer_index")
+            if len(lettered := _choice_columns(list(row))) > 1:
+                choices = _without_padding([list(row.values())[n] for n in lettered], None)
+            else:
+                choices = _cell(row, "choices", "options")
+            if "options" in row:  # MMLU-Pro, whose `category` is its subject
+                choices = _without_padding(choices, "N/A")
+                row.setdefault("subject", row.get("category"))
+            letter = LETTERS[int(answer)] if answer in range(len(LETTERS)) else answer
+            yield _question(row, subject, text, choices, letter)
         except Unusable as error:
-            raise InputError(f"{name}, row {number}: {error}.") from error
+            raise InputError(f"{place} {number}: {error}.") from error
 
 
-def _question(subject: Any, index: int, text: Any, choices: Sequence[Any], label: Any) -> Question:
-    if not isinstance(choices, list) or len(choices) != len(LETTERS):
-        raise Unusable("it does not have four choices")
-    if not all(isinstance(part, str) for part in (subject, text, *choices)):
+def _cell(row: dict[str, Any], *names: str) -> Any:
+    if (name := next((name for name in names if name in row), None)) is None:
+        raise Unusable(f"it has no column {names[0]!r}, only {list(row)}")
+    return row[name]
+
+
+def _without_padding(choices: Any, pad: str | None) -> Any:
+    while isinstance(choices, list) and len(choices) > 2 and choices[-1] == pad:
+        choices = choices[:-1]
+    return choices
+
+
+def subject_name(text: str) -> str:
+    return "_".join(_FILE_ENDING.sub("", text.lower()).split())
+
+
+def _question(row: dict[str, Any], subject: Any, text: Any, choices: Any, label: Any) -> Question:
+    """The row's own subject comes before its file's. The index is left 0."""
+    if not isinstance(choices, list) or not 2 <= len(choices) <= len(LETTERS):
+        raise Unusable(f"it does not have from 2 to {len(LETTERS)} choices")
+    own, split = row.get("subject") or "", row.get("split")
+    if not all(isinstance(part, str) for part in (own, text, *choices)):
         raise Unusable("its subject, question and choices must all be text")
-    if (letter := str(label).strip().upper()) not in LETTERS:
-        raise Unusable(f"the answer is {label!r:.40}, not A, B, C or D")
-    return Question(subject, index, as_unicode(text), tuple(map(as_unicode, choices)), letter)
+    if not (subject := subject_name(as_unicode(own)) or subject):
+        raise Unusable("it has no subject")
+    *others, last = letters = LETTERS[: len(choices)]
+    if (letter := unicodedata.normalize("NFKC", str(label)).strip().upper()) not in letters:
+        raise Unusable(f"the answer is {label!r:.40}, not {', '.join(others)} or {last}")
+    choices = tuple(map(as_unicode, choices))
+    return Question(subject, 0, as_unicode(text), choices, letter, split and plain(str(split)))

@@ -106,6 +106,7 @@ FINDINGS = ResultKind(
             ("score", pa.float64()),
             ("document_id", pa.string()),
             ("passage", pa.string()),
+            ("preview", pa.string()),
         ]
     ),
 )

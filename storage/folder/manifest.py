@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
+from ..errors import InputError, LostManifest
 from .job_records import RecordFile
 
 MANIFEST = RecordFile("result", "manifest.json", "nearfield", 1)
@@ -57,8 +57,14 @@ def holds_manifest(root: Path) -> bool:
         return False
 
 
+def has_lost_manifest(root: Path) -> bool:
+    return not MANIFEST.is_in(root) and any(root.glob(f"{SNAPSHOTS}/[!.]*.json"))
+
+
 def read_manifest(root: Path, snapshot: str | None = None) -> Manifest:
-    if not MANIFEST.is_in(root):
+    if has_lost_manifest(root) and not snapshot:
+        raise LostManifest(f"{root} has lost {MANIFEST.name}, which names its current snapshot.")
+    if not (MANIFEST.is_in(root) or has_lost_manifest(root)):
         problem = "holds no finished Nearfield result" if root.is_dir() else "is not a folder"
         raise InputError(f"{root} {problem}. Build one with `nearfield knn` or `nearfield index`.")
     try:

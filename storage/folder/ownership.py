@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ..errors import DamagedError, NearfieldError
+from ..locks import require_locks
 from .manifest import Manifest, holds_manifest, read_manifest
 from .pieces import SCRATCH
 
@@ -17,7 +18,12 @@ _LOCK = ".lock"
 
 
 def is_output_folder(path: Path) -> bool:
-    return (path / _MARKER).exists() or holds_manifest(path)
+    """A folder of the marker's name is `~/.nearfield`, which makes no result of a home."""
+    return (path / _MARKER).is_file() or holds_manifest(path)
+
+
+def output_folder_above(path: Path) -> Path | None:
+    return next(filter(is_output_folder, path.resolve().parents), None)
 
 
 def current_manifest(root: Path) -> Manifest | None:
@@ -36,6 +42,7 @@ def claim(root: Path) -> None:
 @contextmanager
 def sole_writer(root: Path) -> Iterator[None]:
     """The lock dies with this process."""
+    require_locks(root)
     try:
         lock = FileLock(root / _LOCK).acquire(timeout=0)
     except Timeout:

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from ..atomic import write_text
 from ..corpus.result import open_result
-from ..errors import DamagedError, InputError
+from ..errors import DamagedError, InputError, NearfieldError
 from ..hashing import fingerprint
 from .manifest import SNAPSHOTS, Manifest, holds_manifest, read_manifest, read_snapshot
 
+UNUSED_PIN = "pinned for any copy of the map that was in"
 _PINS = "pins"
 
 
@@ -48,24 +49,30 @@ def remove_pins(root: Path, snapshot: str) -> int:
     return len(paths)
 
 
-def pin_reason(root: Path, snapshot: str) -> str | None:
-    for path in sorted(root.glob(f"{_PINS}/{snapshot}-*.json")):
-        try:
-            user = json.loads(path.read_bytes())["used_by"]
-        except (ValueError, KeyError, TypeError):
-            user = None
+def pin_reason(root: Path, snapshot: str, but_unused: bool = False) -> str | None:
+    """A map that has moved on may have copies that have not, so its pin stays unless told."""
+    paths = sorted(root.glob(f"{_PINS}/{snapshot}-*.json"))
+    users = list(map(_user, paths))
+    for user in users:
         if user is None:
             return "pinned"
         if _may_point_into(Path(user), snapshot):
             return f"pinned by the map in {user}"
-    return None
+    return f"{UNUSED_PIN} {users[0]}" if users and not but_unused else None
+
+
+def _user(pin: Path) -> str | None:
+    try:
+        return json.loads(pin.read_bytes())["used_by"]
+    except (ValueError, KeyError, TypeError):
+        return None
 
 
 def _may_point_into(user: Path, snapshot: str) -> bool:
     """A map that cannot be read may only have moved, or be on a disk that is not mounted."""
     try:
-        links = [manifest.database for manifest in stored_snapshots(user)]
-    except (InputError, OSError):
+        links = [read_snapshot(path).database for path in user.glob(f"{SNAPSHOTS}/[!.]*.json")]
+    except (NearfieldError, OSError):
         return True
     return not holds_manifest(user) or any(link and link.snapshot == snapshot for link in links)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, BinaryIO, Literal
 
-from ..errors import InputError, Unusable
+from ..errors import InputError, Unusable, warn_once
 from . import limits
 from .fields import plain
 from .text_files import decoded, lines_of, without_mark
@@ -58,7 +58,9 @@ class Table:
         for line, cells in self.cells(raw, name):
             if any(cells[len(names) :]) or (len(cells) < len(names) and self.quoted):
                 yield line, Unusable(f"the header has {len(names)} cells, and it has {len(cells)}")
-            elif list(map(plain, cells[: len(names)])) != names:  # joined files repeat the header
+            elif len(names) > 1 and list(map(plain, cells[: len(names)])) == names:
+                warn_once(f"{str(name)!a} repeats its header, as joined files do. That is no row.")
+            else:
                 yield line, {n: cell for n, cell in zip(names, cells, strict=False) if n}
 
     def with_its_quoting(self, raw: BinaryIO) -> "Table":
@@ -75,21 +77,39 @@ class Table:
 
 
 def find_header(raw: BinaryIO, judge: Callable[[list[str]], Evidence]) -> Table | None:
+    table = _find_header(raw, judge)
+    if table and any(map(_has_words, islice(_lines(raw), table.header_line - 1))):
+        name, line = getattr(raw, "name", "A table"), table.header_line
+        warn_once(f"{name!a} has its header on line {line}. What stands above is taken as a title.")
+    return table
+
+
+def _has_words(line: str) -> bool:
+    return any(map(str.isalnum, line))
+
+
+def _find_header(raw: BinaryIO, judge: Callable[[list[str]], Evidence]) -> Table | None:
     """The first sure header. Failing that, the first that could not as well be a row of data."""
     above: list[Table] = []
-    found = None
+    found = named = None
     for number, line in enumerate(islice(_lines(raw), _TITLE_LINES), start=1):
         readings = _readings(line, number)
         for table in readings:
             evidence = judge(list(map(plain, table.names)))
             if evidence == "sure":
-                return table
+                return named if named and _is_a_later_row(line, number, named) else table
             if evidence and not (found or _may_be_data(table, evidence, above)):
-                found = table
+                found, named = table, table if evidence == "named" else None
         if found and line.count('"') % 2:  # the next lines are inside a cell
             break
         above += readings
     return found
+
+
+def _is_a_later_row(line: str, number: int, table: Table) -> bool:
+    """Below a header that already has rows, what fits it is data, whatever words it holds."""
+    cells = next(csv.reader([line.rstrip("\r\n")], delimiter=table.delimiter))
+    return number > table.header_line + 1 and len(cells) == len(table.names)
 
 
 def _lines(raw: BinaryIO) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
 
@@ -11,13 +11,15 @@ from ..errors import InputError, Unusable, warn_once
 from ..nemo.datasets import open_dataset
 from ..progress import Advance
 from . import limits
+from .arrow_files import open_table
+from .chats import CHAT_FIELDS, chat_text, is_chat
 from .delimited import TITLE_ADVICE, Evidence, find_header, first_row
 from .fields import ABSENT, USUAL_TEXT_FIELDS, as_id, field_named, is_empty, plain, value_at
 from .finding import InputFile, plain_suffix
 from .json_files import as_object, json_values
-from .parquet_files import ParquetTable
 from .streams import opened
 from .text_files import as_unicode, decoded, lines_of, whole_text
+from .text_sections import sections, wiki_articles
 
 _DEFAULT_ID_FIELD = "id"
 _PARQUET_BATCH_ROWS = 256
@@ -47,6 +49,7 @@ class Fields:
     wants_id: bool = True
     text_label: str = "the text field"  # what messages call the two settings
     id_label: str = "the id field"
+    split_at: str | None = None  # starts each of a file's sections; None: they are paragraphs
 
 
 _Positioned = Iterator[tuple[Document | BadRecord, int]]  # with the bytes of the file read so far
@@ -69,6 +72,8 @@ def read_documents(
         "table": _read_table,
         "text": _read_text,
         "lines": _read_lines,
+        "sections": _read_sections,
+        "wiki": _read_wiki,
         "tokens": _read_tokens,
     }[file.format]
     with opened(file.path) as raw:
@@ -89,6 +94,16 @@ def _read_text(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
 def _read_lines(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
     for number, line in enumerate(lines_of(decoded(raw, newline=None)), start=1):
         yield _record(file, number, {"text": line.strip()}, Fields()), raw.tell()
+
+
+def _read_sections(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
+    for number, text in sections(lines_of(decoded(raw, newline=None)), fields.split_at):
+        yield _record(file, number, {"text": text}, Fields()), raw.tell()
+
+
+def _read_wiki(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
+    for number, article in wiki_articles(lines_of(decoded(raw, newline=None))):
+        yield _record(file, number, article, fields), raw.tell()
 
 
 def _read_tokens(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
@@ -152,7 +167,7 @@ def _with_bare_id(row: dict[str, str] | Unusable, name: str) -> object:
 
 
 def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
-    table = ParquetTable(raw)
+    table = open_table(raw)
     names = table.schema.names
     fields = _settled(fields, names)
 
@@ -181,7 +196,7 @@ def _other_text_fields(names: Collection[str]) -> list[str]:
 
 def _settled(fields: Fields, names: Collection[str]) -> Fields:
     """A file with no `text`, and just one of the usual other names, has its text there."""
-    others = _other_text_fields(names)
+    others = _other_text_fields(names) or [name for name in names if plain(name) in CHAT_FIELDS]
     if fields.text == "text" and len(others) == 1 and "text" not in map(plain, names):
         return replace(fields, text=others[0])
     return fields
@@ -230,6 +245,8 @@ def _text(row: dict[str, Any], name: str, label: str) -> str:
     text = _field(row, name, label)
     if is_empty(text):
         return ""
+    if is_chat(text):
+        text = chat_text(cast(Any, text))
     if isinstance(text, bytes):
         text = text.decode(errors="surrogateescape")
     if isinstance(text, dict) and "0" in text:

@@ -15,17 +15,19 @@ from ..errors import InputError, warn_once
 from ..folder.ownership import is_output_folder
 from ..nemo.datasets import dataset_paths, open_dataset
 from ..nemo.side_file import SIDE_MARK
+from .arrow_files import DATASET_STATE, saved_dataset_files
 from .delimited import find_header
 from .fields import USUAL_TEXT_FIELDS
 from .json_files import json_unit
 from .remote import local_path
 from .streams import opened
+from .text_files import decoded
 
-Format = Literal["jsonl", "parquet", "table", "text", "lines", "tokens"]
+Format = Literal["jsonl", "parquet", "table", "text", "lines", "sections", "wiki", "tokens"]
 
 _FORMATS: dict[str, Format] = {
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
-    **dict.fromkeys([".parquet", ".pq"], "parquet"),
+    **dict.fromkeys([".parquet", ".pq", ".arrow", ".feather"], "parquet"),
     **dict.fromkeys([".csv", ".tsv"], "table"),
     **dict.fromkeys([".txt", ".text", ".md", ".rst"], "text"),
 }
@@ -33,6 +35,8 @@ _COMPRESSED = {".gz", ".gzip", ".zst", ".zstd", ".xz", ".bz2"}
 _ABOUT_THE_DATA = re.compile(
     r"readme([._-][a-z]{2}([_-][a-z]{2})?)?|licen[cs]e([._-](mit|apache|bsd|l?gpl))?|dataset_infos?"
 )
+_WIKI_NAME = re.compile(r"wiki_\d+(\.\w+)?")  # WikiExtractor's
+_ARROW = ".arrow", ".feather"
 _ENDINGS = f"{', '.join(_FORMATS)}, each perhaps followed by .gz, .zst, .xz or .bz2, and .bin/.idx"
 
 
@@ -80,6 +84,7 @@ def find_input_files(inputs: Sequence[str]) -> InputFiles:
 
 def _corpus_among(named: Path, found: dict[Path, Format]) -> dict[Path, Format]:
     """Beside other files, a table only describes them, and an export would repeat them."""
+    found = _without_dataset_extras(found)
     exports = {file for file, kind in found.items() if kind == "parquet" and is_export(file)}
     found = {file: kind for file, kind in found.items() if file not in exports} or found
     others: dict[Path, Format] = {file: kind for file, kind in found.items() if kind != "table"}
@@ -93,6 +98,19 @@ def _corpus_among(named: Path, found: dict[Path, Format]) -> dict[Path, Format]:
                 f"{next(iter(others)).name}. Name the corpus with a glob, such as '*.csv'."
             )
     return others or found
+
+
+def _without_dataset_extras(found: dict[Path, Format]) -> dict[Path, Format]:
+    """Arrow files that `save_to_disk` does not list count only alone: they may be caches."""
+    arrow = {file for file in found if file.suffix.lower() in _ARROW}
+    extras = {file for file in found if file.name == "dataset_dict.json" and arrow}
+    for folder in {file.parent for file in arrow}:
+        if (listed := saved_dataset_files(folder)) is not None:
+            extras.add(folder / DATASET_STATE)
+            arrow -= set(listed)
+    return {
+        file: kind for file, kind in found.items() if file not in extras and file not in arrow
+    } or found
 
 
 def _warn_of_tokens_beside_text(named: Path, found: dict[Path, Format]) -> None:
@@ -120,7 +138,7 @@ def _candidates(path: Path) -> list[tuple[Path, Format | None]]:
     if path.is_dir():
         return [(file, _format_in_folder(file)) for file in walk_files(path)]
     if path.is_file():
-        if (kind := _format(path)) is None:
+        if (kind := _format(path) or _format_by_content(path)) is None:
             raise InputError(f"Cannot tell the format of {path}. Nearfield reads {_ENDINGS}.")
         return [(path, kind)]
     if path.exists():
@@ -170,7 +188,18 @@ def walk_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[P
 def _format(path: Path) -> Format | None:
     if path.suffix == ".bin" and path.with_suffix(".idx").is_file():
         return "tokens"
+    if _WIKI_NAME.fullmatch(path.name) and not plain_suffix(path):
+        return _format_by_content(path)
     return _FORMATS.get(plain_suffix(path))
+
+
+def _format_by_content(path: Path) -> Format | None:
+    """For a file with no ending."""
+    if plain_suffix(path) or not path.is_file():
+        return None
+    with opened(path) as raw:
+        start = decoded(raw, None).read(256).lstrip()
+    return "jsonl" if start.startswith("{") else "wiki" if start.startswith("<doc ") else None
 
 
 def plain_suffix(path: Path) -> str:

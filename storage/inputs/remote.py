@@ -10,7 +10,8 @@ from typing import Any
 
 from ..atomic import replacing, write_text
 from ..errors import InputError, first_line
-from ..home import home_folder
+from ..home import HOME_ADVICE, home_folder
+from ..locks import require_locks
 
 # `Path` leaves one slash of the two.
 _REMOTE = re.compile(r"(?P<scheme>[a-zA-Z][a-zA-Z0-9]+):/+(?P<rest>.*)", re.DOTALL)
@@ -48,6 +49,8 @@ def local_path(name: object) -> Path:
     from filelock import FileLock
 
     scheme = address.partition(":")[0]
+    (home_folder() / "remote").mkdir(parents=True, exist_ok=True)
+    require_locks(home_folder() / "remote", HOME_ADVICE)
     try:
         files, path = fsspec.core.url_to_fs(address, use_listings_cache=False, **_options(scheme))
         listed = _listing(files, path, scheme)

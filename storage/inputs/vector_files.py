@@ -1,4 +1,4 @@
-"""Reading users' own vectors and groups, from NumPy and Parquet files."""
+"""Reading users' own vectors and groups, from one file or from shards."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from ..arrays import spans
-from ..errors import InputError, first_line
+from ..errors import InputError
+from .array_files import Names, load_array, shard_paths
+from .arrow_files import is_arrow, open_table
 from .fields import plain
 from .limits import DIMENSIONS, LABEL_CHARACTERS
-from .parquet_files import ParquetTable
-from .remote import local_path
 from .streams import opened
 
 _BLOCK_VALUES = 1 << 18
@@ -47,26 +47,69 @@ class VectorFile:
             start += len(block)
 
 
-def open_vectors(name: str, column: str | None, label: str) -> VectorFile:
+@dataclass(frozen=True)
+class VectorFiles:
+    """Shards, read end to end."""
+
+    files: list[VectorFile]
+
+    @property
+    def rows(self) -> int:
+        return sum(file.rows for file in self.files)
+
+    @property
+    def dimensions(self) -> int:
+        return self.files[0].dimensions
+
+    def unit_blocks(self) -> Iterator[np.ndarray]:
+        return (block for file in self.files for block in file.unit_blocks())
+
+
+def open_vectors(
+    names: Names, column: str | None, label: str, groups: str | None = None
+) -> VectorFiles:
     """`label` is what messages call the setting that names the column."""
-    path = _existing(name)
-    if _is_parquet(path):
-        return _parquet_vectors(path, column, label)
-    array = _load_array(path)
+    paths = shard_paths(names, groups)
+    files = [_open_file(path, column, label) for path in paths]
+    for file in files:
+        if file.dimensions != files[0].dimensions:
+            raise InputError(
+                f"{file.path} has {file.dimensions:,} dimensions, and {paths[0]} has "
+                f"{files[0].dimensions:,}. Name only the shards of one matrix."
+            )
+    return VectorFiles(files)
+
+
+def _open_file(path: Path, column: str | None, label: str) -> VectorFile:
+    if _is_table(path):
+        return _table_vectors(path, column, label)
+    array = load_array(path)
     if array.ndim != 2 or 0 in array.shape:
         raise InputError(f"{path} has shape {array.shape}. Vectors need (rows, dimensions).")
     if array.dtype.kind not in "fiu":
         raise InputError(f"{path} holds {array.dtype}. Vectors need real numbers, such as float32.")
-    size = max(_BLOCK_VALUES // array.shape[1], 1)
     rows, dimensions = array.shape
-    return VectorFile(path, rows, dimensions, lambda: (array[part] for part in spans(rows, size)))
+
+    def blocks() -> Iterator[np.ndarray]:
+        stored = load_array(path)  # anew, since thousands of shards cannot all stay open
+        return (stored[part] for part in spans(rows, max(_BLOCK_VALUES // dimensions, 1)))
+
+    return VectorFile(path, rows, dimensions, blocks)
 
 
-def read_groups(name: str, column: str | None, label: str, rows: int) -> np.ndarray:
+def read_groups(names: Names, column: str | None, label: str, rows: int) -> np.ndarray:
     """One label for each row: integers or text."""
-    path = _existing(name)
-    labels = _parquet_groups(path, column, label, rows) if _is_parquet(path) else _load_array(path)
-    _check_one_each(path, labels.shape, rows)
+    paths = shard_paths(names)
+    parts = [_file_groups(path, column, label, rows) for path in paths]
+    if len({part.dtype.kind == "U" for part in parts}) > 1:
+        raise InputError(f"The groups of {names} are text in some files and numbers in others.")
+    _check_one_each(paths[0] if len(paths) == 1 else names, (sum(map(len, parts)),), rows, rows)
+    return np.concatenate(parts) if len(parts) > 1 else parts[0]
+
+
+def _file_groups(path: Path, column: str | None, label: str, rows: int) -> np.ndarray:
+    labels = _table_groups(path, column, label, rows) if _is_table(path) else load_array(path)
+    _check_one_each(path, labels.shape, 0, rows)
     labels = labels.reshape(-1)
     if labels.dtype.kind == "f":
         if len(bad := np.flatnonzero(~(np.abs(labels) < 2**53) | (labels != np.round(labels)))):
@@ -77,8 +120,8 @@ def read_groups(name: str, column: str | None, label: str, rows: int) -> np.ndar
     return np.char.decode(labels, errors="backslashreplace") if labels.dtype.kind == "S" else labels
 
 
-def _check_one_each(path: Path, shape: tuple[int, ...], rows: int) -> None:
-    if shape not in ((rows,), (rows, 1)):
+def _check_one_each(path: object, shape: tuple[int, ...], least: int, rows: int) -> None:
+    if not (shape and least <= shape[0] <= rows and shape[1:] in ((), (1,))):
         raise InputError(
             f"{path} has shape {shape}. The groups need one label for each of the {rows:,} vectors."
         )
@@ -88,32 +131,10 @@ def _bad_row(path: Path, row: int, fault: str) -> InputError:
     return InputError(f"{path}, row {row} (counted from 0) {fault}. Repair or remove the row.")
 
 
-def _existing(name: str) -> Path:
-    path = local_path(name)
-    if not path.is_file():
-        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
-    return path
-
-
-def _start(path: Path) -> bytes:
+def _is_table(path: Path) -> bool:
     with opened(path) as file:
-        return file.read(6)
-
-
-def _is_parquet(path: Path) -> bool:
-    return _start(path).startswith(b"PAR1")
-
-
-def _load_array(path: Path) -> np.ndarray:
-    if _start(path) != b"\x93NUMPY":
-        raise InputError(
-            f"{path} is neither a .npy nor a Parquet file. Write one array with numpy.save."
-        )
-    try:
-        return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
-    except (OSError, ValueError, EOFError) as error:
-        advice = " Save it with `.astype(str)`." if "objects" in str(error) else ""
-        raise InputError(f"Cannot read {path}: {first_line(error)}{advice}") from error
+        start = file.read(6)
+    return start.startswith(b"PAR1") or is_arrow(start)
 
 
 def _choose_column(
@@ -128,9 +149,9 @@ def _choose_column(
     raise InputError(f"{path} {problem} of {kind}. Name one of {fitting} with {label}.")
 
 
-def _parquet_vectors(path: Path, asked: str | None, label: str) -> VectorFile:
+def _table_vectors(path: Path, asked: str | None, label: str) -> VectorFile:
     with opened(path) as raw:
-        table = ParquetTable(raw)
+        table = open_table(raw)
     lists = pa.ListType | pa.LargeListType | pa.FixedSizeListType
     fitting = [
         field.name
@@ -142,7 +163,7 @@ def _parquet_vectors(path: Path, asked: str | None, label: str) -> VectorFile:
 
     def batches() -> Iterator[pa.Array]:
         with opened(path) as raw:
-            for batch in ParquetTable(raw).batches([column], _PARQUET_BATCH_ROWS):
+            for batch in open_table(raw).batches([column], _PARQUET_BATCH_ROWS):
                 yield batch.column(0)
 
     first = next(batches(), None)
@@ -165,10 +186,10 @@ def _parquet_vectors(path: Path, asked: str | None, label: str) -> VectorFile:
     return VectorFile(path, table.rows, dimensions, blocks)
 
 
-def _parquet_groups(path: Path, asked: str | None, label: str, rows: int) -> np.ndarray:
+def _table_groups(path: Path, asked: str | None, label: str, rows: int) -> np.ndarray:
     with opened(path) as raw:
-        table = ParquetTable(raw)
-        _check_one_each(path, (table.rows,), rows)
+        table = open_table(raw)
+        _check_one_each(path, (table.rows,), 0, rows)
         fitting = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
         name = _choose_column(path, table.schema.names, fitting, asked, label, "plain values")
         column = table.column(name)

@@ -71,7 +71,7 @@ class TestRuns:
         model = tiny_mmlu.language_model(tmp_path / "model")
         backends = [answering._backend]
         with monkeypatch.context() as patch:
-            patch.setattr(answering, "_backend", lambda job: backends.pop()(job))
+            patch.setattr(answering, "_backend", lambda *asked: backends.pop()(*asked))
             with pytest.raises(IndexError):  # at the second subject
                 mmlu("--model", model)
         first = mmlu("--model", model).json

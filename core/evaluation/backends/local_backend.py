@@ -17,6 +17,7 @@ from ..prompts import (
     Prompt,
     generated,
     likeliest,
+    too_long,
 )
 from .batching import Network, Tokens
 from .causal import CausalNetwork, common_length
@@ -29,8 +30,14 @@ def network_of(model: Any) -> Network:
 
 class LocalBackend:
     def __init__(
-        self, network: Network, tokenizer: Any, protocol: str, max_length: int | None
+        self,
+        network: Network,
+        tokenizer: Any,
+        protocol: str,
+        max_length: int | None,
+        choices: int = 4,
     ) -> None:
+        """`choices` is the most that any question has."""
         model = network.model
         self._network = network
         self._tokenizer = tokenizer
@@ -41,13 +48,15 @@ class LocalBackend:
                 f"The tokenizer has {len(tokenizer):,} tokens, and the model knows {known:,}. "
                 "Name the --tokenizer that it was trained with."
             )
-        self._letters = [] if self._generates else [self._continuation(a) for a in LETTERS]
+        self._letters = (
+            [] if self._generates else [self._continuation(a) for a in LETTERS[:choices]]
+        )
         tail = max(map(len, self._letters), default=GENERATED_TOKENS) - 1 if self._causal else 0
         positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
         self._max_length = min(max_length or DEFAULT_LENGTH, (positions or math.inf) - tail)
 
     def answer(self, items: list[Item], advance: Advance) -> list[Answer]:
-        answers = [Answer("too_long")] * len(items)
+        answers = list(map(too_long, items))
         fitted = self._fit(items)
         advance(len(items) - len(fitted))
         # Prompts with fewer shots would shorten the prefix that the others share.
@@ -56,10 +65,11 @@ class LocalBackend:
             tokens = [fitted[row][1] for row in rows]
             if self._generates:
                 for row, reply in zip(rows, self._replies(tokens, advance), strict=True):
-                    answers[row] = generated(fitted[row][0], reply)
+                    answers[row] = generated(items[row], fitted[row][0], reply)
             else:
                 for row, values in zip(rows, self._letter_logprobs(tokens, advance), strict=True):
-                    answers[row] = likeliest(fitted[row][0], values.tolist())
+                    own = values[: len(items[row].question.choices)]
+                    answers[row] = likeliest(fitted[row][0], own.tolist())
         return answers
 
     def _fit(self, items: list[Item]) -> dict[int, tuple[Prompt, Tokens]]:
@@ -96,7 +106,7 @@ class LocalBackend:
         """One pass serves all letters that differ only in their last token, as most do."""
         watched = sorted({token for tokens in self._letters for token in tokens})
         stems = {tuple(tokens[:-1]) for tokens in self._letters}
-        logprobs = np.zeros((len(prompts), len(LETTERS)))
+        logprobs = np.zeros((len(prompts), len(self._letters)))
         for stem in stems:
             tails = [list(stem)] * len(prompts)
             read = self._network.read(prompts, tails, watched, lambda n: advance(n / len(stems)))

@@ -3,17 +3,27 @@
 import os
 import re
 import threading
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, suppress
+from itertools import islice
 from typing import Any
 
 import httpx
 import tenacity
 
 from ....storage.errors import InputError, NearfieldError, first_line
-from ....storage.evaluation.questions import LETTERS
 from ....storage.progress import Advance
-from ..prompts import DEFAULT_LENGTH, GENERATED_TOKENS, Answer, Item, Prompt, generated, likeliest
+from ..prompts import (
+    DEFAULT_LENGTH,
+    GENERATED_TOKENS,
+    Answer,
+    Item,
+    Prompt,
+    generated,
+    likeliest,
+    too_long,
+)
 from ..settings import MmluSettings
 
 _FIRST_WAIT_SECONDS = 0.5
@@ -95,7 +105,7 @@ class ServerClient:
                 remedy = f"Put its key in the environment variable {self._settings.api_key_env}."
             raise InputError(f"{self.url} answered {self._said(response)}. {remedy}")
         try:
-            return response.json()
+            return response.json(object_pairs_hook=_keeping_highest)
         except ValueError:
             raise self.not_understood() from None
 
@@ -150,8 +160,8 @@ class ServerBackend:
     def _answer_one(self, client: ServerClient, item: Item) -> Answer:
         for prompt in filter(self._may_fit, item.prompts()):
             with suppress(PromptTooLong):
-                return self._ask(client, prompt)
-        return Answer("too_long")
+                return self._ask(client, item, prompt)
+        return too_long(item)
 
     def _may_fit(self, prompt: Prompt) -> bool:
         if self._tokenizer is None:
@@ -159,7 +169,7 @@ class ServerBackend:
         with self._tokenizing:
             return len(self._tokenizer.encode(prompt.text, verbose=False)) <= self._max_length
 
-    def _ask(self, client: ServerClient, prompt: Prompt) -> Answer:
+    def _ask(self, client: ServerClient, item: Item, prompt: Prompt) -> Answer:
         generates = self._settings.protocol == "generate"
         options = {"max_tokens": 1, "logprobs": self._settings.top_logprobs}
         options = {"max_tokens": GENERATED_TOKENS} if generates else options
@@ -170,10 +180,10 @@ class ServerBackend:
                 raise PromptTooLong
             choice = content["choices"][0]
             if generates:
-                return generated(prompt, choice["text"])
+                return generated(item, prompt, choice["text"])
             listed = _top_list(choice.get("logprobs") or {})
             if not listed and not choice["text"] and choice.get("finish_reason") == "stop":
-                return likeliest(prompt, [None] * len(LETTERS))  # it ended the text at once
+                return likeliest(prompt, [None] * len(item.question.choices))  # it ended at once
         except (KeyError, IndexError, TypeError, AttributeError, ValueError):
             raise client.not_understood() from None
         if not listed:
@@ -181,18 +191,37 @@ class ServerBackend:
                 f"{client.url} returns no log-probabilities, which --protocol "
                 f"{self._settings.protocol} needs. Use --protocol generate."
             )
-        return likeliest(prompt, _letters_in(listed))
+        return likeliest(prompt, _letters_in(listed, item.question.letters))
 
 
 def _top_list(logprobs: dict[str, Any]) -> dict[str, float]:
+    """Servers print SentencePiece's "▁A" and "A" alike, and in a dict the rarer one may win.
+
+    So the token that was chosen counts too, and of two with one spelling the likelier is kept.
+    """
     if chat_style := logprobs.get("content"):  # llama.cpp's
-        pairs = [(entry["token"], entry["logprob"]) for entry in chat_style[0]["top_logprobs"]]
+        entries = [chat_style[0], *chat_style[0]["top_logprobs"]]
+        pairs = [(entry.get("token"), entry.get("logprob")) for entry in entries]
+        listed = pairs[1:]
     else:
-        pairs = ((logprobs.get("top_logprobs") or [None])[0] or {}).items()
-    return {token.translate(_SPACES): float(value) for token, value in pairs if value is not None}
+        listed = list(((logprobs.get("top_logprobs") or [None])[0] or {}).items())
+        chosen = zip(
+            logprobs.get("tokens") or [], logprobs.get("token_logprobs") or [], strict=False
+        )
+        pairs = [*islice(chosen, 1), *listed]
+    known = [(token, value) for token, value in pairs if None not in (token, value) and listed]
+    return _keeping_highest([(token.translate(_SPACES), float(value)) for token, value in known])
 
 
-def _letters_in(listed: dict[str, float]) -> list[float | None]:
+def _keeping_highest(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    kept: dict[str, Any] = {}
+    for key, value in pairs:
+        both_numbers = all(isinstance(one, int | float) for one in (kept.get(key), value))
+        kept[key] = max(kept[key], value) if both_numbers else value
+    return kept
+
+
+def _letters_in(listed: dict[str, float], letters: Sequence[str]) -> list[float | None]:
     """Bare letters count only where the server strips spaces: "A" is another token than " A"."""
-    space = " " if any(token.startswith(" ") for token in listed) else ""
-    return [listed.get(space + letter) for letter in LETTERS]
+    space = " " if any(token.startswith(" ") and token.strip() for token in listed) else ""
+    return [listed.get(space + letter) for letter in letters]

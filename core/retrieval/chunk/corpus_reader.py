@@ -1,12 +1,14 @@
 """A corpus as batches of good records, with the bad ones refused or listed."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from ....storage.errors import InputError
 from ....storage.hashing import text_keys
 from ....storage.inputs.documents import BadRecord, Document, Fields, place, read_documents
-from ....storage.inputs.finding import InputFile
+from ....storage.inputs.finding import InputFile, InputFiles, find_input_files
 from ....storage.inputs.skipped import Problem
 from ....storage.progress import Advance
 from ...bad_records import BadRecords
@@ -19,7 +21,19 @@ _LINE_BITS = 40
 
 
 def corpus_fields(settings: IndexSettings) -> Fields:
-    return Fields(settings.text_field, settings.id_field, True, "--text-field", "--id-field")
+    labels = "--text-field", "--id-field"
+    return Fields(settings.text_field, settings.id_field, True, *labels, settings.split_at)
+
+
+def corpus_files(inputs: Sequence[str], settings: IndexSettings) -> InputFiles:
+    found = find_input_files(inputs)
+    if not (settings.split or settings.split_at):
+        return found
+    if all(file.format != "text" for file in found.files):
+        raise InputError("--split and --split-at are for text files, and the input has none.")
+    parts = "lines" if settings.split == "lines" else "sections"
+    files = [replace(file, format=parts) if file.format == "text" else file for file in found.files]
+    return replace(found, files=files)
 
 
 class CorpusReader:

@@ -13,7 +13,7 @@ from ....storage.corpus.document_table import DocumentTable, write_document_tabl
 from ....storage.errors import InputError
 from ....storage.hashing import KEY, array_key, text_key
 from ....storage.inputs.documents import Document
-from ....storage.inputs.finding import find_input_files
+from ....storage.inputs.remote import absolute_name
 from ....storage.inputs.text_files import reading_as
 from ....storage.nemo.datasets import open_dataset
 from ....storage.progress import Advance, Progress
@@ -26,7 +26,7 @@ from ..summary import Changes
 from .changes import check_changes
 from .chunk_store import ChunkStore
 from .chunking import Chunker, Content
-from .corpus_reader import CorpusReader, corpus_fields
+from .corpus_reader import CorpusReader, corpus_fields, corpus_files
 from .tokenizer import load_tokenizer, require_vocabulary
 
 # A chunk piece.
@@ -37,6 +37,7 @@ _PIECE_DOCUMENTS = 1 << 15
 @dataclass(frozen=True)
 class ChunkedCorpus:
     documents: str  # the document table's piece
+    inputs: list[str]  # as they were named
     skipped: int = 0
     skipped_path: Path | None = None
     changes: Changes | None = None
@@ -46,7 +47,7 @@ def chunk_corpus(
     job: CorpusJob, inputs: Sequence[str], settings: IndexSettings, progress: Progress
 ) -> ChunkedCorpus:
     with reading_as(settings.encoding, "--encoding"):
-        found = find_input_files(inputs)
+        found = corpus_files(inputs, settings)
         if others := found.passed_over:
             progress.note(
                 f"Files passed over as not corpus files: {len(others):,}, such as {others[0]}"
@@ -58,7 +59,9 @@ def chunk_corpus(
             table = _store_documents(job.root, reader, job.chunking, advance)
     job_memory(job, settings.memory_bytes, table.chunks, table.documents)
     changes = check_changes(table, settings.allow_shrink)
-    return ChunkedCorpus(table.name, bad.count, bad.listed, changes)
+    return ChunkedCorpus(
+        table.name, list(map(absolute_name, inputs)), bad.count, bad.listed, changes
+    )
 
 
 def _store_documents(

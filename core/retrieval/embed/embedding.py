@@ -1,7 +1,7 @@
 """Embed each text that has no vector yet, a piece at a time."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,23 +12,32 @@ import numpy as np
 
 from ....storage.arrays import save_array, spans
 from ....storage.corpus.reader import Corpus
-from ....storage.corpus.vectors import VectorPiece, VectorRows, write_vector_rows
+from ....storage.corpus.vectors import (
+    ChunkVectors,
+    FitPiece,
+    VectorPiece,
+    VectorRows,
+    write_vector_rows,
+)
 from ....storage.errors import DamagedError
 from ....storage.folder.pieces import PieceList, scratch_path
 from ....storage.hashing import array_fingerprint, fingerprint, vector_keys
-from ....storage.progress import Advance
+from ....storage.progress import Advance, Progress
 from ....storage.ragged import Ragged
 from ...background import Background
 from ..chunk.reading import ChunkedCorpus
 from ..compaction import COMPACT_ROWS, newest_first, next_generation, scattered
 from ..job import CorpusJob, Embedding
 from ..key_index import KeyIndex
-from .encoder import Encoder, load_model
+from .encoder import Encoder
+from .loading import load_model
+from .model_fit import count_truncated, script_warnings, truncation_warning
 
 # About half a minute on two cores, or a few seconds on a GPU.
 _PIECE_OPERATIONS = {"cpu": 3e12, "cuda": 8e14}
 _MAX_PIECE_TEXTS = {"cpu": 1 << 14, "cuda": 1 << 18}
 _BLOCK_CHUNKS = 1 << 16
+_LONG_RUN_TEXTS = 1 << 14  # a longer run is also warned before it starts
 
 
 @dataclass(frozen=True)
@@ -46,18 +55,25 @@ class EmbeddedCorpus:
     chunked: ChunkedCorpus
     vector_rows: str  # the piece
     embedded: int  # texts encoded by this run
+    truncated: int = 0
+    warnings: Sequence[str] = ()
 
 
 @lru_cache(maxsize=1)
 def load_encoder(embedding: Embedding, unit: bool = True) -> Encoder:
-    model = load_model(embedding.model, embedding.precision, embedding.device)
+    model = load_model(embedding.model, embedding.precision, embedding.device, embedding.trusted)
     return Encoder(model, embedding.prefix, unit)
 
 
-def plan_embedding(job: CorpusJob, documents: str, shards: int) -> list[EmbedShard]:
+def plan_embedding(
+    job: CorpusJob, documents: str, shards: int, progress: Progress
+) -> list[EmbedShard]:
     chunks = VectorStore(job.root, job.embedding.fingerprint).missing(Corpus(job.root, documents))
     if not len(chunks):
         return []
+    if len(chunks) > _LONG_RUN_TEXTS:
+        for warning in script_warnings(Corpus(job.root, documents), load_encoder(job.embedding)):
+            progress.warn(warning)
     work_list = scratch_path(job.root, ".npy")
     save_array(work_list, chunks)
     piece_texts = _piece_texts(job)
@@ -89,17 +105,23 @@ def embed_shard(job: CorpusJob, documents: str, shard: EmbedShard, advance: Adva
         return 0  # with no model loaded
     finished = load_encoder(job.embedding).encode_each(chain([first], parts), advance)
     with closing(finished), Background(1) as writer:
-        for vectors in finished:
-            writer.run(
-                write_vectors, *started.popleft(), vectors, len(vectors) == shard.piece_texts
-            )
+        for vectors, truncated in finished:
+            full = len(vectors) == shard.piece_texts
+            writer.run(write_vectors, *started.popleft(), vectors, truncated, full)
             encoded += len(vectors)
     return encoded
 
 
 def link_vectors(job: CorpusJob, chunked: ChunkedCorpus, embedded: int) -> EmbeddedCorpus:
-    store = VectorStore(job.root, job.embedding.fingerprint)
-    return EmbeddedCorpus(chunked, store.link(Corpus(job.root, chunked.documents)).name, embedded)
+    corpus = Corpus(job.root, chunked.documents)
+    rows = VectorStore(job.root, job.embedding.fingerprint).link(corpus).name
+    if not (fit := FitPiece.named(job.root, fingerprint(rows))).is_done():
+        encoder = load_encoder(job.embedding)
+        truncated = count_truncated(corpus, ChunkVectors(job.root, rows), encoder)
+        warnings = [truncation_warning(truncated, len(corpus), encoder)] if truncated else []
+        warnings += script_warnings(corpus, encoder)
+        fit.write(vector_rows=rows, truncated=truncated, warnings=warnings)
+    return EmbeddedCorpus(chunked, rows, embedded, fit.truncated, fit.warnings)
 
 
 def _piece_texts(job: CorpusJob) -> int:
@@ -115,10 +137,16 @@ def vector_piece(root: Path, family: str, keys: np.ndarray, generation: int = 0)
 
 
 def write_vectors(
-    piece: VectorPiece, keys: np.ndarray, vectors: np.ndarray, full: bool, generation: int = 0
+    piece: VectorPiece,
+    keys: np.ndarray,
+    vectors: np.ndarray,
+    truncated: np.ndarray | None,
+    full: bool,
+    generation: int = 0,
 ) -> None:
     # Hashed here, while the device works on, to spare a later pass over every vector.
     arrays = {"keys": keys, "vectors": vectors, "vector_keys": vector_keys(vectors)}
+    arrays |= {} if truncated is None else {"truncated": truncated}
     piece.write(**arrays, rows=len(keys), full=full, generation=generation)
 
 
@@ -171,7 +199,10 @@ class VectorStore:
         for part in spans(len(rows), COMPACT_ROWS):
             keys, vectors = (stored.stacked(array)[rows[part]] for array in arrays)
             piece = vector_piece(self._root, self._family, keys, generation)
-            write_vectors(piece, keys, vectors, len(keys) == COMPACT_ROWS, generation)
+            sources = (self._pieces[n] for n in np.unique(self._piece_numbers(rows[part])))
+            marked = all(source.holds(VectorPiece.truncated) for source in sources)
+            truncated = stored.stacked(VectorPiece.truncated)[rows[part]] if marked else None
+            write_vectors(piece, keys, vectors, truncated, len(keys) == COMPACT_ROWS, generation)
 
     def _piece_numbers(self, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self._starts, rows, side="right") - 1

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ import torch
 from torch.nn import functional
 
 from ....storage.arrays import spans
-from ....storage.errors import InputError, NearfieldError, first_line
+from ....storage.errors import InputError, NearfieldError, first_line, warn_once
 from ....storage.progress import Advance, unwatched
 from ....storage.ragged import Ragged
 from ...devices import attention_for_any_shape, download, in_order, worker_threads
@@ -29,23 +28,16 @@ _PROBES = [" Mixed CASE, façade and 漢字.\n", "short", "", "one more line of 
 _logger = logging.getLogger(__name__)
 
 
-def load_model(folder: Path, precision: str, device: str) -> Any:
-    from sentence_transformers import SentenceTransformer
-    from transformers.utils import logging as transformers_logging
-
-    transformers_logging.disable_progress_bar()
-    try:
-        model = SentenceTransformer(str(folder), device=device, local_files_only=True)
-    except Exception as error:  # each kind of broken file raises its own type
-        raise InputError(f"Cannot load --model {folder}: {first_line(error)}") from error
-    return model.to(getattr(torch, precision)).eval()
+class Encoded(NamedTuple):
+    vectors: np.ndarray
+    truncated: np.ndarray  # for each text, whether the model read only a part
 
 
 class _Step(NamedTuple):
-    """A batch of a window of texts, or with no batch, the end of all windows of `vectors`."""
+    """A batch of a window of texts, or with no batch, the end of all windows of `encoded`."""
 
     texts: Ragged
-    vectors: np.ndarray
+    encoded: Encoded
     batch: Batch | None = None
 
 
@@ -73,12 +65,20 @@ class Encoder:
 
     def encode(self, texts: list[str], advance: Advance = unwatched) -> np.ndarray:
         """A float16 row for each text, of length 1 if `unit`."""
-        [vectors] = self.encode_each([Ragged.of_strings(texts)], advance)
-        return vectors
+        [encoded] = self.encode_each([Ragged.of_strings(texts)], advance)
+        return encoded.vectors
+
+    def encode_or_warn(self, parts: Iterable[Ragged], advance: Advance = unwatched) -> np.ndarray:
+        """For callers that have no summary in which to count what was truncated."""
+        encoded = list(self.encode_each(parts, advance))
+        if any(part.truncated.any() for part in encoded):
+            window = self.model.max_seq_length
+            warn_once(f"The embedding model reads only {window:,} tokens of a longer text.")
+        return np.concatenate([part.vectors for part in encoded])
 
     def encode_each(
         self, parts: Iterable[Ragged], advance: Advance
-    ) -> Generator[np.ndarray, None, None]:
+    ) -> Generator[Encoded, None, None]:
         """The vectors of each part. The next parts are under way while the caller has one."""
         cores, device = torch.get_num_threads(), self.model.device
         with attention_for_any_shape(device), worker_threads() as pool, worker_threads(1) as one:
@@ -87,20 +87,22 @@ class Encoder:
             steps = (step for window in windows for step in window)
             for step, arrived in in_order(runner, self._start, steps, 8 * cores):
                 if step.batch is None or arrived is None:
-                    yield step.vectors
+                    yield step.encoded
                 else:
-                    step.vectors[step.batch.rows] = _finite(arrived())
+                    step.encoded.vectors[step.batch.rows] = _finite(arrived())
+                    step.encoded.truncated[step.batch.rows] = step.batch.truncated
                     advance(len(step.batch.rows))
 
     def _tokenizing(self, parts: Iterable[Ragged]) -> Iterator[Callable[[], list[_Step]]]:
         for texts in parts:
             vectors = np.zeros((len(texts), self.dimensions), np.float16)
+            whole = Encoded(vectors, np.zeros(len(texts), bool))
             for window in spans(len(texts), _WINDOW_TEXTS[self._kind]):
-                yield partial(self._steps, texts.part(window), vectors[window])
-            yield partial(list, [_Step(texts, vectors)])
+                yield partial(self._steps, texts.part(window), Encoded(*(a[window] for a in whole)))
+            yield partial(list, [_Step(texts, whole)])
 
-    def _steps(self, texts: Ragged, vectors: np.ndarray) -> list[_Step]:
-        return [_Step(texts, vectors, b) for b in self.forward.batches(texts, self.batch_tokens)]
+    def _steps(self, texts: Ragged, encoded: Encoded) -> list[_Step]:
+        return [_Step(texts, encoded, b) for b in self.forward.batches(texts, self.batch_tokens)]
 
     def _start(self, step: _Step) -> tuple[_Step, Callable[[], np.ndarray] | None]:
         return step, step.batch and download(self._run(step.texts, step.batch))

@@ -18,6 +18,7 @@ class Batch:
     rows: np.ndarray  # places in the list of texts
     tokens: int
     features: dict[str, Any]
+    truncated: np.ndarray  # for each of the rows
 
 
 class Forward(Protocol):
@@ -51,17 +52,24 @@ class ModuleForward:
 
     def _batches(self, texts: list[str], max_tokens: int) -> list[Batch]:
         lengths = self._lengths(texts)
-        batches = []
+        truncated, batches = self._truncated(texts, lengths), []
         # A text with no tokens has no embedding; its row stays zero.
         for length in np.unique(lengths[lengths > 0]).tolist():
             rows = np.flatnonzero(lengths == length)
             for part in np.array_split(rows, -(-len(rows) // max(max_tokens // length, 1))):
                 features = self._model.preprocess([texts[row] for row in part], self._prompt)
-                batches.append(Batch(part, length * len(part), dict(features)))
+                batches.append(Batch(part, length * len(part), dict(features), truncated[part]))
         return batches
 
     def run(self, batch: Batch) -> torch.Tensor:
         return self._model(to_device(batch.features, self._model.device))["sentence_embedding"]
+
+    def _truncated(self, texts: list[str], lengths: np.ndarray) -> np.ndarray:
+        truncated = lengths >= (self._model.max_seq_length or np.inf)
+        if full := [(self._prompt or "") + texts[row] for row in np.flatnonzero(truncated)]:
+            whole = self._model.tokenizer(full, verbose=False)["input_ids"]
+            truncated[truncated.nonzero()] = list(map(len, whole)) > lengths[truncated]
+        return truncated
 
     def _lengths(self, texts: list[str]) -> np.ndarray:
         mask = self._model.preprocess(texts, self._prompt).get("attention_mask")
@@ -82,12 +90,12 @@ class StaticForward:
         self._input = ModelInput(model[0].tokenizer, prompt, special_tokens=False)
 
     def batches(self, texts: Ragged, max_tokens: int) -> list[Batch]:
-        ids, device, batches = self._input(texts), self._model.device, []
+        (ids, cut), device, batches = self._input(texts), self._model.device, []
         for rows in spans(len(ids), max(max_tokens, 1)):
             own = ids.part(rows)
             arrays = {"input_ids": own.values, "offsets": own.offsets[:-1]}
             features = {name: staged(a.astype(np.int64), device) for name, a in arrays.items()}
-            batches.append(Batch(np.arange(rows.start, rows.stop), len(own), features))
+            batches.append(Batch(np.arange(rows.start, rows.stop), len(own), features, cut[rows]))
         return batches
 
     def run(self, batch: Batch) -> torch.Tensor:

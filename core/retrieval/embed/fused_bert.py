@@ -21,7 +21,7 @@ class FusedBert:
 
     def batches(self, texts: Ragged, max_tokens: int) -> list[Batch]:
         """Texts of like length, since the model's embeddings and pooling want them padded."""
-        ids, device = self._packed.model_input(texts), self._packed.device
+        (ids, cut), device = self._packed.model_input(texts), self._packed.device
         lengths, batches = ids.lengths, []
         waiting = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
         while len(waiting):
@@ -29,7 +29,7 @@ class FusedBert:
             rows, waiting = np.split(waiting, [max(max_tokens // longest, 1)])
             own = take(ids, rows)
             features = {"ids": staged(own.values, device), "offsets": staged(own.offsets, device)}
-            batches.append(Batch(rows, longest * len(rows), features))
+            batches.append(Batch(rows, longest * len(rows), features, cut[rows]))
         return batches
 
     def run(self, batch: Batch) -> torch.Tensor:

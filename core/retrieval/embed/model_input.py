@@ -4,7 +4,7 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from ....storage.ragged import Ragged
-from ..chunk.slicing import slices
+from ..chunk.slicing import slices, take
 from ..chunk.word_cache import WordCache, library_ids
 
 
@@ -14,28 +14,32 @@ class ModelInput:
         self._special_tokens = special_tokens
         self._tokenizer = _unpadded_copy(tokenizer)
         self._truncation = tokenizer.truncation
-        untruncated = _unpadded_copy(tokenizer)
-        untruncated.no_truncation()
-        sample = untruncated.encode("a", add_special_tokens=special_tokens)
+        self._whole = _unpadded_copy(tokenizer)
+        self._whole.no_truncation()
+        sample = self._whole.encode("a", add_special_tokens=special_tokens)
         own = np.flatnonzero(np.array(sample.special_tokens_mask) == 0)
-        self._cache = WordCache.of(untruncated) if len(own) == 1 else None
+        self._cache = WordCache.of(self._whole) if len(own) == 1 else None
         if self._cache:
             self._head, _, self._tail = np.split(np.array(sample.ids), [own[0], own[0] + 1])
 
-    def __call__(self, texts: Ragged) -> Ragged:
+    def __call__(self, texts: Ragged) -> tuple[Ragged, np.ndarray]:
+        """The ids, and for each text whether some were cut off."""
         if len(self._prompt):
             texts = slices(texts.values, texts.offsets[:-1], texts.offsets[1:], self._prompt)
+        window = self._truncation["max_length"] if self._truncation else 1 << 62
         if self._cache is None:
-            return library_ids(self._tokenizer, texts.strings(), self._special_tokens)
+            ids = library_ids(self._tokenizer, texts.strings(), self._special_tokens)
+            full = take(texts, np.flatnonzero(cut := ids.lengths >= window)).strings()
+            cut[cut.nonzero()] = (
+                library_ids(self._whole, full, self._special_tokens).lengths > window
+            )
+            return ids, cut
         ids = self._cache.encode(texts)
         starts, stops = ids.offsets[:-1], ids.offsets[1:]
-        if self._truncation:
-            room = max(self._truncation["max_length"] - len(self._head) - len(self._tail), 0)
-            if self._truncation["direction"] == "left":
-                starts = stops - np.minimum(ids.lengths, room)
-            else:
-                stops = starts + np.minimum(ids.lengths, room)
-        return slices(ids.values, starts, stops, self._head, self._tail)
+        kept = np.minimum(ids.lengths, max(window - len(self._head) - len(self._tail), 0))
+        if self._truncation and self._truncation["direction"] == "left":
+            starts = stops - kept
+        return slices(ids.values, starts, starts + kept, self._head, self._tail), kept < ids.lengths
 
 
 def _unpadded_copy(tokenizer: Tokenizer) -> Tokenizer:

@@ -29,6 +29,7 @@ def can_pack(model: Any) -> bool:
     return (
         bert is not None
         and type(bert).__name__ in _ARCHITECTURES
+        and type(bert).__module__.startswith("transformers.")  # not a model's own code
         and not bert.config.is_decoder
         and bert.config.hidden_act == "gelu"
         and model.tokenizer.is_fast
@@ -71,12 +72,12 @@ class PackedBert:
         )
 
     def batches(self, texts: Ragged, max_tokens: int) -> list[Batch]:
-        ids = self.model_input(texts)
+        ids, cut = self.model_input(texts)
         lengths, batches = ids.lengths, []
         for rows in fill_batches(lengths, max_tokens):
             runs = [(len(list(same)), size) for size, same in groupby(lengths[rows].tolist())]
             flat = staged(take(ids, rows).values.astype(np.int64), self.device)
-            batches.append(Batch(rows, len(flat), {"input_ids": flat, "runs": runs}))
+            batches.append(Batch(rows, len(flat), {"input_ids": flat, "runs": runs}, cut[rows]))
         return batches
 
     def run(self, batch: Batch) -> torch.Tensor:

@@ -9,7 +9,8 @@ from ....storage.arrays import spans
 from ....storage.corpus.document_table import write_group_table
 from ....storage.corpus.vectors import GivenVectors, write_vector_rows
 from ....storage.folder.pieces import drafting
-from ....storage.inputs.vector_files import VectorFile, open_vectors, read_groups
+from ....storage.inputs.array_files import Names
+from ....storage.inputs.vector_files import VectorFiles, open_vectors, read_groups
 from ....storage.progress import Advance, Progress
 from ..chunk.changes import check_changes
 from ..chunk.reading import ChunkedCorpus
@@ -22,28 +23,33 @@ _PIECE_VALUES = 1 << 26
 _BLOCK_ROWS = 1 << 16
 
 
-def open_given_vectors(name: str, settings: NeighborsSettings) -> VectorFile:
-    return open_vectors(name, settings.vector_column, "--vector-column")
+def open_given_vectors(names: Names, settings: NeighborsSettings) -> VectorFiles:
+    return open_vectors(names, settings.vector_column, "--vector-column", settings.groups)
 
 
 def import_vectors(
-    job: Job, name: str, settings: NeighborsSettings, progress: Progress
+    job: Job, names: Names, settings: NeighborsSettings, progress: Progress
 ) -> EmbeddedCorpus:
-    source, labels = open_given_vectors(name, settings), None
-    job_memory(job, settings.memory_bytes, source.rows, 0)
+    source, labels = open_given_vectors(names, settings), None
+    paths = [str(file.path) for file in source.files]
+    job_memory(job, settings.memory_bytes, source.rows, 0, source.dimensions)
+    if len(paths) > 1:
+        shown = [Path(path).name for path in paths]
+        shown[3:-1] = ["…"] if shown[3:-1] else []
+        progress.note(f"Rows are numbered through {len(paths):,} files: {', '.join(shown)}")
     if settings.groups or settings.group_column:
         asked = settings.group_column, "--group-column"
-        labels = read_groups(settings.groups or name, *asked, source.rows)
+        labels = read_groups(settings.groups or paths, *asked, source.rows)
     with progress.bar("read", source.rows, "rows") as advance:
         pieces = _write_pieces(job.root, source, advance)
     table = write_group_table(job.root, labels, source.rows)
     rows = (np.arange(block.start, block.stop) for block in spans(source.rows, _BLOCK_ROWS))
     vector_rows = write_vector_rows(table, pieces, rows)
     check_changes(table, settings.allow_shrink)
-    return EmbeddedCorpus(ChunkedCorpus(table.name), vector_rows.name, 0)
+    return EmbeddedCorpus(ChunkedCorpus(table.name, paths), vector_rows.name, 0)
 
 
-def _write_pieces(root: Path, source: VectorFile, advance: Advance) -> list[GivenVectors]:
+def _write_pieces(root: Path, source: VectorFiles, advance: Advance) -> list[GivenVectors]:
     blocks = source.unit_blocks()
     pieces = []
     spare = np.empty((0, source.dimensions), np.float16)

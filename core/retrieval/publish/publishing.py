@@ -1,7 +1,7 @@
 """Describe a snapshot, and make it current only if it verifies."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,9 +20,9 @@ from ....storage.folder.snapshots import pin_for_map, stored_snapshots
 from ....storage.hashing import fingerprint
 from ....storage.inputs.skipped import publish_skipped
 from ....storage.progress import Progress
-from ...reporting import REPORT
+from ...output_folder import REPORT
 from ..embed.embedding import EmbeddedCorpus
-from ..job import CorpusJob, Job
+from ..job import CorpusJob, Job, recorded_settings
 from ..memory import DEFAULT_WORKING_MEMORY
 from ..search.backend import open_backend
 from ..search.join import Join
@@ -33,6 +33,7 @@ from ..summary import Summary
 from .verify import Verification, verify
 
 _EXACT_SAMPLE = 256
+_MOST_BLURRED = 0.25
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def verify_snapshot(
     progress: Progress,
 ) -> VerifiedSnapshot:
     """Raises for any fault but a recall that falls short, which more searching can mend."""
-    manifest = _describe(job, settings, corpus.chunked.documents, corpus.vector_rows, map_name)
+    manifest = _describe(job, settings, corpus, map_name)
     found = _check(Result(job.root, manifest), settings.memory_bytes)
     if found.falls_short:
         progress.note(f"The recall is {found.recall:.4f}, short of {found.recall_target}.")
@@ -71,16 +72,14 @@ def verify_snapshot(
 
 
 def _describe(
-    job: Job, settings: RunSettings, documents: str, vector_rows: str, map_name: str | None
+    job: Job, settings: RunSettings, corpus: EmbeddedCorpus, map_name: str | None
 ) -> Manifest:
+    documents, vector_rows = corpus.chunked.documents, corpus.vector_rows
     pieces = Corpus(job.root, documents).pieces + ChunkVectors(job.root, vector_rows).pieces
     if map_name:
         pieces.append(made := MapPiece(job.root, map_name))
         if made.trained:
             pieces.append(Piece(job.root, made.trained))
-    recorded = settings.model_dump(mode="json") | {"devices": ",".join(job.devices)}
-    if isinstance(job, CorpusJob):
-        recorded |= {"stride": job.chunking.stride, "precision": job.embedding.precision}
     checksums = {piece.name: piece.checksum for piece in pieces}
     snapshot = fingerprint(checksums)[:16]
     previous = current_manifest(job.root)
@@ -97,7 +96,7 @@ def _describe(
         snapshot=snapshot,
         sequence=sequence,
         created=created,
-        settings=recorded,
+        settings=recorded_settings(job, settings) | {"inputs": corpus.chunked.inputs},
         model_fingerprint=job.embedding.model_fingerprint if isinstance(job, CorpusJob) else None,
         documents=documents,
         links=vector_rows,
@@ -160,6 +159,32 @@ def publish(
         recall_rows=verification.sampled_rows,
         seconds=seconds,
         report=str(root / REPORT),
+        truncated=corpus.truncated,
+        warnings=[*corpus.warnings, *_map_warnings(result, verification)],
+    )
+
+
+def _map_warnings(result: Result, found: Verification) -> Iterator[str]:
+    if result.has_map and found.empty_slots == result.neighbors.size:
+        yield f"The map has no neighbours: {_why_empty(result)}"
+    if found.blurred_rows > _MOST_BLURRED * found.sampled_rows:
+        yield (
+            f"In {found.blurred_rows / found.sampled_rows:.0%} of the rows checked, float16 "
+            "storage cannot tell the nearest neighbours apart, so their choice is partly chance. "
+            "If the vectors share a large mean, subtract it. If they are copies, remove them."
+        )
+
+
+def _why_empty(result: Result) -> str:
+    if (result.map_piece.copies >= 0).any():
+        return "every other chunk is above --max-similarity."
+    if len(result.database) == 1 and not result.manifest.database:
+        return "there is only one chunk."
+    if not result.corpus.has_text:
+        return "all vectors are in one group. Check --groups."
+    return (
+        "all text is in one document, and a chunk's own document is excluded. Make several of a "
+        "text file with --split or --split-at, or pass --keep-same-document."
     )
 
 

@@ -26,19 +26,20 @@ def write_report(result: Result, summary: Summary) -> str:
         (result.chunk(n), result.neighbors_of(n)[:_SAMPLE_NEIGHBORS] if result.has_map else [])
         for n in sorted(chunks.tolist())
     ]
+    counts = [*(("Warning", text) for text in summary.warnings), *summary_rows(summary)]
     write_page(
         Path(summary.report),
         "retrieval/publish/report.html.jinja",
         has_map=result.has_map,
         created=result.manifest.created,
-        counts=summary_rows(summary),
+        counts=counts,
         seconds=summary.seconds,
         bars=bars,
         samples=samples,
         near_copies=find_near_copies(result) if result.has_map else None,
-        settings=result.manifest.settings,
+        settings=result.manifest.settings | {"inputs": None},  # not a flag
     )
-    table = markdown_summary(summary_rows(summary), summary.seconds)
+    table = markdown_summary(counts, summary.seconds)
     columns = {f"{bar.low:.2f}": bar.count for bar in bars}
     return f"{table}\n\n{markdown_plot('Neighbours by cosine', columns)}" if bars else table
 

@@ -6,17 +6,19 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ....storage.arrays import spans
+from ....storage.corpus.maps import CentroidPiece
 from ....storage.corpus.result import Result
 from ....storage.errors import DamagedError
 from ....storage.folder.pieces import Piece
 from ..search.brute_force import best_scores, pair_scores
 from ..search.join import Join
-from ..search.recall import SCORE_TOLERANCE, count_hits, estimate_recall, sample_rows
+from ..search.recall import SCORE_TOLERANCE, blurred_rows, count_hits, estimate_recall, sample_rows
 from ..search.stored_join import result_join
 
 # Wide enough that a map which is exactly on its target fails one check in 2,000.
 _Z_TO_FAIL = 3.29
 _BLOCK_SLOTS = 1 << 17
+_SPREAD_SLOTS = 16  # enough scores to tell how crowded they are
 
 BruteForce = Callable[[Join, np.ndarray, int], np.ndarray]
 
@@ -31,6 +33,7 @@ class Verification:
     recall: float | None = None
     recall_interval: tuple[float, float] | None = None  # at 95%, for an approximate map
     recall_target: float | None = None
+    blurred_rows: int = 0  # of those sampled: their neighbours differ by less than rounding
 
     @property
     def ok(self) -> bool:
@@ -62,7 +65,9 @@ def verify(
     _check_every_row(result, join, found)
     if found.ok:
         rows = sample_rows(found.rows, sample, seed)
-        _check_sample(result, join, found, rows, brute_force(join, rows, expected[1]), judge_recall)
+        best = brute_force(join, rows, max(expected[1], _SPREAD_SLOTS))
+        found.blurred_rows = blurred_rows(best, join.dimensions)
+        _check_sample(result, join, found, rows, best[:, : expected[1]], judge_recall)
     return found
 
 
@@ -148,16 +153,17 @@ def _check_sample(
     actual = pair_scores(join, rows, ids)
     counts = count_hits(actual, best)
     recall = estimate_recall(*counts, found.rows)
-    found.sampled_rows, found.recall = len(rows), recall.value
+    found.sampled_rows, found.recall = len(rows), recall.value if counts[1].any() else None
     faults = {
         "a wrong score": ~np.isclose(scores, actual, rtol=0, atol=SCORE_TOLERANCE),
         "an empty slot that could be filled": (ids < 0) & np.isfinite(best),
     }
     if result.map_piece.search == "exact":
         faults["a nearer chunk left out"] = scores < best - SCORE_TOLERANCE
-    else:
-        target = result.manifest.settings["recall"]
-        found.recall_interval, found.recall_target = (recall.low, recall.high), target
+    elif found.recall is not None:
+        # Where every list was searched, only rounding is left, and no effort mends that.
+        target = 0 if _searched_every_list(result) else result.manifest.settings["recall"]
+        found.recall_interval, found.recall_target = (recall.low, recall.high), target or None
         if judge_recall and estimate_recall(*counts, found.rows, _Z_TO_FAIL).high < target:
             found.problems.append(f"The recall is {recall.value:.4f}, below the target {target}.")
     for fault, marks in faults.items():
@@ -165,3 +171,10 @@ def _check_sample(
             found.problems.append(
                 f"Rows with {fault}: {len(wrong):,} of {len(rows):,} sampled, such as {wrong[0]}."
             )
+
+
+def _searched_every_list(result: Result) -> bool:
+    made = result.map_piece
+    if made.search != "clustered" or not (made.trained and made.effort):
+        return False
+    return made.effort.probes >= len(CentroidPiece(result.path, made.trained).centroids)

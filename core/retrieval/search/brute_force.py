@@ -8,39 +8,54 @@ from .recall import SCORE_TOLERANCE
 
 _BLOCK_ROWS = 4096
 _BLOCK_SCORES = 1 << 19
+_QUERY_VALUES = 1 << 20
+_PAIR_VALUES = 1 << 17
 
 
-def unit_rows(vectors: np.ndarray) -> np.ndarray:
-    vectors = vectors.astype(np.float32)
+def unit_rows(vectors: np.ndarray, dtype: type = np.float32) -> np.ndarray:
+    vectors = vectors.astype(dtype)
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
 def best_scores(join: Join, queries: np.ndarray, k: int) -> np.ndarray:
-    """Each query's K highest cosines, descending, with -inf where there are fewer.
+    """Each query's K highest cosines in float64, descending, with -inf where there are fewer.
 
     A target within rounding of the ceiling is left out, as a search may rightly have done.
     """
-    vectors = unit_rows(join.queries.vectors[queries])
-    groups = join.queries.groups[queries][:, None]
-    best = np.full((len(queries), k), -np.inf, np.float32)
-    for block in spans(len(join.targets), max(_BLOCK_SCORES // max(vectors.shape), 64)):
-        scores = vectors @ unit_rows(join.targets.vectors[block]).T
-        rows = np.flatnonzero(scores.max(axis=1) > best[:, 0])
-        scores = scores[rows]
-        scores[groups[rows] == join.targets.groups[block]] = -np.inf
-        if join.ceiling < np.inf:
-            scores[scores > join.ceiling - SCORE_TOLERANCE] = -np.inf
+    size = max(_QUERY_VALUES // join.dimensions, 1)
+    return np.vstack([_best_scores(join, queries[part], k) for part in spans(len(queries), size)])
+
+
+def _best_scores(join: Join, queries: np.ndarray, k: int) -> np.ndarray:
+    precise = unit_rows(join.queries.vectors[queries], np.float64)
+    vectors, groups = precise.astype(np.float32), join.queries.groups[queries][:, None]
+    best = np.full((len(queries), k), -np.inf)
+    for block in spans(len(join.targets), max(_BLOCK_SCORES // max(vectors.shape), 16)):
+        # Float32 only picks out the pairs that are worth scoring.
+        stored = join.targets.vectors[block]
+        likely = vectors @ unit_rows(stored).T > (best[:, :1] - SCORE_TOLERANCE).astype(np.float32)
+        rows, columns = (np.flatnonzero(likely.any(axis=axis)) for axis in (1, 0))
+        scores = precise[rows] @ unit_rows(stored[columns], np.float64).T
+        scores[groups[rows] == join.targets.groups[block][columns]] = -np.inf
+        scores[scores > join.ceiling - SCORE_TOLERANCE] = -np.inf
         best[rows] = np.partition(np.hstack([best[rows], scores]), -k, axis=1)[:, -k:]
     return np.sort(best, axis=1)[:, ::-1]
 
 
 def pair_scores(join: Join, queries: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
-    """The cosine of each query with each of its neighbours, with -inf for -1."""
-    scores = np.full(neighbors.shape, -np.inf, np.float32)
-    for row, vector in enumerate(unit_rows(join.queries.vectors[queries])):
-        filled = neighbors[row] >= 0
-        scores[row, filled] = unit_rows(join.targets.vectors[neighbors[row, filled]]) @ vector
+    """The float64 cosine of each query with each of its neighbours, with -inf for -1."""
+    scores = np.full(neighbors.shape, -np.inf)
+    size = max(_PAIR_VALUES // (neighbors.shape[1] * join.dimensions), 1)
+    for rows in spans(len(queries), size):
+        own = unit_rows(join.queries.vectors[queries[rows]], np.float64)
+        filled = neighbors[rows] >= 0
+        theirs = unit_rows(join.targets.vectors[neighbors[rows][filled]], np.float64)
+        scores[rows][filled] = np.einsum("ij,ij->i", own[filled.nonzero()[0]], theirs)
     return scores
+
+
+def ranked_scores(join: Join, queries: np.ndarray, neighbors: np.ndarray) -> np.ndarray:
+    return np.sort(pair_scores(join, queries, neighbors), axis=1)[:, ::-1]
 
 
 def nearest(vector: np.ndarray, targets: Rows, k: int) -> tuple[np.ndarray, np.ndarray]:

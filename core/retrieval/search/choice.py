@@ -51,7 +51,8 @@ def choose_search(
 ) -> Choice:
     """`vector_rows` is given where the vectors are there already."""
     table = DocumentTable(job.root, documents)
-    memory = job_memory(job, settings.memory_bytes, table.chunks, table.documents)
+    dimensions = ChunkVectors(job.root, vector_rows).shape[1] if vector_rows else 0
+    memory = job_memory(job, settings.memory_bytes, table.chunks, table.documents, dimensions)
     source = job.embedding.model_fingerprint if isinstance(job, CorpusJob) else vector_rows
     database = job.database and job.database.snapshot
     asked = settings.method, settings.faiss_factory, job.faiss_checksum

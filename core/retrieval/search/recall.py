@@ -8,6 +8,11 @@ import numpy as np
 
 # Float32 sums taken in another order differ by about 1e-6.
 SCORE_TOLERANCE = 1e-5
+# Two distances tie if they agree to float32's precision, however small they are.
+_TIE = 1e-6
+# The distance, 1 - cosine, between two float16 roundings of one vector stays below this.
+_SAME_VECTOR = 2e-7
+_FLOAT16_ERROR = 2e-4  # relative, as a root mean square
 _Z_95 = 1.96
 
 
@@ -28,10 +33,18 @@ def sample_rows(rows: int, size: int, seed: Sequence[int]) -> np.ndarray:
 
 
 def count_hits(found: np.ndarray, best: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each row of scores, the true neighbours found and those there are. Ties count."""
+    """For each row of float64 scores, the true neighbours found and those there are."""
     slots = np.isfinite(best).sum(axis=1)
-    hits = (np.isfinite(found) & (found >= best[:, -1:] - SCORE_TOLERANCE)).sum(axis=1)
+    farthest = np.maximum((1 - best[:, -1:]) * (1 + _TIE), _SAME_VECTOR)
+    hits = (np.isfinite(found) & (1 - found <= farthest)).sum(axis=1)
     return np.minimum(hits, slots), slots
+
+
+def blurred_rows(best: np.ndarray, dimensions: int) -> int:
+    """Rows whose best scores lie so close that rounding to float16 has shuffled some of them."""
+    full = best[np.isfinite(best[:, -1])]
+    error = _FLOAT16_ERROR * np.sqrt(4 * np.maximum(1 - full[:, -1], _SAME_VECTOR) / dimensions)
+    return int((error > 0.03 * (full[:, 0] - full[:, -1])).sum())
 
 
 def estimate_recall(

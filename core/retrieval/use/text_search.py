@@ -5,6 +5,7 @@ import numpy as np
 from ....storage.corpus.result import Neighbor, Result
 from ....storage.errors import InputError
 from ....storage.progress import Advance
+from ....storage.ragged import Ragged
 from ...devices import resolve_devices
 from ..embed.embedding import load_encoder
 from ..job import Embedding, require_same_model, require_text, resolve_embedding
@@ -15,22 +16,32 @@ from ..search.join import Join, Side, TopK
 
 
 def search_text(
-    result: Result, text: str, k: int, model: str | None, prefix: str | None, devices: str
+    result: Result,
+    text: str,
+    k: int,
+    model: str | None,
+    prefix: str | None,
+    devices: str,
+    trusted: bool = False,
 ) -> list[Neighbor]:
     if not text.strip():
         raise InputError("The text to search for is empty.")
-    embedding = embedding_of(result, model, prefix, resolve_devices(devices)[0])
-    [vector] = load_encoder(embedding).encode([text])
+    embedding = embedding_of(result, model, prefix, resolve_devices(devices)[0], trusted)
+    [vector] = load_encoder(embedding).encode_or_warn([Ragged.of_strings([text])])
     return result.as_neighbors(*nearest(vector, result.chunk_vectors, k))
 
 
-def embedding_of(result: Result, model: str | None, prefix: str | None, device: str) -> Embedding:
-    """`model` and `prefix` default to those that embedded the chunks."""
+def embedding_of(
+    result: Result, model: str | None, prefix: str | None, device: str, trusted: bool
+) -> Embedding:
+    """`model` and `prefix` default to those that embedded the chunks. Trust is never stored."""
     require_text(result)
     settings = result.manifest.settings
     name = model or settings["model"]
     prefix = settings["prefix"] if prefix is None else prefix
-    embedding = resolve_embedding(name, prefix, "auto", device)
+    embedding = resolve_embedding(
+        name, prefix, "auto", device, trusted and bool(settings.get("trust_remote_code"))
+    )
     require_same_model(result, name, embedding)
     return embedding
 
@@ -43,7 +54,8 @@ def nearest_chunks(
     def half(count: float) -> None:
         advance(count / 2)
 
-    queries = Side(load_encoder(embedding).encode(texts, half), np.full(len(texts), -1))
+    vectors = load_encoder(embedding).encode_or_warn([Ragged.of_strings(texts)], half)
+    queries = Side(vectors, np.full(len(texts), -1))
     targets = Side(result.chunk_vectors, np.broadcast_to(np.int64(0), len(result)))
     join, rows = Join(queries, targets), np.arange(len(texts))
     backend = open_backend(embedding.device, join.dimensions, DEFAULT_WORKING_MEMORY)

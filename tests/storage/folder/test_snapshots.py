@@ -14,6 +14,7 @@ from places import STORED
 from nearfield.core.cleanup import free_unused
 from nearfield.core.retrieval.update import searching
 from nearfield.storage import InputError, open_result
+from nearfield.storage.folder.snapshots import stored_snapshots
 
 pytestmark = pytest.mark.usefixtures("direct")
 FIXTURES = [STORED / "format-1"]
@@ -51,7 +52,8 @@ def test_gc_keeps_the_newest_and_only_their_pieces(replace_corpus, cli, out):
         name for one in done["kept"] for name in open_result(out, snapshot=one).manifest.pieces
     }
     stored = {f"{path.parent.name}/{path.name}" for path in out.glob("*/*/")}
-    assert {name for name in stored if not name.startswith("choices")} == needed
+    assert {name for name in stored if not name.startswith(("choices", "fits"))} == needed
+    assert len(list(out.glob("fits/*"))) == 2
     assert cli("verify", out, "--snapshot", snapshots[3]).code == 0
     cli("show", out, 0, "--snapshot", snapshots[1]).refused("does not hold snapshot")
 
@@ -89,17 +91,50 @@ def test_a_pin_outlasts_its_reader(replace_corpus, cli, out):
     assert first not in free_unused(out, 1).kept
 
 
-def test_a_map_pins_its_database_while_it_needs_it(replace_corpus, knn, cli, corpus, out, tmp_path):
+def test_only_the_user_lets_a_maps_pin_go(replace_corpus, knn, cli, corpus, out, tmp_path):
     first, user = replace_corpus(1), tmp_path / "user"
     assert knn(corpus, user, "--database", out).code == 0
     replace_corpus(2)
     assert knn(corpus, user, "--database", out).code == 0
     assert free_unused(out, 1).kept[first] == f"pinned by the map in {user}"
+    copy = shutil.copytree(user, tmp_path / "copy")
     assert cli("gc", user, "--keep", 1).code == 0
+    assert "--unpin-unused" in cli("gc", out, "--keep", 1).out
+    assert cli("verify", copy, "--snapshot", stored_snapshots(copy)[-1].snapshot).code == 0
     user.rename(tmp_path / "moved")
-    assert first in free_unused(out, 1).kept
+    assert first in free_unused(out, 1, unpin_unused=True).kept
     (tmp_path / "moved").rename(user)
-    assert first not in free_unused(out, 1).kept
+    assert first not in cli("gc", out, "--keep", 1, "--unpin-unused", "--json").json["kept"]
+
+
+def test_a_lost_manifest_is_restored_from_a_snapshot(replace_corpus, cli, out):
+    first, second = replace_corpus(0), replace_corpus(1)
+    (out / "manifest.json").unlink()
+    before = set(out.rglob("*"))
+    for command in (["gc", out], ["show", out, 0]):
+        cli(*command).refused("manifest.json", "--restore")
+    assert set(out.rglob("*")) == before
+    listed = cli("snapshots", out, "--json").json["snapshots"]
+    assert [(one["snapshot"], one["current"]) for one in listed] == [
+        (second, False),
+        (first, False),
+    ]
+    assert cli("snapshots", out, "--restore", first).code == 0
+    assert free_unused(out, 2).kept == {first: "current", second: "recent"}
+    assert (open_result(out).snapshot, cli("verify", out).code) == (first, 0)
+
+
+@pytest.mark.parametrize(
+    ("folder", "record"),
+    [("plan", "plan.json"), ("mmlu", "evaluation.json"), ("contamination", "contamination.json")],
+)
+def test_gc_spares_any_folder_that_has_lost_its_record(cli, tmp_path, folder, record):
+    root = shutil.copytree(STORED / "format-1" / folder, tmp_path / folder)
+    (root / ".nearfield").touch()
+    (root / record).unlink()
+    before = set(root.glob("*/*/*"))
+    cli("gc", root).refused("has lost")
+    assert before and set(root.glob("*/*/*")) == before
 
 
 def test_gc_spares_what_a_running_build_uses(

@@ -147,7 +147,7 @@ def test_a_start_and_end_that_are_not_the_whole_file(batches, direct, tmp_path):
     [
         ("label,question,A,B,C,D,answer", "could be the answer"),
         ("prompt,question,A,B,C,D,answer", "could be the question"),
-        ("question,A,B,C,D,E,answer", "four choices"),
+        ("question,A,B,C,hint,note,answer", "four choices"),
     ],
 )
 def test_mmlu_columns_in_doubt(header, cause, tmp_path):

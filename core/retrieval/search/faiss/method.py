@@ -13,10 +13,11 @@ from .....storage.progress import Advance
 from ....faiss_library import faiss_gpus, load_faiss
 from ...job import Job
 from ...settings import SearchSettings
+from ..brute_force import pair_scores, ranked_scores
 from ..exact_method import Method, piece_rows, tuning_rows
 from ..join import TopK
 from ..plan import Plan
-from ..recall import Recall
+from ..recall import Recall, count_hits, estimate_recall
 from .indexes import (
     add_vectors,
     checked_given_index,
@@ -27,7 +28,7 @@ from .indexes import (
     train_index,
     write_index,
 )
-from .searching import Depth, FaissShards, choose_depth, sample_recall, search_faiss
+from .searching import Depth, FaissShards, choose_depth, search_faiss
 
 _MAX_SHARD_ROWS = 1 << 20
 _GRAPH_LINK_BYTES = 512
@@ -101,11 +102,12 @@ class FaissMethod(Method):
         shards, target = self._open(index), search.settings.recall
         deepest = shards.deepest(join, k)
         sample = tuning_rows(search, join, failed)
-        truth = self.backend.exact(join, sample, k)
+        truth = ranked_scores(join, sample, self.backend.exact(join, sample, k).ids)
 
         def measure(depth: Depth) -> Recall:
             found = search_faiss(join, shards, sample, k, depth, self.backend)
-            return sample_recall(found, truth, len(join.queries))
+            counts = count_hits(pair_scores(join, sample, found.ids), truth)
+            return estimate_recall(*counts, len(join.queries))
 
         depth = Depth(failed.tuning.probes, failed.tuning.fetch) if failed else None
         if failed and depth == deepest:

@@ -14,7 +14,7 @@ from .....storage.progress import Advance, unwatched
 from ....devices import in_order, worker_threads
 from ....faiss_library import load_faiss
 from ..join import Join, TopK
-from ..recall import Recall, count_hits, estimate_recall
+from ..recall import Recall
 from .indexes import GPU_MAX_DEPTH, max_probes, read_index, set_probes, spread_over_gpus
 
 _MOST_FETCHED = 1024
@@ -150,7 +150,3 @@ def choose_depth(
         }
         recall, depth = max((measure(step), step) for step in steps - {depth})
     return depth, recall
-
-
-def sample_recall(found: TopK, truth: TopK, population: int) -> Recall:
-    return estimate_recall(*count_hits(found.scores, truth.scores), population)

@@ -136,7 +136,7 @@ def test_other_tokenizers_go_through_their_library(step, value):
     tokenizer, texts = trained("bytes"), noise(300)
     setattr(tokenizer, step, value)
     assert WordCache.of(tokenizer) is None
-    found = ModelInput(tokenizer, None, special_tokens=True)(Ragged.of_strings(texts))
+    found, _ = ModelInput(tokenizer, None, special_tokens=True)(Ragged.of_strings(texts))
     assert rows(found) == own_ids(tokenizer, texts, True)
 
 
@@ -147,7 +147,7 @@ def test_a_models_input_is_framed_and_cut_as_its_own(direction, prompt, special_
     tokenizer, texts = TOKENIZERS["uncased"](), noise(500)
     tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[MASK]", 4))
     tokenizer.enable_truncation(12, direction=direction)
-    found = ModelInput(tokenizer, prompt, special_tokens)(Ragged.of_strings(texts))
+    found, _ = ModelInput(tokenizer, prompt, special_tokens)(Ragged.of_strings(texts))
     prompted = [(prompt or "") + text for text in texts]
     assert rows(found) == own_ids(tokenizer, prompted, special_tokens)
 

@@ -12,8 +12,9 @@ from sentence_transformers import SentenceTransformer
 
 from nearfield.core.model_files import locate_model, model_fingerprint
 from nearfield.core.retrieval.embed import encoder as encoder_module
-from nearfield.core.retrieval.embed.encoder import Encoder, load_model
+from nearfield.core.retrieval.embed.encoder import Encoder
 from nearfield.core.retrieval.embed.forward import ModuleForward, StaticForward
+from nearfield.core.retrieval.embed.loading import load_model
 from nearfield.core.retrieval.embed.packed_bert import PackedBert, fill_batches
 from nearfield.storage import InputError, NearfieldError
 

@@ -8,7 +8,8 @@ from backends import INTERPRETED, needs_gpu
 from test_encoder import PACKED_MODELS, TEXTS, lowest_cosine
 from torch.nn import functional
 
-from nearfield.core.retrieval.embed.encoder import Encoder, load_model
+from nearfield.core.retrieval.embed.encoder import Encoder
+from nearfield.core.retrieval.embed.loading import load_model
 from nearfield.core.retrieval.embed.packed_bert import PackedBert
 from nearfield.storage.ragged import Ragged
 

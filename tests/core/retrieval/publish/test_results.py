@@ -89,7 +89,7 @@ def test_a_newer_format_is_refused(cli, knn, corpus, copy):
 
 
 def test_verify_names_any_damaged_file(cli, copy):
-    files = [path for path in copy.glob("*/*/*") if path.parts[-3] != "choices"]
+    files = [path for path in copy.glob("*/*/*") if path.parts[-3] not in ("choices", "fits")]
     assert len(files) > 15
     for path in files:
         original = path.read_bytes()

@@ -1,0 +1,31 @@
+"""What changed settings will cost a folder that holds a result."""
+
+from ....storage.corpus.document_table import DocumentTable
+from ....storage.folder.manifest import MANIFEST
+from ....storage.folder.ownership import current_manifest
+from ...changed_settings import changed_settings, changes_text
+from ..job import Job, recorded_settings
+from ..settings import RunSettings, SearchSettings
+
+_READING = {"text_field", "id_field", "encoding", "split", "split_at", "vector_column"}
+_CHUNKING = {"tokenizer", "chunk_size", "stride", "append_eod"}
+_EMBEDDING = {"model", "prefix", "precision", "trust_remote_code"}
+
+
+def cost_of_changes(job: Job, settings: RunSettings) -> str | None:
+    changed = changed_settings(job.root, MANIFEST, recorded_settings(job, settings))
+    if not (changed and (previous := current_manifest(job.root))):
+        return None
+    table = DocumentTable(job.root, previous.documents)
+    chunks = f"its {table.chunks:,} chunks" if table.is_done() else "its chunks"
+    search = ", and searching again" if isinstance(settings, SearchSettings) else ""
+    if changed.keys() & (_READING | _CHUNKING):
+        cost = f"making and embedding {chunks} again{search}"
+    elif changed.keys() & _EMBEDDING:
+        cost = f"embedding {chunks} again{search}"
+    else:
+        cost = f"a new search for {chunks}, and no embedding"
+    return (
+        f"{changes_text(job.root, changed)} That can cost {cost}. "
+        f"The earlier result stays as snapshot {previous.snapshot}."
+    )
