@@ -20,7 +20,7 @@ CMD ["nearfield", "--help"]
 # PyTorch's wheels bring CUDA's libraries, and NVIDIA's container runtime the driver.
 FROM base AS cuda
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
-# faiss-gpu needs an older PyTorch than the tested one, to share its CUDA version.
+# Faiss's GPU build needs a newer PyTorch than the tested one, to share its CUDA version.
 RUN grep -Ev '^(torch|triton)==' /opt/nearfield/constraints.txt > /tmp/constraints.txt \
     && pip install --compile --constraint /tmp/constraints.txt "/opt/nearfield[gpu]"
 USER nearfield

@@ -17,7 +17,7 @@ _PER_THREAD = 8 * MIB
 _PER_CHUNK = 64
 _PER_DOCUMENT = 256
 # Tiles and blocks have a least number of rows. A model's own allowance covers them once it is idle.
-_PER_DIMENSION, _PER_DIMENSION_AND_THREAD = 8 << 10, 8 << 10
+_PER_DIMENSION, _PER_DIMENSION_AND_THREAD = 12 << 10, 8 << 10
 _TOKENIZING = 128 * MIB
 _ACTIVATIONS_PER_THREAD = 48 * MIB
 _LEAST_WORKING = 16 * MIB

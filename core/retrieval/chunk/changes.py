@@ -6,6 +6,7 @@ from ....storage.corpus.document_table import DocumentTable
 from ....storage.errors import InputError
 from ....storage.folder.ownership import current_manifest
 from ....storage.hashing import KEY
+from ..settings import RunSettings
 from ..summary import Changes
 
 
@@ -59,16 +60,18 @@ def _have_chunks(table: DocumentTable) -> np.ndarray:
     return marks
 
 
-def check_changes(new: DocumentTable, allow_shrink: bool) -> Changes | None:
+def check_changes(new: DocumentTable, settings: RunSettings) -> Changes | None:
     """None for a first build, and for bare vectors."""
     root, previous = new.root, current_manifest(new.root)
     if previous is None or not (old := DocumentTable(root, previous.documents)).is_intact():
         return None
     if previous.model_fingerprint:
         (changes, lost), unit = count_changes(old, new), "documents"
+        if any(previous.settings.get(n) != getattr(settings, n) for n in ("split", "split_at")):
+            lost, unit = 1 - new.tokens / old.tokens, "tokens"  # the same text, in other documents
     else:
         changes, lost, unit = None, 1 - new.chunks / old.chunks, "vectors"
-    if lost > 0.5 and not allow_shrink:
+    if lost > 0.5 and not settings.allow_shrink:
         raise InputError(
             f"{lost:.0%} of the {unit} in {root} are gone from the input or are now empty, so the "
             "result was left as it is. Check the input, such as whether its disk is mounted, or "

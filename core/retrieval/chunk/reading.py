@@ -58,7 +58,7 @@ def chunk_corpus(
             reader = CorpusReader(found.files, corpus_fields(settings), bad)
             table = _store_documents(job.root, reader, job.chunking, advance)
     job_memory(job, settings.memory_bytes, table.chunks, table.documents)
-    changes = check_changes(table, settings.allow_shrink)
+    changes = check_changes(table, settings)
     return ChunkedCorpus(
         table.name, list(map(absolute_name, inputs)), bad.count, bad.listed, changes
     )

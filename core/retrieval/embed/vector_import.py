@@ -45,7 +45,7 @@ def import_vectors(
     table = write_group_table(job.root, labels, source.rows)
     rows = (np.arange(block.start, block.stop) for block in spans(source.rows, _BLOCK_ROWS))
     vector_rows = write_vector_rows(table, pieces, rows)
-    check_changes(table, settings.allow_shrink)
+    check_changes(table, settings)
     return EmbeddedCorpus(ChunkedCorpus(table.name, paths), vector_rows.name, 0)
 
 

@@ -16,6 +16,8 @@ def cost_of_changes(job: Job, settings: RunSettings) -> str | None:
     changed = changed_settings(job.root, MANIFEST, recorded_settings(job, settings))
     if not (changed and (previous := current_manifest(job.root))):
         return None
+    if changed.get("stride") == changed.get("chunk_size"):  # it follows that by default
+        changed.pop("stride", None)
     table = DocumentTable(job.root, previous.documents)
     chunks = f"its {table.chunks:,} chunks" if table.is_done() else "its chunks"
     search = ", and searching again" if isinstance(settings, SearchSettings) else ""

@@ -1,4 +1,4 @@
-"""Making, checking and setting Faiss indexes."""
+"""Faiss indexes. They are trained and filled on the CPU, and only searched on GPUs."""
 
 import math
 import re
@@ -21,7 +21,7 @@ from ..recall import sample_rows
 _GPU_CODE_BYTES = (96, 64, 48, 32, 24, 16, 12, 8, 4, 3, 2, 1)
 _MIN_COMPRESSED = 1024
 _MAX_EF_SEARCH = 4096
-_ADD_ROWS = 4096
+_ADD_VALUES = 1 << 20
 GPU_MAX_DEPTH = 2048  # for both nprobe and the results fetched
 
 
@@ -142,7 +142,7 @@ def holds_ids(index: Any) -> bool:
 
 def add_vectors(index: Any, vectors: Rows, rows: slice, first_id: int = 0) -> None:
     """`first_id` counts only in an index that stores ids."""
-    for block in spans(rows.stop, _ADD_ROWS, rows.start):
+    for block in spans(rows.stop, max(_ADD_VALUES // vectors.shape[1], 1), rows.start):
         batch = torch.tensor(vectors[block]).float().numpy()
         if holds_ids(index) or hasattr(index, "id_map"):
             index.add_with_ids(batch, first_id + np.arange(block.start, block.stop) - rows.start)
@@ -232,6 +232,7 @@ def _copy(index: Any, gpus: Sequence[int]) -> Any:
     faiss = load_faiss()
     options = faiss.GpuMultipleClonerOptions()
     options.shard = True
+    options.use_cuvs = False  # its limits differ from those that are checked here
     options.useFloat16 = True
     try:
         return faiss.index_cpu_to_gpu_multiple_py(list(map(_resources, gpus)), index, options, gpus)

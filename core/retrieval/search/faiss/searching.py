@@ -17,6 +17,7 @@ from ..join import Join, TopK
 from ..recall import Recall
 from .indexes import GPU_MAX_DEPTH, max_probes, read_index, set_probes, spread_over_gpus
 
+_QUERY_VALUES = 1 << 18  # each has 32 bytes or more in Faiss's look-up tables
 _MOST_FETCHED = 1024
 
 
@@ -125,6 +126,7 @@ def _search_once(
         return len(vectors)
 
     size = max(ranker.candidates_at_once // depth.fetch, 1)
+    size = size if shards.gpus else min(size, max(_QUERY_VALUES // join.dimensions, 1))
     first_id = 0
     for index in shards:
         if depth.probes:

@@ -60,9 +60,9 @@ def test_a_map_with_no_neighbours_says_why(knn, neighbors, cli, tmp_path):
     assert "--split-at" in outcome.err and "--keep-same-document" in outcome.err
     assert "one document" in (tmp_path / "map" / "report.html").read_text()
     assert "Recall" not in cli("verify", tmp_path / "map").out
-    split = knn(file, tmp_path / "split", "--split-at", "^ = [^=]").json
+    split = knn(file, tmp_path / "map", "--split-at", "^ = [^=]").json
     assert (split["documents"], split["recall"], split["warnings"]) == (4, 1, [])
-    assert open_result(tmp_path / "split").chunk(0).text.startswith("= Part 0")
+    assert open_result(tmp_path / "map").chunk(0).text.startswith("= Part 0")
     assert knn(file, tmp_path / "paragraphs", "--split", "paragraphs").json["documents"] == 8
     lines = knn(file, tmp_path / "lines", "--split", "lines").json
     assert (lines["documents"], lines["empty_documents"]) == (15, 7)

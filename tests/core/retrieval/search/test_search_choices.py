@@ -95,6 +95,8 @@ def test_the_report_lists_the_documents_that_share_most(knn, tmp_path, flags):
 def test_memory_makes_pieces_smaller(neighbors, tmp_path, monkeypatch):
     vectors = np.random.default_rng(0).normal(size=(5000, 1024)).astype(np.float16)
     least = re.search(r"at least (\d+MiB)", neighbors(vectors, None, "--memory", "1MB").err)[1]
+    narrow = neighbors(vectors[:, :8], None, "--memory", "1MB").err
+    assert int(least[:-3]) > 16 + int(re.search(r"at least (\d+)MiB", narrow)[1])
     rows, search = [], searching.full_rows
     monkeypatch.setattr(searching, "full_rows", lambda *a: rows.append(len(a[4])) or search(*a))
     assert neighbors(vectors, None, "--memory", least, out="small").code == 0
