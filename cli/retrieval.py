@@ -1,15 +1,16 @@
 """The commands that build indexes and maps."""
 
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from ..core.output_folder import checked_output_folder
-from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSettings
+from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSettings, RunSettings
 from ..core.retrieval.summary import Estimate, Summary, summary_rows
 from ..storage.inputs.remote import absolute_name, is_remote
-from .output import JsonFlag, clock, print_json, print_rows
+from .output import JsonFlag, clock, one_line, print_json, print_rows
 from .running import Flattened, Out, print_summary, run_flow
 
 Inputs = Annotated[
@@ -69,7 +70,12 @@ def neighbors(
         from ..core.retrieval.estimate import estimate_vectors
         from ..core.retrieval.job import prepare_job
 
-        _print(estimate_vectors(prepare_job(out, settings), names, settings), json)
+        _print(
+            estimate_vectors(
+                _with_changes_said(prepare_job(out, settings), settings), names, settings
+            ),
+            json,
+        )
     else:
         _print(run_flow("neighbors", names, out, settings), json)
 
@@ -83,13 +89,23 @@ def _corpus_job(
     out, settings = checked_output_folder(out), settings.with_absolute_paths()
     # The flow checks the paths too, but a mistyped one should not wait for a server.
     if not any(map(is_remote, inputs)):
-        find_input_files(inputs)
+        find_input_files(inputs, settings.splits)
     if not dry_run:
         return run_flow(flow, inputs, out, settings)
     from ..core.retrieval.estimate import estimate_corpus
     from ..core.retrieval.job import prepare_corpus_job
 
-    return estimate_corpus(prepare_corpus_job(out, settings), inputs, settings)
+    return estimate_corpus(
+        _with_changes_said(prepare_corpus_job(out, settings), settings), inputs, settings
+    )
+
+
+def _with_changes_said(job: Any, settings: RunSettings) -> Any:
+    from ..core.retrieval.update.cost import cost_of_changes
+
+    if cost := cost_of_changes(job, settings):
+        print(one_line(cost), file=sys.stderr)
+    return job
 
 
 def _print(outcome: Summary | Estimate, json: bool) -> None:

@@ -64,6 +64,8 @@ def restore_snapshot(folder: Path, snapshot: str) -> None:
         manifest = read_manifest(root, snapshot)
         for name in manifest.pieces:
             Piece(root, name).check()
+        if snapshot != stored_snapshots(root)[0].snapshot:
+            (root / REPORT).unlink(missing_ok=True)  # it describes the other one
         replace(manifest, sequence=stored_snapshots(root)[0].sequence + 1).publish(root)
 
 

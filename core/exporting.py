@@ -3,8 +3,11 @@
 from pathlib import Path
 
 from ..storage.corpus.result import Result
+from ..storage.corpus.vectors import ChunkVectors
 from ..storage.errors import InputError
-from ..storage.nemo.side_file import side_path
+from ..storage.faiss_files import faiss_shape, has_export_mark
+from ..storage.folder.snapshots import stored_snapshots
+from ..storage.nemo.side_file import read_facts, side_path
 from .output_folder import require_local, require_not_input
 
 _NEMO_FILES = "train.bin", "train.idx", "db.bin", "db.idx", "knn.idx"
@@ -21,7 +24,7 @@ def export_result(result: Result, to: Path, format: str, faiss_factory: str | No
     inputs = [*settings.get("inputs", []), settings.get("groups"), settings.get("faiss_index")]
     for path in [to / name for name in _NEMO_FILES] if format == "nemo" else [to]:
         require_not_input(path, "--to", inputs)
-        if path.is_file() and path.stat().st_size and not _is_export(path, format):
+        if path.is_file() and path.stat().st_size and not _is_export(path, format, result):
             raise InputError(
                 f"--to would write over {path}, which is no earlier {format} export. "
                 "Name another place, or remove it first."
@@ -40,13 +43,18 @@ def export_result(result: Result, to: Path, format: str, faiss_factory: str | No
         export_parquet(result, to)
 
 
-def _is_export(path: Path, format: str) -> bool:
-    if format == "nemo":
-        return side_path(path.with_suffix(".idx")).exists()
-    if format == "faiss":
-        with path.open("rb") as file:
-            start = file.read(8)  # four letters for the kind of index, and its dimension
-        return start[:1] == b"I" and start[7:] == b"\0"
+def _is_export(path: Path, format: str, result: Result) -> bool:
+    if format == "nemo":  # no other command writes datasets of these names
+        own = side_path(path.with_suffix(".idx")).exists()
+        beside = side_path(path.with_name("train.idx")).exists()
+        return own and beside and (path.name != "knn.idx" or "run" not in read_facts(path))
+    if format == "faiss":  # the first release left no mark, so its exports go by their shape
+        shapes = (
+            ChunkVectors(result.path, one.links).shape for one in stored_snapshots(result.path)
+        )
+        return has_export_mark(path) or (
+            not side_path(path).exists() and faiss_shape(path) in shapes
+        )
     from ..storage.corpus.parquet_export import is_export
 
     return is_export(path)

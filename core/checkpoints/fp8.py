@@ -15,11 +15,24 @@ _OF_ACTIVATIONS = {"input_scale", "scale_input", "input_scale_ub", "output_scale
 _USUAL_BLOCK = 128
 
 
+def is_fp8(dtype: torch.dtype) -> bool:
+    return dtype.is_floating_point and dtype.itemsize == 1
+
+
+def unscaled(tensors: Tensors) -> list[str]:
+    """The fp8 weights that are left. One with anything like a scale beside it is refused."""
+    left = [name for name, one in tensors.items() if is_fp8(one.dtype)]
+    layers = {name.rpartition(".")[0] for name in left}
+    for name in tensors:
+        layer, _, last = name.rpartition(".")
+        if layer in layers and "scale" in last and last not in _OF_ACTIVATIONS:
+            raise InputError(f"{name} stands beside fp8 weights, and is no scale that is known.")
+    return left
+
+
 def with_scales_applied(tensors: Tensors) -> tuple[Tensors, list[str]]:
     """Also returns what was done, in words."""
-    narrow = [
-        n for n, one in tensors.items() if one.dtype.is_floating_point and one.dtype.itemsize == 1
-    ]
+    narrow = [name for name, one in tensors.items() if is_fp8(one.dtype)]
     scales = {name: scale for name in narrow if (scale := _scale_of(name, tensors))}
     quantised, result = {*narrow, *scales.values()}, dict(tensors)
     dtype = usual_dtype({n: one for n, one in tensors.items() if n not in quantised}, None)
@@ -35,7 +48,10 @@ def with_scales_applied(tensors: Tensors) -> tuple[Tensors, list[str]]:
 
 def _scale_of(name: str, tensors: Tensors) -> str | None:
     layer, dot, last = name.rpartition(".")
-    spellings = [*(form.format(last) for form in _OWN_SCALES), *(["scale"] * (last == "weight"))]
+    spellings = [
+        *(form.format(last) for form in _OWN_SCALES),
+        *(["scale", "scale_inv"] * (last == "weight")),
+    ]
     found = [layer + dot + one for one in spellings if layer + dot + one in tensors]
     strange = [layer + dot + one for one in (f"{last}_scale_2", f"{last}_zero_point")]
     if more := found[1:] + [one for one in strange if one in tensors]:

@@ -18,6 +18,7 @@ _FACTOR = re.compile(
 )
 _IS_LORA = re.compile(r"(^|\.)lora_|\.magnitude$")
 _WRAPPER = re.compile(r"\.(base_layer|modules_to_save\.[^.]+)(?=\.)")
+_CHANGING_THE_BASE = "pissa", "olora", "corda", "loftq", "lora_ga"
 _PEFT_PREFIX = "base_model.model."
 
 
@@ -95,6 +96,14 @@ def _on_base(
             "The checkpoint is a LoRA adapter without its base. Import it --into the folder or "
             "name of the model that it was trained on."
         )
+    if (
+        (start := str(adapter.config.get("init_lora_weights")))
+        .lower()
+        .startswith(_CHANGING_THE_BASE)
+    ):
+        raise InputError(
+            f"The adapter began as {start}, which changes its base. Merge it with PEFT."
+        )
     base = adapter.base()
 
     def home(name: str) -> str:
@@ -109,11 +118,15 @@ def _on_base(
 
 def _scale(adapter: Adapter, alpha: Stored | None, rank: int) -> float:
     config = adapter.config
+    if config.get("alpha_pattern"):
+        raise InputError(
+            "The adapter's alpha_pattern gives layers other scales. Merge it with PEFT."
+        )
     if adapter.scale is not None:
         return adapter.scale
     if alpha:
         return alpha.read().item() / rank
-    if isinstance(config.get("lora_alpha"), int | float) and not config.get("alpha_pattern"):
+    if isinstance(config.get("lora_alpha"), int | float):
         return config["lora_alpha"] / (rank**0.5 if config.get("use_rslora") else rank)
     raise InputError(
         f"The checkpoint holds a LoRA adapter of rank {rank}, and its scale is not known. Give "

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...storage.checkpoints.adapter_config import adapter_config
 from ...storage.checkpoints.tensors import Tensors
 from ...storage.errors import InputError
-from .fp8 import with_scales_applied
+from .fp8 import is_fp8, unscaled, with_scales_applied
 from .lora import Adapter, has_lora, with_lora_merged
 from .names import as_prefix, is_counter, renamed, unwrapped
 from .settings import MatchSettings
@@ -40,8 +40,16 @@ def prepare(
     origins = renamed((name for name in stored if name not in passed_over), settings.rename)
     tensors = {name: replace(stored[origin], origins=(origin,)) for name, origin in origins.items()}
     applied: list[str] = []
-    if not any(slot.dtype.is_floating_point and slot.dtype.itemsize == 1 for slot in target.slots):
+    notes = [
+        f"{len(aside):,} more weights, such as {name}, are passed over. --prefix chooses them."
+        for name in aside[:1]
+    ]
+    if not any(is_fp8(slot.dtype) for slot in target.slots):
         tensors, applied = with_scales_applied(tensors)
+        if bare := unscaled(tensors):
+            notes.append(
+                f"{len(bare):,} fp8 tensors, such as {bare[0]}, have no scale. Is it lost?"
+            )
     if has_lora(tensors) and not has_lora(slot.name for slot in target.slots):
         layers = target.network.modules() if target.network else ()
         transposed = any(type(layer).__name__ == "Conv1D" for layer in layers)
@@ -50,8 +58,4 @@ def prepare(
         applied += merged
     elif settings.lora_scale is not None:
         raise InputError("--lora-scale is given, and there is no LoRA adapter to merge.")
-    notes = [
-        f"{len(aside):,} more weights, such as {name}, are passed over. --prefix chooses them."
-        for name in aside[:1]
-    ]
     return Prepared(tensors, list(passed_over), applied, notes)

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...storage.errors import InputError
+from ...storage.faiss_files import faiss_shape
+from ...storage.nemo.binary import MAP_MAGIC
 from ...storage.nemo.side_file import SIDE_MARK
 from ..faiss_library import faiss_reason, load_faiss
 from ..output_folder import require_not_input
@@ -21,8 +23,13 @@ class Shard(NamedTuple):
 def check_stage(flags: Flags) -> None:
     if flags.output.is_dir():
         raise InputError(f"--output_file {flags.output} is a folder. Name a file.")
-    read = "input_file", "learned_index", "faiss_index", "tokenizer_model", "vocab_file"
+    read = "input_file", "learned_index", "faiss_index"
     require_not_input(flags.output, "--output_file", [getattr(flags, n, None) for n in read])
+    if flags.output.is_file() and flags.output.stat().st_size and not _is_own_kind(flags):
+        raise InputError(
+            f"--output_file would write over {flags.output}, which is not what this command "
+            "writes. Name another place, or remove it first."
+        )
     needed = {1: ["input_file", "shard_id", "total_shards"], 2: ["shard_index_input"]}
     flags.require(*needed.get(flags.stage, ["input_file"]))
     allowed = {"shard_id": [1], "total_shards": [1, 2], "shard_index_input": [2]}
@@ -31,6 +38,13 @@ def check_stage(flags: Flags) -> None:
             raise InputError(f"--{name} needs --stage {stages[0]}.")
     if flags.stage == 1 and (shard := flags.shard_id) >= (shards := flags.total_shards):
         raise InputError(f"--shard_id {shard} must be from 0 to below --total_shards {shards}.")
+
+
+def _is_own_kind(flags: Flags) -> bool:
+    if flags.command == "build-index":
+        return bool(faiss_shape(flags.output))
+    with flags.output.open("rb") as file:
+        return file.read(len(MAP_MAGIC)) == MAP_MAGIC
 
 
 def shard_range(flags: Flags, chunks: int) -> range:

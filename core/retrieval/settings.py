@@ -75,6 +75,10 @@ class IndexSettings(RunSettings):
         "auto", "The model's arithmetic. auto: float32 on CPU, float16 on CUDA."
     )
 
+    @property
+    def splits(self) -> bool:
+        return bool(self.split or self.split_at)
+
     @field_validator("split_at")
     @classmethod
     def _is_a_pattern(cls, pattern: str | None) -> str | None:

@@ -46,6 +46,15 @@ def _main_file(folder: Path) -> Path:
         found = sorted(file for file in folder.glob(pattern) if not file.name.startswith("."))
         if len(found) > 1:
             raise InputError(f"{folder} holds {found[0].name} and {found[1].name}. Name one file.")
+        if (
+            found
+            and (adapters := sorted({*folder.glob("adapter_model.*")} - {*found}))
+            and "adapter" not in pattern
+        ):
+            raise InputError(
+                f"{folder} holds {found[0].name} and the adapter {adapters[0].name}. Name one "
+                "file: an adapter is merged into the model that it is imported into."
+            )
         if found:
             return found[0]
     if (folder / METADATA).is_file():

@@ -61,6 +61,8 @@ def csv_questions(raw: BinaryIO, name: str, subject: str) -> Iterator[Question]:
             text, *choices, label = (cells[column] for column in columns)
             choices = _without_padding(choices, "") if choices[_USUAL_CHOICES:] else choices
             row = dict(zip(map(plain, table.names), cells, strict=False))
+            if len(columns) > 2 + _USUAL_CHOICES:  # as MMLU-Pro
+                row.setdefault("subject", row.get("category", ""))
             yield _question(row, subject, text, choices, label)
         except Unusable as error:
             advice = "" if index or table.names else f" {TITLE_ADVICE}"
@@ -131,6 +133,8 @@ def _row_questions(rows: Iterable[tuple[int, Any]], place: str, subject: str) ->
             text, answer = _cell(row, "question"), _cell(row, "answer", "answer_index")
             if len(lettered := _choice_columns(list(row))) > 1:
                 choices = _without_padding([list(row.values())[n] for n in lettered], None)
+                if isinstance(answer, int | float) and not list(row)[lettered[0]].endswith("0"):
+                    raise Unusable(f"the answer {answer} may count from 0 or 1; give its letter")
             else:
                 choices = _cell(row, "choices", "options")
             if "options" in row:  # MMLU-Pro, whose `category` is its subject

@@ -35,16 +35,18 @@ def _shards(named: Path, left_out: list[Path]) -> list[Path]:
     if named.exists() and not named.is_dir():
         raise InputError(f"{named} is not a file.")
     found = walk_files(named) if named.is_dir() else glob_matches(named, "input")
-    files = [file for file in saved_dataset_files(named) or found if file not in left_out]
+    files = [file for file in found if file not in left_out]
+    saved = {folder: saved_dataset_files(folder) for folder in {file.parent for file in files}}
+    files = [file for file in files if file in (saved[file.parent] or [file])]
     shards = [file for file in files if file.suffix.lower() in _ENDINGS]
     if not shards:
         raise InputError(f"{named} has no files that end in {', '.join(_ENDINGS)}.")
     if others := sorted(set(files) - set(shards)):
         warn_once(f"Files passed over as not arrays: {len(others):,}, such as {str(others[0])!a}")
-    return sorted(shards, key=_by_numbers)
+    return sorted(shards, key=by_numbers)
 
 
-def _by_numbers(path: Path) -> list[str | int]:
+def by_numbers(path: Path | str) -> list[str | int]:
     return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", str(path)))]
 
 

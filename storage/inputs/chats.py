@@ -5,7 +5,7 @@ from typing import Any
 from ..errors import Unusable, warn_once
 
 CHAT_FIELDS = {"messages", "conversations", "conversation"}
-_SAID = "content", "value", "text"
+_SAID = "content", "value", "text", "parts"
 
 
 def is_chat(value: object) -> bool:

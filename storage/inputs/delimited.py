@@ -91,25 +91,21 @@ def _has_words(line: str) -> bool:
 def _find_header(raw: BinaryIO, judge: Callable[[list[str]], Evidence]) -> Table | None:
     """The first sure header. Failing that, the first that could not as well be a row of data."""
     above: list[Table] = []
-    found = named = None
+    found, named, last_filled = None, None, 0
     for number, line in enumerate(islice(_lines(raw), _TITLE_LINES), start=1):
         readings = _readings(line, number)
         for table in readings:
             evidence = judge(list(map(plain, table.names)))
             if evidence == "sure":
-                return named if named and _is_a_later_row(line, number, named) else table
+                # Below a header that already has rows, a line is data whatever words it holds.
+                return named if named and last_filled > named.header_line else table
             if evidence and not (found or _may_be_data(table, evidence, above)):
                 found, named = table, table if evidence == "named" else None
         if found and line.count('"') % 2:  # the next lines are inside a cell
             break
         above += readings
+        last_filled = number if _has_words(line) else last_filled
     return found
-
-
-def _is_a_later_row(line: str, number: int, table: Table) -> bool:
-    """Below a header that already has rows, what fits it is data, whatever words it holds."""
-    cells = next(csv.reader([line.rstrip("\r\n")], delimiter=table.delimiter))
-    return number > table.header_line + 1 and len(cells) == len(table.names)
 
 
 def _lines(raw: BinaryIO) -> Iterator[str]:

@@ -60,8 +60,11 @@ class InputFiles:
     passed_over: list[Path]  # found in a folder or by a glob, but not part of a corpus
 
 
-def find_input_files(inputs: Sequence[str]) -> InputFiles:
-    """Files in the order named, and sorted by path within a folder or glob. Each counts once."""
+def find_input_files(inputs: Sequence[str], any_text: bool = False) -> InputFiles:
+    """Files in the order named, and sorted by path within a folder or glob. Each counts once.
+
+    With `any_text`, a file that is named and has no known ending is text.
+    """
     if not inputs:
         raise InputError("Name at least one input file, folder or glob.")
     formats: dict[Path, Format] = {}
@@ -69,7 +72,10 @@ def find_input_files(inputs: Sequence[str]) -> InputFiles:
     bases: list[Path] = []
     for named in inputs:
         path = local_path(named)
-        candidates = _candidates(path)
+        is_text = any_text and path.is_file() and not _format(path) and path.suffix != ".idx"
+        candidates: list[tuple[Path, Format | None]] = (
+            [(path, "text")] if is_text else _candidates(path)
+        )
         found = _corpus_among(path, {file: kind for file, kind in candidates if kind})
         if not found:
             raise InputError(f"{path} has no corpus files. Nearfield reads {_ENDINGS}.")

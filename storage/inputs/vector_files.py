@@ -1,6 +1,6 @@
 """Reading users' own vectors and groups, from one file or from shards."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ..arrays import spans
 from ..errors import InputError
-from .array_files import Names, load_array, shard_paths
+from .array_files import Names, by_numbers, load_array, shard_paths
 from .arrow_files import is_arrow, open_table
 from .fields import plain
 from .limits import DIMENSIONS, LABEL_CHARACTERS
@@ -97,10 +97,22 @@ def _open_file(path: Path, column: str | None, label: str) -> VectorFile:
     return VectorFile(path, rows, dimensions, blocks)
 
 
-def read_groups(names: Names, column: str | None, label: str, rows: int) -> np.ndarray:
-    """One label for each row: integers or text."""
+def read_groups(
+    names: Names, column: str | None, label: str, rows: int, shards: Sequence[VectorFile] = ()
+) -> np.ndarray:
+    """One label for each row: integers or text. Files pair with `shards` by their numbers."""
     paths = shard_paths(names)
+    if len(paths) > 1 and len(paths) != len(shards):
+        raise InputError(
+            f"The groups are in {len(paths):,} files, and the vectors in {len(shards):,}. Give "
+            "one file of groups, or one for each."
+        )
+    if len(paths) > 1 and paths != [shard.path for shard in shards]:
+        pairs = dict(zip(sorted((s.path for s in shards), key=by_numbers), paths, strict=True))
+        paths = [pairs[shard.path] for shard in shards]
     parts = [_file_groups(path, column, label, rows) for path in paths]
+    for path, part, shard in zip(paths, parts, shards if paths[1:] else (), strict=False):
+        _check_one_each(path, part.shape, shard.rows, shard.rows)
     if len({part.dtype.kind == "U" for part in parts}) > 1:
         raise InputError(f"The groups of {names} are text in some files and numbers in others.")
     _check_one_each(paths[0] if len(paths) == 1 else names, (sum(map(len, parts)),), rows, rows)

@@ -4,6 +4,7 @@ import errno
 import fcntl
 import shutil
 
+import faiss
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,10 +24,12 @@ def test_an_export_replaces_only_an_export(knn, cli, corpus, tmp_path, format):
     assert knn(corpus, out).code == 0
     pq.write_table(pa.table({"text": ["a"]}), other)
     (tmp_path / "link").symlink_to(out / "manifest.json")
+    faiss.write_index(faiss.IndexFlatIP(32), str(tmp_path / "own.faiss"))
     before = contents(tmp_path)
     refusals = {
         corpus: "the input",
         other: "no earlier",
+        tmp_path / "own.faiss": "no earlier",
         out / "manifest.json": "into the result",
         out / "new" / "file": "into the result",
         tmp_path / "link": "into the result",
@@ -34,8 +37,10 @@ def test_an_export_replaces_only_an_export(knn, cli, corpus, tmp_path, format):
     for to, words in refusals.items():
         cli("export", out, "--format", format, "--to", to).refused(words)
     assert contents(tmp_path) == before
-    for _ in range(2):
+    for count in (21, 22):
         assert cli("export", out, "--format", format, "--to", tmp_path / "export").code == 0
+        assert knn(tiny.write_corpus(corpus, tiny.documents(count)), out).code == 0
+        assert cli("gc", out, "--keep", 1).code == 0
 
 
 def test_an_export_that_has_become_the_input_stays(knn, cli, built, tmp_path):
@@ -58,8 +63,9 @@ def test_nemos_files_spare_a_dataset_and_follow_a_moved_database(knn, index, cli
     (tmp_path / "train.bin").write_text("a user's own")
     cli(*export, tmp_path, "--database", moved).refused("train.bin")
     cli(*export, out, "--database", moved).refused("into the result")
-    for flags in (["build-index"], ["build-knn-map", "--faiss_index", corpus]):
+    for flags in (["build-index"], ["build-knn-map", "--faiss_index", to / "db.bin"]):
         asked = "nemo", *flags, "--input_file", to / "db", "--output_file"
+        cli(*asked, corpus).refused("not what this command writes")
         cli(*asked, to / "db.idx").refused("the input")
         cli(*asked, out / "manifest.json").refused("into the result")
 

@@ -26,8 +26,8 @@ def corpus_fields(settings: IndexSettings) -> Fields:
 
 
 def corpus_files(inputs: Sequence[str], settings: IndexSettings) -> InputFiles:
-    found = find_input_files(inputs)
-    if not (settings.split or settings.split_at):
+    found = find_input_files(inputs, settings.splits)
+    if not settings.splits:
         return found
     if all(file.format != "text" for file in found.files):
         raise InputError("--split and --split-at are for text files, and the input has none.")

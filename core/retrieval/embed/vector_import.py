@@ -9,7 +9,7 @@ from ....storage.arrays import spans
 from ....storage.corpus.document_table import write_group_table
 from ....storage.corpus.vectors import GivenVectors, write_vector_rows
 from ....storage.folder.pieces import drafting
-from ....storage.inputs.array_files import Names
+from ....storage.inputs.array_files import Names, by_numbers
 from ....storage.inputs.vector_files import VectorFiles, open_vectors, read_groups
 from ....storage.progress import Advance, Progress
 from ..chunk.changes import check_changes
@@ -37,9 +37,11 @@ def import_vectors(
         shown = [Path(path).name for path in paths]
         shown[3:-1] = ["…"] if shown[3:-1] else []
         progress.note(f"Rows are numbered through {len(paths):,} files: {', '.join(shown)}")
+        if paths == sorted(paths) != sorted(paths, key=by_numbers):
+            progress.warn("In that order 10 comes before 2. Quote the glob to go by the numbers.")
     if settings.groups or settings.group_column:
         asked = settings.group_column, "--group-column"
-        labels = read_groups(settings.groups or paths, *asked, source.rows)
+        labels = read_groups(settings.groups or paths, *asked, source.rows, source.files)
     with progress.bar("read", source.rows, "rows") as advance:
         pieces = _write_pieces(job.root, source, advance)
     table = write_group_table(job.root, labels, source.rows)

@@ -182,6 +182,8 @@ def _why_empty(result: Result) -> str:
         return "there is only one chunk."
     if not result.corpus.has_text:
         return "all vectors are in one group. Check --groups."
+    if result.manifest.settings.get("split_at") and result.corpus.table.documents == 1:
+        return "--split-at matches no line after the first, so all text is in one document."
     return (
         "all text is in one document, and a chunk's own document is excluded. Make several of a "
         "text file with --split or --split-at, or pass --keep-same-document."

@@ -5,6 +5,7 @@ from pathlib import Path
 from ....storage.atomic import replacing
 from ....storage.corpus.maps import TrainedFaissPiece
 from ....storage.corpus.result import Result
+from ....storage.faiss_files import EXPORT_MARK
 from ..memory import DEFAULT_WORKING_MEMORY
 from ..search.faiss.indexes import add_vectors, read_index, set_probes, train_index, write_index
 
@@ -22,3 +23,5 @@ def export_faiss(result: Result, path: Path, factory: str | None) -> None:
     add_vectors(index, vectors, slice(0, len(vectors)))
     with replacing(path) as temporary:
         write_index(index, temporary)
+        with temporary.open("ab") as file:
+            file.write(EXPORT_MARK)

@@ -60,6 +60,11 @@ def test_fp8_scales(tmp_path, name, block):
     save_file(saved | {f"0.{name}": torch.ones(7, 7)}, tmp_path / "a.safetensors")
     with pytest.raises(InputError, match="cannot be the scale"):
         load_checkpoint(tmp_path / "a.safetensors", model)
+    save_file({"0.weight": codes, "0.w_scales": scale}, tmp_path / "a.safetensors")
+    with pytest.raises(InputError, match="w_scales stands beside fp8"):
+        load_checkpoint(tmp_path / "a.safetensors", model)
+    save_file({"0.weight": codes}, tmp_path / "a.safetensors")
+    assert "no scale" in load_checkpoint(tmp_path / "a.safetensors", model).notes[0]
 
 
 def test_lora(imported, state, tmp_path):
@@ -95,6 +100,14 @@ def test_lora(imported, state, tmp_path):
     for config in ({"lora_alpha": 8}, {"lora_alpha": 4, "use_rslora": True}):
         (folder / "adapter_config.json").write_text(json.dumps(config))
         assert_close(imported(folder, "--strict").weights, expected)
+    for name, value, word in (
+        ("alpha_pattern", {"k": 1}, "alpha_pattern"),
+        ("init_lora_weights", "pissa", "pissa"),
+    ):
+        (folder / "adapter_config.json").write_text(json.dumps({name: value}))
+        imported(folder, "--lora-scale", 2).refused(word)
+    save_file(state, folder / "model.safetensors")
+    imported(folder).refused("model.safetensors and the adapter")
     for part, words in (
         ("lora_magnitude_vector.default", "DoRA"),
         ("lora_A.other", "default, other"),

@@ -74,6 +74,12 @@ def test_languages_are_not_mixed_and_splits_are_kept_apart(tmp_path):
     ]
 
 
+def test_a_number_that_may_count_from_one(tmp_path):
+    row = {"question": "q", "option1": "x", "option2": "y", "answer": 1}
+    with pytest.raises(InputError, match="from 0 or 1"):
+        read_benchmark(write(tmp_path / "a.jsonl", [row]))
+
+
 def test_a_table_with_more_choices_than_four(tmp_path):
     (tmp_path / "law.csv").write_text("question,A,B,C,D,E,answer\nq,v,w,x,y,z,E\nr,v,w,x,,,C\n")
     expected = [("q", tuple("vwxyz"), "E"), ("r", tuple("vwx"), "C")]

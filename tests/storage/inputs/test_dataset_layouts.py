@@ -89,13 +89,18 @@ def test_conversations(tmp_path, caplog):
         ("text\na\nb\nid;text\nc;d\n", ["a", "b", "id;text", "c;d"], ""),
         ("text\none\nText\ntext\n", ["one", "Text", "text"], ""),
         ("id,text\n1,a\nid,text\n2,b\n", ["a", "b"], "repeats its header"),
-        ("Text\nof 2020\nid,text\n1,a\n", ["a"], "header on line 3"),
+        ("Text\n\nid,text\n1,a\n", ["a"], "header on line 3"),
     ],
 )
 def test_no_row_vanishes_unsaid(tmp_path, caplog, content, expected, warning):
     (tmp_path / "a.csv").write_text(content)
     assert texts(tmp_path / "a.csv") == expected
     assert warning in caplog.text and bool(warning) == bool(caplog.text)
+
+
+def test_a_row_like_a_header_in_a_tsv(tmp_path):
+    (tmp_path / "a.tsv").write_text("text\na\nid,text\nb,c\n")
+    assert texts(tmp_path / "a.tsv") == ["a", "id,text", "b,c"]
 
 
 def read(name):
@@ -135,7 +140,7 @@ def test_shards_make_the_map_of_the_whole(neighbors, cli, tmp_path):
         np.save(folder / f"part_{number}.npy", VECTORS[2 * number : 2 * number + 2])
         np.save(folder / f"groups_{number}.npy", groups[2 * number : 2 * number + 2])
     table = pa.table({"vector": VECTORS.tolist(), "group": groups})
-    save_to_disk(tmp_path / "saved", table[:7], table[7:])
+    save_to_disk(tmp_path / "saved" / "train", table[:7], table[7:])
     by_glob = "--groups", folder / "groups_*.npy"
     ways = [
         [folder, *by_glob],
@@ -147,5 +152,11 @@ def test_shards_make_the_map_of_the_whole(neighbors, cli, tmp_path):
     for number, way in enumerate(ways):
         assert cli("neighbors", *way, "--out", tmp_path / str(number), "--devices", "cpu").code == 0
         np.testing.assert_array_equal(open_result(tmp_path / str(number)).neighbors, expected)
+    as_a_shell = sorted(folder.glob("part_*"))
+    outcome = cli("neighbors", *as_a_shell, *by_glob, "--out", tmp_path / "shell")
+    assert "10 comes before 2" in outcome.err
+    numbers = [int(path.stem.removeprefix("part_")) for path in as_a_shell]
+    true = groups.reshape(12, 2)[numbers].reshape(-1)
+    assert (true[open_result(tmp_path / "shell").neighbors] != true[:, None]).all()
     np.save(folder / "part_12.npy", np.eye(3))
     cli("neighbors", *ways[1], "--out", tmp_path / "bad").refused("part_12.npy has 3 dimensions")

@@ -66,6 +66,8 @@ def test_a_map_with_no_neighbours_says_why(knn, neighbors, cli, tmp_path):
     assert knn(file, tmp_path / "paragraphs", "--split", "paragraphs").json["documents"] == 8
     lines = knn(file, tmp_path / "lines", "--split", "lines").json
     assert (lines["documents"], lines["empty_documents"]) == (15, 7)
+    raw = shutil.copy(file, tmp_path / "wiki.train.raw")
+    assert "matches no line" in knn(raw, tmp_path / "raw", "--split-at", "^#").err
     knn(file, tmp_path / "bad", "--split-at", "(").refused("--split-at", "regular expression")
     assert "one group" in neighbors(np.eye(3), np.zeros(3), "--search", "clustered", out="a").err
     copies = neighbors(np.ones((3, 2)), None, "--max-similarity", 0.9, out="b")
@@ -104,6 +106,7 @@ def test_changed_settings_are_named_first(knn, batches, corpus, tmp_path):
     out = tmp_path / "map"
     first = knn(corpus, out, "--k", 4, "--max-similarity", 0.9).json
     assert "differ" not in knn(corpus, out, "--k", 4, "--max-similarity", 0.9, "--shards", 2).err
+    assert "--k was 4" in knn(corpus, out, "--dry-run").err
     said = knn(corpus, out).err.splitlines()[0]
     assert "--k was 4 and is now 16, --max-similarity was 0.9 and is now off" in said
     assert f"new search for its {first['chunks']} chunks" in said and first["snapshot"] in said
