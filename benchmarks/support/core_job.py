@@ -40,7 +40,7 @@ def run_knn(source: Path, out: Path, settings: KnnSettings, stage: Stage) -> Sum
         documents = chunked.documents
         with stage("embed"):
             choice = choose_search(job, settings, documents, None, SILENT)
-            shards = embedding.plan_embedding(job, documents, 1)
+            shards = embedding.plan_embedding(job, documents, 1, SILENT)
             embedded = sum(embedding.embed_shard(job, documents, one, unwatched) for one in shards)
             corpus = embedding.link_vectors(job, chunked, embedded)
         search = Search(job, settings, choice, documents, corpus.vector_rows)

@@ -46,7 +46,7 @@ def assert_exact(ids, found, scores):
 def recall(ids, scores):
     """Over every row, with ties counted."""
     top = best(scores, ids.shape[1])
-    return ((ids >= 0) & (scores_of(scores, ids) >= top[:, -1:] - 1e-5)).sum() / np.isfinite(
+    return ((ids >= 0) & (scores_of(scores, ids) >= top[:, -1:] - 1e-9)).sum() / np.isfinite(
         top
     ).sum()
 

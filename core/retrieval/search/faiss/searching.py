@@ -126,7 +126,9 @@ def _search_once(
         return len(vectors)
 
     size = max(ranker.candidates_at_once // depth.fetch, 1)
-    size = size if shards.gpus else min(size, max(_QUERY_VALUES // join.dimensions, 1))
+    size = (
+        size if shards.gpus else min(size, max(_QUERY_VALUES // join.queries.vectors.shape[1], 1))
+    )
     first_id = 0
     for index in shards:
         if depth.probes:
