@@ -48,13 +48,12 @@ def _is_export(path: Path, format: str, result: Result) -> bool:
         own = side_path(path.with_suffix(".idx")).exists()
         beside = side_path(path.with_name("train.idx")).exists()
         return own and beside and (path.name != "knn.idx" or "run" not in read_facts(path))
+    if format == "faiss" and has_export_mark(path):
+        return True
     if format == "faiss":  # the first release left no mark, so its exports go by their shape
-        shapes = (
-            ChunkVectors(result.path, one.links).shape for one in stored_snapshots(result.path)
-        )
-        return has_export_mark(path) or (
-            not side_path(path).exists() and faiss_shape(path) in shapes
-        )
+        stored = stored_snapshots(result.path)
+        shapes = [ChunkVectors(result.path, one.links).shape for one in stored]
+        return not side_path(path).exists() and faiss_shape(path) in shapes
     from ..storage.corpus.parquet_export import is_export
 
     return is_export(path)

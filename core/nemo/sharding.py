@@ -25,10 +25,14 @@ def check_stage(flags: Flags) -> None:
         raise InputError(f"--output_file {flags.output} is a folder. Name a file.")
     read = "input_file", "learned_index", "faiss_index"
     require_not_input(flags.output, "--output_file", [getattr(flags, n, None) for n in read])
-    if flags.output.is_file() and flags.output.stat().st_size and not _is_own_kind(flags):
+    if (
+        flags.output.is_file()
+        and flags.output.stat().st_size
+        and not _is_index_or_map(flags.output)
+    ):
         raise InputError(
-            f"--output_file would write over {flags.output}, which is not what this command "
-            "writes. Name another place, or remove it first."
+            f"--output_file would write over {flags.output}, which is no index or map. "
+            "Name another place, or remove it first."
         )
     needed = {1: ["input_file", "shard_id", "total_shards"], 2: ["shard_index_input"]}
     flags.require(*needed.get(flags.stage, ["input_file"]))
@@ -40,11 +44,9 @@ def check_stage(flags: Flags) -> None:
         raise InputError(f"--shard_id {shard} must be from 0 to below --total_shards {shards}.")
 
 
-def _is_own_kind(flags: Flags) -> bool:
-    if flags.command == "build-index":
-        return bool(faiss_shape(flags.output))
-    with flags.output.open("rb") as file:
-        return file.read(len(MAP_MAGIC)) == MAP_MAGIC
+def _is_index_or_map(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(MAP_MAGIC)) == MAP_MAGIC or bool(faiss_shape(path))
 
 
 def shard_range(flags: Flags, chunks: int) -> range:

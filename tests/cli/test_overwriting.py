@@ -65,7 +65,7 @@ def test_nemos_files_spare_a_dataset_and_follow_a_moved_database(knn, index, cli
     cli(*export, out, "--database", moved).refused("into the result")
     for flags in (["build-index"], ["build-knn-map", "--faiss_index", to / "db.bin"]):
         asked = "nemo", *flags, "--input_file", to / "db", "--output_file"
-        cli(*asked, corpus).refused("not what this command writes")
+        cli(*asked, corpus).refused("no index or map")
         cli(*asked, to / "db.idx").refused("the input")
         cli(*asked, out / "manifest.json").refused("into the result")
 

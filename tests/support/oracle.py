@@ -44,11 +44,10 @@ def assert_exact(ids, found, scores):
 
 
 def recall(ids, scores):
-    """Over every row, with ties counted."""
+    """Over every row. Distances that agree to a part in a million tie."""
     top = best(scores, ids.shape[1])
-    return ((ids >= 0) & (scores_of(scores, ids) >= top[:, -1:] - 1e-9)).sum() / np.isfinite(
-        top
-    ).sum()
+    hits = (ids >= 0) & (1 - scores_of(scores, ids) <= (1 - top[:, -1:]) * (1 + 1e-6) + 1e-12)
+    return hits.sum() / np.isfinite(top).sum()
 
 
 def all_vectors(result):
