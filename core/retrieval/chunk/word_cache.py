@@ -90,11 +90,19 @@ class WordCache:
             marks[first - 1 : last] = True
         return marks
 
+    def _ids_of(self, words: list[str]) -> Ragged:
+        """The library encodes given words one by one, at half the cost of as many texts."""
+        [found] = self._tokenizer.encode_batch(
+            [words], is_pretokenized=True, add_special_tokens=False
+        )
+        lengths = np.bincount(np.array(found.word_ids, np.int64), minlength=len(words))
+        return Ragged.of_lengths(np.array(found.ids, np.int32), lengths)
+
     def _learn(self, words: list[str]) -> Ragged:
         if not words:
             return Ragged.of_ids([])
         parts = spans(len(words), _WORDS_AT_ONCE)
-        ids = Ragged.joined([library_ids(self._tokenizer, words[part]) for part in parts])
+        ids = Ragged.joined([self._ids_of(words[part]) for part in parts])
         packed = Ragged.of_strings(words)
         with self._adding:
             table, known = self._current
