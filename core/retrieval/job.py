@@ -59,6 +59,7 @@ class Job:
     devices: tuple[str, ...]  # the first does what is not split into shards
     database: Database | None = None
     keep_same_document: bool = False
+    uses_faiss: bool = False
     faiss_checksum: str | None = None
 
     @property
@@ -92,7 +93,7 @@ def prepare_job(root: Path, settings: RunSettings) -> Job:
         if not os.path.isfile(settings.faiss_index):
             raise InputError(f"--faiss-index {settings.faiss_index} is not a file.")
         checksum = file_checksum(Path(settings.faiss_index))
-    return Job(root=root, devices=devices, faiss_checksum=checksum)
+    return Job(root=root, devices=devices, uses_faiss=method == "faiss", faiss_checksum=checksum)
 
 
 def prepare_corpus_job(root: Path, settings: IndexSettings) -> CorpusJob:

@@ -20,6 +20,7 @@ _PER_DOCUMENT = 256
 _PER_DIMENSION, _PER_DIMENSION_AND_THREAD = 12 << 10, 8 << 10
 _TOKENIZING = 128 * MIB
 _ACTIVATIONS_PER_THREAD = 48 * MIB
+_FAISS = 32 * MIB  # its blocks of scores, which no setting shrinks
 _LEAST_WORKING = 16 * MIB
 
 
@@ -59,4 +60,5 @@ def job_memory(
         embedding_memory(job.embedding.model, documents) if corpus else vector_memory(dimensions)
     )
     database = len(job.database.open()) if job.database else 0
-    return working_memory(settings_memory, reserved_memory(chunks + database, embedding))
+    reserved = reserved_memory(chunks + database, embedding) + _FAISS * job.uses_faiss
+    return working_memory(settings_memory, reserved)
