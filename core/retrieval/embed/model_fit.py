@@ -47,7 +47,8 @@ def script_warnings(corpus: Corpus, encoder: Encoder) -> Iterator[str]:
     if (share := np.mean(list(map(_is_spelled_out, texts, sizes)))) > _MOST_FOREIGN:
         yield (
             f"The tokenizer does not know the script of about {share:.0%} of the chunks, so they "
-            "hold little text. Choose a multilingual --tokenizer, such as xlm-roberta-base."
+            "hold little text. Choose a multilingual --tokenizer, such as "
+            "FacebookAI/xlm-roberta-base."
         )
     ids, unknown = _model_tokens(encoder, texts)
     foreign = [
