@@ -1,7 +1,6 @@
 """Clustered search beside tuned Faiss indexes and PyNNDescent, build time included."""
 
 import sys
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -13,18 +12,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import ScalarFormatter
 from support import approximate_peers as peers
 from support.common import K, pep_vectors, print_table, print_target, timed
+from support.core_job import run_neighbors
 
 from nearfield.core.retrieval import NeighborsSettings
-from nearfield.core.retrieval.embed.vector_import import import_vectors
-from nearfield.core.retrieval.job import prepare_job
-from nearfield.core.retrieval.publish import publishing
-from nearfield.core.retrieval.search.choice import choose_search
 from nearfield.core.retrieval.search.cpu.exact import search_exact
 from nearfield.core.retrieval.search.join import Join, Side
-from nearfield.core.retrieval.search.plan import Search
-from nearfield.core.retrieval.update import searching
-from nearfield.storage import Result
-from nearfield.storage.inputs.vector_files import VectorFile
+from nearfield.storage import open_result
+from nearfield.storage.progress import StageTimes
 
 TARGET = 0.95
 TUNING_ROWS = 1500
@@ -47,35 +41,22 @@ def recall(ids: np.ndarray, rows: np.ndarray = ALL) -> float:
     return float(((ids >= 0) & (scores >= FLOORS[rows])).mean())
 
 
-def ignore(amount: float) -> None: ...
-
-
 def nearfield(target: float, method: str = "clustered") -> tuple[float, float, float]:
     """Seconds from stored vectors to a map on disk, its recall, and seconds to verify it.
 
     Choosing the probes counts, though the peers are given theirs. Verifying is timed apart,
     because no peer measures its recall.
     """
-    settings = NeighborsSettings(search=method, recall=target, devices="cpu")
-    with TemporaryDirectory() as folder:
-        job = prepare_job(Path(folder), settings)
-        source = VectorFile(job.root, *STORED.shape, lambda: iter([STORED]))
-        documents, links = import_vectors(job.root, source, DOCUMENTS, ignore)
-        search = Search(
-            job, settings, choose_search(job, settings, documents, links), documents, links
+    with TemporaryDirectory() as name:
+        folder, times = Path(name), StageTimes()
+        np.save(folder / "vectors.npy", STORED)
+        np.save(folder / "groups.npy", DOCUMENTS)
+        settings = NeighborsSettings(
+            search=method, recall=target, devices="cpu", groups=str(folder / "groups.npy")
         )
-        plan, verifying, start = None, 0.0, time.perf_counter()
-        while True:
-            plan = searching.plan_search(search, plan, ignore)
-            [shard] = searching.split_rows(search, plan, 1)
-            pieces = searching.search_shard(search, plan, shard, ignore)
-            name = searching.merge_map(search, plan, pieces, ignore)
-            manifest = publishing.describe_snapshot(job, settings, documents, links, name)
-            seconds, checked = timed(partial(publishing.check_snapshot, job.root, manifest))
-            verifying += seconds
-            if not checked.falls_short:
-                seconds = time.perf_counter() - start - verifying
-                return seconds, recall(Result(job.root, manifest).neighbors), verifying
+        run_neighbors(folder / "vectors.npy", folder / "map", settings, times)
+        seconds = times.seconds["search"] + times.seconds["merge"]
+        return seconds, recall(open_result(folder / "map").neighbors), times.seconds["verify"]
 
 
 def tune(factories: list[str]) -> dict[peers.Setting, Point]:
