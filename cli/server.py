@@ -24,7 +24,8 @@ def status(*, json: JsonFlag = False) -> None:
 @app.command
 def password(*, json: JsonFlag = False) -> None:
     """Print the user:password string that the UI asks for."""
-    print_result({"password": local_server.password()}, local_server.password(), json)
+    secret = local_server.password()
+    print_result({"password": secret}, secret, json)
 
 
 @app.command

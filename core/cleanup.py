@@ -64,9 +64,10 @@ def restore_snapshot(folder: Path, snapshot: str) -> None:
         manifest = read_manifest(root, snapshot)
         for name in manifest.pieces:
             Piece(root, name).check()
-        if snapshot != stored_snapshots(root)[0].snapshot:
+        newest = stored_snapshots(root)[0]
+        if snapshot != newest.snapshot:
             (root / REPORT).unlink(missing_ok=True)  # it describes the other one
-        replace(manifest, sequence=stored_snapshots(root)[0].sequence + 1).publish(root)
+        replace(manifest, sequence=newest.sequence + 1).publish(root)
 
 
 def _require_record(root: Path) -> None:

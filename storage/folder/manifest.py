@@ -62,9 +62,10 @@ def has_lost_manifest(root: Path) -> bool:
 
 
 def read_manifest(root: Path, snapshot: str | None = None) -> Manifest:
-    if has_lost_manifest(root) and not snapshot:
+    lost = has_lost_manifest(root)
+    if lost and not snapshot:
         raise LostManifest(f"{root} has lost {MANIFEST.name}, which names its current snapshot.")
-    if not (MANIFEST.is_in(root) or has_lost_manifest(root)):
+    if not (MANIFEST.is_in(root) or lost):
         problem = "holds no finished Nearfield result" if root.is_dir() else "is not a folder"
         raise InputError(f"{root} {problem}. Build one with `nearfield knn` or `nearfield index`.")
     try:

@@ -36,7 +36,8 @@ def _shards(named: Path, left_out: list[Path]) -> list[Path]:
         raise InputError(f"{named} is not a file.")
     found = walk_files(named) if named.is_dir() else glob_matches(named, "input")
     files = [file for file in found if file not in left_out]
-    saved = {folder: saved_dataset_files(folder) for folder in {file.parent for file in files}}
+    folders = {file.parent for file in files}
+    saved = {folder: set(saved_dataset_files(folder) or ()) for folder in folders}
     files = [file for file in files if file in (saved[file.parent] or [file])]
     shards = [file for file in files if file.suffix.lower() in _ENDINGS]
     if not shards:
