@@ -1,5 +1,6 @@
 """NumPy files written as a stream, and read as if many were one."""
 
+import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,24 +37,32 @@ def concatenated_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 @contextmanager
 def array_writer(
-    path: Path, dtype: DTypeLike, shape: tuple[int, ...] | None
+    path: Path,
+    dtype: DTypeLike,
+    shape: tuple[int, ...] | None,
+    tap: Callable[[Any], object] = len,
 ) -> Iterator[Callable[[np.ndarray], object]]:
     """Yield a function that appends rows to a `.npy` file: with no `shape`, any number of values.
 
+    With a `shape`, `tap` is shown the file's bytes in order.
     Plain writes, because a full disk kills a process that writes through a memory map.
     """
     dtype = np.dtype(dtype)
 
+    def write(data: Any) -> None:
+        tap(data)
+        file.write(data)
+
     def write_header(shape: tuple[int, ...]) -> None:
-        header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False}
-        np.lib.format.write_array_header_1_0(file, header | {"shape": tuple(map(int, shape))})
+        fields = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False}
+        header = io.BytesIO()
+        np.lib.format.write_array_header_1_0(header, fields | {"shape": tuple(map(int, shape))})
+        write(header.getvalue())
 
     with path.open("wb") as file:
         write_header(shape or (0,))
         start = file.tell()
-        yield lambda rows: file.write(
-            np.ascontiguousarray(rows, dtype).reshape(-1).view(np.uint8).data
-        )
+        yield lambda rows: write(np.ascontiguousarray(rows, dtype).reshape(-1).view(np.uint8).data)
         values = (file.tell() - start) // dtype.itemsize
         if shape is None:
             file.seek(0)
@@ -62,8 +71,8 @@ def array_writer(
             raise ValueError(f"{path} did not receive the rows of shape {shape}")
 
 
-def save_array(path: Path, array: np.ndarray) -> None:
-    with array_writer(path, array.dtype, array.shape) as append:
+def save_array(path: Path, array: np.ndarray, tap: Callable[[Any], object] = len) -> None:
+    with array_writer(path, array.dtype, array.shape, tap) as append:
         row_bytes = max(array[:1].nbytes, 1)
         for block in spans(len(array), max(_WRITE_BYTES // row_bytes, 1)):
             append(array[block])

@@ -8,6 +8,7 @@ import numpy as np
 import xxhash
 
 KEY = np.dtype("V16")
+Checksum = xxhash.xxh3_128
 
 
 def fingerprint(*parts: object) -> str:
@@ -24,7 +25,7 @@ def array_key(array: np.ndarray) -> bytes:
 
 
 def file_checksum(path: Path) -> str:
-    digest = xxhash.xxh3_128()
+    digest = Checksum()
     with path.open("rb") as file:
         while block := file.read(1 << 20):
             digest.update(block)

@@ -1,6 +1,5 @@
 """How a kind of piece declares what it holds: facts, arrays and other files."""
 
-import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
@@ -8,12 +7,10 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 import numpy as np
 
 from ..errors import damaged
+from ..mapping import map_array
 
 if TYPE_CHECKING:
     from .pieces import Piece
-
-# NumPy parses a header with `ast`, which in Python 3.11 may fail in two threads at once.
-_PARSING_HEADER = threading.Lock()
 
 Value = TypeVar("Value")
 
@@ -63,7 +60,6 @@ class Array(_Declared[np.ndarray]):
 
     def read(self, piece: "Piece") -> np.ndarray:
         try:
-            with _PARSING_HEADER:
-                return np.asarray(np.load(piece.path / f"{self.name}.npy", mmap_mode="r"))
+            return map_array(piece.path / f"{self.name}.npy")
         except (FileNotFoundError, ValueError, EOFError) as error:
             raise damaged(piece.path / f"{self.name}.npy", error) from error

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from ..errors import DamagedError, NearfieldError
 from ..locks import require_locks
 from .manifest import Manifest, holds_manifest, read_manifest
-from .pieces import SCRATCH
+from .pieces import CHECKED, SCRATCH
 
 # Written first, so that the folder of a killed run is still known to be ours.
 _MARKER = ".nearfield"
@@ -52,6 +52,7 @@ def sole_writer(root: Path) -> Iterator[None]:
     with lock:
         shutil.rmtree(root / SCRATCH, ignore_errors=True)
         try:
+            (root / CHECKED).mkdir(parents=True, exist_ok=True)
             yield
         finally:
             shutil.rmtree(root / SCRATCH, ignore_errors=True)

@@ -2,10 +2,11 @@
 
 import inspect
 import json
+import os
 import secrets
 import shutil
 from collections.abc import Callable, Iterator, Sequence, Set
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -17,13 +18,15 @@ from numpy.typing import DTypeLike
 from ..arrays import Stacked, array_writer, save_array
 from ..atomic import sync
 from ..errors import DamagedError, damaged
-from ..hashing import file_checksum, fingerprint
+from ..hashing import Checksum, file_checksum, fingerprint
 from .contents import Array, Fact, File
 
 SCRATCH = "tmp"
 _RECORD = "piece.json"
-# Every mapped file holds a descriptor, and a process is commonly allowed 1,024.
-_OPEN_ARRAYS = 128
+# While a run writes to the folder, this has a mark for each piece that it wrote or checked.
+CHECKED = f"{SCRATCH}/checked"
+# Linux allows a process 65,530 maps.
+_OPEN_ARRAYS = 8192
 
 
 Kind = TypeVar("Kind", bound="Piece")
@@ -87,14 +90,43 @@ class Piece:
                 if file_checksum(self.path / name) != checksum:
                     raise ValueError("its checksum differs")
             except (FileNotFoundError, ValueError) as error:
+                with suppress(OSError):  # so that `seems_intact` looks closer
+                    os.utime(self.path / name)
                 raise damaged(self.path / name, error) from error
 
-    def is_intact(self) -> bool:
-        """Whether its contents can be reused, which takes a `check`."""
-        try:
+    def check_once(self) -> None:
+        """A `check`, unless this run has written or checked the piece, on any worker."""
+        if not (self.is_done() and self._mark().exists()):
             self.check()
+            self.mark_checked()
+
+    def mark_checked(self) -> None:
+        with suppress(OSError):
+            self._mark().touch()
+
+    def _mark(self) -> Path:
+        return self.root / CHECKED / fingerprint(self.name, self.checksum, self._last_change())
+
+    def _last_change(self) -> int:
+        return max(((self.path / n).stat().st_mtime_ns for n in self.record["files"]), default=0)
+
+    def is_intact(self) -> bool:
+        """Whether its contents can be read, which takes a `check_once`."""
+        try:
+            self.check_once()
         except DamagedError:
             return False
+        return True
+
+    def seems_intact(self) -> bool:
+        """For a piece that may go unread. It is checked only if a file is newer than its record."""
+        if not self.is_done():
+            return False
+        if self._last_change() > (self.path / _RECORD).stat().st_mtime_ns:
+            if not self.is_intact():
+                return False
+            with suppress(OSError):  # a copy of the folder is checked once
+                os.utime(self.path / _RECORD)
         return True
 
     def discard(self) -> None:
@@ -118,18 +150,26 @@ class Draft:
         self._root = root
         self.path = scratch_path(root)
         self.path.mkdir()
+        self._written: dict[str, Checksum] = {}
 
     def save(self, **arrays: np.ndarray) -> None:
         for name, array in arrays.items():
-            save_array(self.path / f"{name}.npy", array)
+            save_array(self.path / f"{name}.npy", array, self._summing(f"{name}.npy"))
 
     def appender(
         self, array: Array, dtype: DTypeLike, shape: tuple[int, ...] | None
     ) -> AbstractContextManager[Callable[[np.ndarray], object]]:
-        return array_writer(self.path / f"{array.name}.npy", dtype, shape)
+        name = f"{array.name}.npy"
+        return array_writer(self.path / name, dtype, shape, self._summing(name) if shape else len)
+
+    def _summing(self, name: str) -> Callable[[Any], object]:
+        self._written[name] = Checksum()
+        return self._written[name].update
 
     def checksums(self) -> dict[str, str]:
-        return {file.name: file_checksum(file) for file in sorted(self.path.iterdir())}
+        summed = {name: checksum.hexdigest() for name, checksum in self._written.items()}
+        files = sorted(self.path.iterdir())
+        return {file.name: summed.get(file.name) or file_checksum(file) for file in files}
 
     def commit(self, piece: Kind, **facts: Any) -> Kind:
         """An intact piece of that name stays, and a damaged one gives way."""
@@ -146,6 +186,7 @@ class Draft:
             self.path.rename(piece.path)
             sync(piece.path.parent)
         vars(piece).pop("record", None)
+        piece.mark_checked()
         return piece
 
 

@@ -10,9 +10,10 @@ def replacements():
 
     from nearfield import flows
     from nearfield.core.jobs import JOBS
-    from nearfield.tasks import progress, step
+    from nearfield.tasks import crew, progress, step
 
     yield flows, "prefect_server", lambda while_starting=None: nullcontext()
+    yield crew, "as_task", lambda name, title, work: work()
     yield step, "create_markdown_artifact", lambda *arguments, **options: None
     yield progress, "create_progress_artifact", lambda *arguments, **options: None
     yield progress, "get_run_logger", lambda: logging.getLogger("tests")

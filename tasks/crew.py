@@ -1,0 +1,52 @@
+"""A flow's crew: a Prefect task for each step, which hands it to a worker if there are any."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ..core.crew import Crew
+from .progress import SHOWN, progress_bar
+from .step import step
+from .workers import each, enough_shards, on_worker
+
+Outcome = TypeVar("Outcome")
+
+
+class TaskCrew(Crew):
+    def __init__(self, root: Path) -> None:
+        super().__init__(SHOWN)
+        self._folder = root.name
+
+    def shards(self, asked: int = 1) -> int:
+        return enough_shards(asked)
+
+    def one(self, name: str, work: Callable[..., Outcome], *arguments: object) -> Outcome:
+        return as_task(name, name, partial(on_worker, partial(_unwatched, work), *arguments))
+
+    def each(
+        self,
+        name: str,
+        work: Callable[..., Outcome],
+        *shared: object,
+        over: Sequence[object],
+        total: int = 0,
+        unit: str = "",
+    ) -> list[Outcome]:
+        def run(number: int) -> Outcome:
+            title = f"{name} {number + 1} of {len(over)} for {self._folder}"
+            return as_task(name, title, partial(on_worker, work, *shared, over[number]))
+
+        with progress_bar(name, total if over else 0, unit):
+            return each(run, over=range(len(over)))
+
+
+def as_task(name: str, title: str, work: Callable[[], Outcome]) -> Outcome:
+    def run() -> Outcome:
+        return work()
+
+    return step(name=name, task_run_name=lambda: title)(run)()
+
+
+def _unwatched(work: Callable[..., Outcome], *arguments: Any) -> Outcome:
+    return work(*arguments[:-1])
