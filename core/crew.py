@@ -1,6 +1,7 @@
 """Who does the work of a stage."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import TypeVar
 
 from ..storage.progress import SILENT, Progress
@@ -37,3 +38,11 @@ class Crew:
         """`work(*shared, part, advance)` for every part. Their advances add up to `total`."""
         with self.progress.bar(name, total if over else 0, unit) as advance:
             return [work(*shared, part, advance) for part in over]
+
+
+def even_parts(count: int, parts: int, unit: int = 1) -> list[slice]:
+    """At most so many slices of `count` rows, each of whole units but for the last."""
+    units = -(-count // unit)
+    parts = min(parts, units)
+    edges = [min(units * number // max(parts, 1) * unit, count) for number in range(parts + 1)]
+    return [slice(start, stop) for start, stop in pairwise(edges)]

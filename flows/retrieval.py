@@ -4,17 +4,17 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from ..core.output_folder import writing_to
-from ..core.retrieval.chunk.reading import ChunkedCorpus
-from ..core.retrieval.embed.embedding import EmbeddedCorpus
-from ..core.retrieval.job import CorpusJob
+from ..core.retrieval.embed.embedding import EmbeddedCorpus, embed_corpus
 from ..core.retrieval.publish.publishing import VerifiedSnapshot, with_enough_recall
+from ..core.retrieval.search.merging import merge_map
 from ..core.retrieval.search.plan import Plan, Search
 from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSettings
 from ..core.retrieval.summary import Summary
+from ..core.retrieval.update.searching import find_neighbours
 from ..storage.progress import StageTimes
 from ..tasks import retrieval as tasks
-from ..tasks.progress import progress_bar
-from ..tasks.workers import each, in_this_process, workers_for
+from ..tasks.crew import TaskCrew
+from ..tasks.workers import in_this_process, workers_for
 from .job_flow import job_flow
 
 
@@ -35,7 +35,7 @@ def knn(inputs: list[str], out: Path, settings: KnnSettings | None = None) -> Su
                 chunked = tasks.read_and_chunk(job, inputs, settings)
             with timed("embed"):
                 choice = tasks.choose_search(job, settings, chunked.documents)
-                corpus = _embed(job, chunked, settings)
+                corpus = embed_corpus(job, chunked, settings, TaskCrew(root))
             search = Search(job, settings, choice, chunked.documents, corpus.vector_rows)
             verified = _verified_map(search, corpus, timed)
             return tasks.publish_and_report(root, corpus, verified, timed.seconds)
@@ -56,7 +56,7 @@ def index(inputs: list[str], out: Path, settings: IndexSettings | None = None) -
         with timed("chunk"):
             chunked = tasks.read_and_chunk(job, inputs, settings)
         with timed("embed"), workers_for(job, settings, settings.memory_bytes):
-            corpus = _embed(job, chunked, settings)
+            corpus = embed_corpus(job, chunked, settings, TaskCrew(root))
         with timed("verify"):
             verified = tasks.verify(job, settings, corpus, None)
         return tasks.publish_and_report(root, corpus, verified, timed.seconds)
@@ -86,22 +86,12 @@ def neighbors(
         return tasks.publish_and_report(root, corpus, verified, timed.seconds)
 
 
-def _embed(job: CorpusJob, chunked: ChunkedCorpus, settings: IndexSettings) -> EmbeddedCorpus:
-    shards = tasks.plan_embedding(job, chunked.documents, settings.shards)
-    with progress_bar("embed", shards[-1].stop if shards else 0, "texts"):
-        embedded = sum(each(tasks.embed_shard, job, chunked.documents, over=shards))
-    return tasks.link_vectors(job, chunked, embedded)
-
-
 def _verified_map(search: Search, corpus: EmbeddedCorpus, timed: StageTimes) -> VerifiedSnapshot:
     def build(failed: Plan | None) -> tuple[Plan, str]:
         with timed("search"), in_this_process() if search.spreads_itself else nullcontext():
-            plan, shards = tasks.plan_search(search, failed)
-            rows = shards[-1].stop if shards else 0
-            with progress_bar("search", rows, "rows"):
-                found = each(tasks.search_shard, search, plan, over=shards)
-        with timed("merge"), progress_bar("merge", rows, "rows"):
-            return plan, tasks.merge(search, plan, [name for names in found for name in names])
+            found = find_neighbours(search, failed, TaskCrew(search.root))
+        with timed("merge"):
+            return found.plan, merge_map(search, found, TaskCrew(search.root))
 
     def check(map_name: str) -> VerifiedSnapshot:
         with timed("verify"):

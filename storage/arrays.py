@@ -1,13 +1,16 @@
 """NumPy files written as a stream, and read as if many were one."""
 
 import io
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
+
+from .mapping import fetch_rows, map_array
 
 Index = slice | np.ndarray
 
@@ -53,20 +56,14 @@ def array_writer(
         tap(data)
         file.write(data)
 
-    def write_header(shape: tuple[int, ...]) -> None:
-        fields = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False}
-        header = io.BytesIO()
-        np.lib.format.write_array_header_1_0(header, fields | {"shape": tuple(map(int, shape))})
-        write(header.getvalue())
-
     with path.open("wb") as file:
-        write_header(shape or (0,))
+        write(_header(dtype, shape or (0,)))
         start = file.tell()
-        yield lambda rows: write(np.ascontiguousarray(rows, dtype).reshape(-1).view(np.uint8).data)
+        yield lambda rows: write(_bytes_of(rows, dtype))
         values = (file.tell() - start) // dtype.itemsize
         if shape is None:
             file.seek(0)
-            write_header((values,))  # NumPy leaves room in a header for its length to grow
+            write(_header(dtype, (values,)))  # NumPy leaves room for the length to grow
         elif values != np.prod(shape):
             raise ValueError(f"{path} did not receive the rows of shape {shape}")
 
@@ -78,16 +75,60 @@ def save_array(path: Path, array: np.ndarray, tap: Callable[[Any], object] = len
             append(array[block])
 
 
+def blank_array(path: Path, dtype: DTypeLike, shape: tuple[int, ...]) -> None:
+    """A `.npy` file for `write_rows` to fill, from any number of processes."""
+    with path.open("wb") as file:
+        file.write(_header(np.dtype(dtype), shape))
+        file.truncate(file.tell() + math.prod(shape) * np.dtype(dtype).itemsize)
+
+
+def write_rows(path: Path, runs: Iterable[tuple[int, np.ndarray]]) -> None:
+    """Each run is the number of its first row, and the rows."""
+    stored = map_array(path)
+    start = len(_header(stored.dtype, stored.shape))
+    with path.open("r+b") as file:
+        for first, rows in runs:
+            file.seek(start + first * stored[:1].nbytes)
+            file.write(_bytes_of(rows, stored.dtype))
+
+
+def _header(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
+    fields = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False}
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, fields | {"shape": tuple(map(int, shape))})
+    return header.getvalue()
+
+
+def _bytes_of(rows: np.ndarray, dtype: DTypeLike) -> memoryview:
+    return np.ascontiguousarray(rows, dtype).reshape(-1).view(np.uint8).data
+
+
+def id_type(count: int) -> type:
+    """For numbers below `count`, and -1."""
+    return np.int16 if count < 1 << 15 else np.int32 if count < 1 << 31 else np.int64
+
+
+def sparse_rows(rows: Rows, ids: np.ndarray) -> np.ndarray:
+    """`rows[ids]` for a few ids far apart, where the system would read far ahead of each."""
+    if isinstance(rows, Indirect):
+        return sparse_rows(rows.table, rows.rows[ids])
+    if isinstance(rows, Stacked):
+        parts, places = rows.locate(ids)
+        for part in np.unique(parts).tolist():
+            fetch_rows(rows.open_part(part), places[parts == part])
+    return rows[ids]
+
+
 class Stacked:
     """Several arrays read as one. Each is opened only when it is needed."""
 
     def __init__(self, lengths: Sequence[int], open_part: Callable[[int], np.ndarray]) -> None:
         self.starts = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)
-        self._open_part = open_part
+        self.open_part = open_part
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (len(self), *self._open_part(0).shape[1:])
+        return (len(self), *self.open_part(0).shape[1:])
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -98,35 +139,44 @@ class Stacked:
         return parts, rows - self.starts[parts]
 
     def __getitem__(self, index: Index) -> np.ndarray:
+        if isinstance(index, slice) and index.step is None:
+            return self._between(*index.indices(len(self))[:2])
         rows = np.arange(*index.indices(len(self))) if isinstance(index, slice) else index
         parts, places = self.locate(rows)
-        first = self._open_part(int(parts[0]) if len(rows) else 0)
+        first = self.open_part(int(parts[0]) if len(rows) else 0)
         if len(rows) and parts.min() == parts.max():
-            return first[places]
+            return first.take(places, axis=0)
         taken = np.empty((len(rows), *first.shape[1:]), first.dtype)
         order = np.argsort(parts, kind="stable")
         for group in np.split(order, np.flatnonzero(np.diff(parts[order])) + 1):
             if len(group):
-                taken[group] = self._open_part(int(parts[group[0]]))[places[group]]
+                taken[group] = self.open_part(int(parts[group[0]])).take(places[group], axis=0)
         return taken
+
+    def _between(self, start: int, stop: int) -> np.ndarray:
+        if start >= stop:
+            return self.open_part(0)[:0]
+        first, last = self.locate(np.array([start, stop - 1]))[0].tolist()
+        shifts = enumerate(self.starts[first : last + 1].tolist(), first)
+        return np.concatenate([self.open_part(n)[max(start - s, 0) : stop - s] for n, s in shifts])
 
 
 class Indirect:
     """`table[rows]`, looked up only for the part that is asked for."""
 
     def __init__(self, table: Rows, rows: Rows) -> None:
-        self._table = table
-        self._rows = rows
+        self.table = table
+        self.rows = rows
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (len(self), *self._table.shape[1:])
+        return (len(self), *self.table.shape[1:])
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self.rows)
 
     def __getitem__(self, index: Index) -> np.ndarray:
-        return self._table[self._rows[index]]
+        return self.table[self.rows[index]]
 
 
 class Computed:

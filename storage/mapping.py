@@ -17,6 +17,7 @@ _LIBC = ctypes.CDLL(None, use_errno=True)
 _LIBC.mmap.restype = ctypes.c_ssize_t
 _LIBC.mmap.argtypes = ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64
 _LIBC.munmap.argtypes = ctypes.c_void_p, ctypes.c_size_t
+_LIBC.madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 # NumPy parses a header with `ast`, which in Python 3.11 may fail in two threads at once.
 _PARSING_HEADER = threading.Lock()
 
@@ -43,3 +44,11 @@ def map_array(path: Path) -> np.ndarray:
         if dtype.hasobject or os.fstat(file.fileno()).st_size < start + size:
             raise ValueError("it is shorter than its header says")
         return np.ndarray(shape, dtype, np.asarray(_Mapped(file.fileno(), start + size)), start)
+
+
+def fetch_rows(array: np.ndarray, rows: np.ndarray) -> None:
+    """Start reading just the pages of these rows."""
+    size = array.strides[0]
+    for address in (array.ctypes.data + size * rows.astype(np.int64)).tolist():
+        skipped = address % mmap.PAGESIZE
+        _LIBC.madvise(address - skipped, size + skipped, mmap.MADV_WILLNEED)

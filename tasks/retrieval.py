@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from ..core.retrieval.chunk.reading import ChunkedCorpus, chunk_corpus
-from ..core.retrieval.embed import embedding
 from ..core.retrieval.embed.embedding import EmbeddedCorpus
 from ..core.retrieval.embed.vector_import import import_vectors
 from ..core.retrieval.job import CorpusJob, Job, prepare_corpus_job, prepare_job
@@ -11,17 +10,14 @@ from ..core.retrieval.publish import publishing
 from ..core.retrieval.publish.publishing import VerifiedSnapshot
 from ..core.retrieval.publish.report import write_report
 from ..core.retrieval.search import choice
-from ..core.retrieval.search.plan import Choice, Plan, Search
-from ..core.retrieval.search.shards import SearchShard, merge_map
+from ..core.retrieval.search.plan import Choice
 from ..core.retrieval.settings import IndexSettings, NeighborsSettings, RunSettings, SearchSettings
 from ..core.retrieval.summary import Summary
 from ..core.retrieval.update import searching
 from ..core.retrieval.update.cost import cost_of_changes
-from .progress import SHOWN, advancer, note, warn
+from .progress import SHOWN, note, warn
 from .step import attach_summary, step
-from .workers import enough_shards, on_worker
 
-link_vectors = step(name="link-vectors")(embedding.link_vectors)
 published_map = step(name="find-published-map")(searching.published_map)
 
 
@@ -59,31 +55,6 @@ def choose_search(
     job: Job, settings: SearchSettings, documents: str, vector_rows: str | None = None
 ) -> Choice:
     return choice.choose_search(job, settings, documents, vector_rows, SHOWN)
-
-
-@step(name="plan-embedding")
-def plan_embedding(job: CorpusJob, documents: str, shards: int) -> list[embedding.EmbedShard]:
-    return embedding.plan_embedding(job, documents, enough_shards(shards), SHOWN)
-
-
-@step(name="embed", task_run_name="embed-{shard.start}-{shard.stop} of {job.root.name}")
-def embed_shard(job: CorpusJob, documents: str, shard: embedding.EmbedShard) -> int:
-    return on_worker(embedding.embed_shard, job, documents, shard)
-
-
-@step(name="plan-search")
-def plan_search(search: Search, failed: Plan | None) -> tuple[Plan, list[SearchShard]]:
-    return searching.plan_search(search, failed, enough_shards(search.settings.shards), SHOWN)
-
-
-@step(name="search", task_run_name="search-{shard.start}-{shard.stop} of {search.root.name}")
-def search_shard(search: Search, plan: Plan, shard: SearchShard) -> list[str]:
-    return on_worker(searching.search_shard, search, plan, shard)
-
-
-@step(name="merge")
-def merge(search: Search, plan: Plan, pieces: list[str]) -> str:
-    return merge_map(search, plan, pieces, advancer())
 
 
 @step(name="verify")

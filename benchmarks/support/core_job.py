@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from nearfield.core.crew import Crew
 from nearfield.core.output_folder import writing_to
 from nearfield.core.retrieval import KnnSettings, NeighborsSettings, Summary
 from nearfield.core.retrieval.chunk.reading import chunk_corpus
@@ -12,10 +13,10 @@ from nearfield.core.retrieval.embed.vector_import import import_vectors
 from nearfield.core.retrieval.job import prepare_corpus_job, prepare_job
 from nearfield.core.retrieval.publish import publishing
 from nearfield.core.retrieval.search.choice import choose_search
+from nearfield.core.retrieval.search.merging import merge_map
 from nearfield.core.retrieval.search.plan import Plan, Search
-from nearfield.core.retrieval.search.shards import merge_map
 from nearfield.core.retrieval.update import searching
-from nearfield.storage.progress import SILENT, unwatched
+from nearfield.storage.progress import SILENT
 
 Stage = Callable[[str], AbstractContextManager[object]]
 
@@ -30,9 +31,7 @@ def run_knn(source: Path, out: Path, settings: KnnSettings, stage: Stage) -> Sum
         documents = chunked.documents
         with stage("embed"):
             choice = choose_search(job, settings, documents, None, SILENT)
-            shards = embedding.plan_embedding(job, documents, 1, SILENT)
-            embedded = sum(embedding.embed_shard(job, documents, one, unwatched) for one in shards)
-            corpus = embedding.link_vectors(job, chunked, embedded)
+            corpus = embedding.embed_corpus(job, chunked, settings, Crew())
         return _map(Search(job, settings, choice, documents, corpus.vector_rows), corpus, stage)
 
 
@@ -48,10 +47,9 @@ def run_neighbors(source: Path, out: Path, settings: NeighborsSettings, stage: S
 def _map(search: Search, corpus: embedding.EmbeddedCorpus, stage: Stage) -> Summary:
     def build(failed: Plan | None) -> tuple[Plan, str]:
         with stage("search"):
-            plan, [rows] = searching.plan_search(search, failed, 1, SILENT)
-            pieces = searching.search_shard(search, plan, rows, unwatched)
+            found = searching.find_neighbours(search, failed, Crew())
         with stage("merge"):
-            return plan, merge_map(search, plan, pieces, unwatched)
+            return found.plan, merge_map(search, found, Crew())
 
     def check(name: str) -> publishing.VerifiedSnapshot:
         with stage("verify"):

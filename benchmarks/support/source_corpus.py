@@ -23,7 +23,7 @@ class SourceCorpus:
 
     def __init__(self, tokenizer: str, chunks: int) -> None:
         distinct, characters = {}, 0
-        for text in _texts():
+        for text in source_texts():
             characters += 0 if text in distinct else len(text)
             distinct[text] = None
             if characters > 8 * CHUNK_SIZE * chunks:
@@ -47,7 +47,7 @@ class SourceCorpus:
         write_corpus(path, ({"id": str(number), "text": text} for number, text in numbered))
 
 
-def _texts() -> Iterator[str]:
+def source_texts() -> Iterator[str]:
     packages = Path(torch.__file__).parent.parent
     paths = sorted(str(path) for path in packages.rglob("*") if path.suffix in SUFFIXES)
     random.Random(0).shuffle(paths)

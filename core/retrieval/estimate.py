@@ -82,7 +82,7 @@ def estimate_vectors(job: Job, names: str | list[str], settings: NeighborsSettin
     work = Workload(source.rows, source.rows, source.dimensions, 0)
     disk = source.rows * (2 * source.dimensions + 40)
     return _with_search(
-        job, settings, _Vectors(source.rows, work, disk, vector_memory(source.dimensions), {})
+        job, settings, _Vectors(source.rows, work, disk, vector_memory(source.dimensions, 0), {})
     )
 
 

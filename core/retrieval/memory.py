@@ -13,8 +13,8 @@ DEFAULT_WORKING_MEMORY = 4 << 30
 # Compiled kernels, BLAS buffers, the Prefect client, and blocks on their way to and from disk.
 _FIXED = 80 * MIB
 _PER_THREAD = 8 * MIB
-# Hashes, list numbers and sort orders, which are held for the whole corpus.
-_PER_CHUNK = 64
+_PER_CHUNK = 4  # marks of the vectors in use
+_PER_LABEL = 48  # while the groups of bare vectors are numbered
 _PER_DOCUMENT = 256
 # Tiles and blocks have a least number of rows. A model's own allowance covers them once it is idle.
 _PER_DIMENSION, _PER_DIMENSION_AND_THREAD = 12 << 10, 8 << 10
@@ -32,8 +32,9 @@ def embedding_memory(model: Path, documents: int) -> int:
     return 2 * weights + batches + _TOKENIZING + _PER_DOCUMENT * documents
 
 
-def vector_memory(dimensions: int) -> int:
-    return dimensions * (_PER_DIMENSION + _PER_DIMENSION_AND_THREAD * torch.get_num_threads())
+def vector_memory(dimensions: int, labels: int) -> int:
+    per_dimension = _PER_DIMENSION + _PER_DIMENSION_AND_THREAD * torch.get_num_threads()
+    return dimensions * per_dimension + _PER_LABEL * labels
 
 
 def reserved_memory(chunks: int, embedding: int) -> int:
@@ -57,7 +58,9 @@ def job_memory(
     """The working memory. Raises if `--memory` is too small. `dimensions` is of bare vectors."""
     corpus = isinstance(job, CorpusJob)
     embedding = (
-        embedding_memory(job.embedding.model, documents) if corpus else vector_memory(dimensions)
+        embedding_memory(job.embedding.model, documents)
+        if corpus
+        else vector_memory(dimensions, documents)
     )
     database = len(job.database.open()) if job.database else 0
     reserved = reserved_memory(chunks + database, embedding) + _FAISS * job.uses_faiss

@@ -22,10 +22,10 @@ class SearchTuning:
 
     piece_rows: int
     probes: int = 0
-    lone_probes: int = 0  # for rows that are searched without the rest of their piece
+    lone_probes: int = 0  # for rows that are searched without all the others
     fetch: int = 0
     description: str = ""
-    full_piece_rows: int = 0  # of a repair: what `piece_rows` is when every row is searched
+    full_piece_rows: int = 0  # takes the place of `piece_rows` in a repaired map of version 1
 
 
 def _tuning(stored: dict[str, Any] | None) -> SearchTuning | None:
@@ -35,8 +35,6 @@ def _tuning(stored: dict[str, Any] | None) -> SearchTuning | None:
 class MapRows(Piece):
     neighbors, scores = Array(), Array()
     copies, copy_scores = Array(), Array()  # each row's best target above the ceiling
-    run = Fact[str]()
-    reused_rows = Fact[int]()  # repaired from an earlier map
 
     ARRAYS = neighbors, scores, copies, copy_scores
 
@@ -46,13 +44,24 @@ class MapRows(Piece):
 
 class ShardPiece(MapRows):
     kind = "shards"
-    start, stop = Fact[int](), Fact[int]()
+    run, start, stop = Fact[str](), Fact[int](), Fact[int]()
+
+
+class PartialPiece(MapRows):
+    """The best of some targets for some rows. The map is the best of all that is found."""
+
+    kind = "shards"
+    rows = Array()  # they ascend between each two of `edges`
+    edges = Array()
+    unsettled = Array()  # in a repair: the rows that must search all the targets
 
 
 class MapPiece(MapRows):
     kind = "maps"
     search = Fact[MethodName]()
-    rules = Fact[str]()  # the fingerprint of its settings; `run` adds the data
+    homes = Array()  # each target's list, for the next update; not in version 1
+    rules, run = Fact[str](), Fact[str]()  # fingerprints of its settings, and of them and the data
+    reused_rows = Fact[int]()  # repaired from an earlier map
     attempt = Fact[int]()
     trained = Fact[str | None]()
     effort = Fact(_tuning)  # None for exact search
@@ -77,12 +86,19 @@ class TrainedFaissPiece(TrainedPiece):
 
 
 class IndexPiece(Piece):
-    """The targets in lists, some targets' `homes` alone, or a shard of a Faiss index."""
+    """The targets' `homes` among the lists, or a shard of a Faiss index."""
 
     kind = "indexes"
-    centroids, homes, starts, members = Array(), Array(), Array(), Array()
-    vectors = Array()  # in list order, if they are too many to be read at random
+    homes = Array()
     index = File("index.faiss")
+
+
+class RoutedPiece(IndexPiece):
+    """A range of rows, each once for every region in which it has a list to probe."""
+
+    ids, groups, probed = Array(), Array(), Array()
+    vectors = Array()  # unless there is only one region
+    starts = Array()  # of region 0's members, of its visitors, of region 1's members, and so on
 
 
 class TuningPiece(Piece):
@@ -90,11 +106,18 @@ class TuningPiece(Piece):
     tuning = Fact(lambda stored: SearchTuning(**stored))
 
 
+class RegionsPiece(TuningPiece):
+    regions = Array()  # of each list
+    routed_rows = Fact[int]()  # in a piece
+
+
 class MatchesPiece(Piece):
     """Which of an earlier map's rows and targets still stand."""
 
     kind = "plans"
-    old_rows, new_ids, fresh_targets = Array(), Array(), Array()
+    old_rows, old_targets = Array(), Array()  # or -1; a self-join has only the first
+    new_ids, fresh_targets = Array(), Array()
+    kept_rows = Fact[int]()
 
 
 piece_kinds = ChunkPiece, DocumentTable, VectorPiece, VectorRows, ChoicePiece, TrainedPiece

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Indirect, spans
+from ..arrays import Indirect, Rows, spans
 from ..folder.contents import Array, Fact
 from ..folder.pieces import Piece, PieceList, drafting
 from ..hashing import KEY, fingerprint, vector_keys
+from ..mapping import map_array
 from .chunks import StorePiece
 from .document_table import DocumentTable
 
@@ -31,7 +32,7 @@ class VectorRows(Piece):
     kind = "links"
     vector_pieces = Fact[list[tuple[str, int]]]()  # with their rows
     chunk_vectors = Array()  # places in those pieces, taken end to end
-    vector_keys = Array()  # by these hashes, an update knows which of the map's scores still hold
+    vector_keys = Array()  # each chunk's, unless all those pieces have their own
 
 
 class FitPiece(Piece):
@@ -47,18 +48,16 @@ def write_vector_rows(
     name = fingerprint(table.name, [(piece.name, piece.checksum) for piece in pieces])
     if (written := VectorRows.named(table.root, name)).is_intact():
         return written
-    stored = PieceList(pieces, [piece.rows for piece in pieces])
-    hashed = all(piece.holds(VectorPiece.vector_keys) for piece in pieces)
-    vectors, keys = stored.stacked(VectorPiece.vectors), stored.stacked(VectorPiece.vector_keys)
+    vectors = PieceList(pieces, [piece.rows for piece in pieces]).stacked(VectorPiece.vectors)
     with drafting(table.root) as draft:
-        with (
-            draft.appender(VectorRows.chunk_vectors, np.int64, (table.chunks,)) as append_rows,
-            draft.appender(VectorRows.vector_keys, KEY, (table.chunks,)) as append_keys,
-        ):
+        with draft.appender(VectorRows.chunk_vectors, np.int64, (table.chunks,)) as append:
             for block in rows:
-                append_rows(block)
-                for part in map(block.__getitem__, spans(len(block), _BLOCK_ROWS)):
-                    append_keys(keys[part] if hashed else vector_keys(vectors[part]))
+                append(block)
+        if not all(piece.holds(VectorPiece.vector_keys) for piece in pieces):
+            places = map_array(draft.path / f"{VectorRows.chunk_vectors.name}.npy")
+            with draft.appender(VectorRows.vector_keys, KEY, (table.chunks,)) as append:
+                for block in spans(table.chunks, _BLOCK_ROWS):
+                    append(vector_keys(vectors[places[block]]))
         return draft.commit(written, vector_pieces=[(piece.name, piece.rows) for piece in pieces])
 
 
@@ -66,7 +65,14 @@ class ChunkVectors(Indirect):
     """Each chunk's float16 vector."""
 
     def __init__(self, root: Path, name: str) -> None:
-        self.rows = VectorRows(root, name)
-        stored = PieceList.listed(root, self.rows.vector_pieces)
-        self.pieces = [self.rows, *stored.pieces]
-        super().__init__(stored.stacked(VectorPiece.vectors), self.rows.chunk_vectors)
+        self.links = VectorRows(root, name)
+        self._stored = PieceList.listed(root, self.links.vector_pieces)
+        self.pieces = [self.links, *self._stored.pieces]
+        super().__init__(self._stored.stacked(VectorPiece.vectors), self.links.chunk_vectors)
+
+    @property
+    def keys(self) -> Rows:
+        """By these hashes, an update knows which of the map's scores still hold."""
+        if self.links.holds(VectorRows.vector_keys):
+            return self.links.vector_keys
+        return Indirect(self._stored.stacked(VectorPiece.vector_keys), self.rows)

@@ -146,10 +146,10 @@ class Piece:
 class Draft:
     """A piece being written under a temporary name."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, begun: Path | None = None) -> None:
         self._root = root
-        self.path = scratch_path(root)
-        self.path.mkdir()
+        self.path = begun or scratch_path(root)
+        self.path.mkdir(exist_ok=bool(begun))
         self._written: dict[str, Checksum] = {}
 
     def save(self, **arrays: np.ndarray) -> None:

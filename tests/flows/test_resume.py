@@ -20,14 +20,14 @@ import signal, sys
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 from nearfield.cli.main import main
 from nearfield.core.retrieval.embed import embedding
-embedding._MAX_PIECE_TEXTS["cpu"] = {PIECE_TEXTS}
+embedding._MAX_PIECE_TEXTS = {PIECE_TEXTS}
 sys.exit(main())
 """
 
 
 @pytest.fixture
 def corpus(tmp_path, monkeypatch):
-    monkeypatch.setitem(embedding._MAX_PIECE_TEXTS, "cpu", PIECE_TEXTS)
+    monkeypatch.setattr(embedding, "_MAX_PIECE_TEXTS", PIECE_TEXTS)
     return tiny.write_corpus(tmp_path / "corpus.jsonl", tiny.documents(600))
 
 

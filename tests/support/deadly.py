@@ -6,12 +6,12 @@ from pathlib import Path
 
 
 def dask_setup(worker):
-    from nearfield.core.retrieval.update import searching
+    from nearfield.core.retrieval.search import shards
 
-    write = searching.write_shard
+    write = shards.write_shard
 
-    def write_or_die(search, plan, piece, rows, *others):
-        root = search.root
+    def write_or_die(piece, run, rows, top):
+        root = piece.root
         doom = root.parent / "doom"
         if doom.exists() and rows.start == 0:
             if doom.read_text() == "once":
@@ -19,6 +19,6 @@ def dask_setup(worker):
             os.kill(os.getpid(), signal.SIGKILL)
         with Path(root.parent, "writers").open("a") as file:
             print(os.getpid(), file=file)
-        return write(search, plan, piece, rows, *others)
+        return write(piece, run, rows, top)
 
-    searching.write_shard = write_or_die
+    shards.write_shard = write_or_die

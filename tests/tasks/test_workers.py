@@ -91,7 +91,7 @@ def test_a_scheduler_that_is_not_there(neighbors, direct, monkeypatch):
 
 
 def test_local_workers_embed_and_search(knn, corpus, direct, monkeypatch, tmp_path):
-    monkeypatch.setitem(embedding._MAX_PIECE_TEXTS, "cpu", 16)
+    monkeypatch.setattr(embedding, "_MAX_PIECE_TEXTS", 16)
     before = dict(os.environ)
     shared = knn(corpus, tmp_path / "shared", "--workers", 2)
     assert "2 CPU workers" in shared.err

@@ -19,11 +19,11 @@ _MOST_FOREIGN = 0.05  # of the chunks
 
 def count_truncated(corpus: Corpus, vectors: ChunkVectors, encoder: Encoder) -> int:
     """From the marks beside the vectors. Texts whose pieces have none are tokenised again."""
-    stored = PieceList.listed(corpus.table.root, vectors.rows.vector_pieces)
+    stored = PieceList.listed(corpus.table.root, vectors.links.vector_pieces)
     marked = np.array([piece.holds(VectorPiece.truncated) for piece in stored.pieces])
     marks, count = stored.stacked(VectorPiece.truncated), 0
     for block in spans(len(corpus), _BLOCK_CHUNKS):
-        rows = vectors.rows.chunk_vectors[block]
+        rows = vectors.rows[block]
         known = marked[marks.locate(rows)[0]]
         count += marks[rows[known]].sum() if known.any() else 0
         others = block.start + np.flatnonzero(~known)

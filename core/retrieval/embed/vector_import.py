@@ -32,7 +32,8 @@ def import_vectors(
 ) -> EmbeddedCorpus:
     source, labels = open_given_vectors(names, settings), None
     paths = [str(file.path) for file in source.files]
-    job_memory(job, settings.memory_bytes, source.rows, 0, source.dimensions)
+    labelled = source.rows if settings.groups or settings.group_column else 0
+    job_memory(job, settings.memory_bytes, source.rows, labelled, source.dimensions)
     if len(paths) > 1:
         shown = [Path(path).name for path in paths]
         shown[3:-1] = ["…"] if shown[3:-1] else []

@@ -13,7 +13,7 @@ from ...triton_use import runs_device_code
 from .cpu.backend import CpuBackend
 from .device.backend import DeviceBackend, choose_kernels
 from .join import Join, TopK
-from .lists import Lists
+from .table import Table
 
 
 class Backend(Protocol):
@@ -28,28 +28,18 @@ class Backend(Protocol):
         """The most queries that memory allows in one call."""
         ...
 
-    def holds(self, vectors: Rows) -> bool:
-        """Whether it keeps these vectors itself, so that their order on disk does not matter."""
+    def table_rows(self, dimensions: int, k: int, probes: int) -> int:
+        """The most that memory allows in a table."""
         ...
+
+    def table(self, rows: int, dimensions: int, k: int, ceiling: float) -> Table: ...
 
     def exact(
         self, join: Join, queries: np.ndarray, k: int, advance: Advance = unwatched
     ) -> TopK: ...
 
-    def exact_with_lists(self, join: Join, lists: Lists, queries: np.ndarray, k: int) -> TopK:
-        """The true neighbours of a sample, by whichever way is faster."""
-        ...
-
-    def clustered(
-        self,
-        join: Join,
-        lists: Lists,
-        queries: np.ndarray,
-        k: int,
-        probes: int,
-        advance: Advance = unwatched,
-    ) -> TopK:
-        """`queries` ascend. In a self-join, a score also serves the member if it is a query."""
+    def exact_for_sample(self, join: Join, queries: np.ndarray, k: int) -> TopK:
+        """The true neighbours, by whichever way is fastest."""
         ...
 
     def rescore(self, join: Join, queries: np.ndarray, candidates: np.ndarray, k: int) -> TopK:
@@ -62,12 +52,12 @@ class Backend(Protocol):
 
     def train_centroids(self, sample: np.ndarray, count: int, seed: int) -> np.ndarray: ...
 
-    def homes(self, vectors: Rows, rows: slice, centroids: np.ndarray) -> np.ndarray:
-        """The nearest centroid of each of these rows."""
+    def nearest_lists(self, vectors: Rows, centroids: np.ndarray, count: int) -> np.ndarray:
+        """For each vector, `count` of them, the nearest of all first."""
         ...
 
     def centroid_scorer(self, centroids: np.ndarray) -> Callable[[Rows, np.ndarray], torch.Tensor]:
-        """From vectors and ids to the scores by which `clustered` ranks the lists."""
+        """From vectors and ids to the scores by which `nearest_lists` goes."""
         ...
 
 

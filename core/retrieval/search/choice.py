@@ -10,7 +10,7 @@ from ....storage.progress import Progress
 from ..embed.embedding import load_encoder
 from ..job import CorpusJob, Job
 from ..memory import job_memory
-from ..settings import SearchSettings
+from ..settings import NeighborsSettings, SearchSettings
 from .exact_method import PIECE_OPERATIONS
 from .faiss.method import check_faiss_settings
 from .plan import Choice
@@ -52,7 +52,9 @@ def choose_search(
     """`vector_rows` is given where the vectors are there already."""
     table = DocumentTable(job.root, documents)
     dimensions = ChunkVectors(job.root, vector_rows).shape[1] if vector_rows else 0
-    memory = job_memory(job, settings.memory_bytes, table.chunks, table.documents, dimensions)
+    # Bare vectors that are each their own group have no labels to hold.
+    named = 0 if vector_rows and not _has_groups(settings) else table.documents
+    memory = job_memory(job, settings.memory_bytes, table.chunks, named, dimensions)
     source = job.embedding.model_fingerprint if isinstance(job, CorpusJob) else vector_rows
     database = job.database and job.database.snapshot
     asked = settings.method, settings.faiss_factory, job.faiss_checksum
@@ -68,6 +70,12 @@ def choose_search(
     if settings.method == "auto":
         progress.note(f"Search will be {record.method}: {record.reason}.")
     return Choice(record.method, memory)
+
+
+def _has_groups(settings: SearchSettings) -> bool:
+    return isinstance(settings, NeighborsSettings) and bool(
+        settings.groups or settings.group_column
+    )
 
 
 def settle_method(

@@ -1,5 +1,7 @@
 """The exact method, and the sizes of search pieces, which the other methods share."""
 
+import math
+
 import numpy as np
 
 from ....storage.corpus.maps import SearchTuning
@@ -27,13 +29,13 @@ def exact_tuning(search: Search, backend: Backend, join: Join) -> SearchTuning:
     return SearchTuning(piece_rows(search, backend, 2 * width * len(join.targets), 4 * width))
 
 
-def tuning_rows(search: Search, join: Join, failed: Plan | None) -> np.ndarray:
+def tuning_rows(search: Search, queries: int, failed: Plan | None) -> np.ndarray:
     """Each attempt draws a new and larger sample."""
     attempt = failed.attempt + 1 if failed else 0
     # A long search can afford a larger sample, and has more to lose from a misleading one.
-    affordable = min(len(join.queries) // 256, 8192)
+    affordable = min(math.isqrt(queries), 8192)
     size = max(sample_size(search.settings.recall), affordable) * (1 + attempt)
-    return sample_rows(len(join.queries), size, [search.settings.seed, 1, attempt])
+    return sample_rows(queries, size, [search.settings.seed, 1, attempt])
 
 
 class Method:

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ....storage.arrays import Indirect, Rows
+from ....storage.arrays import Computed, Indirect, Rows
 from ....storage.errors import InputError
 
 ID_BITS = 33  # what a score leaves of a 64-bit sort key
@@ -19,8 +19,11 @@ class Side:
     def __len__(self) -> int:
         return len(self.vectors)
 
-    def subset(self, ids: np.ndarray) -> "Side":
+    def subset(self, ids: Rows) -> "Side":
         return Side(Indirect(self.vectors, ids), Indirect(self.groups, ids))
+
+    def part(self, rows: slice) -> "Side":
+        return self.subset(Computed(rows.stop - rows.start, lambda places: places + rows.start))
 
 
 @dataclass(frozen=True)
@@ -60,8 +63,16 @@ class TopK(NamedTuple):
         for mine, theirs in zip(self, other, strict=True):
             mine[rows] = theirs
 
-    def take(self, rows: np.ndarray) -> "TopK":
+    def take(self, rows: slice | np.ndarray) -> "TopK":
         return TopK(*(array[rows] for array in self))
+
+    def found_any(self) -> np.ndarray:
+        return (self.ids[:, 0] >= 0) | (self.copies >= 0)
+
+    def renumbered(self, new_ids: np.ndarray) -> "TopK":
+        """The new ids must ascend, or ties would be out of order."""
+        ids, copies = (np.where(one >= 0, new_ids[one], -1) for one in (self.ids, self.copies))
+        return self._replace(ids=ids, copies=copies)
 
     def candidates(self) -> np.ndarray:
         return np.column_stack([self.ids, self.copies])

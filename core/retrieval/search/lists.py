@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch.nn import functional
 
-from ....storage.arrays import Rows, spans
+from ....storage.arrays import Rows, spans, sparse_rows
 from ....storage.hashing import short_keys, vector_keys
 from ...devices import in_order, worker_threads
 from ..compiled import kernel
@@ -25,33 +24,21 @@ _SCORES_AT_ONCE = 1 << 18
 _BLOCK_ROWS = 4096
 
 
-@dataclass(frozen=True)
-class Lists:
-    centroids: np.ndarray
-    homes: np.ndarray  # each target's list, or -1 for a surplus copy
-    starts: np.ndarray  # list n is members[starts[n] : starts[n + 1]]
-    members: np.ndarray
-    vectors: Rows  # of `members`
-
-    def __len__(self) -> int:
-        return len(self.centroids)
-
-
 def list_count(targets: int) -> int:
     return max(min(round(2 * math.sqrt(targets)), targets // POINTS_PER_LIST), 1)
 
 
-def nearest_lists(vectors: Rows, ids: np.ndarray, centroids: np.ndarray, count: int) -> np.ndarray:
+def nearest_lists(vectors: Rows, centroids: np.ndarray, count: int) -> np.ndarray:
     """On a CPU: for each of these vectors, its `count` nearest lists, the nearest of all first."""
-    found = np.empty((len(ids), count), np.int32)
+    found = np.empty((len(vectors), count), np.int32)
     panels = pack(Coded.of(centroids))
 
     def find(rows: slice) -> None:
-        _highest_columns(rough_cosines(vectors[ids[rows]], panels), len(centroids), found[rows])
+        _highest_columns(rough_cosines(vectors[rows], panels), len(centroids), found[rows])
 
     size = max(_SCORES_AT_ONCE // max(centroids.shape), 64)
     with worker_threads() as pool:
-        list(in_order(pool, find, spans(len(ids), size)))
+        list(in_order(pool, find, spans(len(vectors), size)))
     return found
 
 
@@ -82,19 +69,22 @@ def _next_highest_columns(scores: np.ndarray, found: np.ndarray) -> None:
 
 
 def sort_into_lists(
-    targets: Side, homes: np.ndarray, lists: int, k: int
+    targets: Side, homes: np.ndarray, lists: int, k: int, usual_size: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Returns `starts` and `members`. Surplus copies get the home -1, in place."""
+    """Where each list starts, and each target's place, which is -1 for a surplus copy."""
     # NumPy sorts 16-bit numbers by radix, ten times as fast.
     members = np.argsort(homes.astype(np.min_scalar_type(lists)), kind="stable")
     sizes = np.bincount(homes, minlength=lists)
-    stops = np.cumsum(sizes)
-    for number in np.flatnonzero(sizes > max(8 * k, 4 * len(homes) // lists)):
-        ids = members[stops[number] - sizes[number] : stops[number]]
-        surplus = _surplus_copies(targets, ids, k)
-        homes[surplus] = -1
+    stops, wanted = np.cumsum(sizes), np.ones(len(homes), bool)
+    for number in np.flatnonzero(sizes > max(8 * k, 8 * usual_size)):
+        surplus = _surplus_copies(
+            targets, members[stops[number] - sizes[number] : stops[number]], k
+        )
+        wanted[surplus] = False
         sizes[number] -= len(surplus)
-    return np.concatenate([[0], np.cumsum(sizes)]), members[homes[members] >= 0]
+    places = np.full(len(homes), -1)
+    places[members[wanted[members]]] = np.arange(sizes.sum())
+    return np.concatenate([[0], np.cumsum(sizes)]), places
 
 
 def _surplus_copies(targets: Side, ids: np.ndarray, k: int) -> np.ndarray:
@@ -114,13 +104,22 @@ def _surplus_copies(targets: Side, ids: np.ndarray, k: int) -> np.ndarray:
     return np.concatenate(surplus)
 
 
-def training_sample(vectors: Rows, size: int, seed: int) -> np.ndarray:
-    """Distinct vectors: copies would crowd the centroids onto one point."""
+def sampled_vectors(vectors: Rows, size: int, seed: int) -> np.ndarray:
     rows = sample_rows(len(vectors), size, [seed, 0])
     sample = np.empty((len(rows), vectors.shape[1]), np.float16)
     for part in spans(len(rows), _BLOCK_ROWS):
-        sample[part] = vectors[rows[part]]
-    return sample[np.sort(np.unique(short_keys(vector_keys(sample)), return_index=True)[1])]
+        sample[part] = sparse_rows(vectors, rows[part])
+    return sample
+
+
+def distinct_rows(sample: np.ndarray) -> np.ndarray:
+    return np.sort(np.unique(short_keys(vector_keys(sample)), return_index=True)[1])
+
+
+def training_sample(vectors: Rows, size: int, seed: int) -> np.ndarray:
+    """Distinct vectors: copies would crowd the centroids onto one point."""
+    sample = sampled_vectors(vectors, size, seed)
+    return sample[distinct_rows(sample)]
 
 
 def k_means(

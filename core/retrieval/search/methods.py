@@ -1,43 +1,28 @@
 """The search methods behind one interface."""
 
-import numpy as np
-
-from ....storage.arrays import spans
 from ....storage.corpus.maps import TuningPiece
 from ....storage.hashing import fingerprint
 from ....storage.progress import Advance
-from .clustered_method import ClusteredMethod
-from .exact_method import Method, exact_tuning
+from .clustered.method import ClusteredMethod
+from .exact_method import Method
 from .faiss.method import FaissMethod
-from .join import Join, TopK
+from .join import Join
 from .plan import Plan, Search
 
 _METHODS = {"exact": Method, "clustered": ClusteredMethod, "faiss": FaissMethod}
 
 
-def method_for(search: Search, join: Join) -> Method:
-    return _METHODS[search.choice.method](search, join)
+def method_for(search: Search, join: Join, plan: Plan | None = None) -> Method:
+    return _METHODS["exact" if plan and plan.exhaustive else search.choice.method](search, join)
 
 
-def full_rows(
-    search: Search, join: Join, method: Method, plan: Plan, queries: np.ndarray, advance: Advance
-) -> TopK:
-    """The method's answer, with any row that it left short searched exactly."""
-    top = method.top_k(plan, queries, advance)
-    if search.choice.method != "exact":
-        short, backend = np.flatnonzero(top.ids[:, -1] < 0), method.backend
-        for part in spans(len(short), exact_tuning(search, backend, join).piece_rows):
-            top.put(short[part], backend.exact(join, queries[short[part]], search.settings.k))
-    return top
-
-
-def plan_new_search(search: Search, join: Join, failed: Plan | None, advance: Advance) -> Plan:
-    """Train, index and tune. The map of `failed` had too low a recall."""
-    method = method_for(search, join)
+def plan_by_rows(search: Search, failed: Plan | None, advance: Advance) -> Plan:
+    """For exact search or Faiss: train, index and tune. `failed` had too low a recall."""
+    method = method_for(search, search.open_join())
     trained = method.train()
     index = method.build_index(trained, "all", advance)
     attempt = failed.attempt + 1 if failed else 0
     name = fingerprint("tuning", search.run, attempt, search.choice.memory, search.device.type)
     if not (record := TuningPiece.named(search.root, name)).is_done():
         record.write(tuning=method.tune(trained, index, failed))
-    return Plan(attempt, trained, index, record.tuning)
+    return Plan(attempt, trained, index, record.tuning, exhaustive=search.choice.method == "exact")

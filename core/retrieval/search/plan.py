@@ -1,6 +1,6 @@
 """What a search task is told: small values that name everything on disk."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch
 from ....storage.corpus.maps import MethodName, SearchTuning
 from ....storage.corpus.reader import Corpus
 from ....storage.corpus.vectors import ChunkVectors
+from ....storage.folder.pieces import Piece
 from ....storage.hashing import fingerprint
 from ..job import Job
 from ..settings import SearchSettings
@@ -86,6 +87,8 @@ class Repair:
     old_map: str
     matches: str  # the piece that says which of the old map's rows and targets still stand
     fresh_index: list[str]  # of the new targets alone, if they are many
+    rows: int  # that one piece brings up to date
+    searched_rows: int  # that one piece can search in full
 
 
 @dataclass(frozen=True)
@@ -95,4 +98,14 @@ class Plan:
     index: list[str]  # the pieces that hold the targets as the method needs them
     tuning: SearchTuning
     repair: Repair | None = None
+    exhaustive: bool = False  # every pair is scored
+    regions: str | None = None  # the piece that cuts a clustered search into them
     reached: float | None = None  # the recall of its map, once that is measured
+
+    def map_key(self, search: Search) -> str:
+        """The fingerprint of all that decides the map."""
+        if search.choice.method == "exact":
+            return search.run
+        trained = self.trained and Piece(search.root, self.trained).checksum
+        repair = self.repair and self.repair.matches
+        return fingerprint(search.run, self.attempt, trained, asdict(self.tuning), repair)

@@ -13,7 +13,7 @@ def corpus_join(
     corpus: Corpus, vectors: Rows, database: Result | None, keep_same_document: bool, ceiling: float
 ) -> Join:
     if database is None:
-        groups = np.arange(len(corpus)) if keep_same_document else corpus.chunk_documents
+        groups = Computed(len(corpus), np.asarray) if keep_same_document else corpus.chunk_documents
         side = Side(vectors, groups)
         return Join(side, side, ceiling)
     groups_of = _chunk_identities if keep_same_document else _document_contents

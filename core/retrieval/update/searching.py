@@ -1,15 +1,21 @@
 """Getting a map: the published one if it still holds, else a repair, else a new search."""
 
-import numpy as np
+from collections.abc import Callable
+from typing import TypeVar
 
 from ....storage.corpus.maps import MapPiece
 from ....storage.folder.ownership import current_manifest
 from ....storage.folder.pieces import Piece
-from ....storage.progress import Advance, Progress
-from ..search.methods import full_rows, method_for, plan_new_search
+from ...crew import Crew
+from ..search.clustered.planning import plan_clustered_search, search_regions
+from ..search.merging import Findings, stored_map
+from ..search.methods import plan_by_rows
 from ..search.plan import Plan, Search
-from ..search.shards import SearchShard, shard_pieces, split_rows, write_shard
-from .repair import RowRepairer, plan_repair
+from ..search.shards import search_in_shards
+from .repair import repair_map
+from .repair_plan import MOSTLY_NEW, map_to_repair, plan_repair
+
+Outcome = TypeVar("Outcome")
 
 
 def published_map(search: Search) -> str | None:
@@ -18,46 +24,50 @@ def published_map(search: Search) -> str | None:
     if manifest is None or manifest.map is None:
         return None
     piece = MapPiece(search.root, manifest.map)
-    if not (piece.is_done() and piece.run == search.run and piece.is_intact()):
+    if not (piece.is_done() and piece.run == search.run and piece.seems_intact()):
         return None
-    if piece.trained and not Piece(search.root, piece.trained).is_intact():
+    if piece.trained and not Piece(search.root, piece.trained).seems_intact():
         return None
     return piece.name
 
 
-def plan_search(
-    search: Search, failed: Plan | None, shards: int, progress: Progress
-) -> tuple[Plan, list[SearchShard]]:
+def find_neighbours(search: Search, failed: Plan | None, crew: Crew) -> Findings:
     """The map of `failed` had too low a recall."""
-    join = search.open_join()
-    targets = 0 if search.choice.method == "exact" else len(join.targets)
-    with progress.bar("index", targets, "vectors") as advance:
-        plan = None if failed else plan_repair(search, join, advance)
-        # After a repair the old lists have drifted, so this is a first attempt anew.
-        failed = None if failed and failed.repair else failed
-        plan = plan or plan_new_search(search, join, failed, advance)
-    if plan.repair:
-        progress.note("Repairing the earlier map.")
-    elif plan.tuning.description:
-        progress.note(f"Searching {plan.tuning.description}.")
-    return plan, split_rows(search, plan, shards)
+    if not failed and map_to_repair(search) and (found := _repaired(search, crew)):
+        return found
+    # After a repair the old lists have drifted, so this is a first attempt anew.
+    failed = None if failed and failed.repair else failed
+    if search.choice.method == "clustered":
+        plan = plan_clustered_search(search, failed, crew)
+    else:
+        plan = _indexing(search, crew, "plan-search", plan_by_rows, search, failed)
+    if plan.tuning.description:
+        crew.progress.note(f"Searching {plan.tuning.description}.")
+    if stored_map(search, plan).is_intact():
+        return Findings(plan)
+    if plan.regions:
+        plan, partials = search_regions(search, plan, crew)
+        return Findings(plan, partials=partials)
+    return Findings(plan, shards=search_in_shards(search, plan, crew))
 
 
-def search_shard(search: Search, plan: Plan, shard: SearchShard, advance: Advance) -> list[str]:
-    """Returns the names of the shard's pieces."""
-    join = search.open_join()
-    method = method_for(search, join)
-    repairer = plan.repair and RowRepairer(search, join, plan, plan.repair)
-    pieces = list(shard_pieces(search, plan, shard))
-    for piece, rows in pieces:
-        if piece.is_intact():
-            advance(rows.stop - rows.start)
-            continue
-        queries = np.arange(rows.start, rows.stop)
-        if repairer:
-            top, reused = repairer.rows(queries, advance)
-        else:
-            top, reused = full_rows(search, join, method, plan, queries, advance), 0
-        write_shard(search, plan, piece, rows, top, reused)
-        del top  # before the next piece is allocated
-    return [piece.name for piece, _ in pieces]
+def _repaired(search: Search, crew: Crew) -> Findings | None:
+    plan = _indexing(search, crew, "plan-repair", plan_repair, search)
+    if isinstance(plan, Plan):
+        crew.progress.note("Repairing the earlier map.")
+        if stored_map(search, plan).is_intact():
+            return Findings(plan)
+        if found := repair_map(search, plan, crew):
+            return found
+    reason = MOSTLY_NEW if isinstance(plan, Plan) else plan
+    crew.progress.note(f"The earlier map gives way to a new search, as {reason}.")
+    return None
+
+
+def _indexing(
+    search: Search, crew: Crew, name: str, work: Callable[..., Outcome], *arguments: object
+) -> Outcome:
+    """A step that shows its progress where it builds a Faiss index."""
+    total = len(search.open_join().targets) if search.choice.method == "faiss" else 0
+    *shared, last = arguments
+    return crew.each(name, work, *shared, over=[last], total=total, unit="vectors")[0]

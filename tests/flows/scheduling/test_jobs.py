@@ -65,16 +65,16 @@ def test_overrides_take_their_fields_types():
 
 @pytest.mark.parametrize(("fault", "code"), [(errno.ESTALE, 0), (errno.ENOSPC, 1)])
 def test_only_a_passing_fault_is_retried(fault, code, neighbors, monkeypatch):
-    from nearfield.core.retrieval.update import searching
+    from nearfield.core.retrieval.search import shards
 
-    faults, write = [OSError(fault, "a fault")], searching.write_shard
+    faults, write = [OSError(fault, "a fault")], shards.write_shard
 
     def failing_once(*arguments):
         if faults:
             raise faults.pop()
         return write(*arguments)
 
-    monkeypatch.setattr(searching, "write_shard", failing_once)
+    monkeypatch.setattr(shards, "write_shard", failing_once)
     assert neighbors(*tiny.topical_vectors(50)).code == code
 
 

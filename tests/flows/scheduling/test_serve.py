@@ -225,12 +225,12 @@ class TestServing:
 
     @staticmethod
     def assert_resumes(platform, cli, out):
-        from nearfield.core.retrieval.update import searching
+        from nearfield.core.retrieval.search import shards
 
         kept, written = pieces_in(out), []
         assert 0 < len(kept) < 60
-        write = searching.write_shard
-        with mock.patch.object(searching, "write_shard", lambda *a: written.append(write(*a))):
+        write = shards.write_shard
+        with mock.patch.object(shards, "write_shard", lambda *a: written.append(write(*a))):
             flags = "--out", out, "--k", 3, "--shards", 60, "--json"
             assert cli("neighbors", platform.folder / "many.npy", *flags).json["recall"] == 1
         assert len(written) == 60 - len(kept)

@@ -12,7 +12,7 @@ import tiny
 from places import STORED
 
 from nearfield.core.cleanup import free_unused
-from nearfield.core.retrieval.update import searching
+from nearfield.core.retrieval.search import shards
 from nearfield.storage import InputError, open_result
 from nearfield.storage.folder.snapshots import stored_snapshots
 
@@ -140,11 +140,11 @@ def test_gc_spares_any_folder_that_has_lost_its_record(cli, tmp_path, folder, re
 def test_gc_spares_what_a_running_build_uses(
     replace_corpus, knn, corpus, out, tmp_path, monkeypatch
 ):
-    first, user, search_shard = replace_corpus(1), tmp_path / "user", searching.search_shard
+    first, user, search_shard = replace_corpus(1), tmp_path / "user", shards.search_shard
     seen = []
 
     def meanwhile(*arguments):
-        monkeypatch.setattr(searching, "search_shard", search_shard)
+        monkeypatch.setattr(shards, "search_shard", search_shard)
         command = [tiny.NEARFIELD, "gc", user]
         seen.append(subprocess.run(command, capture_output=True, text=True).stderr)
         other = tiny.write_corpus(tmp_path / "other.jsonl", tiny.documents(5, seed=2))
@@ -152,7 +152,7 @@ def test_gc_spares_what_a_running_build_uses(
         seen.append(free_unused(out, 1).kept[first])
         return search_shard(*arguments)
 
-    monkeypatch.setattr(searching, "search_shard", meanwhile)
+    monkeypatch.setattr(shards, "search_shard", meanwhile)
     assert knn(corpus, user, "--database", out).code == 0
     assert "Another run is writing" in seen[0] and seen[1] == "open in a reader"
     assert open_result(user).database.snapshot == first

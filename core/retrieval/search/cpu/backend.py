@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from .....storage.arrays import Rows
+from .....storage.arrays import Rows, sparse_rows
 from .....storage.progress import Advance, unwatched
 from ..brute_force import best_scores
 from ..join import Join, TopK
-from ..lists import POINTS_PER_LIST, Lists, k_means, nearest_lists
-from .clustered import search_clustered, search_every_list
+from ..lists import POINTS_PER_LIST, k_means, nearest_lists
+from .clustered import CpuTable, search_screened
 from .codes import Coded, pack, rough_cosines
 from .exact import search_exact
 from .rescore import rescore
@@ -32,25 +32,17 @@ class CpuBackend:
         """Half the memory, which leaves room for an index or a tile."""
         return self._memory // 2 // (bytes_per_row + 16 * k + 64)
 
-    def holds(self, vectors: Rows) -> bool:
-        return False
+    def table_rows(self, dimensions: int, k: int, probes: int) -> int:
+        return int(0.9 * self._memory) // (3 * dimensions + 16 * k + 10 * probes + 96)
+
+    def table(self, rows: int, dimensions: int, k: int, ceiling: float) -> CpuTable:
+        return CpuTable(rows, dimensions, k, ceiling)
 
     def exact(self, join: Join, queries: np.ndarray, k: int, advance: Advance = unwatched) -> TopK:
         return search_exact(join, queries, k, advance)
 
-    def exact_with_lists(self, join: Join, lists: Lists, queries: np.ndarray, k: int) -> TopK:
-        return search_every_list(join, lists, queries, k)
-
-    def clustered(
-        self,
-        join: Join,
-        lists: Lists,
-        queries: np.ndarray,
-        k: int,
-        probes: int,
-        advance: Advance = unwatched,
-    ) -> TopK:
-        return search_clustered(join, lists, queries, k, probes, advance)
+    def exact_for_sample(self, join: Join, queries: np.ndarray, k: int) -> TopK:
+        return search_screened(join, queries, k)
 
     def rescore(self, join: Join, queries: np.ndarray, candidates: np.ndarray, k: int) -> TopK:
         return rescore(join, queries, candidates, k)
@@ -60,13 +52,15 @@ class CpuBackend:
 
     def train_centroids(self, sample: np.ndarray, count: int, seed: int) -> np.ndarray:
         def assign(centroids: np.ndarray) -> torch.Tensor:
-            return torch.from_numpy(self.homes(sample, slice(0, len(sample)), centroids))
+            return torch.from_numpy(nearest_lists(sample, centroids, 1)[:, 0].copy())
 
         return k_means(torch.from_numpy(sample), count, _K_MEANS_ROUNDS, seed, assign)
 
-    def homes(self, vectors: Rows, rows: slice, centroids: np.ndarray) -> np.ndarray:
-        return nearest_lists(vectors, np.arange(rows.start, rows.stop), centroids, 1)[:, 0]
+    def nearest_lists(self, vectors: Rows, centroids: np.ndarray, count: int) -> np.ndarray:
+        return nearest_lists(vectors, centroids, count)
 
     def centroid_scorer(self, centroids: np.ndarray) -> Callable[[Rows, np.ndarray], torch.Tensor]:
         panels, count = pack(Coded.of(centroids)), len(centroids)
-        return lambda vectors, ids: torch.from_numpy(rough_cosines(vectors[ids], panels)[:, :count])
+        return lambda vectors, ids: torch.from_numpy(
+            rough_cosines(sparse_rows(vectors, ids), panels)[:, :count]
+        )

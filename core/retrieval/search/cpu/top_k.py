@@ -33,6 +33,22 @@ class RunningTopK:
         self.state = (*self.top, locks, np.float32(ceiling), self._waiting)
         self.groups = groups
 
+    def restart(self, rows: np.ndarray, groups: np.ndarray, floors: np.ndarray) -> None:
+        """Empty slots hold a score just below the floor, so that nothing lower gets in."""
+        below = np.nextafter(floors, np.float32(-np.inf))[:, None]
+        for array, value in zip(self.top, (-1, below, -1, -np.inf), strict=True):
+            array[rows] = value
+        self.groups[rows] = groups
+        if self._waiting:
+            self._waiting[1][rows] = 0
+
+    def take(self, rows: np.ndarray) -> TopK:
+        for row in rows.tolist() if self._waiting else ():
+            _merge_rows(self.top.ids, self.top.scores, self._waiting, row, row + 1)
+        top = self.top.take(rows)
+        top.scores[top.ids < 0] = -np.inf
+        return top
+
     def finish(self, pool: Executor) -> TopK:
         if self._waiting:
             merge = partial(_merge_rows, self.top.ids, self.top.scores, self._waiting)

@@ -6,16 +6,17 @@ from functools import cache, partial
 import numpy as np
 import torch
 
-from .....storage.arrays import Rows, spans
+from .....storage.arrays import Rows, spans, sparse_rows
 from .....storage.progress import Advance, unwatched
 from ....devices import upload
 from ....triton_use import earned
 from ..join import Join, Side, TopK
-from ..lists import Lists, k_means
+from ..lists import k_means
 from ..recall import SCORE_TOLERANCE
-from .blocks import Loader
+from .best import DeviceTopK
+from .blocks import Loader, padded_width
 from .brute_force import best_scores
-from .clustered import centroid_scorer, fold_probed_lists, nearest_centroids
+from .clustered import DeviceTable, centroid_scorer, nearest_centroids
 from .exact import fold_every_target
 from .kernels import Kernels, PlainKernels
 from .repeats import first_of_tied
@@ -46,30 +47,23 @@ class DeviceBackend:
             self._memory // result, self._loader.memory // 2 // (bytes_per_row + result + 256)
         )
 
-    def holds(self, vectors: Rows) -> bool:
-        return self._loader.fits(vectors)
+    def table_rows(self, dimensions: int, k: int, probes: int) -> int:
+        """The host holds each row's place and lists. A visit sorts some of those on the device."""
+        on_device = 2 * padded_width(dimensions) + 8 * k + 4 * probes + 320
+        return min(self._memory // (64 + 6 * probes), self._loader.memory * 3 // 4 // on_device)
+
+    def table(self, rows: int, dimensions: int, k: int, ceiling: float) -> DeviceTable:
+        room = self._loader.most_hits
+        best = DeviceTopK(rows, k, ceiling, self._loader.device, room)
+        return DeviceTable(self._kernels, best, dimensions, room)
 
     def exact(self, join: Join, queries: np.ndarray, k: int, advance: Advance = unwatched) -> TopK:
         shared = queries if join.is_self_join else queries[:0]
         fold = partial(fold_every_target, loader=self._loader, join=join, shared=shared, k=k)
         return self._search(join, queries, k, fold, advance)
 
-    def exact_with_lists(self, join: Join, lists: Lists, queries: np.ndarray, k: int) -> TopK:
+    def exact_for_sample(self, join: Join, queries: np.ndarray, k: int) -> TopK:
         return self.exact(join, queries, k)
-
-    def clustered(
-        self,
-        join: Join,
-        lists: Lists,
-        queries: np.ndarray,
-        k: int,
-        probes: int,
-        advance: Advance = unwatched,
-    ) -> TopK:
-        fold = partial(
-            fold_probed_lists, loader=self._loader, join=join, lists=lists, probes=probes
-        )
-        return self._search(join, queries, k, fold, advance)
 
     def rescore(self, join: Join, queries: np.ndarray, candidates: np.ndarray, k: int) -> TopK:
         loader, top = self._loader, TopK.empty(len(queries), k)
@@ -97,21 +91,24 @@ class DeviceBackend:
 
         return k_means(points[:, : sample.shape[1]], count, _K_MEANS_ROUNDS, seed, assign)
 
-    def homes(self, vectors: Rows, rows: slice, centroids: np.ndarray) -> np.ndarray:
-        loader, found = self._loader, []
-        loader.keep(vectors)
-        for part in spans(rows.stop, loader.block_rows(vectors.shape[1]), rows.start):
+    def nearest_lists(self, vectors: Rows, centroids: np.ndarray, count: int) -> np.ndarray:
+        loader, found = self._loader, np.empty((len(vectors), count), np.int32)
+        for part in spans(len(vectors), loader.block_rows(vectors.shape[1])):
             block = loader.vectors(vectors, np.arange(part.start, part.stop))
-            found.append(nearest_centroids(block, centroids, 1, loader.most_hits)[:, 0])
-        return torch.cat(found).cpu().numpy()
+            found[part] = nearest_centroids(block, centroids, count, loader.most_hits).cpu().numpy()
+        return found
 
     def centroid_scorer(self, centroids: np.ndarray) -> Callable[[Rows, np.ndarray], torch.Tensor]:
         score = centroid_scorer(centroids, self._loader.device)
-        return lambda vectors, ids: score(self._loader.vectors(vectors, ids))
+        return lambda vectors, ids: score(
+            self._loader.vectors(sparse_rows(vectors, ids), np.arange(len(ids)))
+        )
 
     def _sweep(self, join: Join, queries: np.ndarray, k: int) -> Sweep:
         own = self._loader.block(join.queries, queries)
-        return Sweep(self._kernels, own, k, join.ceiling, self._loader.most_hits)
+        room = self._loader.most_hits
+        best = DeviceTopK(len(own), k, join.ceiling, self._loader.device, room)
+        return Sweep(self._kernels, own, best, room)
 
     def _search(
         self, join: Join, queries: np.ndarray, k: int, fold: Callable[..., None], advance: Advance

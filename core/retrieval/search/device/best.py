@@ -17,11 +17,17 @@ _SLOTS_AT_ONCE = 1 << 20
 class DeviceTopK:
     def __init__(self, rows: int, k: int, ceiling: float, device: torch.device, room: int) -> None:
         """A merge sorts about `room` of the slots at a time."""
+        self.k = k
         self._keys = torch.full((rows, k), _EMPTY, device=device)
         self._copies = torch.full((rows,), _EMPTY, device=device)
         self._ceiling = float(np.float32(ceiling))
         self._rows_at_once = max(room // k, 1)
         self.floors = torch.full((rows,), -torch.inf, device=device)  # each row's K-th score
+
+    def restart(self, rows: torch.Tensor, floors: torch.Tensor) -> None:
+        self._keys.index_fill_(0, rows, _EMPTY)
+        self._copies.index_fill_(0, rows, _EMPTY)
+        self.floors[rows] = floors
 
     def offer(self, rows: torch.Tensor, ids: torch.Tensor, scores: torch.Tensor) -> None:
         """A pair may come any number of times, if always with the same score."""
@@ -30,7 +36,7 @@ class DeviceTopK:
             is_copy = scores > self._ceiling
             self._copies.scatter_reduce_(0, rows, keys.where(is_copy, _EMPTY), "amin")
             keys.masked_fill_(is_copy, _EMPTY)
-        better = (keys < self._keys[:, -1][rows]).nonzero()[:, 0]
+        better = ((keys < self._keys[:, -1][rows]) & (scores >= self.floors[rows])).nonzero()[:, 0]
         if not len(better):
             return
         rows, keys = rows[better], keys[better]
@@ -52,15 +58,17 @@ class DeviceTopK:
         # Each row brought K distinct or empty keys of its own, so it has K from where it starts.
         starts = torch.searchsorted(rows[fresh], touched.int())
         best = keys[fresh[starts[:, None] + torch.arange(k, device=starts.device)]]
-        self._keys[touched], self.floors[touched] = best, _scores(best[:, -1])
+        self._keys[touched] = best
+        self.floors[touched] = self.floors[touched].maximum(_scores(best[:, -1]))
 
-    def result(self) -> TopK:
-        rows, k = self._keys.shape
+    def result(self, places: torch.Tensor | None = None) -> TopK:
+        rows, k = len(self._keys if places is None else places), self._keys.shape[1]
         shapes, kinds = ((rows, k), (rows,)), (np.int64, np.float32)
         top = TopK(*(np.empty(shape, kind) for shape in shapes for kind in kinds))
 
         def fetch(part: slice) -> None:
-            both = self._keys[part], self._copies[part]
+            picked = part if places is None else places[part]
+            both = self._keys[picked], self._copies[picked]
             found = (unpack(keys) for keys in both for unpack in (_ids, _scores))
             top.put(part, TopK(*(tensor.cpu().numpy() for tensor in found)))
 

@@ -7,11 +7,12 @@ import torch
 from torch.nn import functional
 
 from .....storage.arrays import spans
-from .....storage.progress import Advance
+from .....storage.progress import Advance, unwatched
 from ....devices import upload
-from ..join import Join
-from ..lists import Lists
-from .blocks import Block, Loader, padded_width
+from ..join import TopK
+from .best import DeviceTopK
+from .blocks import Block, padded_width
+from .kernels import Kernels
 from .rectangles import rectangles, widening
 from .sweep import Sweep
 
@@ -40,52 +41,64 @@ def nearest_centroids(
     return found
 
 
-def fold_probed_lists(
-    sweep: Sweep, loader: Loader, join: Join, lists: Lists, probes: int, advance: Advance
-) -> None:
-    """The queries ascend. `advance` adds up to 1."""
-    probed = nearest_centroids(sweep.queries.vectors, lists.centroids, probes, loader.most_hits)
-    parts = list(spans(len(lists.members), loader.block_rows(join.dimensions)))
-    # Every query's own list goes first, which raises its K-th score early.
-    for part in parts:
-        rows, work = _visits(probed[:, :1], lists, part)
-        sweep.fold(_members(loader, join, lists, part), rows, widening(work, sweep.first_width))
-        advance(1 / probes / len(parts))
-    for part in parts if probes > 1 else ():
-        block = _members(loader, join, lists, part)
-        member_rows = _places_in(sweep.queries.ids, block.ids) if join.is_self_join else None
+class DeviceTable:
+    def __init__(self, kernels: Kernels, best: DeviceTopK, dimensions: int, room: int) -> None:
+        self._kernels, self._best, self._room = kernels, best, room
+        self._device, rows = best.floors.device, len(best.floors)
+        vectors = best.floors.new_zeros((rows, padded_width(dimensions)), dtype=torch.float16)
+        ids = vectors.new_zeros(rows, dtype=torch.int64)
+        self._rows = Block(ids, vectors, ids.clone())
+
+    def put(
+        self,
+        places: np.ndarray,
+        ids: np.ndarray,
+        vectors: np.ndarray,
+        groups: np.ndarray,
+        floors: np.ndarray,
+    ) -> None:
+        rows, device = upload(places, self._device), self._device
+        self._rows.vectors[rows, : vectors.shape[1]] = upload(vectors, device)
+        self._rows.ids[rows] = upload(ids, device).long()
+        self._rows.groups[rows] = upload(groups, device).long()
+        self._best.restart(rows, upload(floors, device))
+
+    def visit(
+        self,
+        askers: np.ndarray,
+        probed: np.ndarray,
+        starts: np.ndarray,
+        mutual_from: int,
+        advance: Advance = unwatched,
+    ) -> None:
+        sweep, probes = Sweep(self._kernels, self._rows, self._best, self._room), probed.shape[1]
+        members = Block(*(column[: starts[-1]] for column in self._rows))
+        own_rows = torch.arange(len(members), device=self._device)
+        rows, lists = upload(askers, self._device), upload(probed, self._device)
         for ranks in _widening_ranks(probes):
-            rows, work = _visits(probed[:, ranks], lists, part)
-            sweep.fold(block, rows, [work], member_rows)
-            advance((ranks.stop - ranks.start) / probes / len(parts))
-        del block  # before the next is loaded
+            order, work = _visits(lists[:, ranks], torch.from_numpy(starts))
+            # Each asker's nearest list goes first, in steps that raise its K-th score early.
+            steps = [work] if ranks.start else widening(work, sweep.first_width)
+            sweep.fold(
+                members, rows[order], steps, own_rows if ranks.start >= mutual_from else None
+            )
+            advance((ranks.stop - ranks.start) / probes)
+
+    def result(self, places: np.ndarray) -> TopK:
+        return self._best.result(upload(places, self._device))
 
 
 def _widening_ranks(probes: int) -> Iterator[slice]:
-    start = 1
+    start = 0
     while start < probes:
-        stop = min(2 * start, start + _PROBES_AT_ONCE, probes)
+        stop = min(max(2 * start, 1), start + _PROBES_AT_ONCE, probes)
         yield slice(start, stop)
         start = stop
 
 
-def _members(loader: Loader, join: Join, lists: Lists, part: slice) -> Block:
-    ids = np.array(lists.members[part])
-    if loader.holds(join.targets.vectors):
-        return loader.block(join.targets, ids)
-    in_list_order = loader.vectors(lists.vectors, np.arange(part.start, part.stop))
-    return loader.block(join.targets, ids, in_list_order)
-
-
-def _visits(probed: torch.Tensor, lists: Lists, part: slice) -> tuple[torch.Tensor, torch.Tensor]:
-    """The queries in the order of their lists, and a rectangle for each list in this part."""
-    numbers, order = probed.flatten().sort(stable=True)
-    every_list = torch.arange(len(lists) + 1, dtype=numbers.dtype, device=numbers.device)
+def _visits(probed: torch.Tensor, starts: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The askers in the order of their lists, and a rectangle for each list."""
+    numbers, order = probed.flatten().int().sort(stable=True)
+    every_list = torch.arange(len(starts), dtype=numbers.dtype, device=numbers.device)
     edges = torch.searchsorted(numbers, every_list).cpu()
-    starts = torch.from_numpy(lists.starts.clip(part.start, part.stop) - part.start)
     return order // probed.shape[1], rectangles(edges[:-1], edges[1:], starts[:-1], starts[1:])
-
-
-def _places_in(ascending: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
-    places = torch.searchsorted(ascending, ids).clamp_(max=len(ascending) - 1)
-    return places.masked_fill_(ascending[places] != ids, -1)

@@ -19,10 +19,10 @@ _ROWS_AT_ONCE = 1 << 16
 
 
 class Sweep:
-    def __init__(self, kernels: Kernels, queries: Block, k: int, ceiling: float, room: int) -> None:
+    def __init__(self, kernels: Kernels, queries: Block, best: DeviceTopK, room: int) -> None:
         self.queries = queries
-        self.best = DeviceTopK(len(queries), k, ceiling, queries.ids.device, room)
-        self.first_width = max(2 * k, 32)  # of the first step, in which every pair is a hit
+        self.best = best
+        self.first_width = max(2 * best.k, 32)  # of the first step, in which every pair is a hit
         lengths = _lengths(queries.vectors)
         # A zero vector ties with every target. Such rows get no hits, and are filled apart.
         self.is_blank = lengths == 0

@@ -101,7 +101,7 @@ class FaissMethod(Method):
         search, join, k = self._search, self._join, self._search.settings.k
         shards, target = self._open(index), search.settings.recall
         deepest = shards.deepest(join, k)
-        sample = tuning_rows(search, join, failed)
+        sample = tuning_rows(search, len(join.queries), failed)
         truth = ranked_scores(join, sample, self.backend.exact(join, sample, k).ids)
 
         def measure(depth: Depth) -> Recall:

@@ -6,11 +6,12 @@ import pytest
 import tiny
 from backends import ROOMY, TIGHT, every_backend
 
-from nearfield.core.retrieval.search import clustered_method, exact_method
-from nearfield.core.retrieval.search.clustered_method import ProbeNeeds
-from nearfield.core.retrieval.search.join import Join, Side
-from nearfield.core.retrieval.search.lists import Lists, sort_into_lists
+from nearfield.core.retrieval.search.clustered.tuning import ProbeNeeds
+from nearfield.core.retrieval.search.cpu.backend import CpuBackend
+from nearfield.core.retrieval.search.join import Side
+from nearfield.core.retrieval.search.lists import sort_into_lists
 from nearfield.core.retrieval.search.recall import estimate_recall
+from nearfield.core.retrieval.search.table import load
 from nearfield.storage import open_result
 
 VECTORS, GROUPS = tiny.topical_vectors(4000)
@@ -27,17 +28,29 @@ def test_the_join_finds_the_best_in_the_probed_lists(backend, probes, k, memory)
     # Rounding may rank two lists either way round, where a vector is about as near to both.
     clear = np.diff(nearness)[:, [0, probes - 1]].min(axis=1) > 0.02
     side, order = Side(vectors[clear].astype(np.float16), GROUPS[:2500][clear]), order[clear]
-    searcher, join, queries = backend(memory), Join(side, side), np.arange(300, 900)
-    homes = searcher.homes(side.vectors, slice(0, len(side)), centroids)
-    np.testing.assert_array_equal(homes, order[:, 0])
-    starts, members = sort_into_lists(side, homes, len(centroids), k)
-    lists, steps = Lists(centroids, homes, starts, members, side.vectors[members]), []
-    top = searcher.clustered(join, lists, queries, k, probes, steps.append)
-    reached = (order[:, :probes, None] == homes).any(axis=1)
-    reached[:, queries] |= reached[queries].T
+    searcher, queries, steps = backend(memory), np.arange(300, 900), []
+    probed = searcher.nearest_lists(side.vectors, centroids, probes)
+    np.testing.assert_array_equal(probed[:, 0], order[:, 0])
+    np.testing.assert_array_equal(np.sort(probed), np.sort(order[:, :probes]))
+    probed[::3, 1:] = -1
+    starts, places = sort_into_lists(side, probed[:, 0], len(centroids), k, len(side))
+    floors = np.where(np.arange(len(side)) % 2, np.float32(0.6), -np.inf).astype(np.float32)
+    table = searcher.table(len(side), 32, k, np.inf)
+    load(table, places[::-1], np.arange(len(side)), side)  # which the next load must undo
+    table.visit(places[:50], probed[:50], starts, 0)
+    load(table, places, np.arange(len(side)), side, floors)
+    table.visit(places[queries], probed[queries], starts, 0, steps.append)
+    reached = np.zeros((len(side), len(side)), bool)
+    reached[queries] = (probed[queries, :, None] == probed[:, 0]).any(axis=1)
     scores = oracle.cosines(side.vectors, side.vectors, side.groups, side.groups)
-    oracle.assert_exact(top.ids, top.scores, np.where(reached, scores, -np.inf)[queries])
-    assert sum(steps) == pytest.approx(len(queries))
+    scores[~(reached | reached.T)] = -np.inf
+    top = table.result(places)
+    oracle.assert_exact(top.ids[::2], top.scores[::2], scores[::2])
+    expected = oracle.best(scores[1::2], k)
+    wanted = expected >= 0.6
+    np.testing.assert_allclose(top.scores[1::2][wanted], expected[wanted], atol=oracle.TOLERANCE)
+    assert wanted.any() and (top.scores[1::2][top.ids[1::2] >= 0] > 0.59).all()
+    assert sum(steps) == pytest.approx(1)
 
 
 @every_backend
@@ -112,22 +125,26 @@ class TestDirectly:
         assert neighbors(VECTORS[:rows], None, *CLUSTERED).code == 0
         oracle.assert_exact_result(open_result(tmp_path / "map"))
 
-    def test_shards_do_not_change_the_map(self, neighbors, tmp_path, monkeypatch):
-        monkeypatch.setitem(exact_method.PIECE_OPERATIONS, "cpu", 1e7)
-        for shards, cached in (
-            (1, 1 << 30),
-            (3, 0),
-        ):  # nor does a copy in list order
-            monkeypatch.setattr(clustered_method, "_CACHED_BYTES", cached)
-            assert neighbors(VECTORS, GROUPS, *CLUSTERED, "--shards", shards, out=f"{shards}").json
-        oracle.assert_same_map(open_result(tmp_path / "1"), open_result(tmp_path / "3"))
-        assert oracle.true_recall(tmp_path / "3", GROUPS) >= 0.95
+    @pytest.mark.parametrize("flags", [[], ["--k", 100], ["--max-similarity", 0.8]])
+    def test_regions_do_not_change_the_map(self, neighbors, tmp_path, monkeypatch, flags):
+        vectors, flags = VECTORS.copy(), [*CLUSTERED, "--recall", 0.9, *flags]
+        vectors[::4] = vectors[0]  # more copies than a table holds
+        assert "all" not in neighbors(vectors, GROUPS, *flags, out="whole").json["search_effort"]
+        assert neighbors(vectors, GROUPS, *flags, "--shards", 3, out="shards").json
+        monkeypatch.setattr(CpuBackend, "table_rows", lambda *arguments: 500)
+        assert neighbors(vectors, GROUPS, *flags, out="tight").json
+        whole = open_result(tmp_path / "whole")
+        for name in ("shards", "tight"):
+            oracle.assert_same_map(whole, cut := open_result(tmp_path / name))
+            assert cut.snapshot == whole.snapshot
 
-    def test_into_a_database(self, knn, index, tmp_path):
+    @pytest.mark.parametrize("shards", [1, 3])
+    def test_into_a_database(self, knn, index, tmp_path, shards):
         stored = tiny.write_corpus(tmp_path / "db.jsonl", tiny.documents(300))
         queries = tiny.write_corpus(tmp_path / "q.jsonl", tiny.documents(100, seed=1))
         assert index(stored, tmp_path / "db").code == 0
-        summary = knn(queries, tmp_path / "map", "--database", tmp_path / "db", *CLUSTERED).json
+        flags = "--database", tmp_path / "db", "--shards", shards, *CLUSTERED
+        summary = knn(queries, tmp_path / "map", *flags).json
         result = open_result(tmp_path / "map")
         scores = oracle.result_cosines(result, [0] * len(result), [1] * len(result.database))
         oracle.assert_well_formed(result.neighbors, result.scores, scores)

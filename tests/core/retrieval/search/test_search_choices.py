@@ -12,7 +12,6 @@ from nearfield.core.retrieval.embed import embedding
 from nearfield.core.retrieval.publish.report import find_near_copies
 from nearfield.core.retrieval.search import exact_method
 from nearfield.core.retrieval.search.choice import Workload, choose_automatically
-from nearfield.core.retrieval.update import searching
 from nearfield.storage import open_result
 
 pytestmark = pytest.mark.usefixtures("direct")
@@ -97,8 +96,10 @@ def test_memory_makes_pieces_smaller(neighbors, tmp_path, monkeypatch):
     least = re.search(r"at least (\d+MiB)", neighbors(vectors, None, "--memory", "1MB").err)[1]
     narrow = neighbors(vectors[:, :8], None, "--memory", "1MB").err
     assert int(least[:-3]) > 16 + int(re.search(r"at least (\d+)MiB", narrow)[1])
-    rows, search = [], searching.full_rows
-    monkeypatch.setattr(searching, "full_rows", lambda *a: rows.append(len(a[4])) or search(*a))
+    rows, search = [], exact_method.Method.top_k
+    monkeypatch.setattr(
+        exact_method.Method, "top_k", lambda *a: rows.append(len(a[2])) or search(*a)
+    )
     assert neighbors(vectors, None, "--memory", least, out="small").code == 0
     assert max(rows) * 1024 * 4 <= 9 << 20
     assert neighbors(vectors, None).code == 0

@@ -3,13 +3,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from nearfield.core.crew import Crew
 from nearfield.core.retrieval.search.join import TopK
+from nearfield.core.retrieval.search.merging import Findings, merge_map
 from nearfield.core.retrieval.search.plan import Choice, Plan
-from nearfield.core.retrieval.search.shards import merge_map, write_shard
+from nearfield.core.retrieval.search.shards import write_shard
 from nearfield.storage import NearfieldError
 from nearfield.storage.corpus.document_table import write_group_table
 from nearfield.storage.corpus.maps import MapPiece, SearchTuning, ShardPiece
-from nearfield.storage.progress import unwatched
 
 IDS = np.arange(20).reshape(10, 2)
 
@@ -17,19 +18,19 @@ IDS = np.arange(20).reshape(10, 2)
 def merge(root, ranges):
     table, plan, names = (
         write_group_table(root, None, len(IDS)),
-        Plan(0, None, [], SearchTuning(1)),
+        Plan(0, None, [], SearchTuning(1), exhaustive=True),
         [],
     )
-    asked = {"choice": Choice("exact", 0), "settings": SimpleNamespace(k=2), "rules": ""}
+    asked = {"choice": Choice("exact", 0), "settings": SimpleNamespace(k=2, shards=3), "rules": ""}
     for run, start, stop in ranges:
         search = SimpleNamespace(root=root, run=run, documents=table.name, **asked)
         ids = np.arange(2 * start, 2 * stop).reshape(-1, 2)
         top = TopK(ids, ids.astype(np.float32), ids[:, 0], ids[:, 1])
         piece = ShardPiece.named(root, str(start))
-        write_shard(search, plan, piece, slice(start, stop), top, 0)
+        write_shard(piece, run, slice(start, stop), top)
         names.append(piece.name)
     search.run = "own"
-    return root / merge_map(search, plan, names, unwatched)
+    return root / merge_map(search, Findings(plan, names), Crew())
 
 
 def test_shards_merge_in_any_order(tmp_path):

@@ -14,7 +14,7 @@ import tiny
 from nearfield.core.retrieval.chunk import chunking
 from nearfield.core.retrieval.search import exact_method
 from nearfield.core.retrieval.search.cpu import backend as cpu_backend
-from nearfield.core.retrieval.update import repair
+from nearfield.core.retrieval.update import repair_plan
 from nearfield.storage import open_result
 
 
@@ -184,14 +184,14 @@ class TestDirectly:
         assert oracle.true_recall(tmp_path / "map", groups) >= 0.95
 
     def test_outgrown_lists_are_trained_again(self, neighbors, monkeypatch):
-        monkeypatch.setattr(repair, "_MAX_GROWTH", 1.2)
+        monkeypatch.setattr(repair_plan, "_MAX_GROWTH", 1.2)
         vectors, _ = tiny.topical_vectors(2600)
         assert neighbors(vectors[:2000], None, "--search", "clustered").code == 0
         assert neighbors(vectors, None, "--search", "clustered").json["reused_rows"] == 0
 
     def test_a_hundred_updates_leave_few_pieces(self, update, cli, tmp_path, monkeypatch):
         monkeypatch.setattr("nearfield.core.retrieval.chunk.chunk_store.COMPACT_ROWS", 100)
-        monkeypatch.setattr("nearfield.core.retrieval.embed.embedding.COMPACT_ROWS", 100)
+        monkeypatch.setattr("nearfield.core.retrieval.embed.vector_store.COMPACT_ROWS", 100)
         texts, seen = tiny.documents(5) | {"empty": ""}, set()
         for number in range(100):
             texts[f"new-{number % 80}"] = tiny.documents(1, number + 1, (10, 40)).popitem()[1]

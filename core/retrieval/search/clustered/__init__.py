@@ -1,0 +1,1 @@
+"""Clustered search: each row meets only the targets in its nearest lists."""

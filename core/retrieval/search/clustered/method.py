@@ -1,0 +1,104 @@
+"""The centroids, and the search for a share of the rows, which streams the targets past them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .....storage.arrays import Rows, id_type, spans
+from .....storage.corpus.maps import CentroidPiece, IndexPiece
+from .....storage.folder.pieces import drafting
+from .....storage.hashing import fingerprint
+from .....storage.progress import Advance
+from ..exact_method import Method
+from ..join import TopK
+from ..lists import list_count, sort_into_lists, training_sample
+from ..plan import Plan
+from ..table import load
+
+_BLOCK_ROWS = 1 << 16
+_MOST_STREAMED = {"cpu": 1 << 20, "cuda": 1 << 24}
+
+
+class ClusteredMethod(Method):
+    @property
+    def sample_size(self) -> int:
+        points = list_count(len(self._join.targets)) * self.backend.points_per_list
+        return min(points, self._search.choice.memory // (6 * self._join.dimensions))
+
+    def train(self) -> str:
+        search, vectors = self._search, self._join.targets.vectors
+        piece = CentroidPiece.named(search.root, search.run)
+        if not piece.is_intact():
+            sample = training_sample(vectors, self.sample_size, search.settings.seed)
+            count = max(min(list_count(len(vectors)), len(sample) // 4), 1)
+            centroids = self.backend.train_centroids(sample, count, search.settings.seed)
+            piece.write(centroids=centroids, vectors=len(vectors))
+        return piece.name
+
+    def build_index(
+        self, trained: str | None, tag: str, advance: Advance, known: Rows | None = None
+    ) -> list[str]:
+        """Each target's list. Only those for which `known` has -1 are assigned."""
+        assert trained
+        root, targets = self._search.root, self._join.targets
+        source = CentroidPiece(root, trained)
+        piece = IndexPiece.named(root, fingerprint(self._search.run, source.checksum, tag))
+        if piece.is_intact():
+            return [piece.name]
+        centroids = source.centroids
+        with drafting(root) as draft:
+            kind = id_type(len(centroids))
+            with draft.appender(IndexPiece.homes, kind, (len(targets),)) as append:
+                for block in spans(len(targets), 16 * _BLOCK_ROWS):
+                    homes = np.full(block.stop - block.start, -1) if known is None else known[block]
+                    if len(new := np.flatnonzero(homes < 0)):
+                        vectors = targets.subset(block.start + new).vectors
+                        homes[new] = self.backend.nearest_lists(vectors, centroids, 1)[:, 0]
+                    append(homes)
+                    advance(len(homes))
+            return [draft.commit(piece).name]
+
+    def top_k(self, plan: Plan, queries: np.ndarray, advance: Advance) -> TopK:
+        *_, (_, top) = self.streamed(plan, queries, slice(0, len(self._join.targets)), advance)
+        return top
+
+    def streamed(
+        self,
+        plan: Plan,
+        queries: np.ndarray,
+        targets: slice,
+        advance: Advance,
+        mutual: np.ndarray | None = None,
+        floors: Rows | None = None,
+    ) -> Iterator[tuple[np.ndarray, TopK]]:
+        """Yields rows with what they found: last the queries, and before them the targets that
+        one of the `mutual` queries brought a score above their floor. The targets are read once.
+        """
+        assert plan.trained
+        search, join, k = self._search, self._join, self._search.settings.k
+        centroids = CentroidPiece(search.root, plan.trained).centroids
+        homes, probes = IndexPiece(search.root, plan.index[0]).homes, plan.tuning.lone_probes
+        room = max(self.backend.table_rows(join.dimensions, k, probes) - len(queries), 1024)
+        room = min(room, _MOST_STREAMED[search.device.type], targets.stop - targets.start)
+        asking = join.queries.subset(queries)
+        probed = self.backend.nearest_lists(asking.vectors, centroids, min(probes, len(centroids)))
+        table = self.backend.table(room + len(queries), join.dimensions, k, join.ceiling)
+        askers = room + np.arange(len(queries))
+        load(table, askers, queries, asking)
+        mutual = np.zeros(len(queries), bool) if mutual is None else mutual
+        rounds = [(askers[m], probed[m], rank) for m, rank in ((~mutual, probes + 1), (mutual, 0))]
+        for block in spans(targets.stop, room, targets.start):
+            side, ids = join.targets.part(block), np.arange(block.start, block.stop)
+            usual = len(ids) / len(centroids)
+            starts, places = sort_into_lists(side, homes[block], len(centroids), k, usual)
+            # A surplus copy is in no list, and meets no query.
+            load(table, places, ids, side, None if floors is None else floors[block])
+            for rows, lists, mutual_from in rounds:
+                if len(rows):
+                    table.visit(rows, lists, starts, mutual_from)
+            for part in spans(len(ids), _BLOCK_ROWS) if mutual.any() else ():
+                top = table.result(np.maximum(places[part], 0))
+                gained = top.found_any() & (places[part] >= 0)
+                yield ids[part][gained], top.take(gained)
+            advance(len(queries) * len(ids) / (targets.stop - targets.start))
+        yield queries, table.result(askers)

@@ -1,0 +1,123 @@
+"""A new clustered search, cut by lists, so that each vector is read a few times at any size.
+
+Train, find a sample's true neighbours, choose the probes and the regions, send each row to its
+regions, and search each region.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from .....storage.arrays import spans
+from .....storage.corpus.maps import CentroidPiece, RegionsPiece, SearchTuning
+from .....storage.errors import NearfieldError
+from .....storage.hashing import fingerprint
+from .....storage.progress import Advance
+from ....crew import Crew, even_parts
+from ..cpu.folding import fold_into
+from ..exact_method import PIECE_OPERATIONS, exact_tuning, tuning_rows
+from ..join import Join, TopK
+from ..lists import distinct_rows, sampled_vectors
+from ..plan import Plan, Search
+from .method import ClusteredMethod
+from .region_search import MEMBER_SHARE, search_region
+from .regions import cut_into_regions
+from .routing import Route, route_rows
+from .tuning import ProbeNeeds
+
+# Past this share of the targets, gathering the queries costs more than the lists save.
+_MAX_SHARE = 0.5
+# Each further region copies some more vectors, so time alone cuts a search into few and long ones.
+_PIECES_IN_A_REGION, _MOST_REGIONS_FOR_TIME = 8, 16
+
+
+def plan_clustered_search(search: Search, failed: Plan | None, crew: Crew) -> Plan:
+    """The map of `failed` had too low a recall."""
+    trained, attempt = crew.one("train", _train, search), failed.attempt + 1 if failed else 0
+    lists = len(CentroidPiece(search.root, trained).centroids)
+    if failed and failed.tuning.probes >= lists:
+        raise NearfieldError("Every list was searched, and the recall is still too low.")
+    key = search.run, trained, attempt, search.choice.memory, search.device.type
+    if not (layout := RegionsPiece.named(search.root, fingerprint("regions", *key))).is_intact():
+        join, shards = search.open_join(), crew.shards(search.settings.shards)
+        sample, targets = tuning_rows(search, len(join.queries), failed), len(join.targets)
+        asked = {"over": even_parts(targets, shards), "total": targets, "unit": "vectors"}
+        found = crew.each("sample", _true_neighbours, search, sample, **asked)
+        least = failed.tuning.probes * 5 // 4 + 1 if failed else 1
+        crew.one("tune", _tune, search, trained, layout, sample, found, least, shards)
+        layout = RegionsPiece(search.root, layout.name)
+    exhaustive = layout.tuning.probes >= lists
+    regions = None if exhaustive else layout.name
+    return Plan(attempt, trained, [], layout.tuning, exhaustive=exhaustive, regions=regions)
+
+
+def search_regions(search: Search, plan: Plan, crew: Crew) -> tuple[Plan, list[str]]:
+    assert plan.regions
+    layout, join = RegionsPiece(search.root, plan.regions), search.open_join()
+    size, own = layout.routed_rows, join.is_self_join
+    routes = [Route(rows, True, own) for rows in spans(len(join.targets), size)]
+    routes += [] if own else [Route(rows, False, True) for rows in spans(len(join.queries), size)]
+    rows = sum(route.rows.stop - route.rows.start for route in routes)
+    index = crew.each("index", route_rows, search, plan, over=routes, total=rows, unit="vectors")
+    plan, regions = replace(plan, index=index), range(layout.regions.max() + 1)
+    asked = {"over": regions, "total": len(join.queries), "unit": "rows"}
+    return plan, crew.each("search", search_region, search, plan, **asked)
+
+
+def _train(search: Search) -> str:
+    return ClusteredMethod(search, search.open_join()).train()
+
+
+def _true_neighbours(search: Search, sample: np.ndarray, targets: slice, advance: Advance) -> TopK:
+    whole = search.open_join()
+    join = Join(whole.queries, whole.targets.part(targets), whole.ceiling)
+    top = search.open_backend(join).exact_for_sample(join, sample, search.settings.k)
+    advance(len(join.targets))
+    return top._replace(ids=np.where(top.ids >= 0, top.ids + targets.start, -1))
+
+
+def _tune(
+    search: Search,
+    trained: str,
+    layout: RegionsPiece,
+    sample: np.ndarray,
+    found: list[TopK],
+    least: int,
+    shards: int,
+) -> None:
+    join, settings = search.open_join(), search.settings
+    method, centroids = ClusteredMethod(search, join), CentroidPiece(search.root, trained).centroids
+    backend, lists, truth = method.backend, len(centroids), TopK.empty(len(sample), settings.k)
+    for top in found:
+        fold_into(truth, np.arange(len(sample)), top)
+    points = sampled_vectors(join.targets.vectors, method.sample_size, settings.seed)
+    homes = backend.nearest_lists(points, centroids, 1)[distinct_rows(points), 0]
+    shares = np.bincount(homes, minlength=lists) / len(homes)
+    needs = ProbeNeeds(backend, join, centroids, shares, sample, truth.ids)
+    probes, lone = (max(needs.probes_for(settings.recall, both), least) for both in (True, False))
+    if (share := needs.scanned(probes)) > _MAX_SHARE or settings.recall == 1 or probes >= lists:
+        description = f"all {lists:,} lists, which is exact: fewer would not be faster"
+        tuning = exact_tuning(search, backend, join)
+        tuning = replace(tuning, probes=lists, lone_probes=lists, description=description)
+        layout.write(tuning=tuning, routed_rows=0)
+        return
+    description = f"{probes:,} of {lists:,} lists, {share:.1%} of the vectors"
+    width, piece = join.dimensions, PIECE_OPERATIONS[search.device.type]
+    room = backend.table_rows(width, settings.k, probes)
+    by_memory = len(join.targets) / MEMBER_SHARE / max(room, 1)
+    by_time = (
+        2 * width * share * len(join.targets) * len(join.queries) / piece / _PIECES_IN_A_REGION
+    )
+    count = math.ceil(max(by_memory, min(by_time, _MOST_REGIONS_FOR_TIME), shards))
+    regions = np.zeros(lists, np.int64)
+    if count > 1:
+        regions = cut_into_regions(
+            centroids, backend.nearest_lists(points, centroids, probes), count
+        )
+    # A row's lists are held once for each region that it goes to.
+    row_bytes = 2 * width * (count > 1) + 8 * probes + min(count, probes) * (4 * probes + 32)
+    most = search.choice.memory // 2 // row_bytes, piece / (2 * centroids.size)
+    routed_rows = max(int(min(*most, -(-len(join.targets) // shards))), 1)
+    tuning = SearchTuning(0, probes, lone, description=description)
+    layout.write(tuning=tuning, regions=regions, routed_rows=routed_rows)

@@ -1,0 +1,59 @@
+"""Rows that a back end holds, each with its running top-K: the primitive of clustered search."""
+
+from typing import Protocol
+
+import numpy as np
+
+from ....storage.arrays import Rows, spans
+from ....storage.progress import Advance, unwatched
+from ...devices import in_order, worker_threads
+from .join import Side, TopK
+
+_LOADED_VALUES = 1 << 20
+
+
+class Table(Protocol):
+    def put(
+        self,
+        places: np.ndarray,
+        ids: np.ndarray,
+        vectors: np.ndarray,
+        groups: np.ndarray,
+        floors: np.ndarray,
+    ) -> None:
+        """From any thread. Each row starts empty, and wants nothing below its floor."""
+        ...
+
+    def visit(
+        self,
+        askers: np.ndarray,
+        probed: np.ndarray,
+        starts: np.ndarray,
+        mutual_from: int,
+        advance: Advance = unwatched,
+    ) -> None:
+        """Offer each asker the members of its row of `probed`, in which -1 is no list.
+
+        List n is the places from `starts[n]` to `starts[n + 1]`. From the column `mutual_from`
+        on, the members are offered the asker too. `advance` adds up to 1.
+        """
+        ...
+
+    def result(self, places: np.ndarray) -> TopK: ...
+
+
+def load(
+    table: Table, places: np.ndarray, ids: Rows, side: Side, floors: np.ndarray | None = None
+) -> None:
+    """Row n of `side` goes to `places[n]`, unless that is -1. It is read in order, on all cores."""
+
+    def put(rows: slice) -> None:
+        count = rows.stop - rows.start
+        least = np.full(count, -np.inf, np.float32) if floors is None else floors[rows]
+        arrays = places[rows], ids[rows], side.vectors[rows], side.groups[rows], least
+        wanted = arrays[0] >= 0
+        table.put(*(arrays if wanted.all() else (array[wanted] for array in arrays)))
+
+    size = max(_LOADED_VALUES // side.vectors.shape[1], 1)
+    with worker_threads() as pool:
+        list(in_order(pool, put, spans(len(places), size)))
