@@ -22,7 +22,7 @@ _REAL_WORDS = 40_000_000
 _WORD = re.compile(rb"[A-Z]?[a-z]+")
 _REACH = 150
 _MEDIAN_PHRASES = 200
-_WORDS_PER_CHUNK = 57  # of 64 GPT-2 tokens
+_WORDS_PER_CHUNK = 54  # of 64 GPT-2 tokens
 
 
 class MadeText:
