@@ -16,7 +16,8 @@ from ..plan import Plan
 from ..table import load
 
 _BLOCK_ROWS = 1 << 16
-_MOST_STREAMED = {"cpu": 1 << 20, "cuda": 1 << 24}
+# Members of a list in one block of targets: enough to pay for fetching the queries that probe it.
+_STREAMED_PER_LIST = {"cpu": 128, "cuda": 2048}
 
 
 class ClusteredMethod(Method):
@@ -79,7 +80,8 @@ class ClusteredMethod(Method):
         centroids = CentroidPiece(search.root, plan.trained).centroids
         homes, probes = IndexPiece(search.root, plan.index[0]).homes, plan.tuning.lone_probes
         room = max(self.backend.table_rows(join.dimensions, k, probes) - len(queries), 1024)
-        room = min(room, _MOST_STREAMED[search.device.type], targets.stop - targets.start)
+        enough = _STREAMED_PER_LIST[search.device.type] * len(centroids)
+        room = min(room, enough, targets.stop - targets.start)
         asking = join.queries.subset(queries)
         probed = self.backend.nearest_lists(asking.vectors, centroids, min(probes, len(centroids)))
         table = self.backend.table(room + len(queries), join.dimensions, k, join.ceiling)
