@@ -4,33 +4,42 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from ...storage.inputs.text_files import reading_as
+from ...storage.progress import unwatched
+from ...storage.ragged import Ragged
 from .chunk.chunking import Chunker
 from .chunk.corpus_reader import corpus_fields, corpus_files
 from .chunk.corpus_sample import sample_corpus
+from .chunk.slicing import take
 from .chunk.tokenizer import load_tokenizer
 from .embed.embedding import load_encoder
+from .embed.encoder import Encoder
 from .embed.vector_import import open_given_vectors
 from .job import CorpusJob, Job
 from .memory import embedding_memory, job_memory, reserved_memory, vector_memory
 from .search.backend import Backend, open_backend
 from .search.choice import Workload, settle_method
+from .search.clustered.planning import region_count
 from .search.exact_method import PIECE_OPERATIONS
 from .search.join import Join, Side
 from .search.lists import list_count
 from .settings import IndexSettings, NeighborsSettings, SearchSettings
 from .summary import Estimate
 
-_TOKENIZED_CHARACTERS = 1 << 19
-_EMBEDDED_TEXTS = {"cpu": 256, "cuda": 1 << 14}
+_TOKENIZED_CHARACTERS = 1 << 22
+_FIRST_TEXTS = 64
+_TIMED_SECONDS = 1
 _SEARCHED_ROWS = {"cpu": 4096, "cuda": 1 << 17}
-# The time of a query, in products with so many targets for each list that there is.
-# From the benchmarks, at recall 0.95; other data will differ.
-_PRODUCTS_PER_LIST = {"clustered": 9, "faiss": 50}
+# These are from the benchmarks. Other data will differ.
+_FAISS_PRODUCTS_PER_LIST = 50  # the time of a query, for each list that there is
+_PROBES_TIMES_MISSES = 1.1  # a recall of 0.9 takes 11 probes, and 0.95 takes 22
+_PROBED_LIST_SIZE = 1.3  # beside the mean
+_PRODUCTS_PER_SLOT = {"cpu": 400, "cuda": 40_000}  # what filling a row costs, beyond its products
 
 
 @dataclass(frozen=True)
@@ -50,29 +59,27 @@ def estimate_corpus(job: CorpusJob, inputs: list[str], settings: IndexSettings) 
     with reading_as(settings.encoding, "--encoding"):
         files, fields = corpus_files(inputs, settings).files, corpus_fields(settings)
         sample = sample_corpus(files, fields, skip, _TOKENIZED_CHARACTERS, chunker.text_of)
-    chunker.chunk(["a"])  # loads the kernels
-    start = time.perf_counter()
+    # The first half teaches the tokenizer its common words, as the start of a run does.
+    chunker.chunk(sample.texts[::2])
+    timed = sample.texts[1::2] or sample.texts
+    per_character = _seconds(lambda: chunker.chunk(timed)) / max(sum(map(len, timed)), 1)
     chunked = chunker.chunk(sample.texts)
-    chunk_seconds = time.perf_counter() - start
 
     scale = sample.corpus_characters / sum(map(len, sample.texts))
-    texts = chunked.texts.strings()
     tokens = scale * len(chunked.tokens.values)
-    chunks = max(round(scale * len(texts)), 1)
+    chunks = max(round(scale * len(chunked.texts)), 1)
     encoder = load_encoder(job.embedding)
-    count = _EMBEDDED_TEXTS[torch.device(job.devices[0]).type]
-    timed = [texts[row] for row in np.linspace(0, len(texts) - 1, count, dtype=int)]
-    embed_seconds = _seconds(lambda: encoder.encode(timed)) / count * chunks
+    embed_seconds = _seconds_per_text(encoder, chunked.texts) * chunks
 
     targets = len(job.database.open()) if job.database else chunks
     operations = encoder.operations_per_token * tokens * chunking.size / chunking.stride
-    stored = 2 * chunked.tokens.values.nbytes + chunked.texts.values.nbytes
+    stored = chunked.tokens.values.nbytes + chunked.texts.values.nbytes
     vectors = _Vectors(
         sample.corpus_documents,
         Workload(chunks, targets, encoder.dimensions, operations),
-        scale * stored + chunks * (2 * encoder.dimensions + 112) + 120 * sample.corpus_documents,
+        scale * stored + chunks * (2 * encoder.dimensions + 100) + 120 * sample.corpus_documents,
         embedding_memory(job.embedding.model, sample.corpus_documents),
-        {"chunk": scale * chunk_seconds, "embed": embed_seconds},
+        {"chunk": per_character * sample.corpus_characters, "embed": embed_seconds},
     )
     return _with_search(job, settings, vectors)
 
@@ -95,20 +102,15 @@ def _with_search(job: Job, settings: IndexSettings | SearchSettings, vectors: _V
     method = reason = None
     if isinstance(settings, SearchSettings):
         method, reason = settle_method(job, settings, work, working)
-        device = torch.device(job.devices[0])
-        products = work.targets
-        if method != "exact":
-            products = min(_PRODUCTS_PER_LIST[method] * list_count(work.targets), products)
-            disk += work.targets * (2 * work.dimensions + 16)
-        row_operations = 2 * work.dimensions * products
-        piece = min(work.queries, PIECE_OPERATIONS[device.type] / row_operations)
-        if method == "exact" and not job.database:
-            row_operations *= 1 - piece / work.queries / 2  # a piece's own tiles serve twice
         backend = open_backend(job.devices[0], work.dimensions, working, bool(settings.memory))
-        rate = _search_rate(backend, _SEARCHED_ROWS[device.type], work.dimensions, settings.k)
-        seconds["search"] = work.queries * row_operations / rate
-        disk += 2 * work.queries * 12 * (settings.k + 1)  # the shards, and the merged map
-        memory += min(piece * (4 * work.dimensions + 16 * settings.k), working / 2)
+        kind = torch.device(job.devices[0]).type
+        if method == "clustered":
+            cost = _clustered_cost(backend, kind, work, settings)
+        else:
+            cost = _cost_by_rows(backend, kind, work, settings, method, not job.database)
+        seconds["search"] = cost.seconds
+        disk += cost.disk_bytes + work.queries * 12 * (settings.k + 1)
+        memory += min(cost.memory_bytes, working)
     return Estimate(
         documents=vectors.documents,
         chunks=work.queries,
@@ -120,13 +122,64 @@ def _with_search(job: Job, settings: IndexSettings | SearchSettings, vectors: _V
     )
 
 
-def _search_rate(backend: Backend, rows: int, dimensions: int, k: int) -> float:
-    """Operations a second, in an exact search of random vectors."""
-    vectors = torch.nn.functional.normalize(torch.randn(rows, dimensions)).half().numpy()
-    join = Join(Side(vectors, np.arange(rows)), Side(vectors, np.arange(rows)))
+class _Cost(NamedTuple):
+    seconds: float
+    disk_bytes: float  # beside the map
+    memory_bytes: float
 
-    backend.exact(join, np.arange(1), k)  # loads the kernels
-    return 2 * dimensions * rows**2 / _seconds(lambda: backend.exact(join, np.arange(rows), k))
+
+def _cost_by_rows(
+    backend: Backend, kind: str, work: Workload, settings: SearchSettings, method: str, own: bool
+) -> _Cost:
+    products, disk = work.targets, work.queries * 12 * (settings.k + 1)
+    if method == "faiss":
+        products = min(_FAISS_PRODUCTS_PER_LIST * list_count(work.targets), products)
+        disk += work.targets * (work.dimensions // 4 + 8)
+    by_time = PIECE_OPERATIONS[kind] / (2 * work.dimensions * products)
+    piece = min(work.queries, by_time, backend.piece_rows(4 * work.dimensions, settings.k))
+    if method == "exact" and own:
+        products *= 1 - piece / work.queries / 2  # a piece's own tiles serve twice
+    rate = _product_rate(backend.exact, _SEARCHED_ROWS[kind], 1, work.dimensions, settings.k)
+    memory = piece * (4 * work.dimensions + 16 * settings.k)
+    return _Cost(work.queries * products / rate, disk, memory)
+
+
+def _clustered_cost(backend: Backend, kind: str, work: Workload, settings: SearchSettings) -> _Cost:
+    lists, width, k = list_count(work.targets), work.dimensions, settings.k
+    probes = min(math.ceil(_PROBES_TIMES_MISSES / max(1 - settings.recall, 1e-9)), lists)
+    scanned = min(probes * _PROBED_LIST_SIZE / lists, 1) * work.targets
+    room = backend.table_rows(width, k, probes)
+    regions = region_count(
+        work.targets, room, 2 * width * scanned * work.queries / PIECE_OPERATIONS[kind]
+    )
+    copies = 1 + 0.6 * math.log2(regions)  # of a row, among the regions
+    # The centroids and the tuning's sample come to about twice the lists.
+    products = scanned + 2 * lists + copies * k * _PRODUCTS_PER_SLOT[kind]
+    rate = _product_rate(backend.exact_for_sample, _SEARCHED_ROWS[kind], 8, width, 1)
+    disk = work.queries * copies * (2 * width * (regions > 1) + 2 * probes + 8 * k + 28)
+    memory = min(room, 2 * work.targets) * (3 * width + 16 * k + 96)
+    return _Cost(work.queries * products / rate, disk, memory)
+
+
+def _product_rate(
+    search: Callable[..., object], rows: int, times: int, dimensions: int, k: int
+) -> float:
+    """Pairs a second, for random queries among so many `times` more targets."""
+    vectors = torch.nn.functional.normalize(torch.randn(rows * times, dimensions)).half().numpy()
+    join = Join(*(Side(vectors, np.arange(len(vectors))) for _ in range(2)))
+    search(join, np.arange(1), k)  # loads the kernels
+    return times * rows**2 / _seconds(lambda: search(join, np.arange(rows), k))
+
+
+def _seconds_per_text(encoder: Encoder, texts: Ragged) -> float:
+    """Of ever more texts, until they take long enough to tell."""
+    count = _FIRST_TEXTS
+    while True:
+        some = take(texts, np.linspace(0, len(texts) - 1, count, dtype=int))
+        seconds = _seconds(lambda some=some: list(encoder.encode_each([some], unwatched)))
+        if seconds > _TIMED_SECONDS / 2 and count > _FIRST_TEXTS:
+            return seconds / count
+        count *= 4 if seconds < _TIMED_SECONDS / 4 else 2
 
 
 def _seconds(work: Callable[[], object]) -> float:

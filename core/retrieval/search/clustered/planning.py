@@ -65,6 +65,11 @@ def search_regions(search: Search, plan: Plan, crew: Crew) -> tuple[Plan, list[s
     return plan, crew.each("search", search_region, search, plan, **asked)
 
 
+def region_count(targets: int, table_rows: int, pieces_of_work: float) -> int:
+    by_time = min(pieces_of_work / _PIECES_IN_A_REGION, _MOST_REGIONS_FOR_TIME)
+    return math.ceil(max(targets / MEMBER_SHARE / max(table_rows, 1), by_time))
+
+
 def _train(search: Search) -> str:
     return ClusteredMethod(search, search.open_join()).train()
 
@@ -105,11 +110,8 @@ def _tune(
     description = f"{probes:,} of {lists:,} lists, {share:.1%} of the vectors"
     width, piece = join.dimensions, PIECE_OPERATIONS[search.device.type]
     room = backend.table_rows(width, settings.k, probes)
-    by_memory = len(join.targets) / MEMBER_SHARE / max(room, 1)
-    by_time = (
-        2 * width * share * len(join.targets) * len(join.queries) / piece / _PIECES_IN_A_REGION
-    )
-    count = math.ceil(max(by_memory, min(by_time, _MOST_REGIONS_FOR_TIME), shards))
+    operations = 2 * width * share * len(join.targets) * len(join.queries)
+    count = max(region_count(len(join.targets), room, operations / piece), shards)
     regions = np.zeros(lists, np.int64)
     if count > 1:
         regions = cut_into_regions(
