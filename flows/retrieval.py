@@ -4,7 +4,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from ..core.output_folder import writing_to
-from ..core.retrieval.chunk.reading import ChunkedCorpus
+from ..core.retrieval.chunk.reading import ChunkedCorpus, chunk_corpus
 from ..core.retrieval.embed.embedding import EmbeddedCorpus
 from ..core.retrieval.job import CorpusJob
 from ..core.retrieval.publish.publishing import VerifiedSnapshot, with_enough_recall
@@ -13,6 +13,7 @@ from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSetti
 from ..core.retrieval.summary import Summary
 from ..storage.progress import StageTimes
 from ..tasks import retrieval as tasks
+from ..tasks.crew import TaskCrew
 from ..tasks.progress import progress_bar
 from ..tasks.workers import each, in_this_process, workers_for
 from .job_flow import job_flow
@@ -32,7 +33,7 @@ def knn(inputs: list[str], out: Path, settings: KnnSettings | None = None) -> Su
         job = tasks.check_corpus_job(root, settings)
         with job.holding_database(), workers_for(job, settings, settings.memory_bytes):
             with timed("chunk"):
-                chunked = tasks.read_and_chunk(job, inputs, settings)
+                chunked = chunk_corpus(job, inputs, settings, TaskCrew(root))
             with timed("embed"):
                 choice = tasks.choose_search(job, settings, chunked.documents)
                 corpus = _embed(job, chunked, settings)
@@ -53,10 +54,11 @@ def index(inputs: list[str], out: Path, settings: IndexSettings | None = None) -
     settings, timed = (settings or IndexSettings()).with_absolute_paths(), StageTimes()
     with writing_to(out) as root:
         job = tasks.check_corpus_job(root, settings)
-        with timed("chunk"):
-            chunked = tasks.read_and_chunk(job, inputs, settings)
-        with timed("embed"), workers_for(job, settings, settings.memory_bytes):
-            corpus = _embed(job, chunked, settings)
+        with workers_for(job, settings, settings.memory_bytes):
+            with timed("chunk"):
+                chunked = chunk_corpus(job, inputs, settings, TaskCrew(root))
+            with timed("embed"):
+                corpus = _embed(job, chunked, settings)
         with timed("verify"):
             verified = tasks.verify(job, settings, corpus, None)
         return tasks.publish_and_report(root, corpus, verified, timed.seconds)

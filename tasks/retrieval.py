@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from ..core.retrieval.chunk.reading import ChunkedCorpus, chunk_corpus
 from ..core.retrieval.embed import embedding
 from ..core.retrieval.embed.embedding import EmbeddedCorpus
 from ..core.retrieval.embed.vector_import import import_vectors
@@ -47,11 +46,6 @@ def _say_what_changed(job: Job, settings: RunSettings) -> None:
 @step(name="read-vectors")
 def read_vectors(job: Job, vectors: str | list[str], settings: NeighborsSettings) -> EmbeddedCorpus:
     return import_vectors(job, vectors, settings, SHOWN)
-
-
-@step(name="read-and-chunk")
-def read_and_chunk(job: CorpusJob, inputs: list[str], settings: IndexSettings) -> ChunkedCorpus:
-    return chunk_corpus(job, inputs, settings, SHOWN)
 
 
 @step(name="choose-search")

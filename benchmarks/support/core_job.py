@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from nearfield.core.crew import Crew
 from nearfield.core.output_folder import writing_to
 from nearfield.core.retrieval import KnnSettings, NeighborsSettings, Summary
 from nearfield.core.retrieval.chunk.reading import chunk_corpus
@@ -26,7 +27,7 @@ def run_knn(source: Path, out: Path, settings: KnnSettings, stage: Stage) -> Sum
     with writing_to(out) as root:
         job = prepare_corpus_job(root, settings)
         with stage("chunk"):
-            chunked = chunk_corpus(job, [str(source)], settings, SILENT)
+            chunked = chunk_corpus(job, [str(source)], settings, Crew())
         documents = chunked.documents
         with stage("embed"):
             choice = choose_search(job, settings, documents, None, SILENT)

@@ -156,12 +156,11 @@ def _finder(job: ContaminationJob) -> tuple[list[Question], CopyFinder]:
 
 def _segments(corpus: Corpus, shard: tuple[int, int]) -> Iterator[tuple[int, np.ndarray, float]]:
     """A document's number, some of its tokens, and how many chunks they stand for."""
-    tokens, starts, ends = corpus.token_stream
     before = corpus.chunk_documents[shard[0] - 1] if shard[0] else -1
     documents = corpus.chunk_documents[slice(*shard)]
     firsts = np.flatnonzero(np.diff(documents, prepend=before)) + shard[0]
     for chunk in firsts.tolist():
-        own = tokens[starts[chunk] : ends[chunk]]
+        own = corpus.tokens_onward(chunk)
         for part in spans(len(own), _SEGMENT_TOKENS):
             chunks = (part.stop - part.start) / corpus.layout.stride
             segment = own[part.start : part.stop + _OVERLAP_TOKENS]

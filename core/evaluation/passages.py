@@ -58,7 +58,6 @@ def nearest_passages(
     """For each question, up to `count` passages that do not overlap, the nearest first."""
     result, tokenizer = source.database.open(), cached_tokenizer(source.tokenizer)
     corpus = result.corpus
-    tokens, starts, ends = corpus.token_stream
     length = 2 * corpus.layout.size
     overlapping = 2 * -(-length // corpus.layout.stride) - 1
     texts = ["\n".join([question.text, *question.choices]) for question in questions]
@@ -67,11 +66,14 @@ def nearest_passages(
     def passages(chunks: np.ndarray, scores: np.ndarray) -> Iterator[Passage]:
         taken: list[range] = []
         for chunk, score in zip(chunks[chunks >= 0].tolist(), scores.tolist(), strict=False):
-            span = range(starts[chunk], min(starts[chunk] + length, ends[chunk]))
+            tokens = corpus.tokens_onward(chunk)[:length]
+            # The gap keeps the spans of different documents apart.
+            owner = int(corpus.chunk_documents[chunk])
+            start = chunk * corpus.layout.stride + owner * length
+            span = range(start, start + len(tokens))
             if len(taken) < count and not any(span[0] in t or t[0] in span for t in taken):
                 taken.append(span)
-                [text] = tokenizer.decode([tokens[span.start : span.stop].tolist()])
-                document = corpus.document_id(int(corpus.chunk_documents[chunk]))
-                yield Passage(chunk, document, score, text.strip())
+                [text] = tokenizer.decode([tokens.tolist()])
+                yield Passage(chunk, corpus.document_id(owner), score, text.strip())
 
     return [list(passages(*row)) for row in zip(top.ids, top.scores, strict=True)]

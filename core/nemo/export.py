@@ -39,10 +39,9 @@ def export_nemo(result: Result, folder: Path) -> None:
 
 def _write_dataset(prefix: Path, corpus: Corpus, padding: Padding) -> PaddedDataset:
     """Empty documents are left out, as NeMo's preprocessing leaves them."""
-    tokens, starts, ends = corpus.token_stream
     with dataset_writer(prefix, corpus.layout.vocabulary, padding) as add:
-        for chunk in _first_chunks(corpus)[:-1]:
-            add([tokens[starts[chunk] : ends[chunk]]])
+        for chunk in _first_chunks(corpus)[:-1].tolist():
+            add([corpus.tokens_onward(chunk)])
     return open_padded(prefix)
 
 

@@ -1,8 +1,12 @@
 """A map from 128-bit keys to integers, at 24 bytes an entry where a dict takes over 120."""
 
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
+
+from ...storage.arrays import array_writer
+from ...storage.mapping import map_array
 
 
 class _Entries(NamedTuple):
@@ -22,6 +26,20 @@ class KeyIndex:
     def __init__(self) -> None:
         self._runs: list[_Entries] = []
 
+    def save(self, path: Path) -> None:
+        """Of an index that was filled by one `add`."""
+        [run] = self._runs or [_Entries(*np.empty((3, 0), np.int64))]
+        with array_writer(path, np.int64, (3, len(run.codes))) as append:
+            for column in run:
+                append(column)
+
+    @classmethod
+    def mapped(cls, path: Path) -> Self:
+        """A saved index, of which only the pages that are looked up are read."""
+        index = cls()
+        index._runs = [_Entries(*map_array(path))]
+        return index
+
     def find(self, keys: np.ndarray) -> np.ndarray:
         """Each key's value, or -1."""
         wanted, found = _by_code(keys), np.empty(len(keys), np.int64)
@@ -30,6 +48,8 @@ class KeyIndex:
 
     def add(self, keys: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Store the keys not yet known, and mark them. A key keeps its first value."""
+        if not len(keys):
+            return np.zeros(0, bool)
         given = _by_code(keys)
         same_code = given.codes[1:] == given.codes[:-1]
         tied = np.flatnonzero(np.r_[same_code, False] | np.r_[False, same_code])

@@ -46,11 +46,14 @@ class Corpus:
         self._require_text()
         return ChunkPiece(self.table.root, self._chunks.pieces[0].name).cut
 
-    @cached_property
-    def token_stream(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """All tokens, and for each chunk where it starts and where its document ends."""
+    def token_pieces(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each piece's tokens, and the spans in them of its rows."""
         self._require_text()
-        return self.table.token_stream, self.table.chunk_starts, self.table.document_ends
+        return list(map(self._tokens_and_spans, range(len(self._chunks.pieces))))
+
+    def _tokens_and_spans(self, part: int) -> tuple[np.ndarray, np.ndarray]:
+        array = self._chunks.array
+        return array(part, ChunkPiece.tokens), array(part, ChunkPiece.spans)
 
     @property
     def text_keys(self) -> Rows:
@@ -86,8 +89,18 @@ class Corpus:
         return Ragged.joined(runs)
 
     def tokens(self, chunk: int) -> np.ndarray:
-        tokens, starts, ends = self.token_stream
-        return tokens[starts[chunk] : ends[chunk]][: self.layout.size]
+        return self._tokens_of(chunk, 1)
+
+    def tokens_onward(self, chunk: int) -> np.ndarray:
+        """From the chunk's start to its document's end."""
+        stop = self.chunk_documents.searchsorted(self.chunk_documents[chunk], side="right")
+        return self._tokens_of(chunk, int(stop) - chunk)
+
+    def _tokens_of(self, first: int, chunks: int) -> np.ndarray:
+        """A document's chunks are consecutive rows of one piece."""
+        part, place = self._stacked_keys.locate(self._rows[first])
+        tokens, spans = self._tokens_and_spans(int(part))
+        return tokens[spans[place, 0] : spans[place + chunks - 1, 1]]
 
     def token_offsets(self, chunks: np.ndarray) -> np.ndarray:
         """How many tokens into its document each chunk starts."""

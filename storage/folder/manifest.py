@@ -8,7 +8,7 @@ from typing import Any
 from ..errors import InputError, LostManifest
 from .job_records import RecordFile
 
-MANIFEST = RecordFile("result", "manifest.json", "nearfield", 1)
+MANIFEST = RecordFile("result", "manifest.json", "nearfield", 2)
 SNAPSHOTS = "snapshots"
 
 

@@ -25,6 +25,12 @@ _DEFAULT_ID_FIELD = "id"
 _PARQUET_BATCH_ROWS = 256
 
 
+class DefaultId(str):
+    """FILE:LINE, for a record that has no id."""
+
+    __slots__ = ()
+
+
 class Document(NamedTuple):
     line: int  # from 1; the row in Parquet
     id: str
@@ -88,22 +94,22 @@ def read_documents(
 
 def _read_text(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
     text = whole_text(decoded(raw, newline=None))
-    yield _record(file, 1, {"id": file.label, "text": text}, Fields()), 0
+    yield as_record(file, 1, {"id": file.label, "text": text}, Fields()), 0
 
 
 def _read_lines(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
     for number, line in enumerate(lines_of(decoded(raw, newline=None)), start=1):
-        yield _record(file, number, {"text": line.strip()}, Fields()), raw.tell()
+        yield as_record(file, number, {"text": line.strip()}, Fields()), raw.tell()
 
 
 def _read_sections(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
     for number, text in sections(lines_of(decoded(raw, newline=None)), fields.split_at):
-        yield _record(file, number, {"text": text}, Fields()), raw.tell()
+        yield as_record(file, number, {"text": text}, Fields()), raw.tell()
 
 
 def _read_wiki(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
     for number, article in wiki_articles(lines_of(decoded(raw, newline=None))):
-        yield _record(file, number, article, fields), raw.tell()
+        yield as_record(file, number, article, fields), raw.tell()
 
 
 def _read_tokens(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
@@ -118,8 +124,8 @@ def _read_json(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
     settled, value, count = None, None, 0
     for number, value in json_values(raw):
         if settled is None and isinstance(value, dict):
-            settled = _settled(fields, value)
-        yield _record(file, number, value, settled or fields), raw.tell()
+            settled = settled_fields(fields, value)
+        yield as_record(file, number, value, settled or fields), raw.tell()
         count += 1
     if count == 1 and isinstance(value, dict):
         _warn_of_records_inside(value, (settled or fields).text)
@@ -136,7 +142,7 @@ def _warn_of_records_inside(row: dict[str, Any], name: str) -> None:
 
 def _read_table(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
     def judge(names: list[str]) -> Evidence:
-        if plain(_settled(fields, names).text) not in names:
+        if plain(settled_fields(fields, names).text) not in names:
             return None
         if plain(fields.id or _DEFAULT_ID_FIELD) in names:
             return "sure"
@@ -147,7 +153,7 @@ def _read_table(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
         lack = _no_column(file, fields.text, fields.text_label, first_row(raw))
         raise InputError(f"{lack} {TITLE_ADVICE}")
     names = [plain(name) for name in table.names]
-    fields = _settled(fields, names)
+    fields = settled_fields(fields, names)
     for name in (fields.text, fields.id or _DEFAULT_ID_FIELD):
         if names.count(plain(name)) > 1:
             raise InputError(f"{file.path} has the column {name!r} twice. Remove one.")
@@ -157,7 +163,7 @@ def _read_table(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
     id_is_text = id_name == plain(fields.text)
     for number, row in table.with_its_quoting(raw).rows(raw, file.path):
         value = row if id_is_text else _with_bare_id(row, id_name)
-        yield _record(file, number, value, fields), raw.tell()
+        yield as_record(file, number, value, fields), raw.tell()
 
 
 def _with_bare_id(row: dict[str, str] | Unusable, name: str) -> object:
@@ -169,7 +175,7 @@ def _with_bare_id(row: dict[str, str] | Unusable, name: str) -> object:
 def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
     table = open_table(raw)
     names = table.schema.names
-    fields = _settled(fields, names)
+    fields = settled_fields(fields, names)
 
     def columns_of(field: str) -> list[str]:
         return [n for n in names if plain(n) in (plain(field), plain(field.partition(".")[0]))]
@@ -183,7 +189,7 @@ def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned
     rows = (unread | row for batch in batches for row in batch.to_pylist())
     size, count = file.path.stat().st_size, table.rows
     for number, row in enumerate(rows, start=1):
-        yield _record(file, number, row, fields), size * number // count
+        yield as_record(file, number, row, fields), size * number // count
 
 
 def _no_column(file: InputFile, field: str, label: str, names: list[str]) -> InputError:
@@ -194,7 +200,7 @@ def _other_text_fields(names: Collection[str]) -> list[str]:
     return [name for name in names if plain(name) in USUAL_TEXT_FIELDS]
 
 
-def _settled(fields: Fields, names: Collection[str]) -> Fields:
+def settled_fields(fields: Fields, names: Collection[str]) -> Fields:
     """A file with no `text`, and just one of the usual other names, has its text there."""
     others = _other_text_fields(names) or [name for name in names if plain(name) in CHAT_FIELDS]
     if fields.text == "text" and len(others) == 1 and "text" not in map(plain, names):
@@ -202,14 +208,16 @@ def _settled(fields: Fields, names: Collection[str]) -> Fields:
     return fields
 
 
-def _record(file: InputFile, line: int, value: object, fields: Fields) -> Document | BadRecord:
+def as_record(file: InputFile, line: int, value: object, fields: Fields) -> Document | BadRecord:
     try:
         row = as_object(value)
         text = _text(row, fields.text, fields.text_label)
         if not text and fields.text == "text":
             _warn_of_text_elsewhere(row)
         found = _id(row, fields.id, fields.id_label) if fields.wants_id else None
-        return Document(line, as_unicode(f"{file.label}:{line}" if found is None else found), text)
+        if found is None:
+            found = DefaultId(as_unicode(f"{file.label}:{line}"))
+        return Document(line, found, text)
     except Unusable as error:
         return BadRecord(line, str(error))
 

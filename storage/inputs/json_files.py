@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
+from pydantic_core import from_json
+
 from ..errors import Unusable
 from . import limits
 from .streams import opened
-from .text_files import decoded, lines_of, without_mark
+from .text_files import decoded, encoding_of, lines_of, without_mark
 
 _SNIFFED_CHARACTERS = 1 << 16
 # An array, or an object whose first line ends before its last field or runs into the next object.
@@ -21,17 +23,21 @@ _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 def json_values(raw: BinaryIO) -> Iterator[tuple[int, Any]]:
     """Each with its line or its number. A bad line is an `Unusable`, and spoils only itself."""
-    if not _is_lines(raw):
-        yield from enumerate(_Stream(decoded(raw, None)).values(), start=1)
-        return
-    for number, line in enumerate(lines_of(decoded(raw, None)), start=1):
+    if is_json_lines(raw, encoding := encoding_of(raw)):
+        yield from line_values(decoded(raw, None, encoding))
+    else:
+        yield from enumerate(_Stream(decoded(raw, None, encoding)).values(), start=1)
+
+
+def line_values(text: TextIO) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(lines_of(text), start=1):
         if not line.isspace():
-            yield number, _parsed(line)
+            yield number, parsed_line(line)
 
 
 def json_unit(path: Path) -> str:
     with opened(path) as raw:
-        return "line" if _is_lines(raw) else "item"
+        return "line" if is_json_lines(raw, encoding_of(raw)) else "item"
 
 
 def as_object(value: Any) -> dict[str, Any]:
@@ -42,16 +48,24 @@ def as_object(value: Any) -> dict[str, Any]:
     return value
 
 
-def _is_lines(raw: BinaryIO) -> bool:
+def is_json_lines(raw: BinaryIO, encoding: str) -> bool:
     """A file whose second line is a whole object is lines, however broken its first."""
-    start = decoded(raw, None).read(_SNIFFED_CHARACTERS)
+    start = decoded(raw, None, encoding).read(_SNIFFED_CHARACTERS)
     if not _NOT_LINES.match(start):
         return True
     second = "".join(start.lstrip().split("\n")[1:2])
-    return start.lstrip()[0] == "{" and isinstance(_parsed(second), dict)
+    return start.lstrip()[0] == "{" and isinstance(parsed_line(second), dict)
 
 
-def _parsed(line: str) -> Any:
+def parsed_line(line: str) -> Any:
+    """Pydantic's parser is three times as fast. What it refuses, Python's mends or explains."""
+    try:
+        return from_json(line, cache_strings="keys")
+    except (ValueError, TypeError):
+        return _leniently_parsed(line)
+
+
+def _leniently_parsed(line: str) -> Any:
     try:
         return _mended(json.loads(without_mark(line).rstrip("\n")), line)
     except (ValueError, RecursionError) as error:

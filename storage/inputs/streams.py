@@ -62,6 +62,12 @@ def decompressed(raw: BinaryIO) -> Iterator[bytes]:
         yield block
 
 
+def is_compressed(raw: BinaryIO) -> bool:
+    unpacked = next(_blocks(raw), b"")
+    raw.seek(0)
+    return not unpacked or raw.read(len(unpacked)) != unpacked
+
+
 def _blocks(raw: BinaryIO) -> Iterator[bytes]:
     raw.seek(0)
     # With no name, so that the content decides: browsers unpack a download and keep its `.gz`.

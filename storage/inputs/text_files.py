@@ -33,13 +33,23 @@ def reading_as(encoding: str | None, label: str) -> Iterator[None]:
         _chosen.reset(previous)
 
 
-def decoded(raw: BinaryIO, newline: str | None) -> TextIO:
-    return _text(raw, _chosen.get()[0] or _detected(raw), newline)
+def encoding_of(raw: BinaryIO) -> str:
+    return _chosen.get()[0] or _detected(raw)
 
 
-def _text(raw: BinaryIO, encoding: str, newline: str | None) -> TextIO:
-    encoding = "utf-8-sig" if codecs.lookup(encoding).name in ("ascii", "utf-8") else encoding
-    return io.TextIOWrapper(block_stream(decompressed(raw)), encoding, _MARKING, newline)
+def is_utf_8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name in ("ascii", "utf-8", "utf-8-sig")
+
+
+def decoded(raw: BinaryIO, newline: str | None, encoding: str | None = None) -> TextIO:
+    """`encoding` is what `encoding_of` has said, which need not look again."""
+    encoding = encoding or encoding_of(raw)
+    stream = block_stream(decompressed(raw))
+    return text_stream(stream, "utf-8-sig" if is_utf_8(encoding) else encoding, newline)
+
+
+def text_stream(stream: io.BufferedReader, encoding: str, newline: str | None) -> TextIO:
+    return io.TextIOWrapper(stream, encoding, _MARKING, newline)
 
 
 def _detected(raw: BinaryIO) -> str:
@@ -62,7 +72,7 @@ def _detected(raw: BinaryIO) -> str:
 
 def _is_mostly_utf_8(raw: BinaryIO) -> bool:
     """For a detector one stray byte rules UTF-8 out, and all other text would then be garbled."""
-    text, beyond_ascii, stray = _text(raw, "utf-8", ""), 0, 0
+    text, beyond_ascii, stray = decoded(raw, "", "utf-8"), 0, 0
     while part := text.read(SAMPLE_BYTES):
         beyond_ascii += len(part) - len(part.encode("ascii", "ignore"))
         stray += part.count(_MARK)
@@ -70,6 +80,8 @@ def _is_mostly_utf_8(raw: BinaryIO) -> bool:
 
 
 def as_unicode(text: str) -> str:
+    if text.isascii():
+        return text
     try:
         text.encode()
     except UnicodeEncodeError as error:

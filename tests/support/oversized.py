@@ -105,19 +105,25 @@ def refusal(name, folder):
 
 
 def main(reader, name):
-    from nearfield.core.bad_records import BadRecords
     from nearfield.core.evaluation.benchmark import read_benchmark
-    from nearfield.core.retrieval.chunk.corpus_reader import CorpusReader
+    from nearfield.core.retrieval.chunk.corpus_reader import PartReader
     from nearfield.storage import InputError
-    from nearfield.storage.inputs.documents import Fields
+    from nearfield.storage.inputs.documents import BadRecord, Fields
     from nearfield.storage.inputs.finding import find_input_files
     from nearfield.storage.inputs.job_files import read_yaml
+    from nearfield.storage.inputs.parts import cut_into_parts
     from nearfield.storage.inputs.vector_files import open_vectors, read_groups
     from nearfield.storage.speech.manifests import listings
 
-    bad = BadRecords(Path(), "fail")
+    def corpus():
+        for part in cut_into_parts(find_input_files([name]).files, Fields()):
+            for batch in PartReader(Fields()).batches(part, int):
+                if bad := [record for _, record in batch if isinstance(record, BadRecord)]:
+                    raise InputError(f"{name}, line {bad[0].line}: {bad[0].reason}.")
+                yield batch
+
     read = {
-        "corpus": lambda: CorpusReader(find_input_files([name]).files, Fields(), bad).batches(int),
+        "corpus": corpus,
         "speech": lambda: (entry for listing in listings([name]) for entry in listing.entries),
         "groups": lambda: read_groups(name, None, "", 10_000),
         "vectors": lambda: open_vectors(name, None, "").unit_blocks(),

@@ -1,11 +1,13 @@
 """What became of each document between two snapshots."""
 
 import numpy as np
+import pyarrow as pa
 
+from ....storage.corpus.columns import first_seen_codes, key_column, string_column
 from ....storage.corpus.document_table import DocumentTable
 from ....storage.errors import InputError
 from ....storage.folder.ownership import current_manifest
-from ....storage.hashing import KEY
+from ....storage.ragged import Ragged
 from ..settings import RunSettings
 from ..summary import Changes
 
@@ -29,7 +31,8 @@ def match_documents(old: DocumentTable, new: DocumentTable) -> np.ndarray:
         return match_keys(*labels) if same_kind else np.full(len(labels[1]), -1)
     found = np.full(new.documents, -1)
     taken = np.zeros(old.documents, bool)
-    for old_keys, new_keys in zip(_document_keys(old), _document_keys(new), strict=True):
+    for keys in _document_keys(old, new):
+        old_keys, new_keys = np.split(keys, [old.documents])
         free, open_rows = np.flatnonzero(~taken), np.flatnonzero(found < 0)
         places = match_keys(old_keys[free], new_keys[open_rows])
         found[open_rows[places >= 0]] = free[places[places >= 0]]
@@ -37,10 +40,15 @@ def match_documents(old: DocumentTable, new: DocumentTable) -> np.ndarray:
     return found
 
 
-def _document_keys(table: DocumentTable) -> list[np.ndarray]:
-    """Content comes before id, as an id such as FILE:LINE moves when a line is inserted."""
-    contents, ids = table.content_hashes, table.id_keys
-    return [(contents.view(np.uint64) + 3 * ids.view(np.uint64)).view(KEY), contents, ids]
+def _document_keys(old: DocumentTable, new: DocumentTable) -> list[np.ndarray]:
+    """Numbers that equal documents share, for the old table's and then the new one's.
+
+    Content comes before id, as an id such as FILE:LINE moves when a line is inserted.
+    """
+    hashes = [key_column(table.content_hashes) for table in (old, new)]
+    names = [string_column(Ragged(table.ids, table.id_offsets)) for table in (old, new)]
+    contents, ids = (first_seen_codes(pa.chunked_array(columns)) for columns in (hashes, names))
+    return [contents << 32 | ids, contents, ids]
 
 
 def count_changes(old: DocumentTable, new: DocumentTable) -> tuple[Changes, float]:
@@ -63,6 +71,8 @@ def _have_chunks(table: DocumentTable) -> np.ndarray:
 def check_changes(new: DocumentTable, settings: RunSettings) -> Changes | None:
     """None for a first build, and for bare vectors."""
     root, previous = new.root, current_manifest(new.root)
+    if previous and previous.documents == new.name:
+        return Changes(0, 0, 0, new.documents) if previous.model_fingerprint else None
     if previous is None or not (old := DocumentTable(root, previous.documents)).is_intact():
         return None
     if previous.model_fingerprint:

@@ -5,93 +5,85 @@ from pathlib import Path
 
 import numpy as np
 
-from ....storage.corpus.chunks import ChunkLayout, ChunkPiece
-from ....storage.folder.pieces import PieceList
-from ....storage.hashing import array_fingerprint, byte_keys, fingerprint
-from ....storage.ragged import string_at
+from ....storage.arrays import concatenated_ranges
+from ....storage.corpus.chunks import ChunkPiece
+from ....storage.errors import DamagedError
+from ....storage.hashing import KEY
+from ....storage.ragged import Ragged
 from ..compaction import COMPACT_ROWS, newest_first, next_generation, scattered
 from ..key_index import KeyIndex
-from .chunking import Chunked, ChunkedDocument
+from .chunking import Chunked
+from .piece_writer import Batch, PieceWriter
+from .slicing import slices, take
 
 
 class ChunkStore:
-    """The documents that a folder holds, as cut by the settings fingerprinted in `family`."""
+    """The documents that a folder holds, as cut by the settings fingerprinted in `family`.
+
+    They are numbered through the pieces. Of a document in several, the first counts.
+    """
 
     def __init__(self, root: Path, family: str) -> None:
-        self.root = root
-        self.family = family
+        self.root, self.family = root, family
         self.pieces: list[ChunkPiece] = []
-        self._numbers = KeyIndex()
-        self._places: list[np.ndarray] = []
-        self._count = 0
+        hashes = []
         for piece in newest_first(ChunkPiece, root, family):
-            self.include(piece)
+            try:
+                hashes.append(piece.content_hashes)
+                self.pieces.append(piece)
+            except DamagedError:
+                continue  # its documents are chunked again
+        self._starts = np.cumsum([0, *map(len, hashes)])
+        self.numbers = KeyIndex()
+        self.numbers.add(np.concatenate([np.empty(0, KEY), *hashes]), np.arange(self._starts[-1]))
 
-    def holds(self, content_hashes: np.ndarray) -> np.ndarray:
-        return self._numbers.find(content_hashes) >= 0
+    def places(self, content_hashes: np.ndarray) -> np.ndarray | None:
+        """Four rows: each document's piece, its first chunk there, its chunks and its tokens.
 
-    def places(self, content_hashes: np.ndarray) -> np.ndarray:
-        """Four rows: each document's piece, its first chunk there, its chunks and its tokens."""
-        return np.concatenate(self._places, axis=1)[:, self._numbers.find(content_hashes)]
+        None if any of that is missing or damaged.
+        """
+        numbers = self.numbers.find(content_hashes)
+        if (numbers < 0).any():
+            return None
+        owners = self._owners(numbers)
+        columns = np.zeros((3, self._starts[-1]), np.int64)
+        used = np.flatnonzero(np.bincount(owners)).tolist()
+        if [number for number in used if not self.pieces[number].has_intact_documents()]:
+            return None
+        for number in used:
+            chunks, tokens = self.pieces[number].chunk_counts, self.pieces[number].token_counts
+            own = slice(*self._starts[number : number + 2])
+            columns[:, own] = np.cumsum(chunks) - chunks, chunks, tokens
+        return np.vstack([owners, columns[:, numbers]])
 
-    def write(
-        self,
-        content_hashes: np.ndarray,
-        chunked: Chunked,
-        layout: ChunkLayout,
-        full: bool,
-        generation: int = 0,
-    ) -> ChunkPiece:
-        """Any thread may write. The store holds the documents once it is told to `include` them."""
-        member = fingerprint(array_fingerprint(content_hashes), generation)
-        return ChunkPiece.in_family(self.root, self.family, member).write(
-            content_hashes=content_hashes,
-            token_counts=chunked.tokens.lengths,
-            chunk_counts=chunked.spans.lengths,
-            tokens=chunked.tokens.values,
-            spans=chunked.spans.values,
-            keys=byte_keys(chunked.texts.byte_strings()),
-            texts=chunked.texts.values,
-            text_offsets=chunked.texts.offsets,
-            rows=len(chunked.texts),
-            full=full,
-            generation=generation,
-            cut=layout,
-        )
+    def compact(self, content_hashes: np.ndarray, places: np.ndarray, changed_rows: int) -> bool:
+        """Whether these documents lay scattered over many pieces, and some have been copied."""
+        weights = np.zeros(self._starts[-1], np.int64)
+        # An empty document also keeps its piece in use.
+        weights[self.numbers.find(content_hashes)] = np.maximum(places[2], 1)
+        used_rows = np.add.reduceat(weights, self._starts[:-1])
+        moved = np.flatnonzero(scattered(self.pieces, used_rows, changed_rows)).tolist()
+        with PieceWriter(self.root, self.family, next_generation(self.pieces)) as writer:
+            for number in moved:
+                if (piece := self.pieces[number]).is_intact():
+                    for batch in _batches(piece, weights[slice(*self._starts[number:][:2])]):
+                        writer.add(batch, piece.cut)
+        return bool(moved)
 
-    def compacted(self, content_hashes: np.ndarray) -> "ChunkStore":
-        """A store in which these documents do not lie scattered over many pieces."""
-        hashes = content_hashes[np.sort(np.unique(content_hashes, return_index=True)[1])]
-        numbers, _, chunks, _ = self.places(hashes)
-        weights = np.maximum(chunks, 1)  # an empty document also keeps its piece in use
-        moved = scattered(self.pieces, np.bincount(numbers, weights, len(self.pieces)))[numbers]
-        if not moved.any():
-            return self
-        order = np.flatnonzero(moved)[np.argsort(numbers[moved], kind="stable")]
-        generation, batch, rows = next_generation(self.pieces), [], 0
-        for stop, document in enumerate(self._documents(hashes[order]), start=1):
-            batch.append(document)
-            rows += weights[order[stop - 1]]
-            if (full := bool(rows >= COMPACT_ROWS)) or stop == len(order):
-                taken = hashes[order[stop - len(batch) : stop]]
-                self.write(taken, Chunked.of(batch), self.pieces[0].cut, full, generation)
-                batch, rows = [], 0
-        return ChunkStore(self.root, self.family)
+    def _owners(self, numbers: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self._starts, numbers, side="right") - 1
 
-    def _documents(self, content_hashes: np.ndarray) -> Iterator[ChunkedDocument]:
-        array = PieceList(self.pieces).array
-        for number, first, chunks, tokens in self.places(content_hashes).T.tolist():
-            spans = array(number, ChunkPiece.spans)[first : first + chunks]
-            start = spans[0, 0] if chunks else 0
-            strings = array(number, ChunkPiece.texts), array(number, ChunkPiece.text_offsets)
-            texts = [string_at(*strings, row) for row in range(first, first + chunks)]
-            own_tokens = np.array(array(number, ChunkPiece.tokens)[start : start + tokens])
-            yield ChunkedDocument(own_tokens, spans - start, texts)
 
-    def include(self, piece: ChunkPiece) -> None:
-        chunks, tokens = piece.chunk_counts, piece.token_counts
-        number = np.full(len(chunks), len(self.pieces))
-        self._places.append(np.stack([number, np.cumsum(chunks) - chunks, chunks, tokens]))
-        self._numbers.add(piece.content_hashes, self._count + np.arange(len(chunks)))
-        self._count += len(chunks)
-        self.pieces.append(piece)
+def _batches(piece: ChunkPiece, weights: np.ndarray) -> Iterator[Batch]:
+    """Copies of those of its documents that have any weight."""
+    wanted, all_chunks = np.flatnonzero(weights), piece.chunk_counts
+    tokens = Ragged.of_lengths(piece.tokens, piece.token_counts)
+    texts, first_rows = Ragged(piece.texts, piece.text_offsets), np.cumsum(all_chunks) - all_chunks
+    edges = np.flatnonzero(np.diff(np.cumsum(weights[wanted]) // COMPACT_ROWS)) + 1
+    for documents in np.split(wanted, edges):
+        chunks, starts = all_chunks[documents], tokens.offsets[documents]
+        rows = concatenated_ranges(first_rows[documents], chunks)
+        own = slices(tokens.values, starts, tokens.offsets[documents + 1])
+        spans = piece.spans[rows] + np.repeat(own.offsets[:-1] - starts, chunks)[:, None]
+        chunked = Chunked(own, Ragged.of_lengths(spans, chunks), take(texts, rows))
+        yield Batch(piece.content_hashes[documents], chunked, piece.keys[rows])

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby, islice
 from operator import itemgetter
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -41,13 +41,6 @@ class Chunked:
     tokens: Ragged
     spans: Ragged  # each document's chunks, as places among the tokens of all
     texts: Ragged  # of the chunks
-
-    @classmethod
-    def of(cls, documents: Sequence[ChunkedDocument]) -> Self:
-        tokens = Ragged.of_arrays([document.tokens for document in documents])
-        shifted = [one.spans + start for one, start in zip(documents, tokens.offsets, strict=False)]
-        texts = Ragged.of_strings(text for document in documents for text in document.texts)
-        return cls(tokens, Ragged.of_arrays(shifted), texts)
 
     def __len__(self) -> int:
         return len(self.tokens)

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from numba import njit
+from numba import carray, njit, types
+from numba.extending import intrinsic
 from torch.utils.data import Dataset
 
+from ....storage.corpus.reader import Corpus
 from ....storage.corpus.result import Result, open_result
 from ....storage.errors import InputError
 from ....storage.nemo.datasets import PaddedDataset
@@ -18,14 +20,21 @@ from ..job import require_same_chunks
 PathName = str | os.PathLike[str]
 
 
+class _Side(NamedTuple):
+    """Where a corpus's tokens are. NeMo's format has no documents, since pads show their ends."""
+
+    tokens: np.ndarray  # all of NeMo's; of a result, only their type counts
+    places: np.ndarray  # of each chunk: its start in NeMo's bytes, or its row in the pieces
+    documents: np.ndarray
+    # For each piece: its first row, its rows, the address of their spans, its tokens, and the
+    # address of those. Numba takes no list of arrays without compiling in every process.
+    pieces: np.ndarray
+
+
 class _Source(NamedTuple):
-    """Each side is its tokens, where each chunk starts, and where each chunk's document ends.
-
-    A side in NeMo's format has starts in bytes and no ends, since pads show those.
-    """
-
-    train: tuple[np.ndarray, np.ndarray, np.ndarray]
-    database: tuple[np.ndarray, np.ndarray, np.ndarray]
+    train: _Side
+    database: _Side
+    mapped: object  # the arrays that the addresses point into
     rows: np.ndarray
     chunk_size: int
     stride: int
@@ -127,9 +136,19 @@ class RetrievalDataset(Dataset[dict[str, torch.Tensor]]):
 def _native(result: Result) -> _Source:
     own, theirs = result.corpus, result.database.corpus
     require_same_chunks(own, theirs)
-    sides, layout = (own.token_stream, theirs.token_stream), own.layout
+    mapped, layout = (own.token_pieces(), theirs.token_pieces()), own.layout
+    sides = _native_side(own, mapped[0]), _native_side(theirs, mapped[1])
     vocabulary = layout.vocabulary.pad, layout.vocabulary.size
-    return _Source(*sides, result.neighbors, layout.size, layout.stride, *vocabulary)
+    return _Source(*sides, mapped, result.neighbors, layout.size, layout.stride, *vocabulary)
+
+
+def _native_side(corpus: Corpus, mapped: list[tuple[np.ndarray, np.ndarray]]) -> _Side:
+    pieces, first = [], 0
+    for tokens, spans in mapped:
+        pieces.append((first, len(spans), spans.ctypes.data, len(tokens), tokens.ctypes.data))
+        first += len(spans)
+    rows, documents = corpus.table.chunk_rows, corpus.chunk_documents
+    return _Side(mapped[0][0], rows, documents, np.array(pieces, np.int64))
 
 
 def _nemo(*paths: str) -> _Source:
@@ -145,21 +164,54 @@ def _nemo(*paths: str) -> _Source:
             f"{paths[0]} has {len(train):,}. It is one shard, or the map of another dataset."
         )
 
-    def side(dataset: PaddedDataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return dataset.tokens, dataset.chunk_addresses, dataset.chunk_addresses[:0]
+    def side(dataset: PaddedDataset) -> _Side:
+        starts = dataset.chunk_addresses
+        return _Side(dataset.tokens, starts, starts[:0], np.empty((0, 5), np.int64))
 
     cut = train.chunk_size, train.stride, train.pad, train.facts.get("vocabulary", {}).get("size")
-    return _Source(side(train), side(database), knn_map.rows, *cut)
+    return _Source(side(train), side(database), None, knn_map.rows, *cut)
+
+
+@intrinsic
+def _pointer(_: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
+
+    return types.voidptr(address), generate
+
+
+@njit(inline="always")
+def _stored_tokens(side: Any, chunk: int, wanted: int) -> np.ndarray:
+    """From a chunk's start, as many as are wanted, or more, or to its document's end."""
+    sample, rows, documents, pieces = side
+    pointer: Any = _pointer
+    piece, above = 0, len(pieces)
+    while above - piece > 1:
+        middle = (piece + above) // 2
+        piece, above = (middle, above) if pieces[middle, 0] <= rows[chunk] else (piece, middle)
+    spans = carray(pointer(pieces[piece, 2]), (pieces[piece, 1], 2), np.int64)
+    tokens = carray(pointer(pieces[piece, 4]), pieces[piece, 3], sample.dtype)
+    place = rows[chunk] - pieces[piece, 0]
+    if not 0 <= place < len(spans):  # a damaged table must not lead outside the files
+        return tokens[:0]
+    start, room, step = spans[place, 0], min(len(spans) - place, len(rows) - chunk), 1
+    while step < room and spans[place + step - 1, 1] < start + wanted:
+        if documents[chunk + step] != documents[chunk]:
+            break
+        step += 1
+    return tokens[start : spans[place + step - 1, 1]]
 
 
 @njit(nogil=True, cache=True)
 def _copy(side: Any, chunk: int, skip: int, pad: int, out: np.ndarray, mask: np.ndarray) -> None:
     """The tokens from `skip` into a chunk, as far as its document goes. Chunk -1 has none."""
-    tokens, starts, ends = side
-    padded, count = len(ends) == 0, 0
+    tokens, places, documents, _ = side
+    padded, count = len(documents) == 0, 0
     if chunk >= 0:
-        start = skip + (starts[chunk] // tokens.itemsize if padded else starts[chunk])
-        taken = tokens[start : len(tokens) if padded else ends[chunk]][: len(out)]
+        if padded:
+            taken = tokens[skip + places[chunk] // tokens.itemsize :][: len(out)]
+        else:
+            taken = _stored_tokens(side, chunk, skip + len(out))[skip:][: len(out)]
         count = len(taken)
         for place in range(count):
             out[place] = taken[place]
@@ -170,11 +222,13 @@ def _copy(side: Any, chunk: int, skip: int, pad: int, out: np.ndarray, mask: np.
 @njit(nogil=True, cache=True)
 def _fill(
     tokens: np.ndarray,
-    starts: np.ndarray,
-    ends: np.ndarray,
+    places: np.ndarray,
+    documents: np.ndarray,
+    pieces: np.ndarray,
     their_tokens: np.ndarray,
-    their_starts: np.ndarray,
-    their_ends: np.ndarray,
+    their_places: np.ndarray,
+    their_documents: np.ndarray,
+    their_pieces: np.ndarray,
     rows: np.ndarray,
     pad: int,
     first: int,
@@ -184,7 +238,8 @@ def _fill(
     found_mask: np.ndarray,
 ) -> int:
     """Returns a row that names a chunk past the database's end, or -1."""
-    train, database = (tokens, starts, ends), (their_tokens, their_starts, their_ends)
+    train = tokens, places, documents, pieces
+    database = their_tokens, their_places, their_documents, their_pieces
     size = text.shape[1] // len(found)
     for number in range(len(found)):
         chunk, place = (first + number if first + number < len(rows) else -1), number * size
@@ -195,7 +250,7 @@ def _fill(
             text[1, place + size - 1], text_mask[1, place + size - 1] = pad, False
         for slot in range(found.shape[1]):
             neighbor = rows[chunk, slot] if chunk >= 0 else -1
-            if neighbor >= len(their_starts):
+            if neighbor >= len(their_places):
                 return chunk
             _copy(database, neighbor, 0, pad, found[number, slot], found_mask[number, slot])
     return -1

@@ -2,6 +2,10 @@ import bz2
 import gzip
 import json
 import lzma
+from contextlib import closing
+from itertools import chain
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,11 +13,14 @@ import pytest
 
 from nearfield.core.bad_records import BadRecords
 from nearfield.core.retrieval.chunk import corpus_sample
-from nearfield.core.retrieval.chunk.corpus_reader import CorpusReader, corpus_fields
+from nearfield.core.retrieval.chunk.corpus_reader import PartReader, corpus_fields
+from nearfield.core.retrieval.chunk.record_log import RecordLog, join_logs
 from nearfield.core.retrieval.settings import IndexSettings
 from nearfield.storage import InputError
-from nearfield.storage.inputs.documents import Fields
+from nearfield.storage.hashing import text_key
+from nearfield.storage.inputs.documents import BadRecord, Fields
 from nearfield.storage.inputs.finding import find_input_files
+from nearfield.storage.inputs.parts import cut_into_parts
 from nearfield.storage.inputs.text_files import reading_as
 
 ROWS = [{"id": "a", "text": "one\u2028line é"}, {"id": "b", "text": "two\nlines"}]
@@ -25,12 +32,23 @@ def read(*inputs, skipped=None, text="text", id=None, encoding=None):
     files = find_input_files([str(path) for path in inputs]).files
     fields = corpus_fields(IndexSettings(text_field=text, id_field=id))
     steps, bad = [], BadRecords(inputs[0].parent, "skip" if skipped else "fail")
-    with reading_as(encoding, "--encoding"):
-        batches = list(CorpusReader(files, fields, bad).batches(steps.append))
+    reader, texts = PartReader(fields), {}
+    with reading_as(encoding, "--encoding"), closing(bad), NamedTemporaryFile() as scratch:
+        log_path = Path(scratch.name)
+        parts = cut_into_parts(files, fields)
+        segments = [segment for part in parts for segment in part]
+        with closing(RecordLog(log_path)) as log:
+            for segment, record in chain.from_iterable(reader.batches(segments, steps.append)):
+                if isinstance(record, BadRecord):
+                    log.add_bad(segment, record)
+                else:
+                    texts[key := text_key(record.text)] = record.text
+                    log.add(segment, record, key)
+        ids, hashes = join_logs([log_path], segments, reader.line_counts, bad)
     if bad.listed:
         bad.listed.rename(skipped)
     assert sum(steps) == sum(file.path.stat().st_size for file in files)
-    return [(record.id, record.text) for batch in batches for record in batch]
+    return list(zip(ids.strings(), map(texts.get, hashes.tolist()), strict=True))
 
 
 def zstd(data):
@@ -74,8 +92,10 @@ FORMS = {
 }
 
 
+@pytest.mark.parametrize("part_bytes", [7, 1 << 20])
 @pytest.mark.parametrize("name", FORMS)
-def test_every_form_reads_alike(tmp_path, name):
+def test_every_form_reads_alike(tmp_path, name, part_bytes, monkeypatch):
+    monkeypatch.setattr("nearfield.storage.inputs.parts.PART_BYTES", part_bytes)
     (tmp_path / name).write_bytes(FORMS[name])
     assert read(tmp_path / name) == EXPECTED
 
@@ -156,11 +176,8 @@ def test_a_large_file_is_streamed(tmp_path):
     path = tmp_path / "big.jsonl"
     path.write_text((json.dumps({"text": "word " * 400}) + "\n") * 10_000)
     steps = []
-    next(
-        CorpusReader(
-            find_input_files([str(path)]).files, Fields(), BadRecords(tmp_path, "fail")
-        ).batches(steps.append)
-    )
+    [part] = cut_into_parts(find_input_files([str(path)]).files, Fields())
+    next(PartReader(Fields()).batches(part, steps.append))
     assert 0 < sum(steps) < path.stat().st_size / 10
 
 

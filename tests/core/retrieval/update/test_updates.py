@@ -190,7 +190,7 @@ class TestDirectly:
         assert neighbors(vectors, None, "--search", "clustered").json["reused_rows"] == 0
 
     def test_a_hundred_updates_leave_few_pieces(self, update, cli, tmp_path, monkeypatch):
-        monkeypatch.setattr("nearfield.core.retrieval.chunk.chunk_store.COMPACT_ROWS", 100)
+        monkeypatch.setattr("nearfield.core.retrieval.compaction.COMPACT_ROWS", 100)
         monkeypatch.setattr("nearfield.core.retrieval.embed.embedding.COMPACT_ROWS", 100)
         texts, seen = tiny.documents(5) | {"empty": ""}, set()
         for number in range(100):

@@ -1,0 +1,123 @@
+"""From the parts of a corpus, once they are read, to its document table."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ....storage.corpus.document_table import DocumentTable, is_table_of, write_document_table
+from ....storage.errors import InputError
+from ....storage.folder.ownership import current_manifest
+from ....storage.inputs.parts import Segment
+from ....storage.inputs.text_files import reading_as
+from ...bad_records import BadRecords
+from ..job import CorpusJob
+from ..key_index import KeyIndex
+from ..memory import job_memory
+from ..settings import IndexSettings
+from ..summary import Changes
+from .changes import check_changes
+from .chunk_store import ChunkStore
+from .new_documents import load_chunker, read_set_aside, storing
+from .part_reading import ReadPart
+from .record_log import Documents, join_logs
+
+
+@dataclass(frozen=True)
+class Joined:
+    table: str
+    skipped: int
+    skipped_path: Path | None
+    changes: Changes | None
+    to_check: list[tuple[str, int]]  # chunk pieces and their rows; none if nothing has changed
+
+
+def join_parts(
+    job: CorpusJob, settings: IndexSettings, segments: list[Segment], parts: list[ReadPart | None]
+) -> Joined | None:
+    """None if a piece that the parts relied on has proved damaged."""
+    bad = BadRecords(job.root, settings.on_error)
+    with reading_as(settings.encoding, "--encoding"), closing(bad):
+        documents = good_documents(segments, parts, bad)
+    if not len(documents.ids):
+        raise _empty_corpus(segments, bad, 0)
+    _chunk_set_aside(job, [part.set_aside for part in parts if part and part.set_aside], documents)
+    current, family = _current_table(job.root), job.chunking.fingerprint
+    unchanged = current is not None and is_table_of(current, family, *documents)
+    table = current if unchanged else _new_table(job.root, family, documents, current)
+    if table is None:
+        return None
+    del documents
+    if table.chunks == 0:
+        raise _empty_corpus(segments, bad, table.documents)
+    job_memory(job, settings.memory_bytes, table.chunks, table.documents)
+    changes = check_changes(table, settings)
+    return Joined(
+        table.name, bad.count, bad.listed, changes, [] if unchanged else table.chunk_pieces
+    )
+
+
+def good_documents(
+    segments: Sequence[Segment], parts: Sequence[ReadPart | None], bad: BadRecords
+) -> Documents:
+    """Raises for the first thing in the corpus that stops the run."""
+    logs, line_counts, fault = [], {}, None
+    for part in parts:
+        if part is None or fault:
+            break
+        logs.append(part.log)
+        line_counts |= part.line_counts
+        fault = part.fault
+    documents = join_logs(logs, segments, line_counts, bad)
+    if fault or len(logs) < len(parts):
+        raise InputError(fault or "The corpus changed while it was read. Run the job again.")
+    return documents
+
+
+def _chunk_set_aside(job: CorpusJob, paths: list[Path], documents: Documents) -> None:
+    if paths:
+        wanted = KeyIndex()  # which a record with a repeated id is not
+        wanted.add(documents.content_hashes, np.arange(len(documents.ids)))
+        with storing(job.root, job.chunking) as new:
+            for hashes, texts in map(read_set_aside, paths):
+                rows = np.flatnonzero(wanted.find(hashes) >= 0)
+                new.add(hashes[rows], [texts[row] for row in rows.tolist()])
+    load_chunker.cache_clear()
+
+
+def _current_table(root: Path) -> DocumentTable | None:
+    manifest = current_manifest(root)
+    table = manifest and DocumentTable(root, manifest.documents)
+    return table if table and table.seems_intact() else None
+
+
+def _new_table(
+    root: Path, family: str, documents: Documents, current: DocumentTable | None
+) -> DocumentTable | None:
+    store, hashes = ChunkStore(root, family), documents.content_hashes
+    places = store.places(hashes)
+    if places is not None and store.compact(hashes, places, _changed_rows(store, places, current)):
+        store = ChunkStore(root, family)
+        places = store.places(hashes)
+    return None if places is None else write_document_table(root, store.pieces, places, *documents)
+
+
+def _changed_rows(store: ChunkStore, places: np.ndarray, current: DocumentTable | None) -> int:
+    """Chunks that are new, or chunks that are gone, whichever are more."""
+    known = {name for name, _ in current.chunk_pieces} if current else set()
+    is_known = np.array([piece.name in known for piece in store.pieces])
+    kept = int(places[2][is_known[places[0]]].sum())
+    return max(int(places[2].sum()), current.chunks if current else 0) - kept
+
+
+def _empty_corpus(segments: list[Segment], bad: BadRecords, documents: int) -> InputError:
+    files = sum(segment.start == 0 for segment in segments)
+    where = segments[0].file.path if files == 1 else f"the {files:,} input files"
+    cause = f"all {documents:,} documents are empty" if documents else "no documents were found"
+    skipped = f" Skipped records: {bad.count:,}. The first: {bad.first}"
+    return InputError(
+        f"The corpus is empty: {cause} in {where}."
+        + (skipped if bad.count else " Check the input and --text-field.")
+    )

@@ -1,0 +1,104 @@
+"""A corpus cut into parts that can be read side by side."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import pairwise
+from typing import BinaryIO, NamedTuple
+
+from ..errors import InputError
+from ..progress import Advance
+from .documents import BadRecord, Document, Fields, as_record, read_documents, settled_fields
+from .finding import InputFile
+from .json_files import is_json_lines, line_values, parsed_line
+from .streams import BLOCK_BYTES, block_stream, is_compressed, opened
+from .text_files import decoded, encoding_of, is_utf_8, lines_of, text_stream
+
+PART_BYTES = 64 << 20
+_SOUGHT_BYTES = 8 << 20  # for the end of a line
+
+
+class Segment(NamedTuple):
+    """A file, or a range of its lines."""
+
+    number: int  # among all of the corpus
+    file: InputFile
+    start: int
+    stop: int
+    text_field: str | None = None  # of a range, as the file's first object settles it
+
+
+Part = list[Segment]
+
+
+def cut_into_parts(files: Sequence[InputFile], fields: Fields) -> list[Part]:
+    parts: list[Part] = []
+    filled = 0
+    ranges = ((file, one) for file in files for one in _ranges(file, fields))
+    for number, (file, (start, stop, text_field)) in enumerate(ranges):
+        if not parts or filled + (stop - start) / 2 > PART_BYTES:
+            parts.append([])
+            filled = 0
+        parts[-1].append(Segment(number, file, start, stop, text_field))
+        filled += stop - start
+    return parts
+
+
+def _ranges(file: InputFile, fields: Fields) -> Sequence[tuple[int, int, str | None]]:
+    size = file.path.stat().st_size if file.path.exists() else 0
+    if file.format == "jsonl" and (count := round(size / PART_BYTES)) > 1:
+        with suppress(InputError), opened(file.path) as raw:  # a fault is reported in its turn
+            if text_field := _text_field_if_plain(raw, fields):
+                cuts = {_next_line(raw, size * number // count) for number in range(1, count)}
+                if len(edges := sorted({0, size, *cuts})) > 2:
+                    return [(start, stop, text_field) for start, stop in pairwise(edges)]
+    return [(0, size, None)]
+
+
+def _text_field_if_plain(raw: BinaryIO, fields: Fields) -> str | None:
+    """None unless the file's bytes show where its records end."""
+    if is_compressed(raw) or not is_utf_8(encoding := encoding_of(raw)):
+        return None
+    if not is_json_lines(raw, encoding):
+        return None
+    objects = (row for _, row in line_values(decoded(raw, None, encoding)) if isinstance(row, dict))
+    return settled_fields(fields, next(objects, {})).text
+
+
+def _next_line(raw: BinaryIO, place: int) -> int:
+    """Where it starts, or 0 if that is far."""
+    raw.seek(place)
+    return raw.tell() if raw.readline(_SOUGHT_BYTES).endswith(b"\n") else 0
+
+
+def read_segment(
+    segment: Segment, fields: Fields, advance: Advance
+) -> Generator[Document | BadRecord, None, int]:
+    """A range numbers its lines from 1, and returns how many it has."""
+    if segment.text_field is None:
+        yield from read_documents(segment.file, fields, advance)
+        return 0
+    fields, number = replace(fields, text=segment.text_field), 0
+    with opened(segment.file.path) as raw:
+        stream = block_stream(_blocks(raw, segment, advance))
+        text = text_stream(stream, "utf-8" if segment.start else "utf-8-sig", None)
+        for number, line in enumerate(lines_of(text), start=1):
+            if not line.isspace():
+                yield as_record(segment.file, number, parsed_line(line), fields)
+    return number
+
+
+def _blocks(raw: BinaryIO, segment: Segment, advance: Advance) -> Iterator[bytes]:
+    place = raw.seek(segment.start)
+    while block := raw.read(min(4 * BLOCK_BYTES, segment.stop - place)):
+        place += len(block)
+        advance(len(block))
+        yield block
+    # Or a line would be read as two halves, or not at all.
+    if place < segment.stop or (segment.start and not _starts_line(raw, segment.start)):
+        raise OSError("it changed while it was read")
+
+
+def _starts_line(raw: BinaryIO, place: int) -> bool:
+    raw.seek(place - 1)
+    return raw.read(1) == b"\n"
