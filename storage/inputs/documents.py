@@ -215,11 +215,13 @@ def as_record(file: InputFile, line: int, value: object, fields: Fields) -> Docu
         if not text and fields.text == "text":
             _warn_of_text_elsewhere(row)
         found = _id(row, fields.id, fields.id_label) if fields.wants_id else None
-        if found is None:
-            found = DefaultId(as_unicode(f"{file.label}:{line}"))
-        return Document(line, found, text)
+        return Document(line, _default_id(file, line) if found is None else found, text)
     except Unusable as error:
         return BadRecord(line, str(error))
+
+
+def _default_id(file: InputFile, line: int) -> str:
+    return DefaultId(as_unicode(f"{file.label}:{line}"))
 
 
 def _warn_of_text_elsewhere(row: dict[str, Any]) -> None:
@@ -250,7 +252,13 @@ def _field(row: dict[str, Any], name: str, label: str) -> object:
 
 
 def _text(row: dict[str, Any], name: str, label: str) -> str:
-    text = _field(row, name, label)
+    if type(text := row.get(name)) is not str:
+        text = _as_text(_field(row, name, label), name, label)
+    limits.check_record(len(text))
+    return as_unicode(text)
+
+
+def _as_text(text: object, name: str, label: str) -> str:
     if is_empty(text):
         return ""
     if is_chat(text):
@@ -264,11 +272,12 @@ def _text(row: dict[str, Any], name: str, label: str) -> str:
         raise Unusable(f"field {name!r} is not text; name a part, such as {label} {example}")
     if not isinstance(text, str):
         raise Unusable(f"field {name!r} is of type {type(text).__name__}, not text")
-    limits.check_record(len(text))
-    return as_unicode(text)
+    return text
 
 
 def _id(row: dict[str, Any], name: str | None, label: str) -> str | None:
+    if type(value := row.get(name or _DEFAULT_ID_FIELD)) is str and value.isascii():
+        return value
     if name:
         value = _field(row, name, label)
     elif is_empty(value := row.get(field_named(row, _DEFAULT_ID_FIELD) or _DEFAULT_ID_FIELD)):

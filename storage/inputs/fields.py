@@ -41,7 +41,7 @@ def is_empty(value: object) -> bool:
 
 
 def as_id(value: object) -> str:
-    if is_empty(value) or isinstance(value, bool | list | dict):
+    if is_empty(value) or isinstance(value, (bool, list, dict)):
         raise Unusable(f"the id is {value!r:.40}; it must be text or a number")
     if isinstance(value, float) and value.is_integer():
         return str(int(value))  # pandas turns a column of integers with a gap into floats

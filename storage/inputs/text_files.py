@@ -11,7 +11,7 @@ import chardet
 
 from ..errors import Unusable, warn_once
 from . import limits
-from .streams import block_stream, decompressed
+from .streams import BLOCK_BYTES, block_stream, decompressed
 
 SAMPLE_BYTES = 1 << 20
 # Below this, a few accents fit many code pages alike, and the commonest is the best guess.
@@ -49,7 +49,10 @@ def decoded(raw: BinaryIO, newline: str | None, encoding: str | None = None) -> 
 
 
 def text_stream(stream: io.BufferedReader, encoding: str, newline: str | None) -> TextIO:
-    return io.TextIOWrapper(stream, encoding, _MARKING, newline)
+    text = io.TextIOWrapper(stream, encoding, _MARKING, newline)
+    # Its own 8 KiB would call into Python about once for each record.
+    text._CHUNK_SIZE = BLOCK_BYTES  # pyright: ignore
+    return text
 
 
 def _detected(raw: BinaryIO) -> str:
