@@ -89,8 +89,9 @@ def join_logs(
     def problems(rows: np.ndarray) -> Iterator[Problem]:
         for row in rows.tolist():
             if good[row]:
+                first = where(int(firsts[row]))
                 reason = (
-                    f"repeated id {ids[row].as_py()!r:.80}, first used in {where(firsts[row])}; "
+                    f"repeated id {ids[row].as_py()!r:.80}, first used in {first}; "
                     "make the ids unique or choose another --id-field"
                 )
             else:

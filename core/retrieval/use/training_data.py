@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from numba import carray, njit, types
+from numba import njit, types
 from numba.extending import intrinsic
+from numba.np.numpy_support import carray
 from torch.utils.data import Dataset
 
 from ....storage.corpus.reader import Corpus
@@ -105,7 +106,7 @@ class RetrievalDataset(Dataset[dict[str, torch.Tensor]]):
         self.vocabulary_size: int | None = known and max(known, self.pad_id + 1)
         self._source = source
         self._shape = length // size, neighbors or k, 2 * size
-        self._arguments = *source.train, *source.database, source.rows, self.pad_id
+        self._arguments: Any = *source.train, *source.database, source.rows, self.pad_id
 
     def __len__(self) -> int:
         """The last sample is filled up with padding, so that every token is in one."""

@@ -293,7 +293,7 @@ def test_a_folder_of_format_1_is_updated_with_no_tokenizer(stage, tmp_path):
         texts[name] += text
 
     class Released(Chunking):
-        fingerprint = released.pieces[1].path.name  # pyright: ignore
+        fingerprint = released.pieces[1].path.name
 
     stream, starts, ends = (
         np.load(released.table.path / f"{name}.npy")

@@ -13,6 +13,7 @@ from places import ROOT
 from torch.utils.data import DataLoader, DistributedSampler
 
 from nearfield.core.retrieval import RetrievalDataset
+from nearfield.core.retrieval.chunk import corpus_reader, new_documents, piece_writer
 from nearfield.storage import InputError, open_result
 from nearfield.storage.nemo.knn_map import write_map
 
@@ -22,8 +23,11 @@ PAD = 900  # the first id past the tiny tokenizer's
 
 
 @pytest.fixture
-def export(knn, cli, tmp_path):
-    """A corpus with empty documents, and some that are a whole number of chunks."""
+def export(knn, cli, tmp_path, monkeypatch):
+    """In many pieces, with empty documents and some that are a whole number of chunks."""
+    monkeypatch.setattr(corpus_reader, "_BATCH_CHARACTERS", 1)
+    monkeypatch.setattr(new_documents, "BATCH_CHARACTERS", 1)
+    monkeypatch.setattr(piece_writer, "PIECE_BYTES", 150)
 
     def run(*flags):
         texts = {"empty": ""} | tiny.documents(25, words=(1, 12)) | {"last": ""}
@@ -91,7 +95,7 @@ def test_nemo_reads_the_same_neighbours_from_an_export(export, index, nemo, cli,
 def test_samples_of_a_native_result(export, k):
     result, _ = export("--k", k)
     samples = list(RetrievalDataset(result.path, 28))
-    assert len(samples) == -(-len(result) // 7)
+    assert len(samples) == -(-len(result) // 7) and len(result.corpus.pieces) > 5
     whole = {name: torch.cat([sample[name] for sample in samples]) for name in samples[0]}
     for chunk in range(len(result)):
         own, places = continued(result, chunk), slice(4 * chunk, 4 * chunk + 4)
