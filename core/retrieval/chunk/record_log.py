@@ -36,30 +36,31 @@ class RecordLog:
     def __init__(self, path: Path) -> None:
         self._file = path.open("wb")
         self._writer = pa.ipc.new_stream(self._file, _SCHEMA)
-        self._rows: list[tuple[object, ...]] = []
+        self._cells: list[object] = []  # row by row, with no tuples to busy the garbage collector
         self.has_bad_records = False  # of repeated ids, it sees only those that lie close
 
     def add(self, segment: int, record: Document, content_hash: bytes) -> None:
         given = None if isinstance(record.id, DefaultId) else record.id
-        self._rows.append((segment, record.line, given, content_hash, None))
-        if len(self._rows) >= _BLOCK_ROWS:
-            self._flush()
+        self._append(segment, record.line, given, content_hash, None)
 
     def add_bad(self, segment: int, record: BadRecord) -> None:
-        reason = record.reason.encode(errors="surrogatepass")
-        self._rows.append((segment, record.line, None, None, reason))
         self.has_bad_records = True
-        if len(self._rows) >= _BLOCK_ROWS:
-            self._flush()
+        self._append(segment, record.line, None, None, record.reason.encode(errors="surrogatepass"))
 
     def close(self) -> None:
         with self._file, self._writer:
             self._flush()
 
+    def _append(self, *row: object) -> None:
+        self._cells += row
+        if len(self._cells) >= _BLOCK_ROWS * len(row):
+            self._flush()
+
     def _flush(self) -> None:
-        if self._rows:
-            block = pa.record_batch(list(zip(*self._rows, strict=True)), schema=_SCHEMA)
-            self._rows, ids = [], block["id"].drop_null()
+        if self._cells:
+            columns = [self._cells[number :: len(_SCHEMA)] for number in range(len(_SCHEMA))]
+            block = pa.record_batch(columns, schema=_SCHEMA)
+            self._cells, ids = [], block["id"].drop_null()
             self.has_bad_records |= len(ids.unique()) < len(ids)
             self._writer.write_batch(block)
 

@@ -106,7 +106,7 @@ class RetrievalDataset(Dataset[dict[str, torch.Tensor]]):
         self.vocabulary_size: int | None = known and max(known, self.pad_id + 1)
         self._source = source
         self._shape = length // size, neighbors or k, 2 * size
-        self._arguments: Any = *source.train, *source.database, source.rows, self.pad_id
+        self._arguments: list[Any] = [*source.train, *source.database, source.rows, self.pad_id]
 
     def __len__(self) -> int:
         """The last sample is filled up with padding, so that every token is in one."""
