@@ -117,7 +117,8 @@ class RetrievalDataset(Dataset[dict[str, torch.Tensor]]):
         text = np.empty((2, chunks * self.chunk_size), np.int64)
         text_mask = np.empty(text.shape, np.bool_)
         found, found_mask = np.empty(self._shape, np.int64), np.empty(self._shape, np.bool_)
-        bad = _fill(*self._arguments, first * chunks, text, text_mask, found, found_mask)
+        own: list[Any] = [first * chunks, text, text_mask, found, found_mask]
+        bad = _fill(*self._arguments, *own)
         if bad >= 0:
             raise InputError(
                 f"Row {bad} of the map has an id that the database lacks. "
