@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from ..core.retrieval.chunk.reading import ChunkedCorpus, chunk_corpus
 from ..core.retrieval.embed.embedding import EmbeddedCorpus
 from ..core.retrieval.embed.vector_import import import_vectors
 from ..core.retrieval.job import CorpusJob, Job, prepare_corpus_job, prepare_job
@@ -43,11 +42,6 @@ def _say_what_changed(job: Job, settings: RunSettings) -> None:
 @step(name="read-vectors")
 def read_vectors(job: Job, vectors: str | list[str], settings: NeighborsSettings) -> EmbeddedCorpus:
     return import_vectors(job, vectors, settings, SHOWN)
-
-
-@step(name="read-and-chunk")
-def read_and_chunk(job: CorpusJob, inputs: list[str], settings: IndexSettings) -> ChunkedCorpus:
-    return chunk_corpus(job, inputs, settings, SHOWN)
 
 
 @step(name="choose-search")

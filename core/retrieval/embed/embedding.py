@@ -69,7 +69,8 @@ def embed_corpus(
     if (fit := _published_fit(job, documents)) is None:
         table, shards = DocumentTable(job.root, documents), crew.shards(settings.shards)
         memory = job_memory(job, settings.memory_bytes, table.chunks, table.documents)
-        stored = VectorPiece.stored(job.root, job.embedding.fingerprint)
+        stored = Corpus(job.root, documents).pieces
+        stored += VectorPiece.stored(job.root, job.embedding.fingerprint)
         crew.each("check", _check, over=[stored[part] for part in even_parts(len(stored), shards)])
         work = crew.one("plan-embedding", _plan_embedding, job, documents, memory)
         for warning in work.warnings:
@@ -78,7 +79,7 @@ def embed_corpus(
         parts = even_parts(work.texts, shards, work.piece_texts)
         asked = {"over": parts, "total": work.texts, "unit": "texts"}
         embedded = sum(crew.each("embed", embed_shard, job, documents, work, **asked))
-        fit = FitPiece(job.root, crew.one("link-vectors", _link, job, documents, memory))
+        fit = FitPiece(job.root, crew.one("link-vectors", _link, job, documents, memory, embedded))
     return EmbeddedCorpus(chunked, fit.vector_rows, embedded, fit.truncated, fit.warnings)
 
 
@@ -96,13 +97,15 @@ def _published_fit(job: CorpusJob, documents: str) -> FitPiece | None:
 
 
 def _check(pieces: list[Piece], advance: Advance) -> None:
-    """The workers share what the store would otherwise check alone."""
+    """The workers share what the next step would otherwise check alone."""
     for piece in pieces:
         piece.is_intact()
 
 
 def _plan_embedding(job: CorpusJob, documents: str, memory: int) -> WorkList:
     corpus = Corpus(job.root, documents)
+    for piece in corpus.pieces:
+        piece.check_once()
     path = VectorStore(job.root, job.embedding.fingerprint, memory).missing(corpus)
     if not (texts := len(map_array(path))):
         return WorkList(path, 0)
@@ -141,10 +144,10 @@ def embed_shard(
     return encoded
 
 
-def _link(job: CorpusJob, documents: str, memory: int) -> str:
+def _link(job: CorpusJob, documents: str, memory: int, embedded: int) -> str:
     """Returns the piece that says how the model fits, and names the links."""
     corpus = Corpus(job.root, documents)
-    rows = VectorStore(job.root, job.embedding.fingerprint, memory).link(corpus).name
+    rows = VectorStore(job.root, job.embedding.fingerprint, memory).link(corpus, embedded).name
     if not (fit := FitPiece.named(job.root, fingerprint(rows))).is_done():
         encoder = load_encoder(job.embedding)
         truncated = count_truncated(corpus, ChunkVectors(job.root, rows), encoder)

@@ -54,7 +54,7 @@ class VectorStore:
                 start += len(rows)
         return path
 
-    def link(self, corpus: Corpus) -> VectorRows:
+    def link(self, corpus: Corpus, embedded: int, compact: bool = True) -> VectorRows:
         """Write the array from chunk to vector, over only the pieces that it uses."""
         path, starts = scratch_path(self._root, ".npy"), self._keys.starts[:-1]
         live = np.zeros(len(self._keys), bool)
@@ -67,9 +67,9 @@ class VectorStore:
                 live[rows] = True
                 append(rows)
         used_rows = np.array([np.count_nonzero(part) for part in np.split(live, starts[1:])])
-        if (moved := scattered(self._pieces, used_rows)).any():
+        if compact and (moved := scattered(self._pieces, used_rows, embedded)).any():
             self._copy(np.flatnonzero(live & np.repeat(moved, self._lengths)))
-            return VectorStore(self._root, self._family, self._memory).link(corpus)
+            return VectorStore(self._root, self._family, self._memory).link(corpus, embedded, False)
         used, rows = np.flatnonzero(used_rows), map_array(path)
         new_starts = np.zeros(len(self._pieces), np.int64)
         new_starts[used] = np.cumsum(self._lengths[used]) - self._lengths[used]
