@@ -10,6 +10,7 @@ from ..core.speech.settings import BatchSettings
 from ..core.speech.summary import summary_rows
 from ..storage.errors import InputError
 from ..storage.inputs.remote import absolute_name, is_remote
+from ..storage.path_lists import spelled_out
 from ..storage.speech import PLAN
 from .output import JsonFlag, one_line, print_json
 from .running import Flattened, Out, print_summary, run_flow
@@ -36,7 +37,7 @@ def batches(
 
     if settings is None:
         raise InputError("Give either --max-duration or --batch-size.")
-    paths = list(map(absolute_name, manifests))
+    paths = list(map(absolute_name, spelled_out(manifests)))
     if not any(map(is_remote, paths)):
         manifest_paths(paths)  # a mistyped one should not wait for a server
     summary = run_flow("batches", paths, checked_output_folder(out, PLAN), settings)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ..storage.corpus.result import Result
+from ..storage.corpus.side_pieces import recorded_inputs
 from ..storage.corpus.vectors import ChunkVectors
 from ..storage.errors import InputError
 from ..storage.faiss_files import faiss_shape, has_export_mark
@@ -21,7 +22,8 @@ def export_result(result: Result, to: Path, format: str, faiss_factory: str | No
     if faiss_factory and format != "faiss":
         raise InputError("--faiss-factory needs --format faiss.")
     settings = result.manifest.settings
-    inputs = [*settings.get("inputs", []), settings.get("groups"), settings.get("faiss_index")]
+    named = recorded_inputs(result.path, result.manifest)
+    inputs = [*named, settings.get("groups"), settings.get("faiss_index")]
     for path in [to / name for name in _NEMO_FILES] if format == "nemo" else [to]:
         require_not_input(path, "--to", inputs)
         if path.is_file() and path.stat().st_size and not _is_export(path, format, result):

@@ -1,16 +1,20 @@
-"""The decorator of every flow: its runs' names, and the link to their reports."""
+"""The decorator of every flow: its runs' names, their inputs, and the link to their reports."""
 
+import inspect
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, ParamSpec, TypeVar
 
-from prefect import Flow, flow, get_client
+from prefect import Flow, get_client
 from prefect.client.schemas.actions import ArtifactCreate
 from prefect.runtime import flow_run
 
 from ..core.jobs import JOBS, JobKind
 from ..core.output_folder import REPORT
+from ..storage.path_lists import ENDING, spelled_out
+from .long_inputs import is_long, short_name, shortened
 from .server.connection import announce_run, local_server_in_use
 from .server.server_reports import keep_report
 
@@ -22,8 +26,7 @@ def _run_name(job: JobKind) -> str:
     """Such as `corpus.jsonl to map`. Prefect refuses some characters in a name."""
     given = flow_run.parameters
     source = given.get(job.source or "") or getattr(given.get("settings"), "model", "nothing")
-    first, *more = source if isinstance(source, list) else [source]
-    name = Path(first).name + (f" and {len(more)} more" if more else "")
+    name = short_name(source if isinstance(source, list) else [source]).removesuffix(ENDING)
     return f"{name} to {Path(given['out']).name}".translate(str.maketrans("%&<>", "____"))
 
 
@@ -41,6 +44,21 @@ def _link_report(flow: Any, flow_run: Any, state: Any) -> None:
         client.create_artifact(artifact)
 
 
+class _JobFlow(Flow[..., Any]):
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        """A long list of paths passes the server as a file."""
+        source = JOBS[self.name].source
+        # Every flow with a source takes it first.
+        paths = arguments[0] if arguments else named.get(source or "")
+        if not (source and is_long(paths)):
+            return super().__call__(*arguments, **named)
+        with TemporaryDirectory(prefix="nearfield-") as folder:
+            listed = shortened(paths, Path(folder))
+            if arguments:
+                return super().__call__(listed, *arguments[1:], **named)
+            return super().__call__(**named | {source: listed})
+
+
 def job_flow(stages: Callable[Arguments, Outcome]) -> Flow[Arguments, Outcome]:
     """The function has the name of a job in `core/jobs.py`."""
     job = JOBS[stages.__name__.replace("_", "-")]
@@ -48,12 +66,18 @@ def job_flow(stages: Callable[Arguments, Outcome]) -> Flow[Arguments, Outcome]:
     @wraps(stages)
     def announced(*arguments: Arguments.args, **named: Arguments.kwargs) -> Outcome:
         announce_run()
-        return stages(*arguments, **named)
+        given = inspect.signature(stages).bind(*arguments, **named)
+        if job.source and isinstance(paths := given.arguments[job.source], list | str):
+            names = [paths] if isinstance(paths, str) else paths
+            if (listed := spelled_out(names)) != names:
+                given.arguments[job.source] = listed
+        return stages(*given.args, **given.kwargs)
 
     hooks: Any = [_link_report]
-    return flow(
+    return _JobFlow(
+        announced,
         name=job.name,
         persist_result=False,
         flow_run_name=lambda: _run_name(job),
         on_completion=hooks,
-    )(announced)
+    )

@@ -14,6 +14,7 @@ from ..core.retrieval.summary import Summary
 from ..storage.progress import StageTimes
 from ..tasks import retrieval as tasks
 from ..tasks.progress import progress_bar
+from ..tasks.step import unvisited
 from ..tasks.workers import each, in_this_process, workers_for
 from .job_flow import job_flow
 
@@ -32,13 +33,13 @@ def knn(inputs: list[str], out: Path, settings: KnnSettings | None = None) -> Su
         job = tasks.check_corpus_job(root, settings)
         with job.holding_database(), workers_for(job, settings, settings.memory_bytes):
             with timed("chunk"):
-                chunked = tasks.read_and_chunk(job, inputs, settings)
+                chunked = tasks.read_and_chunk(job, unvisited(inputs), settings)
             with timed("embed"):
                 choice = tasks.choose_search(job, settings, chunked.documents)
                 corpus = _embed(job, chunked, settings)
             search = Search(job, settings, choice, chunked.documents, corpus.vector_rows)
             verified = _verified_map(search, corpus, timed)
-            return tasks.publish_and_report(root, corpus, verified, timed.seconds)
+            return tasks.publish_and_report(root, unvisited(corpus), verified, timed.seconds)
 
 
 @job_flow
@@ -54,12 +55,13 @@ def index(inputs: list[str], out: Path, settings: IndexSettings | None = None) -
     with writing_to(out) as root:
         job = tasks.check_corpus_job(root, settings)
         with timed("chunk"):
-            chunked = tasks.read_and_chunk(job, inputs, settings)
-        with timed("embed"), workers_for(job, settings, settings.memory_bytes):
-            corpus = _embed(job, chunked, settings)
-        with timed("verify"):
-            verified = tasks.verify(job, settings, corpus, None)
-        return tasks.publish_and_report(root, corpus, verified, timed.seconds)
+            chunked = tasks.read_and_chunk(job, unvisited(inputs), settings)
+        with workers_for(job, settings, settings.memory_bytes):
+            with timed("embed"):
+                corpus = _embed(job, chunked, settings)
+            with timed("verify"):
+                verified = tasks.verify(job, settings, corpus, None)
+        return tasks.publish_and_report(root, unvisited(corpus), verified, timed.seconds)
 
 
 @job_flow
@@ -77,24 +79,26 @@ def neighbors(
     with writing_to(out) as root:
         job = tasks.check_job(root, settings)
         with timed("read"):
-            corpus = tasks.read_vectors(job, vectors, settings)
+            corpus = tasks.read_vectors(job, unvisited(vectors), settings)
         documents = corpus.chunked.documents
         choice = tasks.choose_search(job, settings, documents, corpus.vector_rows)
         search = Search(job, settings, choice, documents, corpus.vector_rows)
         with workers_for(job, settings, settings.memory_bytes):
             verified = _verified_map(search, corpus, timed)
-        return tasks.publish_and_report(root, corpus, verified, timed.seconds)
+        return tasks.publish_and_report(root, unvisited(corpus), verified, timed.seconds)
 
 
 def _embed(job: CorpusJob, chunked: ChunkedCorpus, settings: IndexSettings) -> EmbeddedCorpus:
     shards = tasks.plan_embedding(job, chunked.documents, settings.shards)
     with progress_bar("embed", shards[-1].stop if shards else 0, "texts"):
         embedded = sum(each(tasks.embed_shard, job, chunked.documents, over=shards))
-    return tasks.link_vectors(job, chunked, embedded)
+    return tasks.link_vectors(job, unvisited(chunked), embedded)
 
 
 def _verified_map(search: Search, corpus: EmbeddedCorpus, timed: StageTimes) -> VerifiedSnapshot:
     def build(failed: Plan | None) -> tuple[Plan, str]:
+        with timed("search"):
+            tasks.check_database(search.job)
         with timed("search"), in_this_process() if search.spreads_itself else nullcontext():
             plan, shards = tasks.plan_search(search, failed)
             rows = shards[-1].stop if shards else 0

@@ -9,7 +9,7 @@ from ..storage.progress import StageTimes
 from ..storage.speech import PLAN
 from ..tasks import speech as tasks
 from ..tasks.progress import progress_bar
-from ..tasks.step import note_changed_settings
+from ..tasks.step import note_changed_settings, unvisited
 from .job_flow import job_flow
 
 
@@ -26,7 +26,7 @@ def batches(manifests: list[str], out: Path, settings: BatchSettings) -> BatchSu
     with writing_to(out, PLAN) as root:
         note_changed_settings(root, PLAN, settings)
         with timed("read"):
-            entries, shards = tasks.read_manifest(root, manifests, settings)
+            entries, shards = tasks.read_manifest(root, unvisited(manifests), settings)
         with timed("durations"):
             with progress_bar("headers", shards[-1][1] if shards else 0, "files"):
                 headers = [tasks.find_durations(root, entries, shard) for shard in shards]

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ..core.crew import Crew
 from .progress import SHOWN, progress_bar
 from .step import step
+from .worker_side import without_progress
 from .workers import each, enough_shards, on_worker
+
+_SHARDS_PER_LOCAL_WORKER = 2
 
 Outcome = TypeVar("Outcome")
 
@@ -19,10 +22,10 @@ class TaskCrew(Crew):
         self._folder = root.name
 
     def shards(self, asked: int = 1) -> int:
-        return enough_shards(asked)
+        return enough_shards(asked, _SHARDS_PER_LOCAL_WORKER)
 
     def one(self, name: str, work: Callable[..., Outcome], *arguments: object) -> Outcome:
-        return as_task(name, name, partial(on_worker, partial(_unwatched, work), *arguments))
+        return as_task(name, name, partial(on_worker, without_progress, work, *arguments))
 
     def each(
         self,
@@ -42,11 +45,11 @@ class TaskCrew(Crew):
 
 
 def as_task(name: str, title: str, work: Callable[[], Outcome]) -> Outcome:
-    def run() -> Outcome:
-        return work()
+    """Prefect sees neither the arguments nor the outcome, whose every value it would visit."""
+    outcomes = []
 
-    return step(name=name, task_run_name=lambda: title)(run)()
+    def run() -> None:
+        outcomes.append(work())
 
-
-def _unwatched(work: Callable[..., Outcome], *arguments: Any) -> Outcome:
-    return work(*arguments[:-1])
+    step(name=name, task_run_name=lambda: title)(run)()
+    return outcomes[-1]

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -12,6 +12,7 @@ import dask.config
 from distributed import Client, Nanny, Scheduler, Security, SpecCluster
 
 from ..storage.errors import InputError, first_line
+from .dask_memory import count_own_memory
 from .worker_side import has_gpu
 
 _CONNECT_SECONDS = 15
@@ -69,6 +70,7 @@ def existing_cluster(address: str) -> Iterator[Client]:
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(f"Cannot reach --scheduler {address}: {first_line(error)}.") from error
     with client:
+        count_own_memory(client)
         yield client
 
 
@@ -76,16 +78,26 @@ def _own_version() -> str:
     return version("nearfield")
 
 
-def check_workers(client: Client, paths: Sequence[Path], needs_gpu: bool) -> None:
-    """The first checks use only the standard library, since Nearfield may not be there."""
+def wait_for_a_worker(client: Client) -> None:
     try:
         client.wait_for_workers(1, WORKER_WAIT_SECONDS)
     except TimeoutError:
         raise InputError(f"The --scheduler had no worker for {WORKER_WAIT_SECONDS} s.") from None
 
+
+def check_workers(
+    client: Client, paths: Sequence[Path], needs_gpu: bool, workers: Iterable[str]
+) -> set[str]:
+    """Returns those that answered, and raises if one is unfit.
+
+    The first checks use only the standard library, since Nearfield may not be there.
+    """
+    present = set(workers)
+
     def answers(*call: Any) -> dict[str, Any]:
-        found: Any = client.run(*call, on_error="return")
-        return found
+        found: Any = client.run(*call, workers=list(present), on_error="return")
+        present.difference_update(name for name in found if isinstance(found[name], OSError))
+        return {name: found[name] for name in present}
 
     ours = _own_version()
     for worker, theirs in answers(version, "nearfield").items():
@@ -102,3 +114,4 @@ def check_workers(client: Client, paths: Sequence[Path], needs_gpu: bool) -> Non
     for worker, found in answers(has_gpu).items() if needs_gpu else ():
         if found is not True:
             raise InputError(f"The worker {worker} has no GPU. Pass --devices cpu.")
+    return present

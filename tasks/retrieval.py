@@ -17,6 +17,7 @@ from ..core.retrieval.settings import IndexSettings, NeighborsSettings, RunSetti
 from ..core.retrieval.summary import Summary
 from ..core.retrieval.update import searching
 from ..core.retrieval.update.cost import cost_of_changes
+from .crew import TaskCrew
 from .progress import SHOWN, advancer, note, warn
 from .step import attach_summary, step
 from .workers import enough_shards, on_worker
@@ -86,11 +87,14 @@ def merge(search: Search, plan: Plan, pieces: list[str]) -> str:
     return merge_map(search, plan, pieces, advancer())
 
 
-@step(name="verify")
+def check_database(job: Job) -> None:
+    publishing.check_database(job, TaskCrew(job.root))
+
+
 def verify(
     job: Job, settings: RunSettings, corpus: EmbeddedCorpus, map_name: str | None
 ) -> VerifiedSnapshot:
-    return publishing.verify_snapshot(job, settings, corpus, map_name, SHOWN)
+    return publishing.verify_snapshot(job, settings, corpus, map_name, TaskCrew(job.root))
 
 
 @step(name="publish-and-report")
@@ -100,5 +104,5 @@ def publish_and_report(
     result, summary = publishing.publish(root, corpus, verified, seconds)
     for warning in summary.warnings:
         warn(warning)
-    attach_summary(write_report(result, summary))
+    attach_summary(write_report(result, summary, verified.figures))
     return summary

@@ -3,16 +3,19 @@
 import errno
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from prefect import task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
+from prefect.utilities.annotations import quote
 
 from ..core.changed_settings import changed_settings, changes_text
 from ..core.settings import Settings
 from ..storage.folder.job_records import RecordFile
 from .progress import note
+
+Value = TypeVar("Value")
 
 # What a network or its file system may get over. Bad input and a full disk will not pass.
 _PASSING = {errno.EIO, errno.ESTALE, errno.EAGAIN, errno.ETIMEDOUT, errno.ECONNRESET}
@@ -35,6 +38,11 @@ step = partial(
     retry_delay_seconds=[1, 10],
     retry_condition_fn=_may_pass,
 )
+
+
+def unvisited(argument: Value) -> Value:
+    """For a task's argument that may be long. Prefect would search each value for futures."""
+    return cast(Value, quote(argument))
 
 
 def attach_summary(markdown: str) -> None:

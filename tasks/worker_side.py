@@ -1,14 +1,17 @@
 """What runs in a Dask worker. It imports no Prefect, and never needs the server or its password."""
 
 import dataclasses
+import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
-from ..storage.errors import NearfieldError
+from ..storage.errors import NearfieldError, warn_once
 
+_PACKAGE = __name__.partition(".")[0]
 _REPORT_SECONDS = 0.5
 _ONE_AT_A_TIME = threading.Lock()  # a shard uses all of its worker's threads
 
@@ -20,31 +23,114 @@ class Assignment:
     memory: int | None
 
 
-def run_shard(assignment: Assignment, work: Callable[..., Any], *arguments: Any) -> Any:
+class Failure(NamedTuple):
+    """An error of ours. Dask would cut a long message, and lose the type if a cause is odd."""
+
+    kind: type[NearfieldError]
+    arguments: tuple[Any, ...]
+    attributes: dict[str, Any]
+    errno: int | None  # of its cause, which decides on another try
+
+    @classmethod
+    def of(cls, error: NearfieldError) -> Self:
+        cause = error.__cause__
+        while cause and not (isinstance(cause, OSError) and cause.errno):
+            cause = cause.__cause__
+        return cls(type(error), error.args, vars(error), getattr(cause, "errno", None))
+
+    def error(self) -> NearfieldError:
+        error = self.kind.__new__(self.kind)
+        error.args = self.arguments
+        vars(error).update(self.attributes)
+        error.__cause__ = OSError(self.errno, "on a worker") if self.errno else None
+        return error
+
+
+@dataclasses.dataclass
+class Reply:
+    outcome: Any = None
+    failure: Failure | None = None
+    warnings: list[str] = dataclasses.field(default_factory=list)
+
+
+def run_shard(assignment: Assignment, work: Callable[..., Any], *arguments: Any) -> Reply:
     import torch
     from distributed import get_worker
 
     from ..core.devices import limit_device_memory
 
-    worker = get_worker()
+    worker, reply = get_worker(), Reply()
     reporter = _Reporter(worker, assignment.token)
-    with _ONE_AT_A_TIME:
-        reporter.flush()
-        torch.set_num_threads(worker.state.nthreads)
-        limit_device_memory(assignment.device, assignment.memory)
-        outcome = work(*(on_device(one, assignment.device) for one in arguments), reporter.advance)
-        reporter.flush()
-    return outcome
+    with _ONE_AT_A_TIME, _keeping_warnings(reply.warnings):
+        try:
+            reporter.flush()
+            torch.set_num_threads(worker.state.nthreads)
+            limit_device_memory(assignment.device, assignment.memory)
+            reply.outcome = work(*on_device(arguments, assignment.device), reporter.advance)
+            reporter.flush()
+        except NearfieldError as error:
+            reply.failure = Failure.of(error)
+    return reply
+
+
+def without_progress(work: Callable[..., Any], *arguments: Any) -> Any:
+    """For work that takes no `advance` as its last argument."""
+    return work(*arguments[:-1])
+
+
+class _Keeper(logging.Handler):
+    def __init__(self, messages: list[str]) -> None:
+        super().__init__(logging.WARNING)
+        self._messages = messages
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._messages.append(record.getMessage())
+
+
+@contextmanager
+def _keeping_warnings(messages: list[str]) -> Iterator[None]:
+    """And printing none, since a local worker shares the user's terminal."""
+    warn_once.cache_clear()  # a worker outlives the run that it told
+    logger, keeper = logging.getLogger(_PACKAGE), _Keeper(messages)
+    logger.addHandler(keeper)
+    propagated, logger.propagate = logger.propagate, False
+    try:
+        yield
+    finally:
+        logger.propagate = propagated
+        logger.removeHandler(keeper)
 
 
 def on_device(value: Any, device: str) -> Any:
-    """A job with each of its devices replaced: a worker calls its one GPU cuda:0."""
+    """With each job's devices replaced: a worker calls its one GPU cuda:0.
+
+    Whatever names no other device is returned as it is, not built again.
+    """
+    if isinstance(value, list | tuple):
+        moved = [on_device(one, device) for one in value]
+        if all(new is old for new, old in zip(moved, value, strict=True)):
+            return value
+        return getattr(value, "_make", type(value))(moved)
+    if isinstance(value, dict):
+        values = list(value.values())
+        moved = on_device(values, device)
+        return value if moved is values else dict(zip(value, moved, strict=True))
     if not dataclasses.is_dataclass(value) or isinstance(value, type):
         return value
-    own = {"device": device, "devices": (device,)}
-    names = (field.name for field in dataclasses.fields(value))
-    changes = {name: own.get(name) or on_device(getattr(value, name), device) for name in names}
-    return dataclasses.replace(value, **changes)
+    changes = {}
+    for name in (field.name for field in dataclasses.fields(value) if field.init):
+        old = getattr(value, name)
+        if (new := _moved_field(name, old, device)) is not old:
+            changes[name] = new
+    return dataclasses.replace(value, **changes) if changes else value
+
+
+def _moved_field(name: str, value: Any, device: str) -> Any:
+    if name == "device" and isinstance(value, str):
+        return value if value == device else device
+    if name == "devices" and isinstance(value, tuple):
+        return value if value == (device,) else (device,)
+    return on_device(value, device)
 
 
 def has_gpu() -> bool:

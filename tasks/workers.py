@@ -7,7 +7,7 @@ would send the server's password to the cluster, and need every worker to reach 
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import partial
@@ -17,14 +17,17 @@ from typing import Any, Protocol, TypeVar
 import torch
 
 from ..core.settings import WorkerSettings
-from ..storage.errors import InputError, NearfieldError
+from ..storage.errors import InputError, NearfieldError, warn_once
 from ..storage.folder.pieces import scratch_path
 from ..storage.progress import Advance, unwatched
 from .progress import advancer, note
-from .worker_side import Assignment, run_shard
+from .worker_side import Assignment, Reply, run_shard
 
 _SHARDS_PER_WORKER = 4
+# A cluster may grow once the work is cut, and a worker that comes later needs shards too.
+_LEAST_SHARDS_ON_A_CLUSTER = 32
 _NO_WORKER_SECONDS = 90
+_LOOK_SECONDS = 0.5
 
 Outcome = TypeVar("Outcome")
 
@@ -41,32 +44,91 @@ class SharedJob(Protocol):
 
 
 class _Pool:
-    def __init__(self, client: Any, assignment: Assignment) -> None:
-        self._client, self._assignment = client, assignment
+    """Gives each worker one shard at a time. `check` returns the fit among new workers."""
+
+    def __init__(
+        self,
+        client: Any,
+        assignment: Assignment,
+        check: Callable[[set[str]], set[str]],
+        may_grow: bool,
+    ) -> None:
+        self._client, self._assignment, self._check = client, assignment, check
+        self.may_grow = may_grow
         self.advance: Advance = unwatched
         self.stopped = threading.Event()
+        self._workers: set[str] = set()
+        self._busy: set[str] = set()
+        self._warned: set[str] = set()
+        self._lock = threading.RLock()
+        self._looked, self._staffed = -_LOOK_SECONDS, time.monotonic()
         client.subscribe_topic(assignment.token.name, lambda event: self.advance(event[1]))
 
     @property
     def size(self) -> int:
-        return len(self._client.nthreads())
+        return len(self._present())
+
+    def _present(self, at_once: bool = False) -> set[str]:
+        with self._lock:
+            if at_once or time.monotonic() - self._looked > _LOOK_SECONDS:
+                listed = set(self._client.nthreads())
+                new = listed - self._workers
+                self._workers = (listed - new) | (self._check(new) if new else set())
+                self._looked = time.monotonic()
+            return self._workers
+
+    def _go_on(self) -> None:
+        if self.stopped.is_set():
+            raise NearfieldError("Stopped, because the run has ended.")
+        if self.size:
+            self._staffed = time.monotonic()
+        if time.monotonic() - self._staffed > _NO_WORKER_SECONDS:
+            raise NearfieldError("All workers are gone. Finished pieces are kept.")
+
+    @contextmanager
+    def _free_worker(self) -> Iterator[str]:
+        """Dask sees a worker with spare threads as idle, though a shard uses them all."""
+        self._staffed = time.monotonic()
+        while True:
+            self._go_on()
+            with self._lock:
+                if free := self._present() - self._busy:
+                    self._busy.add(worker := min(free))
+                    break
+            self.stopped.wait(_LOOK_SECONDS)
+        try:
+            yield worker
+        finally:
+            with self._lock:
+                self._busy.remove(worker)
 
     def run(self, work: Callable[..., Outcome], *arguments: object) -> Outcome:
+        shard, ended = partial(run_shard, self._assignment, work, *arguments), threading.Event()
+        with self._free_worker() as worker:
+            # If that worker dies, another takes the shard.
+            future = self._client.submit(
+                shard, pure=False, workers=[worker], allow_other_workers=True
+            )
+            future.add_done_callback(lambda _: ended.set())
+            while not ended.wait(1):
+                self._go_on()
+        reply = self._reply(future)
+        with self._lock:
+            for message in reply.warnings:
+                if message not in self._warned:
+                    self._warned.add(message)
+                    warn_once(message)
+        if reply.failure:
+            raise reply.failure.error()
+        return reply.outcome
+
+    def _reply(self, future: Any) -> Reply:
         from distributed import KilledWorker
 
-        future = self._client.submit(
-            partial(run_shard, self._assignment, work, *arguments), pure=False
-        )
-        ended, staffed = threading.Event(), time.monotonic()
-        future.add_done_callback(lambda _: ended.set())
-        while not ended.wait(1):
-            if self.stopped.is_set():
-                raise NearfieldError("Stopped, because the run has ended.")
-            staffed = time.monotonic() if self.size else staffed
-            if time.monotonic() - staffed > _NO_WORKER_SECONDS:
-                raise NearfieldError("All workers are gone. Finished pieces are kept.")
         if future.cancelled():
             raise NearfieldError("The Dask scheduler dropped the work. Finished pieces are kept.")
+        if future.status == "error":
+            self._present(at_once=True)  # the shard may have moved to a new worker that is unfit
         try:
             return future.result()
         except KilledWorker as error:
@@ -98,10 +160,13 @@ def workers_for(
     else:
         cluster = dask_clusters.local_cluster(devices, torch.get_num_threads())
     with cluster as client:
+        check: Callable[[set[str]], set[str]] = set
         if settings.scheduler:
             note(f"Checking the workers of {settings.scheduler}.")
-            dask_clusters.check_workers(client, [token, *job.paths_read], on_gpu)
-        pool = _Pool(client, Assignment(token, "cuda:0" if on_gpu else "cpu", memory))
+            dask_clusters.wait_for_a_worker(client)
+            check = partial(dask_clusters.check_workers, client, [token, *job.paths_read], on_gpu)
+        assignment = Assignment(token, "cuda:0" if on_gpu else "cpu", memory)
+        pool = _Pool(client, assignment, check, may_grow=bool(settings.scheduler))
         note(f"Shards run on {pool.size} {'GPU' if on_gpu else 'CPU'} workers.")
         previous = _pool.set(pool)
         try:
@@ -111,9 +176,12 @@ def workers_for(
             token.unlink(missing_ok=True)
 
 
-def enough_shards(asked: int) -> int:
-    pool = _pool.get()
-    return max(asked, _SHARDS_PER_WORKER * pool.size) if pool else asked
+def enough_shards(asked: int, per_local_worker: int = _SHARDS_PER_WORKER) -> int:
+    if (pool := _pool.get()) is None:
+        return asked
+    if pool.may_grow:
+        return max(asked, _SHARDS_PER_WORKER * pool.size, _LEAST_SHARDS_ON_A_CLUSTER)
+    return max(asked, per_local_worker * pool.size)
 
 
 def on_worker(work: Callable[..., Outcome], *arguments: object) -> Outcome:
@@ -123,15 +191,21 @@ def on_worker(work: Callable[..., Outcome], *arguments: object) -> Outcome:
 
 
 def each(task: Callable[..., Outcome], *shared: object, over: Iterable[object]) -> list[Outcome]:
-    """`task(*shared, shard)` for every shard, as many at a time as there are workers."""
+    """`task(*shared, shard)` for every shard, as many at a time as there are workers by then."""
     if (pool := _pool.get()) is None:
         return [task(*shared, shard) for shard in over]
     pool.advance = advancer()
-    threads = ThreadPoolExecutor(max(pool.size, 1))
+    shards, futures = list(over), []
+    running: set[Future[Outcome]] = set()
+    threads = ThreadPoolExecutor(max(len(shards), 1))  # it starts only those that it needs
     try:
-        futures = [threads.submit(copy_context().run, task, *shared, shard) for shard in over]
-        for future in as_completed(futures):
-            future.result()
+        while running or len(futures) < len(shards):
+            for shard in shards[len(futures) :][: max(max(pool.size, 1) - len(running), 0)]:
+                futures.append(threads.submit(copy_context().run, task, *shared, shard))
+                running.add(futures[-1])
+            done, running = wait(running, _LOOK_SECONDS, FIRST_COMPLETED)
+            for future in done:
+                future.result()
         return [future.result() for future in futures]
     except BaseException:
         pool.stopped.set()

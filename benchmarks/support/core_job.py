@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from nearfield.core.crew import Crew
 from nearfield.core.output_folder import writing_to
 from nearfield.core.retrieval import KnnSettings, NeighborsSettings, Summary
 from nearfield.core.retrieval.chunk.reading import chunk_corpus
@@ -55,7 +56,7 @@ def _map(search: Search, corpus: embedding.EmbeddedCorpus, stage: Stage) -> Summ
 
     def check(name: str) -> publishing.VerifiedSnapshot:
         with stage("verify"):
-            return publishing.verify_snapshot(search.job, search.settings, corpus, name, SILENT)
+            return publishing.verify_snapshot(search.job, search.settings, corpus, name, Crew())
 
     verified = publishing.with_enough_recall(searching.published_map(search), build, check)
     return publishing.publish(search.root, corpus, verified, {})[1]

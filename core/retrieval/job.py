@@ -181,7 +181,8 @@ def _check_database(path: Path, root: Path, model: str, embedding: Embedding) ->
     require_text(database)
     require_same_model(database, model, embedding)
     for piece in database.chunk_vectors.pieces:
-        piece.check()
+        if not piece.is_done():  # the checksums wait until the run is known to read them
+            piece.check()
     return Database(database.path, database.snapshot)
 
 

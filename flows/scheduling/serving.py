@@ -15,6 +15,8 @@ from prefect.types.entrypoint import EntrypointType
 
 from ...core.jobs import JOBS
 from ...storage.errors import NearfieldError
+from ...storage.home import home_folder
+from ..long_inputs import is_long, shortened
 from .job_file import Job
 
 _POLL_SECONDS = 2
@@ -53,11 +55,14 @@ def _form_deployment(flow: str) -> Any:
 
 
 def _job_deployment(name: str, job: Job) -> Any:
+    parameters, source = job.parameters, JOBS[job.flow].source
+    if source and is_long(paths := parameters.get(source)):
+        parameters = parameters | {source: shortened(paths, home_folder() / "paths")}
     return _deployment(
         job.flow,
         name,
         description=job.description,
-        parameters=job.parameters,
+        parameters=parameters,
         schedules=[job.schedule] if job.schedule else [],
         concurrency_limit=_ONE_AT_A_TIME,
     )

@@ -11,6 +11,7 @@ from ..folder.manifest import MANIFEST, SNAPSHOTS, read_manifest, read_snapshot,
 from ..folder.pieces import Piece
 from .chunks import ChunkPiece
 from .document_table import DocumentTable
+from .side_pieces import CheckPiece, InputsPiece, side_pieces
 from .vectors import FitPiece, VectorPiece, VectorRows
 
 MethodName = Literal["exact", "clustered", "faiss"]
@@ -99,6 +100,7 @@ class MatchesPiece(Piece):
 
 piece_kinds = ChunkPiece, DocumentTable, VectorPiece, VectorRows, ChoicePiece, TrainedPiece
 piece_kinds += IndexPiece, TuningPiece, ShardPiece, MapPiece, FitPiece
+piece_kinds += CheckPiece, InputsPiece
 
 
 def discard_working_pieces(root: Path) -> None:
@@ -113,7 +115,8 @@ def pieces_in_use(root: Path) -> set[str]:
     current = [read_manifest(root)] if MANIFEST.is_in(root) else []
     paths = set(root.glob(f"{SNAPSHOTS}/[!.]*.json"))
     paths -= {snapshot_path(root, manifest.snapshot) for manifest in current}
-    used = {name for one in [*current, *map(read_snapshot, paths)] for name in one.pieces}
+    manifests = [*current, *map(read_snapshot, paths)]
+    used = {name for one in manifests for name in [*one.pieces, *side_pieces(root, one)]}
     choices = ChoicePiece.stored(root)
     used |= {one.name for one in FitPiece.stored(root) if one.is_done() and one.vector_rows in used}
     return used | {piece.name for piece in choices if piece.is_done() and piece.documents in used}

@@ -10,12 +10,22 @@ from .fields import plain
 from .streams import opened
 from .text_files import decoded
 
-_MOST_CHARACTERS = 1 << 20
-_MOST_VALUES = 100_000
+_MOST_CHARACTERS = 16 << 20
+_MOST_VALUES = 200_000
 
 
 class _Loader(yaml.SafeLoader):
     """Refuses a repeated key, of which YAML would keep the last without a word."""
+
+    _nodes = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Counted as they come, since each takes a kilobyte."""
+        self._nodes += 1
+        if self._nodes > _MOST_VALUES:
+            problem = f"it has over {_MOST_VALUES:,} values. List the inputs in a .paths file"
+            raise yaml.MarkedYAMLError(None, None, problem, self.get_mark())
+        return super().compose_node(parent, index)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         seen = set()
@@ -36,7 +46,7 @@ def read_yaml(path: Path) -> Any:
     with opened(path) as raw:
         text = decoded(raw, None).read(_MOST_CHARACTERS + 1)
     if len(text) > _MOST_CHARACTERS:
-        raise InputError(f"{path} is over 1 MiB, which is too large for a job file.")
+        raise InputError(f"{path} is over 16 MiB, which is too large for a job file.")
     try:
         content = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:

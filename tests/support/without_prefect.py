@@ -22,6 +22,8 @@ def replacements():
             yield flows, job.function, flow.fn
     for module in {job.module for job in JOBS.values()}:
         own = import_module(f"nearfield.flows.{module}")
+        if "unvisited" in vars(own):
+            yield own, "unvisited", lambda argument: argument
         tasks = vars(own).get("tasks")
         for name, task in vars(tasks).items() if tasks else ():
             if isinstance(task, Task):

@@ -71,11 +71,12 @@ def test_workers_are_checked_first(scheduler, monkeypatch, tmp_path):
     import importlib.metadata
 
     with dask_clusters.existing_cluster(scheduler) as client:
+        workers = client.nthreads()
         with pytest.raises(InputError, match=r"cannot see .*elsewhere"):
-            dask_clusters.check_workers(client, [tmp_path, tmp_path / "elsewhere"], False)
+            dask_clusters.check_workers(client, [tmp_path, tmp_path / "elsewhere"], False, workers)
         monkeypatch.setattr(dask_clusters, "_own_version", lambda: "0.0.1")
         with pytest.raises(InputError, match=importlib.metadata.version("nearfield")):
-            dask_clusters.check_workers(client, [], False)
+            dask_clusters.check_workers(client, [], False, workers)
 
 
 def test_a_shard_that_always_kills_fails_the_run(scheduler, neighbors, direct, tmp_path):

@@ -2,14 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-
-import numpy as np
 
 from ....storage.corpus.maps import MapPiece, discard_working_pieces
 from ....storage.corpus.reader import Corpus
 from ....storage.corpus.result import Result, open_result
+from ....storage.corpus.side_pieces import check_piece, record_inputs
 from ....storage.corpus.vectors import ChunkVectors
 from ....storage.errors import NearfieldError
 from ....storage.folder.job_records import timestamp
@@ -19,18 +18,18 @@ from ....storage.folder.pieces import Piece
 from ....storage.folder.snapshots import pin_for_map, stored_snapshots
 from ....storage.hashing import fingerprint
 from ....storage.inputs.skipped import publish_skipped
-from ....storage.progress import Progress
+from ...crew import Crew
 from ...output_folder import REPORT
 from ..embed.embedding import EmbeddedCorpus
 from ..job import CorpusJob, Job, recorded_settings
-from ..memory import DEFAULT_WORKING_MEMORY
-from ..search.backend import open_backend
-from ..search.join import Join
 from ..search.plan import Plan
 from ..search.recall import sample_size
 from ..settings import RunSettings
 from ..summary import Summary
-from .verify import Verification, verify
+from . import damage
+from .figures import Figures
+from .job_hardware import JobHardware
+from .verify import MapCheck, Verification, check_map
 
 _EXACT_SAMPLE = 256
 _MOST_BLURRED = 0.25
@@ -40,8 +39,9 @@ _MOST_BLURRED = 0.25
 class VerifiedSnapshot:
     """A snapshot that is not yet published."""
 
-    manifest: Manifest
+    manifest: Manifest  # without the inputs, which may be many
     verification: Verification
+    figures: Figures | None  # of a map
 
 
 def with_enough_recall(
@@ -61,14 +61,43 @@ def verify_snapshot(
     settings: RunSettings,
     corpus: EmbeddedCorpus,
     map_name: str | None,
-    progress: Progress,
+    crew: Crew,
 ) -> VerifiedSnapshot:
     """Raises for any fault but a recall that falls short, which more searching can mend."""
     manifest = _describe(job, settings, corpus, map_name)
-    found = _check(Result(job.root, manifest), settings.memory_bytes)
+    result = Result(job.root, manifest)
+    if earlier := _as_published(result):
+        return earlier
+    check_database(job, crew)
+    found, figures = _check(result, JobHardware(job.devices[0], settings.memory_bytes), crew)
+    if not found.ok:
+        raise NearfieldError(
+            "The new result failed its checks and was not published. " + " ".join(found.problems)
+        )
     if found.falls_short:
-        progress.note(f"The recall is {found.recall:.4f}, short of {found.recall_target}.")
-    return VerifiedSnapshot(manifest, found)
+        crew.progress.note(f"The recall is {found.recall:.4f}, short of {found.recall_target}.")
+    return VerifiedSnapshot(manifest, found, figures)
+
+
+def check_database(job: Job, crew: Crew) -> None:
+    """Before a search reads it. Only a run's first call does any work."""
+    if job.database:
+        with job.database.open() as database:
+            damage.check_database(job.root, database, JobHardware(job.devices[0], None), crew)
+
+
+def _as_published(result: Result) -> VerifiedSnapshot | None:
+    """What an earlier run found, if this is the snapshot that it published."""
+    current, stored = current_manifest(result.path), check_piece(result.path, result.manifest)
+    if not (current and current.snapshot == result.snapshot and stored.is_done()):
+        return None
+    if not damage.seems_whole(result):
+        return None
+    found = Verification(**stored.verification)
+    if interval := found.recall_interval:
+        found.recall_interval = interval[0], interval[1]  # JSON has no tuples
+    figures = Figures.parsed(stored.figures) if stored.figures else None
+    return VerifiedSnapshot(result.manifest, found, figures)
 
 
 def _describe(
@@ -96,7 +125,7 @@ def _describe(
         snapshot=snapshot,
         sequence=sequence,
         created=created,
-        settings=recorded_settings(job, settings) | {"inputs": corpus.chunked.inputs},
+        settings=recorded_settings(job, settings),
         model_fingerprint=job.embedding.model_fingerprint if isinstance(job, CorpusJob) else None,
         documents=documents,
         links=vector_rows,
@@ -106,33 +135,29 @@ def _describe(
     )
 
 
-def _check(result: Result, memory: int | None) -> Verification:
+def _check(
+    result: Result, hardware: JobHardware, crew: Crew
+) -> tuple[Verification, Figures | None]:
     manifest, size, seed = result.manifest, _EXACT_SAMPLE, [0]
-    if result.has_map and (made := result.map_piece).effort:
+    problems = damage.damage_in_run(result, hardware, crew)
+    if problems or not result.has_map:
+        return Verification(len(manifest.pieces), problems), None
+    if (made := result.map_piece).effort:
         # Not the rows that the search was tuned on, and new ones for each attempt.
         size = 2 * sample_size(manifest.settings["recall"])
         seed = [manifest.settings["seed"], 2, made.attempt, int(made.run[:8], 16)]
-
-    def brute_force(join: Join, rows: np.ndarray, k: int) -> np.ndarray:
-        device, limit = manifest.settings["devices"].split(",")[0], memory or DEFAULT_WORKING_MEMORY
-        backend = open_backend(device, join.dimensions, limit, capped=bool(memory))
-        return backend.best_scores(join, rows, k)
-
-    verification = verify(result, size, seed, judge_recall=False, brute_force=brute_force)
-    if not verification.ok:
-        raise NearfieldError(
-            "The new result failed its checks and was not published. "
-            + " ".join(verification.problems)
-        )
-    return verification
+    return check_map(MapCheck(result, size, seed, hardware, in_run=True), crew)
 
 
 def publish(
     root: Path, corpus: EmbeddedCorpus, checked: VerifiedSnapshot, seconds: dict[str, float]
 ) -> tuple[Result, Summary]:
     previous = current_manifest(root)
-    _make_current(root, checked.manifest)
-    verification = checked.verification
+    manifest, verification = checked.manifest, checked.verification
+    if not (stored := check_piece(root, manifest)).is_done():
+        stored.write(verification=asdict(verification), figures=checked.figures)
+    settings = manifest.settings | record_inputs(root, corpus.chunked.inputs)
+    _make_current(root, replace(manifest, settings=settings))
     result = open_result(root)
     table = result.corpus.table
     made = result.map_piece if result.has_map else None
@@ -165,7 +190,7 @@ def publish(
 
 
 def _map_warnings(result: Result, found: Verification) -> Iterator[str]:
-    if result.has_map and found.empty_slots == result.neighbors.size:
+    if result.has_map and found.empty_slots == found.rows * result.manifest.settings["k"]:
         yield f"The map has no neighbours: {_why_empty(result)}"
     if found.blurred_rows > _MOST_BLURRED * found.sampled_rows:
         yield (
@@ -176,7 +201,8 @@ def _map_warnings(result: Result, found: Verification) -> Iterator[str]:
 
 
 def _why_empty(result: Result) -> str:
-    if (result.map_piece.copies >= 0).any():
+    copies = result.map_piece.copies
+    if result.manifest.settings["max_similarity"] is not None and copies.max() >= 0:
         return "every other chunk is above --max-similarity."
     if len(result.database) == 1 and not result.manifest.database:
         return "there is only one chunk."

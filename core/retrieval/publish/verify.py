@@ -1,26 +1,33 @@
 """Checking a result: its checksums, the promises of every row, and a sample by brute force."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from ....storage.arrays import spans
+from ....storage.arrays import Computed, Indirect, spans
 from ....storage.corpus.maps import CentroidPiece
 from ....storage.corpus.result import Result
-from ....storage.errors import DamagedError
-from ....storage.folder.pieces import Piece
-from ..search.brute_force import best_scores, pair_scores
-from ..search.join import Join
+from ....storage.progress import Advance
+from ...crew import Crew
+from ..search.brute_force import pair_scores
+from ..search.join import Join, Side
 from ..search.recall import SCORE_TOLERANCE, blurred_rows, count_hits, estimate_recall, sample_rows
 from ..search.stored_join import result_join
+from .damage import any_damage
+from .figures import Counter, Figures, Tally
+from .hardware import Hardware
+from .promises import Broken, Promises
 
 # Wide enough that a map which is exactly on its target fails one check in 2,000.
 _Z_TO_FAIL = 3.29
 _BLOCK_SLOTS = 1 << 17
 _SPREAD_SLOTS = 16  # enough scores to tell how crowded they are
-
-BruteForce = Callable[[Join, np.ndarray, int], np.ndarray]
+# Brute force is slower on a shard's first targets, where most scores are the best so far.
+_LEAST_SHARD_ROWS = 1 << 16
 
 
 @dataclass
@@ -44,112 +51,114 @@ class Verification:
         return (self.recall or 0) < (self.recall_target or 0)
 
 
-def verify(
-    result: Result,
-    sample: int,
-    seed: Sequence[int],
-    judge_recall: bool = True,
-    brute_force: BruteForce = best_scores,
-) -> Verification:
-    """With `judge_recall`, an approximate map that is clearly below its target is a problem."""
-    found = Verification(len(result.manifest.pieces), list(_damage(result)))
-    if result.manifest.database:
-        found.problems += _damage(result.database)
-    if not found.ok or not result.has_map:
-        return found
-    join = result_join(result)
-    expected = (len(join.queries), result.manifest.settings["k"])
+@dataclass(frozen=True)
+class MapCheck:
+    """Of a map whose pieces are intact."""
+
+    result: Result
+    sample: int
+    seed: Sequence[int]
+    hardware: Hardware
+    in_run: bool  # a run counts the report's figures too, and mends a low recall itself
+
+    @property
+    def sampled(self) -> np.ndarray:
+        return sample_rows(len(self.result), self.sample, self.seed)
+
+
+class _Findings(NamedTuple):
+    broken: Broken
+    tallies: list[Tally]
+    best: np.ndarray  # of each sampled row, descending
+
+
+def verify(result: Result, sample: int, seed: Sequence[int]) -> Verification:
+    """An approximate map that is clearly below its target is a problem too."""
+    problems = any_damage(result)
+    if problems or not result.has_map:
+        return Verification(len(result.manifest.pieces), problems)
+    return check_map(MapCheck(result, sample, seed, Hardware(), in_run=False), Crew())[0]
+
+
+def check_map(check: MapCheck, crew: Crew) -> tuple[Verification, Figures | None]:
+    result = check.result
+    rows, targets = len(result), len(result.database)
+    expected = rows, result.manifest.settings["k"]
     if result.neighbors.shape != expected or result.scores.shape != expected:
-        found.problems.append(f"The map has shape {result.neighbors.shape}, not {expected}.")
-        return found
-    _check_every_row(result, join, found)
+        problem = f"The map has shape {result.neighbors.shape}, not {expected}."
+        return Verification(len(result.manifest.pieces), [problem]), None
+    shards = min(crew.shards(), max(max(rows, targets) // _LEAST_SHARD_ROWS, 2))
+    parts = list(zip(_cut(rows, shards), _cut(targets, shards), strict=True))
+    found = crew.each("verify", _check_part, check, over=parts, total=rows, unit="rows")
+    return crew.one("judge", _judge, check, reduce(_together, found))
+
+
+def _cut(rows: int, shards: int) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(rows * n // shards for n in range(shards + 1))]
+
+
+def _check_part(check: MapCheck, part: tuple[slice, slice], advance: Advance) -> _Findings:
+    """The promises of some rows, and the sample against some targets."""
+    (rows, targets), join = part, result_join(check.result)
+    broken, tallies = _check_rows(check, join, rows)
+    slots = max(check.result.manifest.settings["k"], _SPREAD_SLOTS)
+    if targets.stop > targets.start:
+        best = check.hardware.best_scores(_with_targets(join, targets), check.sampled, slots)
+    else:
+        best = np.full((len(check.sampled), slots), -np.inf)
+    advance(rows.stop - rows.start)
+    return _Findings(broken, tallies, best)
+
+
+def _check_rows(check: MapCheck, join: Join, rows: slice) -> tuple[Broken, list[Tally]]:
+    ids, scores = check.result.neighbors, check.result.scores
+    promises = Promises(join, ids.shape[1])
+    counter = Counter(check.result) if check.in_run else None
+
+    def check_block(block: slice) -> tuple[Broken, Tally | None]:
+        found = promises.check(block, ids[block], scores[block])
+        return found, counter.count(block) if counter and not found.rows else None
+
+    broken, tallies = Broken(), []
+    blocks = spans(rows.stop, max(_BLOCK_SLOTS // ids.shape[1], 1), rows.start)
+    for found, tally in check.hardware.map(check_block, blocks):
+        broken.add(found)
+        if counter and tally:
+            counter.add(tallies, tally)
+    return broken, [counter.joined(tallies)] if counter and tallies else []
+
+
+def _with_targets(join: Join, part: slice) -> Join:
+    ids = Computed(part.stop - part.start, lambda places: places + part.start)
+    targets = Side(Indirect(join.targets.vectors, ids), Indirect(join.targets.groups, ids))
+    return Join(join.queries, targets, join.ceiling)
+
+
+def _together(earlier: _Findings, later: _Findings) -> _Findings:
+    earlier.broken.add(later.broken)
+    best = np.sort(np.hstack([earlier.best, later.best]), axis=1)[:, ::-1]
+    return _Findings(
+        earlier.broken, earlier.tallies + later.tallies, best[:, : later.best.shape[1]]
+    )
+
+
+def _judge(check: MapCheck, findings: _Findings) -> tuple[Verification, Figures | None]:
+    result, broken = check.result, findings.broken
+    found = Verification(
+        len(result.manifest.pieces), broken.problems(), len(result), broken.empty_slots
+    )
     if found.ok:
-        rows = sample_rows(found.rows, sample, seed)
-        best = brute_force(join, rows, max(expected[1], _SPREAD_SLOTS))
-        found.blurred_rows = blurred_rows(best, join.dimensions)
-        _check_sample(result, join, found, rows, best[:, : expected[1]], judge_recall)
-    return found
+        _check_sample(check, found, findings.best)
+    if not (found.ok and check.in_run):
+        return found, None
+    counter = Counter(result)
+    return found, counter.figures(counter.joined(findings.tallies))
 
 
-def _damage(result: Result) -> Iterator[str]:
-    for name, checksum in result.manifest.pieces.items():
-        piece = Piece(result.path, name)
-        try:
-            piece.check()
-            if piece.checksum != checksum:
-                yield f"{piece.path} is not the piece that the manifest names."
-        except DamagedError as error:
-            yield str(error)
-
-
-def _check_every_row(result: Result, join: Join, found: Verification) -> None:
-    found.rows, k = result.neighbors.shape
-    found.empty_slots = 0
-    sizes = _GroupSizes(join)
-    broken: dict[str, tuple[int, int]] = {}
-    for block in spans(found.rows, max(_BLOCK_SLOTS // k, 1)):
-        ids = result.neighbors[block]
-        found.empty_slots += int((ids < 0).sum())
-        faults = _faults(join, block, ids, result.scores[block], sizes)
-        for fault, marks in faults.items():
-            if len(rows := np.flatnonzero(marks.any(axis=1))):
-                count, first = broken.get(fault, (0, block.start + int(rows[0])))
-                broken[fault] = count + len(rows), first
-    found.problems += [
-        f"Rows with {fault}: {count:,}, the first of them row {first}."
-        for fault, (count, first) in broken.items()
-    ]
-
-
-def _faults(
-    join: Join, block: slice, ids: np.ndarray, scores: np.ndarray, sizes: "_GroupSizes"
-) -> dict[str, np.ndarray]:
-    filled = (ids >= 0) & (ids < len(join.targets))
-    groups = join.queries.groups[block]
-    target_groups = join.targets.groups[np.where(filled, ids, 0).reshape(-1)].reshape(ids.shape)
-    # Under a ceiling, only brute force can tell how many neighbours a row should have.
-    available = (len(join.targets) - sizes.of(groups)) * (join.ceiling == np.inf)
-    in_id_order = np.sort(ids, axis=1)
-    earlier, later = scores[:, :-1], scores[:, 1:]
-    tied_wrongly = filled[:, 1:] & (later == earlier) & (ids[:, 1:] < ids[:, :-1])
-    return {
-        "an id out of range": ~filled & (ids != -1),
-        "an excluded neighbour": filled & (target_groups == groups[:, None]),
-        "an empty slot that could be filled": (ids == -1)
-        & (np.arange(ids.shape[1]) < available[:, None]),
-        "a neighbour above --max-similarity": scores > np.float32(join.ceiling),
-        "a repeated neighbour": (np.diff(in_id_order) == 0) & (in_id_order[:, 1:] >= 0),
-        "neighbours out of order": (later > earlier) | tied_wrongly,
-        "an impossible score": ~np.where(
-            ids == -1, scores == -np.inf, np.abs(scores) <= 1 + SCORE_TOLERANCE
-        ),
-    }
-
-
-class _GroupSizes:
-    """How many targets each group has."""
-
-    def __init__(self, join: Join) -> None:
-        blocks = spans(len(join.targets), _BLOCK_SLOTS)
-        counted = [np.unique(join.targets.groups[block], return_counts=True) for block in blocks]
-        groups, counts = (np.concatenate(column) for column in zip(*counted, strict=True))
-        self._groups, places = np.unique(groups, return_inverse=True)
-        self._sizes = np.bincount(places, counts).astype(np.int64)
-
-    def of(self, groups: np.ndarray) -> np.ndarray:
-        places = np.minimum(np.searchsorted(self._groups, groups), len(self._groups) - 1)
-        return np.where(self._groups[places] == groups, self._sizes[places], 0)
-
-
-def _check_sample(
-    result: Result,
-    join: Join,
-    found: Verification,
-    rows: np.ndarray,
-    best: np.ndarray,
-    judge_recall: bool,
-) -> None:
+def _check_sample(check: MapCheck, found: Verification, best: np.ndarray) -> None:
+    result, rows, join = check.result, check.sampled, result_join(check.result)
     ids, scores = result.neighbors[rows], result.scores[rows]
+    found.blurred_rows, best = blurred_rows(best, join.dimensions), best[:, : ids.shape[1]]
     actual = pair_scores(join, rows, ids)
     counts = count_hits(actual, best)
     recall = estimate_recall(*counts, found.rows)
@@ -164,7 +173,7 @@ def _check_sample(
         # Where every list was searched, only rounding is left, and no effort mends that.
         target = 0 if _searched_every_list(result) else result.manifest.settings["recall"]
         found.recall_interval, found.recall_target = (recall.low, recall.high), target or None
-        if judge_recall and estimate_recall(*counts, found.rows, _Z_TO_FAIL).high < target:
+        if not check.in_run and estimate_recall(*counts, found.rows, _Z_TO_FAIL).high < target:
             found.problems.append(f"The recall is {recall.value:.4f}, below the target {target}.")
     for fault, marks in faults.items():
         if len(wrong := rows[marks.any(axis=1)]):

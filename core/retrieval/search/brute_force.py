@@ -1,5 +1,7 @@
 """The plain answer for a few queries, in NumPy alone: it shares no code with the searches."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ....storage.arrays import Rows, spans
@@ -8,13 +10,29 @@ from .recall import SCORE_TOLERANCE
 
 _BLOCK_ROWS = 4096
 _BLOCK_SCORES = 1 << 19
-_QUERY_VALUES = 1 << 20
+QUERY_VALUES = 1 << 20
+SHORTEST = 1e-12  # stands in for the length of a zero vector
 _PAIR_VALUES = 1 << 17
 
 
 def unit_rows(vectors: np.ndarray, dtype: type = np.float32) -> np.ndarray:
     vectors = vectors.astype(dtype)
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), SHORTEST)
+
+
+def cosines(
+    own: np.ndarray, theirs: np.ndarray, products: Callable[..., np.ndarray] = np.matmul
+) -> np.ndarray:
+    """Float64 sums the products of float16 unit vectors exactly, so no cut changes a cosine."""
+    own, theirs = own.astype(np.float64, copy=False), theirs.astype(np.float64, copy=False)
+    scores = products(own, theirs.T)
+    scores /= _lengths(own)[:, None]
+    scores /= _lengths(theirs)
+    return scores
+
+
+def _lengths(vectors: np.ndarray) -> np.ndarray:
+    return np.maximum(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), SHORTEST)
 
 
 def best_scores(join: Join, queries: np.ndarray, k: int) -> np.ndarray:
@@ -22,20 +40,20 @@ def best_scores(join: Join, queries: np.ndarray, k: int) -> np.ndarray:
 
     A target within rounding of the ceiling is left out, as a search may rightly have done.
     """
-    size = max(_QUERY_VALUES // join.dimensions, 1)
+    size = max(QUERY_VALUES // join.dimensions, 1)
     return np.vstack([_best_scores(join, queries[part], k) for part in spans(len(queries), size)])
 
 
 def _best_scores(join: Join, queries: np.ndarray, k: int) -> np.ndarray:
-    precise = unit_rows(join.queries.vectors[queries], np.float64)
-    vectors, groups = precise.astype(np.float32), join.queries.groups[queries][:, None]
+    precise = join.queries.vectors[queries].astype(np.float64)
+    vectors, groups = unit_rows(precise), join.queries.groups[queries][:, None]
     best = np.full((len(queries), k), -np.inf)
     for block in spans(len(join.targets), max(_BLOCK_SCORES // max(vectors.shape), 16)):
         # Float32 only picks out the pairs that are worth scoring.
         stored = join.targets.vectors[block]
         likely = vectors @ unit_rows(stored).T > (best[:, :1] - SCORE_TOLERANCE).astype(np.float32)
         rows, columns = (np.flatnonzero(likely.any(axis=axis)) for axis in (1, 0))
-        scores = precise[rows] @ unit_rows(stored[columns], np.float64).T
+        scores = cosines(precise[rows], stored[columns])
         scores[groups[rows] == join.targets.groups[block][columns]] = -np.inf
         scores[scores > join.ceiling - SCORE_TOLERANCE] = -np.inf
         best[rows] = np.partition(np.hstack([best[rows], scores]), -k, axis=1)[:, -k:]
@@ -47,10 +65,10 @@ def pair_scores(join: Join, queries: np.ndarray, neighbors: np.ndarray) -> np.nd
     scores = np.full(neighbors.shape, -np.inf)
     size = max(_PAIR_VALUES // (neighbors.shape[1] * join.dimensions), 1)
     for rows in spans(len(queries), size):
-        own = unit_rows(join.queries.vectors[queries[rows]], np.float64)
         filled = neighbors[rows] >= 0
-        theirs = unit_rows(join.targets.vectors[neighbors[rows][filled]], np.float64)
-        scores[rows][filled] = np.einsum("ij,ij->i", own[filled.nonzero()[0]], theirs)
+        own = join.queries.vectors[queries[rows]].astype(np.float64)[filled.nonzero()[0]]
+        theirs = join.targets.vectors[neighbors[rows][filled]].astype(np.float64)
+        scores[rows][filled] = np.einsum("ij,ij->i", own, theirs) / _lengths(own) / _lengths(theirs)
     return scores
 
 

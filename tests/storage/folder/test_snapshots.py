@@ -52,7 +52,8 @@ def test_gc_keeps_the_newest_and_only_their_pieces(replace_corpus, cli, out):
         name for one in done["kept"] for name in open_result(out, snapshot=one).manifest.pieces
     }
     stored = {f"{path.parent.name}/{path.name}" for path in out.glob("*/*/")}
-    assert {name for name in stored if not name.startswith(("choices", "fits"))} == needed
+    assert {name for name in stored if not name.startswith(("choices", "fits", "checks"))} == needed
+    assert sum(name.startswith("checks") for name in stored) == 2
     assert len(list(out.glob("fits/*"))) == 2
     assert cli("verify", out, "--snapshot", snapshots[3]).code == 0
     cli("show", out, 0, "--snapshot", snapshots[1]).refused("does not hold snapshot")

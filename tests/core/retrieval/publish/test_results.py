@@ -89,7 +89,8 @@ def test_a_newer_format_is_refused(cli, knn, corpus, copy):
 
 
 def test_verify_names_any_damaged_file(cli, copy):
-    files = [path for path in copy.glob("*/*/*") if path.parts[-3] not in ("choices", "fits")]
+    beside = "choices", "fits", "checks"
+    files = [path for path in copy.glob("*/*/*") if path.parts[-3] not in beside]
     assert len(files) > 15
     for path in files:
         original = path.read_bytes()

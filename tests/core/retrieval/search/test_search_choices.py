@@ -9,11 +9,11 @@ import pytest
 import tiny
 
 from nearfield.core.retrieval.embed import embedding
-from nearfield.core.retrieval.publish.report import find_near_copies
 from nearfield.core.retrieval.search import exact_method
 from nearfield.core.retrieval.search.choice import Workload, choose_automatically
 from nearfield.core.retrieval.update import searching
 from nearfield.storage import open_result
+from nearfield.storage.corpus.side_pieces import check_piece
 
 pytestmark = pytest.mark.usefixtures("direct")
 MINILM_OPERATIONS = 1.4e9
@@ -78,7 +78,8 @@ def test_max_similarity_keeps_near_copies_out(neighbors, cli, tmp_path, method):
     scores[scores > 0.98] = -np.inf
     oracle.assert_well_formed(result.neighbors, result.scores, scores)
     assert oracle.recall(result.neighbors, scores) >= (1 if method == "exact" else 0.95)
-    pairs = [(pair.document, pair.other, pair.chunks) for pair in find_near_copies(result).pairs]
+    copies = check_piece(result.path, result.manifest).figures["near_copies"]
+    pairs = [(pair["document"], pair["other"], pair["chunks"]) for pair in copies["pairs"]]
     assert pairs == [("0", "50", 10), ("2", "70", 4)]
     assert cli("verify", tmp_path / "map").code == 0
 
