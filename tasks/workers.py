@@ -62,15 +62,18 @@ class _Pool:
         self._warned: set[str] = set()
         self._lock = threading.RLock()
         self._looked, self._staffed = -_LOOK_SECONDS, time.monotonic()
+        self._allowed_failures = client.run_on_scheduler(
+            lambda dask_scheduler: dask_scheduler.allowed_failures
+        )
         client.subscribe_topic(assignment.token.name, lambda event: self.advance(event[1]))
 
     @property
     def size(self) -> int:
         return len(self._present())
 
-    def _present(self, at_once: bool = False) -> set[str]:
+    def _present(self) -> set[str]:
         with self._lock:
-            if at_once or time.monotonic() - self._looked > _LOOK_SECONDS:
+            if time.monotonic() - self._looked > _LOOK_SECONDS:
                 listed = set(self._client.nthreads())
                 new = listed - self._workers
                 self._workers = (listed - new) | (self._check(new) if new else set())
@@ -103,16 +106,13 @@ class _Pool:
                 self._busy.remove(worker)
 
     def run(self, work: Callable[..., Outcome], *arguments: object) -> Outcome:
-        shard, ended = partial(run_shard, self._assignment, work, *arguments), threading.Event()
-        with self._free_worker() as worker:
-            # If that worker dies, another takes the shard.
-            future = self._client.submit(
-                shard, pure=False, workers=[worker], allow_other_workers=True
-            )
-            future.add_done_callback(lambda _: ended.set())
-            while not ended.wait(1):
-                self._go_on()
-        reply = self._reply(future)
+        shard, lost = partial(run_shard, self._assignment, work, *arguments), 0
+        while (reply := self._try(shard)) is None:
+            if (lost := lost + 1) > self._allowed_failures:
+                raise NearfieldError(
+                    f"One shard killed {lost} workers, as a lack of memory "
+                    "would. Lower --memory or --workers. Finished pieces are kept."
+                )
         with self._lock:
             for message in reply.warnings:
                 if message not in self._warned:
@@ -122,20 +122,29 @@ class _Pool:
             raise reply.failure.error()
         return reply.outcome
 
-    def _reply(self, future: Any) -> Reply:
+    def _try(self, shard: Callable[[], Reply]) -> Reply | None:
+        """None if its worker is lost. Dask would give it to an unchecked one, or wait for ever."""
         from distributed import KilledWorker
 
-        if future.cancelled():
-            raise NearfieldError("The Dask scheduler dropped the work. Finished pieces are kept.")
-        if future.status == "error":
-            self._present(at_once=True)  # the shard may have moved to a new worker that is unfit
-        try:
-            return future.result()
-        except KilledWorker as error:
-            raise NearfieldError(
-                f"One shard killed {error.allowed_failures + 1} workers, as a lack of memory "
-                "would. Lower --memory or --workers. Finished pieces are kept."
-            ) from error
+        with self._free_worker() as worker:
+            future = self._client.submit(shard, pure=False, workers=[worker])
+            thread = ThreadPoolExecutor(1)
+            try:
+                fetched = thread.submit(future.result)
+                while not wait([fetched], 1).done:
+                    self._go_on()
+                    if worker not in self._present():
+                        return None
+                if future.cancelled():
+                    raise NearfieldError(
+                        "The Dask scheduler dropped the work. Finished pieces are kept."
+                    )
+                return fetched.result()
+            except KilledWorker:
+                return None
+            finally:
+                future.release()  # which also ends the thread's wait
+                thread.shutdown(wait=False)
 
 
 _pool: ContextVar[_Pool | None] = ContextVar("pool", default=None)
