@@ -75,7 +75,7 @@ def test_a_fault_at_any_point_loses_nothing(scene, cli, work, fault):
         assert cli("gc", out, "--keep", 1).code == cli("verify", out).code == 0
         left = {f"{path.parent.name}/{path.name}" for path in out.glob("*/*/")}
         others = left - open_result(out).manifest.pieces.keys()
-        assert sorted(name.partition("/")[0] for name in others) == ["choices", "fits"]
+        assert sorted(name.partition("/")[0] for name in others) == ["checks", "choices", "fits"]
         assert not list(out.rglob("*.tmp"))
     assert fault == "kill" or refused >= POINTS - 1
 
