@@ -97,9 +97,10 @@ def test_a_damaged_piece_is_named_and_alone_rebuilt(knn, cli, tmp_path, kind, da
     assert outcome.code == 1 and str(path) in outcome.err
     others = {file: file.stat().st_mtime_ns for file in out.glob("*/*/*") if file.parent != piece}
     assert knn(corpus, out).json["embedded"] == (summary["embedded"] if kind == "vectors" else 0)
-    assert {
-        file: file.stat().st_mtime_ns for file in out.glob("*/*/*") if file.parent != piece
-    } == others
+    after = {file: file.stat().st_mtime_ns for file in out.glob("*/*/*") if file.parent != piece}
+    assert others.items() <= after.items()
+    # A map that is searched anew records no reused rows, so it makes a snapshot of its own.
+    assert [file.parts[-3] for file in after.keys() - others] == ["checks"] * (kind == "maps")
     assert cli("verify", out).code == 0
     oracle.assert_exact_result(open_result(out))
 
