@@ -6,7 +6,13 @@ from pathlib import Path
 from ..core.output_folder import writing_to
 from ..core.retrieval.chunk.reading import chunk_corpus
 from ..core.retrieval.embed.embedding import EmbeddedCorpus, embed_corpus
-from ..core.retrieval.publish.publishing import VerifiedSnapshot, with_enough_recall
+from ..core.retrieval.publish.publishing import (
+    VerifiedSnapshot,
+    check_database,
+    verify_snapshot,
+    with_enough_recall,
+)
+from ..core.retrieval.search.choice import choose_search
 from ..core.retrieval.search.merging import merge_map
 from ..core.retrieval.search.plan import Plan, Search
 from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSettings
@@ -15,6 +21,7 @@ from ..core.retrieval.update.searching import find_neighbours
 from ..storage.progress import StageTimes
 from ..tasks import retrieval as tasks
 from ..tasks.crew import TaskCrew
+from ..tasks.step import unvisited
 from ..tasks.workers import in_this_process, workers_for
 from .job_flow import job_flow
 
@@ -30,16 +37,16 @@ def knn(inputs: list[str], out: Path, settings: KnnSettings | None = None) -> Su
     """
     settings, timed = (settings or KnnSettings()).with_absolute_paths(), StageTimes()
     with writing_to(out) as root:
-        job = tasks.check_corpus_job(root, settings)
+        job, crew = tasks.check_corpus_job(root, settings), TaskCrew(root)
         with job.holding_database(), workers_for(job, settings, settings.memory_bytes):
             with timed("chunk"):
-                chunked = chunk_corpus(job, inputs, settings, TaskCrew(root))
+                chunked = chunk_corpus(job, inputs, settings, crew)
             with timed("embed"):
-                choice = tasks.choose_search(job, settings, chunked.documents)
-                corpus = embed_corpus(job, chunked, settings, TaskCrew(root))
+                choice = choose_search(job, settings, chunked.documents, None, crew)
+                corpus = embed_corpus(job, chunked, settings, crew)
             search = Search(job, settings, choice, chunked.documents, corpus.vector_rows)
-            verified = _verified_map(search, corpus, timed)
-            return tasks.publish_and_report(root, corpus, verified, timed.seconds)
+            verified = _verified_map(search, corpus, crew, timed)
+            return tasks.publish_and_report(root, unvisited(corpus), verified, timed.seconds)
 
 
 @job_flow
@@ -53,15 +60,15 @@ def index(inputs: list[str], out: Path, settings: IndexSettings | None = None) -
     """
     settings, timed = (settings or IndexSettings()).with_absolute_paths(), StageTimes()
     with writing_to(out) as root:
-        job = tasks.check_corpus_job(root, settings)
+        job, crew = tasks.check_corpus_job(root, settings), TaskCrew(root)
         with workers_for(job, settings, settings.memory_bytes):
             with timed("chunk"):
-                chunked = chunk_corpus(job, inputs, settings, TaskCrew(root))
+                chunked = chunk_corpus(job, inputs, settings, crew)
             with timed("embed"):
-                corpus = embed_corpus(job, chunked, settings, TaskCrew(root))
-        with timed("verify"):
-            verified = tasks.verify(job, settings, corpus, None)
-        return tasks.publish_and_report(root, corpus, verified, timed.seconds)
+                corpus = embed_corpus(job, chunked, settings, crew)
+            with timed("verify"):
+                verified = verify_snapshot(job, settings, corpus, None, crew)
+        return tasks.publish_and_report(root, unvisited(corpus), verified, timed.seconds)
 
 
 @job_flow
@@ -77,27 +84,31 @@ def neighbors(
     """
     settings, timed = (settings or NeighborsSettings()).with_absolute_paths(), StageTimes()
     with writing_to(out) as root:
-        job = tasks.check_job(root, settings)
+        job, crew = tasks.check_job(root, settings), TaskCrew(root)
         with timed("read"):
-            corpus = tasks.read_vectors(job, vectors, settings)
+            corpus = tasks.read_vectors(job, unvisited(vectors), settings)
         documents = corpus.chunked.documents
-        choice = tasks.choose_search(job, settings, documents, corpus.vector_rows)
+        choice = choose_search(job, settings, documents, corpus.vector_rows, crew)
         search = Search(job, settings, choice, documents, corpus.vector_rows)
         with workers_for(job, settings, settings.memory_bytes):
-            verified = _verified_map(search, corpus, timed)
-        return tasks.publish_and_report(root, corpus, verified, timed.seconds)
+            verified = _verified_map(search, corpus, crew, timed)
+        return tasks.publish_and_report(root, unvisited(corpus), verified, timed.seconds)
 
 
-def _verified_map(search: Search, corpus: EmbeddedCorpus, timed: StageTimes) -> VerifiedSnapshot:
+def _verified_map(
+    search: Search, corpus: EmbeddedCorpus, crew: TaskCrew, timed: StageTimes
+) -> VerifiedSnapshot:
     def build(failed: Plan | None) -> tuple[Plan, str]:
+        with timed("search"):
+            check_database(search.job, crew)
         with timed("search"), in_this_process() if search.spreads_itself else nullcontext():
-            found = find_neighbours(search, failed, TaskCrew(search.root))
+            found = find_neighbours(search, failed, crew)
         with timed("merge"):
-            return found.plan, merge_map(search, found, TaskCrew(search.root))
+            return found.plan, merge_map(search, found, crew)
 
     def check(map_name: str) -> VerifiedSnapshot:
         with timed("verify"):
-            return tasks.verify(search.job, search.settings, corpus, map_name)
+            return verify_snapshot(search.job, search.settings, corpus, map_name, crew)
 
     with timed("search"):
         published = tasks.published_map(search)

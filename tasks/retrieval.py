@@ -8,9 +8,7 @@ from ..core.retrieval.job import CorpusJob, Job, prepare_corpus_job, prepare_job
 from ..core.retrieval.publish import publishing
 from ..core.retrieval.publish.publishing import VerifiedSnapshot
 from ..core.retrieval.publish.report import write_report
-from ..core.retrieval.search import choice
-from ..core.retrieval.search.plan import Choice
-from ..core.retrieval.settings import IndexSettings, NeighborsSettings, RunSettings, SearchSettings
+from ..core.retrieval.settings import IndexSettings, NeighborsSettings, RunSettings
 from ..core.retrieval.summary import Summary
 from ..core.retrieval.update import searching
 from ..core.retrieval.update.cost import cost_of_changes
@@ -44,20 +42,6 @@ def read_vectors(job: Job, vectors: str | list[str], settings: NeighborsSettings
     return import_vectors(job, vectors, settings, SHOWN)
 
 
-@step(name="choose-search")
-def choose_search(
-    job: Job, settings: SearchSettings, documents: str, vector_rows: str | None = None
-) -> Choice:
-    return choice.choose_search(job, settings, documents, vector_rows, SHOWN)
-
-
-@step(name="verify")
-def verify(
-    job: Job, settings: RunSettings, corpus: EmbeddedCorpus, map_name: str | None
-) -> VerifiedSnapshot:
-    return publishing.verify_snapshot(job, settings, corpus, map_name, SHOWN)
-
-
 @step(name="publish-and-report")
 def publish_and_report(
     root: Path, corpus: EmbeddedCorpus, verified: VerifiedSnapshot, seconds: dict[str, float]
@@ -65,5 +49,5 @@ def publish_and_report(
     result, summary = publishing.publish(root, corpus, verified, seconds)
     for warning in summary.warnings:
         warn(warning)
-    attach_summary(write_report(result, summary))
+    attach_summary(write_report(result, summary, verified.figures))
     return summary

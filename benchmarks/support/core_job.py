@@ -30,7 +30,7 @@ def run_knn(source: Path, out: Path, settings: KnnSettings, stage: Stage) -> Sum
             chunked = chunk_corpus(job, [str(source)], settings, Crew())
         documents = chunked.documents
         with stage("embed"):
-            choice = choose_search(job, settings, documents, None, SILENT)
+            choice = choose_search(job, settings, documents, None, Crew())
             corpus = embedding.embed_corpus(job, chunked, settings, Crew())
         return _map(Search(job, settings, choice, documents, corpus.vector_rows), corpus, stage)
 
@@ -40,7 +40,7 @@ def run_neighbors(source: Path, out: Path, settings: NeighborsSettings, stage: S
         job = prepare_job(root, settings)
         corpus = import_vectors(job, str(source), settings, SILENT)
         stored = corpus.chunked.documents, corpus.vector_rows
-        choice = choose_search(job, settings, *stored, SILENT)
+        choice = choose_search(job, settings, *stored, Crew())
         return _map(Search(job, settings, choice, *stored), corpus, stage)
 
 
@@ -53,7 +53,7 @@ def _map(search: Search, corpus: embedding.EmbeddedCorpus, stage: Stage) -> Summ
 
     def check(name: str) -> publishing.VerifiedSnapshot:
         with stage("verify"):
-            return publishing.verify_snapshot(search.job, search.settings, corpus, name, SILENT)
+            return publishing.verify_snapshot(search.job, search.settings, corpus, name, Crew())
 
     verified = publishing.with_enough_recall(searching.published_map(search), build, check)
     return publishing.publish(search.root, corpus, verified, {})[1]

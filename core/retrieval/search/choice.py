@@ -6,7 +6,7 @@ from ....storage.corpus.document_table import DocumentTable
 from ....storage.corpus.maps import ChoicePiece, MethodName
 from ....storage.corpus.vectors import ChunkVectors
 from ....storage.hashing import fingerprint
-from ....storage.progress import Progress
+from ...crew import Crew
 from ..embed.embedding import load_encoder
 from ..job import CorpusJob, Job
 from ..memory import job_memory
@@ -47,7 +47,7 @@ def choose_automatically(work: Workload, device: str) -> tuple[MethodName, str]:
 
 
 def choose_search(
-    job: Job, settings: SearchSettings, documents: str, vector_rows: str | None, progress: Progress
+    job: Job, settings: SearchSettings, documents: str, vector_rows: str | None, crew: Crew
 ) -> Choice:
     """`vector_rows` is given where the vectors are there already."""
     table = DocumentTable(job.root, documents)
@@ -63,12 +63,11 @@ def choose_search(
     if not record.is_done():
         method, reason = settings.method, "as asked"
         if method in ("auto", "faiss"):
-            method, reason = settle_method(
-                job, settings, _workload(job, table, vector_rows), memory
-            )
+            work = crew.one("choose-search", _workload, job, table, vector_rows)
+            method, reason = settle_method(job, settings, work, memory)
         record.write(method=method, reason=reason, documents=documents)
     if settings.method == "auto":
-        progress.note(f"Search will be {record.method}: {record.reason}.")
+        crew.progress.note(f"Search will be {record.method}: {record.reason}.")
     return Choice(record.method, memory)
 
 
