@@ -13,13 +13,13 @@ from types import ModuleType
 import numpy as np
 import torch
 from sentence_transformers import SentenceTransformer
-from support.common import MODEL, TOKENIZER, K, print_table, print_target, race, timed
+from support.common import MODEL, TOKENIZER, K, edit_corpus, print_table, print_target, race, timed
 
 # The checkout's top-level folders are the package, whether or not it is installed.
 sys.modules["nearfield"] = ModuleType("nearfield")
 sys.modules["nearfield"].__path__ = [str(Path(__file__).resolve().parent.parent)]
 
-from support.core_job import run_knn
+from support.core_job import TimedCrew, run_knn
 from support.source_corpus import SourceCorpus
 from tokenizers import Tokenizer
 
@@ -31,6 +31,7 @@ from nearfield.core.retrieval.memory import DEFAULT_WORKING_MEMORY
 from nearfield.core.retrieval.search.backend import open_backend
 from nearfield.core.retrieval.search.join import Join, Side
 from nearfield.storage import Result, open_result
+from nearfield.storage.atomic import sync
 from nearfield.storage.progress import StageTimes
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -56,6 +57,14 @@ def product_rate() -> float:
     return 1000 * 2 * PRODUCT_SIZE**3 / timed(lambda: multiply(1000))[0]
 
 
+def write_rate(folder: Path) -> float:
+    """Bytes a second, until they are on the disk."""
+    data, path = os.urandom(50 * OPTIONS.rows), folder / "probe"
+    seconds = timed(lambda: (path.write_bytes(data), sync(path)))[0]
+    path.unlink()
+    return len(data) / seconds
+
+
 @contextmanager
 def sampled_use(shares: list[float]) -> Iterator[None]:
     """The share of each tenth of a second in which a kernel ran, as the driver counts it."""
@@ -70,9 +79,10 @@ def sampled_use(shares: list[float]) -> Iterator[None]:
 
 
 def run_job(
-    source: SourceCorpus, folder: Path, rows: int, search: str
+    source: SourceCorpus, folder: Path, rows: int | None, search: str, **more: int
 ) -> tuple[Summary, dict[str, float], list[float]]:
-    times, busy = StageTimes(), []
+    """With no `rows`, on the corpus that is there."""
+    times, busy, crew = StageTimes(), [], TimedCrew()
 
     @contextmanager
     def stage(name: str) -> Iterator[None]:
@@ -80,12 +90,16 @@ def run_job(
             yield
 
     folder.mkdir(exist_ok=True)
-    source.write(folder / "corpus.jsonl", rows)
+    if rows:
+        source.write(folder / "corpus.jsonl", rows)
     names = {"model": OPTIONS.model, "tokenizer": OPTIONS.tokenizer, "devices": OPTIONS.device}
-    settings = KnnSettings(**names, k=K, stride=source.stride, search=search)
-    summary = run_knn(folder / "corpus.jsonl", folder / "map", settings, stage)
+    settings = KnnSettings(**names, k=K, stride=source.stride, search=search, **more)
+    summary = run_knn(folder / "corpus.jsonl", folder / "map", settings, stage, crew)
     print(f"{summary.chunks:,} chunks, {summary.embedded:,} embedded, {search} search", end=" ")
     print(f"({summary.search_effort or 'everything'}), recall {summary.recall:.4f}")
+    print(
+        ", ".join(f"{step} {time:.1f}" for step, time in crew.times.seconds.items() if time > 0.05)
+    )
     print_table(list(times.seconds), [[f"{time:.1f} s" for time in times.seconds.values()]])
     return summary, times.seconds, busy
 
@@ -152,6 +166,7 @@ def main(folder: Path) -> None:
     card = torch.cuda.get_device_name(OPTIONS.device) if ON_GPU else "no GPU"
     rate, cores = product_rate(), len(os.sched_getaffinity(0))
     print(f"{card}, {rate / 1e12:.0f} TFLOP/s in plain products, {cores} cores")
+    print(f"The disk writes {write_rate(folder) / 1e6:,.0f} MB/s")
     source = SourceCorpus(OPTIONS.tokenizer, OPTIONS.rows)
     print(f"{len(source.texts):,} files, {source.tokens.sum():,} tokens, stride {source.stride}\n")
 
@@ -169,6 +184,12 @@ def main(folder: Path) -> None:
         print_target("seconds for clustered search", seconds["search"], 10, at_most=True)
         exact_beside_plain(result)
         width = result.chunk_vectors.shape[1]
+
+    print("\nAfter an edit of one document in a thousand:")
+    edit_corpus(folder / "corpus.jsonl")
+    run_job(source, folder, None, "clustered")
+    print("Searched anew in four regions, as a corpus that outgrows the card would be:")
+    run_job(source, folder, None, "clustered", seed=1, shards=4)
 
     whole, seconds, _ = run_job(source, folder, OPTIONS.rows, "exact")
     share = width * whole.chunks**2 / seconds["search"] / rate  # each product is made once

@@ -4,12 +4,11 @@ It takes about 45 minutes and 45 GB of disk on two cores.
 """
 
 import argparse
-import json
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from support.common import nearfield, print_table, print_target, workspace
+from support.common import edit_corpus, nearfield, print_table, print_target, workspace
 from support.made_text import DIMENSIONS, MadeText
 from support.watched_command import Watched, disk_bytes, forget, watched
 
@@ -26,7 +25,7 @@ from nearfield.storage.progress import StageTimes
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--chunks", type=int, default=10_000_000, help="of the largest run")
 LARGEST = parser.parse_args().chunks
-RECALL, MEMORY, EDITED_ONE_IN = 0.9, 4 << 30, 1000
+RECALL, MEMORY = 0.9, 4 << 30
 STAGES = "chunk", "embed", "search", "merge", "verify"
 
 
@@ -68,17 +67,6 @@ def count_reads(out: Path, model: Path) -> None:
     print_target("the search read, in times the vectors", (searched - before) / size, 8, True)
 
 
-def edit(corpus: Path) -> None:
-    """A new first word shifts, and so changes, every chunk of its document."""
-    with corpus.open() as lines, corpus.with_suffix(".new").open("w") as edited:
-        for number, line in enumerate(lines):
-            if number % EDITED_ONE_IN == EDITED_ONE_IN // 2:
-                record = json.loads(line)
-                line = json.dumps(record | {"text": "Revised " + record["text"]}) + "\n"
-            edited.write(line)
-    corpus.with_suffix(".new").replace(corpus)
-
-
 def show(runs: dict[str, Watched]) -> None:
     header = ["Run", "Chunks", "Embedded", "Searched", "Command", *STAGES, "Recall", "MB", "Files"]
     rows = []
@@ -100,7 +88,7 @@ def measure(folder: Path, text: MadeText, chunks: int) -> Watched:
     build = watched(out, *flags)
     stored = sum(path.stat().st_size for path in out.rglob("*"))
     print(f"{build.summary['search_effort']}; {stored:,} bytes stored, {build.written:,} written")
-    edit(corpus)
+    edit_corpus(corpus)
     update = watched(out, *flags)
     forget(corpus, out)
     idle = watched(out, *flags)
@@ -137,7 +125,7 @@ def main() -> None:
         for _ in range(2):  # a build and an update compile every kernel
             flags = "--model", folder / "model", "--search", "clustered", "--shards", 2
             nearfield("knn", folder / "corpus.jsonl", "--out", folder / "compiles", *flags)
-            edit(folder / "corpus.jsonl")
+            edit_corpus(folder / "corpus.jsonl")
         _, tenth, whole = (measure(folder, text, LARGEST // part) for part in (20, 10, 1))
     print_target("peak memory, GiB", whole.memory / 2**30, MEMORY / 2**30, at_most=True)
     print_target("most files", whole.files, 2000, at_most=True)

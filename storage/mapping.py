@@ -18,6 +18,8 @@ _LIBC.mmap.restype = ctypes.c_ssize_t
 _LIBC.mmap.argtypes = ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64
 _LIBC.munmap.argtypes = ctypes.c_void_p, ctypes.c_size_t
 _LIBC.madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+_SHORT_BYTES = 32 << 20
+_FETCHED_BYTES = 120 << 10  # Linux may cut a longer request short
 # NumPy parses a header with `ast`, which in Python 3.11 may fail in two threads at once.
 _PARSING_HEADER = threading.Lock()
 
@@ -50,5 +52,16 @@ def fetch_rows(array: np.ndarray, rows: np.ndarray) -> None:
     """Start reading just the pages of these rows."""
     size = array.strides[0]
     for address in (array.ctypes.data + size * rows.astype(np.int64)).tolist():
-        skipped = address % mmap.PAGESIZE
-        _LIBC.madvise(address - skipped, size + skipped, mmap.MADV_WILLNEED)
+        _fetch(address, size)
+
+
+def fetched(part: np.ndarray) -> np.ndarray:
+    """A slice of a mapped array. If it is short, the system reads it and nothing around it."""
+    for start in range(0, part.nbytes if part.nbytes <= _SHORT_BYTES else 0, _FETCHED_BYTES):
+        _fetch(part.ctypes.data + start, min(part.nbytes - start, _FETCHED_BYTES))
+    return part
+
+
+def _fetch(address: int, size: int) -> None:
+    skipped = address % mmap.PAGESIZE
+    _LIBC.madvise(address - skipped, size + skipped, mmap.MADV_WILLNEED)

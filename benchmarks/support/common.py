@@ -45,6 +45,17 @@ def write_corpus(path: Path, documents: Iterable[dict[str, str]]) -> None:
     path.write_text("".join(json.dumps(document) + "\n" for document in documents))
 
 
+def edit_corpus(path: Path, one_in: int = 1000) -> None:
+    """A new first word shifts, and so changes, every chunk of its document."""
+    with path.open() as lines, path.with_suffix(".new").open("w") as edited:
+        for number, line in enumerate(lines):
+            if number % one_in == one_in // 2:
+                record = json.loads(line)
+                line = json.dumps(record | {"text": "Revised " + record["text"]}) + "\n"
+            edited.write(line)
+    path.with_suffix(".new").replace(path)
+
+
 def save_quick_embedder(folder: Path) -> None:
     """Random word vectors, for what does not depend on the embeddings."""
     from sentence_transformers import SentenceTransformer

@@ -36,6 +36,7 @@ _FIRST_TEXTS = 64
 _TIMED_SECONDS = 1
 _SEARCHED_ROWS = {"cpu": 4096, "cuda": 1 << 17}
 # These are from the benchmarks. Other data will differ.
+_STORING_SECONDS = 3e-6  # to look up, write and link a vector
 _FAISS_PRODUCTS_PER_LIST = 50  # the time of a query, for each list that there is
 _PROBES_TIMES_MISSES = 1.1  # a recall of 0.9 takes 11 probes, and 0.95 takes 22
 _PROBED_LIST_SIZE = 1.3  # beside the mean
@@ -69,7 +70,7 @@ def estimate_corpus(job: CorpusJob, inputs: list[str], settings: IndexSettings) 
     tokens = scale * len(chunked.tokens.values)
     chunks = max(round(scale * len(chunked.texts)), 1)
     encoder = load_encoder(job.embedding)
-    embed_seconds = _seconds_per_text(encoder, chunked.texts) * chunks
+    embed_seconds = (_seconds_per_text(encoder, chunked.texts) + _STORING_SECONDS) * chunks
 
     targets = len(job.database.open()) if job.database else chunks
     operations = encoder.operations_per_token * tokens * chunking.size / chunking.stride

@@ -22,6 +22,7 @@ class CheckPiece(Piece):
 
     kind = "checks"
     verification, figures = Fact[dict[str, Any]](), Fact[dict[str, Any] | None]()
+    samples = Fact[list[Any]]()  # the report's chunks, each with its neighbours
 
 
 class InputsPiece(Piece):

@@ -11,7 +11,9 @@ import oracle
 import pytest
 import tiny
 
+from nearfield.core.retrieval.search import merging
 from nearfield.storage import open_result
+from nearfield.storage.folder.pieces import Draft
 
 pytestmark = pytest.mark.usefixtures("direct")
 POINTS = int(os.environ.get("NEARFIELD_FAULT_POINTS", 3))
@@ -78,6 +80,55 @@ def test_a_fault_at_any_point_loses_nothing(scene, cli, work, fault):
         assert sorted(name.partition("/")[0] for name in others) == ["checks", "choices", "fits"]
         assert not list(out.rglob("*.tmp"))
     assert fault == "kill" or refused >= POINTS - 1
+
+
+@pytest.mark.parametrize("fault", ["kill", "full"])
+@pytest.mark.parametrize("work", ["first", "update"])
+def test_a_fault_in_a_search_by_regions_loses_nothing(neighbors, cli, tmp_path, work, fault):
+    (vectors, groups), out = tiny.topical_vectors(2030), tmp_path / "map"
+    flags, now = (
+        ["--search", "clustered", "--recall", 0.8, "--shards", 3],
+        (vectors[10:], groups[10:]),
+    )
+    (tmp_path / "before").mkdir()
+    if work == "update":
+        assert neighbors(vectors[:2000], groups[:2000], *flags, out="before").code == 0
+    shutil.copytree(tmp_path / "before", tmp_path / "clean")
+    clean = neighbors(*now, *flags, out="clean").json
+    assert (clean["reused_rows"] > 0) == (work == "update") and "all" not in clean["search_effort"]
+    files = tmp_path / "vectors.npy", "--groups", tmp_path / "groups.npy"
+    command = ["neighbors", *files, "--out", out, "--devices", "cpu", *flags]
+
+    def run(*fault):
+        shutil.rmtree(out, ignore_errors=True)
+        shutil.copytree(tmp_path / "before", out)
+        return faulty_run.run(command, out, *fault)
+
+    # The last changes only clear up, and need no room.
+    rng, stretch = random.Random(f"{work} {fault}"), 0.6 * run().changes / POINTS
+    for point in [10 + int(stretch * (n + rng.random())) for n in range(POINTS)]:
+        ended = run(fault, point)
+        assert ended.code == -signal.SIGKILL if fault == "kill" else ended.code in (0, 1), point
+        assert "Traceback" not in ended.errors, point
+        if work == "update":
+            assert cli("verify", out).code == 0, point
+        assert neighbors(*now, *flags).json["snapshot"] == clean["snapshot"], point
+        assert not list(out.glob("indexes/*")) + list(out.glob("shards/*"))
+
+
+def test_a_resumed_search_redoes_only_what_is_missing_or_damaged(neighbors, tmp_path, monkeypatch):
+    data, flags = tiny.topical_vectors(2000), ["--search", "clustered", "--shards", 4]
+    out, made, commit = tmp_path / "map", [], Draft.commit
+    with monkeypatch.context() as patch:
+        patch.setattr(merging, "_fill", lambda *arguments: signal.default_int_handler(2, None))
+        assert neighbors(*data, *flags).code == 130
+    routed, found = (sorted(out.glob(f"{kind}/*"))[0] for kind in ("indexes", "shards"))
+    for path in (routed / "vectors.npy", found / "scores.npy"):
+        path.write_bytes(path.read_bytes()[:-16] + bytes(16))
+    monkeypatch.setattr(Draft, "commit", lambda *a, **k: made.append(a[1].path) or commit(*a, **k))
+    resumed = neighbors(*data, *flags).json
+    assert [path for path in made if path.parent.name in ("indexes", "shards")] == [routed, found]
+    assert resumed["snapshot"] == neighbors(*data, *flags, out="fresh").json["snapshot"]
 
 
 @pytest.mark.parametrize("damage", ["cut", "flip"])

@@ -1,4 +1,7 @@
-"""A Dask worker that loads this dies in the first search shard if there is a file `doom`."""
+"""A Dask worker that loads this dies in the first search shard if there is a file `doom`.
+
+It also lists the functions that it is given, with its process id, in the file `steps`.
+"""
 
 import os
 import signal
@@ -22,3 +25,19 @@ def dask_setup(worker):
         return write(piece, run, rows, top)
 
     shards.write_shard = write_or_die
+
+    from nearfield.core.retrieval.embed import embedding
+    from nearfield.storage.inputs import parts
+    from nearfield.tasks import worker_side
+
+    parts.PART_BYTES, embedding._MAX_PIECE_TEXTS = 20_000, 128  # so that a small corpus is shared
+
+    run_shard = worker_side.run_shard
+
+    def run_and_list(assignment, work, *arguments):
+        step = arguments[0] if work is worker_side.without_progress else work
+        with Path(assignment.token.parents[2], "steps").open("a") as file:
+            print(getattr(step, "__name__", ""), os.getpid(), file=file)
+        return run_shard(assignment, work, *arguments)
+
+    worker_side.run_shard = run_and_list

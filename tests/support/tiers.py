@@ -14,6 +14,6 @@ NEED_A_DOWNLOAD = """
 TAKE_LONG = """
     test_checkpoint_flax test_clustered_search test_faiss_search test_faults test_gpu_benchmark
     test_limits test_nemo_scripts test_speech_training test_training_data test_triton
-    test_update_histories test_updates test_warnings test_model_files
+    test_list_repair test_update_histories test_updates test_warnings test_model_files
 """
 SLOW = {*NEED_PREFECT_OR_A_SERVER.split(), *NEED_A_DOWNLOAD.split(), *TAKE_LONG.split()}

@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+import oracle
 import pytest
 import tiny
 import tiny_mmlu
@@ -53,6 +54,26 @@ def test_a_cluster_gives_the_same_map_though_a_worker_is_killed(scheduler, neigh
     assert not (tmp_path / "doom").exists()
     for out in ("shared", "killed"):
         assert_same_map(tmp_path / "alone", tmp_path / out)
+
+
+def test_two_workers_share_every_stage(scheduler, knn, direct, monkeypatch, tmp_path):
+    (corpus := tmp_path / "corpus").mkdir()
+    for seed in range(2):
+        tiny.write_corpus(corpus / f"{seed}.jsonl", tiny.documents(200, seed))
+    flags = "--search", "clustered", "--recall", 0.8
+    for changed in (False, True):
+        tiny.write_corpus(corpus / "more.jsonl", tiny.documents(1, 5 + changed))
+        summary = knn(corpus, tmp_path / "shared", *flags, "--scheduler", scheduler).json
+        assert (summary["reused_rows"] > 0) == changed
+        assert oracle.true_recall(tmp_path / "shared", None) >= 0.8
+    workers = {}
+    for step, worker in map(str.split, (tmp_path / "steps").read_text().splitlines()):
+        workers.setdefault(step, set()).add(worker)
+    shared = "read_part embed_shard _true_neighbours route_rows search_region _fill _check_part"
+    assert {
+        len(workers[step]) for step in [*shared.split(), "_keep_rows", "_search_both_ways"]
+    } == {2}
+    assert {"join_parts", "_link", "_train", "_tune", "plan_repair", "_commit"} <= workers.keys()
 
 
 def test_mmlu_and_contamination_on_a_cluster(

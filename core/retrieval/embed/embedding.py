@@ -35,7 +35,7 @@ from .vector_store import VectorStore, vector_piece, write_vectors
 _PIECE_OPERATIONS = {"cpu": 3e12, "cuda": 8e14}
 _MAX_PIECE_TEXTS = 1 << 18
 _SMALL_PIECE_TEXTS = 1 << 14  # these fit the memory that is reserved for embedding
-_PIECES_UNDER_WAY = 4
+_PIECES_UNDER_WAY = 5
 _LONG_RUN_TEXTS = 1 << 14  # a longer run is also warned before it starts
 
 
@@ -136,7 +136,8 @@ def embed_shard(
     if (first := next(parts, None)) is None:
         return 0  # with no model loaded
     finished = load_encoder(job.embedding).encode_each(chain([first], parts), advance)
-    with closing(finished), Background(1) as writer:
+    # A GPU fills a piece faster than one thread hashes, writes and syncs it.
+    with closing(finished), Background(1 if job.embedding.device == "cpu" else 2) as writer:
         for vectors, truncated in finished:
             full = len(vectors) == work.piece_texts
             writer.run(write_vectors, *started.popleft(), vectors, truncated, full)

@@ -29,6 +29,7 @@ from ..summary import Summary
 from . import damage
 from .figures import Figures
 from .job_hardware import JobHardware
+from .report import draw_samples
 from .verify import MapCheck, Verification, check_map
 
 _EXACT_SAMPLE = 256
@@ -162,7 +163,8 @@ def publish(
     previous = current_manifest(root)
     manifest, verification = checked.manifest, checked.verification
     if not (stored := check_piece(root, manifest)).is_done():
-        stored.write(verification=asdict(verification), figures=checked.figures)
+        samples = draw_samples(Result(root, manifest))
+        stored.write(verification=asdict(verification), figures=checked.figures, samples=samples)
     settings = manifest.settings | record_inputs(root, corpus.chunked.inputs)
     _make_current(root, replace(manifest, settings=settings))
     result = open_result(root)

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ....storage.corpus.result import Result
+from ....storage.corpus.result import Chunk, Neighbor, Result
+from ....storage.corpus.side_pieces import check_piece
 from ...reporting import Bar, markdown_plot, markdown_summary, write_page
 from ..summary import Summary, summary_rows
 from .figures import BINS, Figures
@@ -17,11 +18,6 @@ _SAMPLE_NEIGHBORS = 3
 def write_report(result: Result, summary: Summary, figures: Figures | None) -> str:
     """Returns the same in short, as Markdown."""
     bars = _bars(np.array(figures.histogram)) if figures else []
-    chunks = np.random.default_rng(0).choice(len(result), min(_SAMPLE_CHUNKS, len(result)), False)
-    samples = [
-        (result.chunk(n), result.neighbors_of(n)[:_SAMPLE_NEIGHBORS] if result.has_map else [])
-        for n in sorted(chunks.tolist())
-    ]
     counts = [*(("Warning", text) for text in summary.warnings), *summary_rows(summary)]
     write_page(
         Path(summary.report),
@@ -31,13 +27,21 @@ def write_report(result: Result, summary: Summary, figures: Figures | None) -> s
         counts=counts,
         seconds=summary.seconds,
         bars=bars,
-        samples=samples,
+        samples=check_piece(result.path, result.manifest).samples,
         near_copies=figures and figures.near_copies,
         settings=result.manifest.settings | {"inputs": None, "all_inputs": None},  # no flags
     )
     table = markdown_summary(counts, summary.seconds)
     columns = {f"{bar.low:.2f}": bar.count for bar in bars}
     return f"{table}\n\n{markdown_plot('Neighbours by cosine', columns)}" if bars else table
+
+
+def draw_samples(result: Result) -> list[tuple[Chunk, list[Neighbor]]]:
+    chunks = np.random.default_rng(0).choice(len(result), min(_SAMPLE_CHUNKS, len(result)), False)
+    return [
+        (result.chunk(n), result.neighbors_of(n)[:_SAMPLE_NEIGHBORS] if result.has_map else [])
+        for n in sorted(chunks.tolist())
+    ]
 
 
 def _bars(counts: np.ndarray) -> list[Bar]:

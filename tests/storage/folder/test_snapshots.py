@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import oracle
 import pytest
 import tiny
@@ -17,7 +18,7 @@ from nearfield.storage import InputError, open_result
 from nearfield.storage.folder.snapshots import stored_snapshots
 
 pytestmark = pytest.mark.usefixtures("direct")
-FIXTURES = [STORED / "format-1"]
+FIXTURES = [STORED / "format-1", STORED / "format-2"]
 READER = """
 import sys
 from nearfield.storage import open_result
@@ -189,6 +190,20 @@ def test_a_result_of_every_released_format_opens_whole(stored, cli, tmp_path):
         oracle.assert_exact_result(result)
         assert cli("verify", folder, "--snapshot", snapshot).code == 0
     assert cli("gc", folder, "--keep", 1).code == cli("verify", folder).code == 0
+
+
+@pytest.mark.parametrize("stored", FIXTURES, ids=lambda path: path.name)
+def test_a_clustered_map_of_every_format_is_kept_and_repaired(stored, neighbors, cli, tmp_path):
+    released = open_result(shutil.copytree(stored / "clustered", tmp_path / "map"))
+    assert cli("verify", released.path).code == 0
+    vectors, groups = oracle.all_vectors(released), np.arange(len(released)) // 10
+    flags = "--search", "clustered", "--recall", 0.8, "--k", 4
+    assert neighbors(vectors, groups, *flags).json["reused_rows"] > 0.9 * len(released)
+    vectors[:10] = -vectors[:10]
+    assert neighbors(vectors, groups, *flags).json["reused_rows"] > 0.8 * len(released)
+    assert open_result(released.path).map_piece.trained == released.map_piece.trained
+    assert oracle.true_recall(released.path, groups) >= 0.8
+    assert cli("verify", released.path, "--snapshot", released.snapshot).code == 0
 
 
 def test_chunks_and_keys_are_those_of_format_1(cli, tmp_path):

@@ -1,6 +1,7 @@
 """Sending each row to the regions in which it has lists to probe, so that each is read in order."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,9 @@ from numba import njit
 from .....storage.arrays import Rows, Stacked, id_type, spans
 from .....storage.corpus.maps import CentroidPiece, RegionsPiece, RoutedPiece
 from .....storage.folder.contents import Array
-from .....storage.folder.pieces import PieceList, drafting
+from .....storage.folder.pieces import drafting
 from .....storage.hashing import fingerprint
+from .....storage.mapping import fetched
 from .....storage.progress import Advance
 from ....devices import in_order, worker_threads
 from ..join import Side
@@ -114,14 +116,16 @@ def _bucket(regions: np.ndarray, home: int, number: int, settle: bool) -> int:
 
 def travellers(pieces: list[RoutedPiece], bucket: int, whole: Side) -> Travellers | None:
     """`whole` is the side of the join that they come from."""
-    edges = [slice(*piece.starts[bucket : bucket + 2].tolist()) for piece in pieces]
-    used = [number for number, part in enumerate(edges) if part.stop > part.start]
+    edges = [slice(*fetched(piece.starts[bucket : bucket + 2]).tolist()) for piece in pieces]
+    used = [
+        (piece, part) for piece, part in zip(pieces, edges, strict=True) if part.stop > part.start
+    ]
     if not used:
         return None
-    stored, lengths = PieceList(pieces), [edges[n].stop - edges[n].start for n in used]
+    lengths = [part.stop - part.start for _, part in used]
 
     def stacked(array: Array) -> Stacked:
-        return Stacked(lengths, lambda n: stored.array(used[n], array)[edges[used[n]]])
+        return Stacked(lengths, cache(lambda n: fetched(array.read(used[n][0])[used[n][1]])))
 
     ids, side = (
         stacked(RoutedPiece.ids),

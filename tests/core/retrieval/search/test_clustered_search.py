@@ -6,6 +6,7 @@ import pytest
 import tiny
 from backends import ROOMY, TIGHT, every_backend
 
+from nearfield.core.retrieval.publish import publishing
 from nearfield.core.retrieval.search.clustered.tuning import ProbeNeeds
 from nearfield.core.retrieval.search.cpu.backend import CpuBackend
 from nearfield.core.retrieval.search.join import Side
@@ -90,6 +91,21 @@ class TestDirectly:
         assert "short of 0.95" in outcome.err
         assert outcome.json["recall"] >= 0.95
         assert oracle.true_recall(tmp_path / "map", GROUPS) > 0.94
+
+    def test_a_doubtful_recall_gets_a_larger_sample_first(self, neighbors, monkeypatch):
+        check, samples = publishing.check_map, []
+
+        def unlucky_at_first(asked, crew):
+            found, figures = check(asked, crew)
+            samples.append(asked.sample)
+            if len(samples) == 1:
+                found.recall, found.recall_interval = 0.895, (0.885, 0.905)
+            return found, figures
+
+        monkeypatch.setattr(publishing, "check_map", unlucky_at_first)
+        outcome = neighbors(VECTORS, GROUPS, *CLUSTERED, "--recall", 0.9)
+        assert (samples, outcome.json["recall_rows"]) == ([1024, 4096], len(VECTORS))
+        assert "short of" not in outcome.err
 
     def test_verify_fails_a_map_below_its_target(self, neighbors, cli, tmp_path):
         assert neighbors(VECTORS, GROUPS, *CLUSTERED, "--recall", 0.6).code == 0

@@ -16,6 +16,7 @@ from nearfield.core.retrieval.search import exact_method
 from nearfield.core.retrieval.search.cpu import backend as cpu_backend
 from nearfield.core.retrieval.update import repair_plan
 from nearfield.storage import open_result
+from nearfield.storage.folder import pieces
 
 
 @pytest.fixture
@@ -92,6 +93,16 @@ class TestDirectly:
         assert (tokenised, summary["embedded"], summary["changes"]["reused"]) == ([], 0, 100)
         assert summary["reused_rows"] == summary["chunks"]
         oracle.assert_exact_result(open_result(tmp_path / "map"))
+
+    @pytest.mark.parametrize("method", ["exact", "clustered"])
+    def test_a_file_is_checked_at_most_once(self, update, texts, tmp_path, monkeypatch, method):
+        assert update(texts, "--search", method).code == 0
+        read, checksum = [], pieces.file_checksum
+        monkeypatch.setattr(pieces, "file_checksum", lambda p: read.append(p) or checksum(p))
+        assert (update(texts, "--search", method).code, read) == (0, [])
+        assert update(texts | tiny.documents(1, seed=1), "--search", method).code == 0
+        assert len(read) == len(set(read))
+        assert {"vectors.npy", "neighbors.npy"} <= {path.name for path in read}
 
     def test_a_file_with_the_same_size_and_date(self, knn, corpus, tmp_path):
         assert knn(corpus, tmp_path / "map").code == 0
