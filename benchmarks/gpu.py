@@ -96,7 +96,8 @@ def run_job(
     settings = KnnSettings(**names, k=K, stride=source.stride, search=search, **more)
     summary = run_knn(folder / "corpus.jsonl", folder / "map", settings, stage, crew)
     print(f"{summary.chunks:,} chunks, {summary.embedded:,} embedded, {search} search", end=" ")
-    print(f"({summary.search_effort or 'everything'}), recall {summary.recall:.4f}")
+    recall = summary.recall and round(summary.recall, 4)  # None if all text is in one document
+    print(f"({summary.search_effort or 'everything'}), recall {recall}")
     print(
         ", ".join(f"{step} {time:.1f}" for step, time in crew.times.seconds.items() if time > 0.05)
     )

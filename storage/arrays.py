@@ -47,24 +47,25 @@ def array_writer(
 ) -> Iterator[Callable[[np.ndarray], object]]:
     """Yield a function that appends rows to a `.npy` file: with no `shape`, any number of values.
 
-    With a `shape`, `tap` is shown the file's bytes in order.
+    A length of -1 is any number of rows. With a fixed length, `tap` sees the bytes in order.
     Plain writes, because a full disk kills a process that writes through a memory map.
     """
-    dtype = np.dtype(dtype)
+    dtype, (length, *row) = np.dtype(dtype), shape or (-1,)
 
     def write(data: Any) -> None:
         tap(data)
         file.write(data)
 
     with path.open("wb") as file:
-        write(_header(dtype, shape or (0,)))
+        write(_header(dtype, (max(length, 0), *row)))
         start = file.tell()
         yield lambda rows: write(_bytes_of(rows, dtype))
         values = (file.tell() - start) // dtype.itemsize
-        if shape is None:
+        if length < 0:
             file.seek(0)
-            write(_header(dtype, (values,)))  # NumPy leaves room for the length to grow
-        elif values != np.prod(shape):
+            # NumPy leaves room in a header for the length to grow.
+            write(_header(dtype, (values // math.prod(row), *row)))
+        elif values != length * math.prod(row):
             raise ValueError(f"{path} did not receive the rows of shape {shape}")
 
 

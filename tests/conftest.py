@@ -65,7 +65,7 @@ def private_home(tmp_path_factory):
     yield home
     from nearfield.flows.server.local_server import stop_server
 
-    APILogWorker.drain_all()
+    APILogWorker.drain_all(timeout=30)  # a queue whose server a test has ended may never drain
     stop_server()
 
 

@@ -167,7 +167,8 @@ def _product_rate(
 ) -> float:
     """Pairs a second, for random queries among so many `times` more targets."""
     vectors = torch.nn.functional.normalize(torch.randn(rows * times, dimensions)).half().numpy()
-    join = Join(*(Side(vectors, np.arange(len(vectors))) for _ in range(2)))
+    groups = np.arange(len(vectors))
+    join = Join(Side(vectors, groups), Side(vectors, groups))
     search(join, np.arange(1), k)  # loads the kernels
     return times * rows**2 / _seconds(lambda: search(join, np.arange(rows), k))
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from ..folder.contents import Array, Fact
 from ..folder.pieces import Piece
-from ..hashing import file_checksum
 
 
 @dataclass(frozen=True)
@@ -44,9 +43,5 @@ class ChunkPiece(StorePiece):
     texts, text_offsets = Array(), Array()
     cut = Fact(_layout)
 
-    def has_intact_documents(self) -> bool:
-        """Checks only the arrays that a document table is made from."""
-        arrays = ChunkPiece.content_hashes, ChunkPiece.token_counts, ChunkPiece.chunk_counts
-        names, sums = [f"{array.name}.npy" for array in arrays], self.record["files"]
-        # The whole check leaves its trace on a damaged piece.
-        return all(file_checksum(self.path / n) == sums[n] for n in names) or self.is_intact()
+    # All that an update reads of a piece whose texts have vectors.
+    LOOKED_UP = content_hashes, token_counts, chunk_counts, keys

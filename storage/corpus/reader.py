@@ -76,6 +76,10 @@ class Corpus:
             for part, place in zip(parts.tolist(), places.tolist(), strict=True)
         ]
 
+    def pieces_with(self, chunks: np.ndarray) -> list[Piece]:
+        parts = self._stacked_keys.locate(self._rows[chunks])[0]
+        return [self._chunks.pieces[part] for part in np.flatnonzero(np.bincount(parts))]
+
     def text_bytes(self, chunks: np.ndarray) -> Ragged:
         """The same without a string for each: chunks that lie together are read together."""
         array = self._chunks.array

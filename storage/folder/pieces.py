@@ -83,37 +83,38 @@ class Piece:
         except DamagedError:
             return False
 
-    def check(self) -> None:
+    def check(self, *only: Array) -> None:
         """Read every file, and raise `DamagedError` if one is not as it was written."""
-        for name, checksum in self.record["files"].items():
+        for name in [f"{array.name}.npy" for array in only] or self.record["files"]:
             try:
-                if file_checksum(self.path / name) != checksum:
+                if file_checksum(self.path / name) != self.record["files"][name]:
                     raise ValueError("its checksum differs")
             except (FileNotFoundError, ValueError) as error:
                 with suppress(OSError):  # so that `seems_intact` looks closer
                     os.utime(self.path / name)
                 raise damaged(self.path / name, error) from error
 
-    def check_once(self) -> None:
+    def check_once(self, *only: Array) -> None:
         """A `check`, unless this run has written or checked the piece, on any worker."""
-        if not (self.is_done() and self._mark().exists()):
-            self.check()
-            self.mark_checked()
+        if not (self.is_done() and (self._mark().exists() or self._mark(*only).exists())):
+            self.check(*only)
+            self.mark_checked(*only)
 
-    def mark_checked(self) -> None:
+    def mark_checked(self, *only: Array) -> None:
         with suppress(OSError):
-            self._mark().touch()
+            self._mark(*only).touch()
 
-    def _mark(self) -> Path:
-        return self.root / CHECKED / fingerprint(self.name, self.checksum, self._last_change())
+    def _mark(self, *only: Array) -> Path:
+        state = self.name, self.checksum, self._last_change(), [array.name for array in only]
+        return self.root / CHECKED / fingerprint(*state)
 
     def _last_change(self) -> int:
         return max(((self.path / n).stat().st_mtime_ns for n in self.record["files"]), default=0)
 
-    def is_intact(self) -> bool:
+    def is_intact(self, *only: Array) -> bool:
         """Whether its contents can be read, which takes a `check_once`."""
         try:
-            self.check_once()
+            self.check_once(*only)
         except DamagedError:
             return False
         return True
@@ -160,7 +161,8 @@ class Draft:
         self, array: Array, dtype: DTypeLike, shape: tuple[int, ...] | None
     ) -> AbstractContextManager[Callable[[np.ndarray], object]]:
         name = f"{array.name}.npy"
-        return array_writer(self.path / name, dtype, shape, self._summing(name) if shape else len)
+        tap = self._summing(name) if shape and shape[0] >= 0 else len
+        return array_writer(self.path / name, dtype, shape, tap)
 
     def _summing(self, name: str) -> Callable[[Any], object]:
         self._written[name] = Checksum()

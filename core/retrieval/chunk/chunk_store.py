@@ -48,7 +48,7 @@ class ChunkStore:
         owners = self._owners(numbers)
         columns = np.zeros((3, self._starts[-1]), np.int64)
         used = np.flatnonzero(np.bincount(owners)).tolist()
-        if [number for number in used if not self.pieces[number].has_intact_documents()]:
+        if [number for number in used if not self.pieces[number].is_intact(*ChunkPiece.LOOKED_UP)]:
             return None
         for number in used:
             chunks, tokens = self.pieces[number].chunk_counts, self.pieces[number].token_counts

@@ -31,7 +31,6 @@ class Joined:
     skipped: int
     skipped_path: Path | None
     changes: Changes | None
-    to_check: list[tuple[str, int]]  # chunk pieces and their rows; none if nothing has changed
 
 
 def join_parts(
@@ -54,9 +53,7 @@ def join_parts(
         raise _empty_corpus(segments, bad, table.documents)
     job_memory(job, settings.memory_bytes, table.chunks, table.documents)
     changes = check_changes(table, settings)
-    return Joined(
-        table.name, bad.count, bad.listed, changes, [] if unchanged else table.chunk_pieces
-    )
+    return Joined(table.name, bad.count, bad.listed, changes)
 
 
 def good_documents(

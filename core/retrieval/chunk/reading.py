@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ....storage.errors import DamagedError
-from ....storage.folder.pieces import Piece, scratch_path
+from ....storage.folder.pieces import scratch_path
 from ....storage.inputs.finding import InputFile
 from ....storage.inputs.parts import Part, cut_into_parts
 from ....storage.inputs.remote import absolute_name
 from ....storage.inputs.text_files import reading_as
 from ....storage.nemo.datasets import open_dataset
-from ....storage.progress import Advance
 from ...crew import Crew
 from ..job import CorpusJob
 from ..settings import IndexSettings
@@ -23,10 +22,7 @@ from .new_documents import load_chunker
 from .part_reading import STORED_INDEX, read_part
 from .tokenizer import require_vocabulary
 
-_CHECKED_ROWS = 1 << 21  # in one step: about a gigabyte
 _PASSES = 3
-
-_Listed = list[tuple[str, int]]  # pieces and their rows
 
 
 @dataclass(frozen=True)
@@ -49,7 +45,7 @@ def chunk_corpus(
         )
     for _ in range(_PASSES):
         joined = _read(job, settings, found.files, crew)
-        if joined and _are_intact(job.root, joined.to_check, crew):
+        if joined:
             named = list(map(absolute_name, inputs))
             return ChunkedCorpus(
                 joined.table, named, joined.skipped, joined.skipped_path, joined.changes
@@ -103,21 +99,3 @@ def _plan(
     ChunkStore(job.root, job.chunking.fingerprint).numbers.save(shared / STORED_INDEX)
     with reading_as(settings.encoding, "--encoding"):
         return cut_into_parts(files, corpus_fields(settings))
-
-
-def _are_intact(root: Path, pieces: _Listed, crew: Crew) -> bool:
-    groups: dict[int, _Listed] = {}
-    total = 0
-    for name, rows in pieces:
-        groups.setdefault(total // _CHECKED_ROWS, []).append((name, rows))
-        total += rows
-    over = list(groups.values())
-    return not any(crew.each("check", _count_damaged, root, over=over, total=total, unit="chunks"))
-
-
-def _count_damaged(root: Path, pieces: _Listed, advance: Advance) -> int:
-    damaged = 0
-    for name, rows in pieces:
-        damaged += not Piece(root, name).is_intact()
-        advance(rows)
-    return damaged

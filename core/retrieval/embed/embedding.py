@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ....storage.arrays import spans
+from ....storage.corpus.chunks import ChunkPiece
 from ....storage.corpus.document_table import DocumentTable
 from ....storage.corpus.reader import Corpus
 from ....storage.corpus.vectors import ChunkVectors, FitPiece, VectorPiece, VectorRows
@@ -22,6 +23,7 @@ from ....storage.progress import Advance
 from ....storage.ragged import Ragged
 from ...background import Background
 from ...crew import Crew, even_parts
+from ...devices import in_order, worker_threads
 from ..chunk.reading import ChunkedCorpus
 from ..job import CorpusJob, Embedding
 from ..memory import job_memory
@@ -69,8 +71,7 @@ def embed_corpus(
     if (fit := _published_fit(job, documents)) is None:
         table, shards = DocumentTable(job.root, documents), crew.shards(settings.shards)
         memory = job_memory(job, settings.memory_bytes, table.chunks, table.documents)
-        stored = Corpus(job.root, documents).pieces
-        stored += VectorPiece.stored(job.root, job.embedding.fingerprint)
+        stored = VectorPiece.stored(job.root, job.embedding.fingerprint)
         crew.each("check", _check, over=[stored[part] for part in even_parts(len(stored), shards)])
         work = crew.one("plan-embedding", _plan_embedding, job, documents, memory)
         for warning in work.warnings:
@@ -96,16 +97,17 @@ def _published_fit(job: CorpusJob, documents: str) -> FitPiece | None:
     return fit if whole else None
 
 
-def _check(pieces: list[Piece], advance: Advance) -> None:
+def _check(pieces: Sequence[Piece], advance: Advance) -> None:
     """The workers share what the next step would otherwise check alone."""
-    for piece in pieces:
-        piece.is_intact()
+    with worker_threads() as pool:
+        list(in_order(pool, Piece.is_intact, pieces))
 
 
 def _plan_embedding(job: CorpusJob, documents: str, memory: int) -> WorkList:
     corpus = Corpus(job.root, documents)
-    for piece in corpus.pieces:
-        piece.check_once()
+    corpus.table.check_once()
+    for piece in corpus.pieces[1:]:
+        piece.check_once(*ChunkPiece.LOOKED_UP)
     path = VectorStore(job.root, job.embedding.fingerprint, memory).missing(corpus)
     if not (texts := len(map_array(path))):
         return WorkList(path, 0)
@@ -129,6 +131,8 @@ def embed_shard(
             if piece.is_intact():
                 advance(len(chunks))
             else:
+                for source in corpus.pieces_with(chunks):
+                    source.check_once()
                 started.append((piece, keys))
                 yield corpus.text_bytes(chunks)
 

@@ -23,7 +23,7 @@ def partial_piece(search: Search, plan: Plan, *key: object) -> PartialPiece:
 def write_partial(
     piece: PartialPiece, join: Join, k: int, rows: int, found: Iterable[Found], **more: np.ndarray
 ) -> None:
-    """`found` has so many `rows` in all."""
+    """`found` has so many `rows` in all, or -1 if that is not known."""
     ids = np.promote_types(id_type(max(len(join.queries), len(join.targets))), np.int32)
     shapes = (rows,), (rows, k), (rows, k), (rows,), (rows,)
     columns = zip(

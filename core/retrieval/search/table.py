@@ -45,14 +45,12 @@ class Table(Protocol):
 def load(
     table: Table, places: np.ndarray, ids: Rows, side: Side, floors: np.ndarray | None = None
 ) -> None:
-    """Row n of `side` goes to `places[n]`, unless that is -1. It is read in order, on all cores."""
+    """Row n of `side` goes to `places[n]`. It is read in order, on all cores."""
 
     def put(rows: slice) -> None:
         count = rows.stop - rows.start
         least = np.full(count, -np.inf, np.float32) if floors is None else floors[rows]
-        arrays = places[rows], ids[rows], side.vectors[rows], side.groups[rows], least
-        wanted = arrays[0] >= 0
-        table.put(*(arrays if wanted.all() else (array[wanted] for array in arrays)))
+        table.put(places[rows], ids[rows], side.vectors[rows], side.groups[rows], least)
 
     size = max(_LOADED_VALUES // side.vectors.shape[1], 1)
     with worker_threads() as pool:

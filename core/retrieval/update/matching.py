@@ -20,6 +20,8 @@ from ..search.plan import Search
 from ..search.stored_join import result_join
 
 _BLOCK_ROWS = 1 << 18
+# Odd, so no two groups collide. It spreads them over all bits, as a hash table needs.
+_SPREAD = np.int64(-0x61C8864680B583EB)
 
 
 def match_chunks(search: Search, join: Join, earlier: Result) -> MatchesPiece:
@@ -76,7 +78,7 @@ def _keys(vectors: ChunkVectors, groups: Rows | None) -> Rows:
 
     def with_groups(rows: np.ndarray) -> np.ndarray:
         words = np.array(hashes[rows]).view(np.int64)
-        words[1::2] ^= 0 if groups is None else groups[rows]
+        words[1::2] ^= 0 if groups is None else groups[rows] * _SPREAD
         return words.view(KEY)
 
     return Computed(len(vectors), with_groups)

@@ -121,6 +121,6 @@ def _search_both_ways(
         return np.where(old_rows[ids] >= 0, last_scores[old_rows[ids]], np.float32(np.inf))
 
     mutual = old_rows[queries] < 0, Computed(len(old_rows), floors)
-    found = list(ClusteredMethod(search, join).streamed(plan, queries, targets, advance, *mutual))
-    write_partial(piece, join, search.settings.k, sum(len(own) for own, _ in found), found)
+    found = ClusteredMethod(search, join).streamed(plan, queries, targets, advance, *mutual)
+    write_partial(piece, join, search.settings.k, -1, found)
     return piece.name

@@ -169,7 +169,7 @@ class TestServing:
         assert open_result(platform.folder / "by-form").neighbors.shape[1] == 5
         assert [a["data"] for a in platform.artifacts(run["id"]) if a["type"] == "progress"] == [
             100
-        ] * 4
+        ] * 5
         assert (
             httpx.get(f"{platform.url}/reports/{run['id']}.html", trust_env=False).status_code
             == 401

@@ -15,7 +15,7 @@ from ..lists import list_count, sort_into_lists, training_sample
 from ..plan import Plan
 from ..table import load
 
-_BLOCK_ROWS = 1 << 16
+_BLOCK_ROWS = _RESULT_SLOTS = 1 << 20
 # Members of a list in one block of targets: enough to pay for fetching the queries that probe it.
 _STREAMED_PER_LIST = {"cpu": 128, "cuda": 2048}
 
@@ -50,7 +50,7 @@ class ClusteredMethod(Method):
         with drafting(root) as draft:
             kind = id_type(len(centroids))
             with draft.appender(IndexPiece.homes, kind, (len(targets),)) as append:
-                for block in spans(len(targets), 16 * _BLOCK_ROWS):
+                for block in spans(len(targets), _BLOCK_ROWS):
                     homes = np.full(block.stop - block.start, -1) if known is None else known[block]
                     if len(new := np.flatnonzero(homes < 0)):
                         vectors = targets.subset(block.start + new).vectors
@@ -88,19 +88,26 @@ class ClusteredMethod(Method):
         askers = room + np.arange(len(queries))
         load(table, askers, queries, asking)
         mutual = np.zeros(len(queries), bool) if mutual is None else mutual
-        rounds = [(askers[m], probed[m], rank) for m, rank in ((~mutual, probes + 1), (mutual, 0))]
+        plain, both_ways = ((askers[which], probed[which]) for which in (~mutual, mutual))
         for block in spans(targets.stop, room, targets.start):
             side, ids = join.targets.part(block), np.arange(block.start, block.stop)
             usual = len(ids) / len(centroids)
             starts, places = sort_into_lists(side, homes[block], len(centroids), k, usual)
-            # A surplus copy is in no list, and meets no query.
+            # No query wants a surplus copy, but the copy may want a mutual query.
+            surplus = np.flatnonzero(places < 0)
+            more_starts, more_places = sort_into_lists(
+                side, homes[block][surplus], len(centroids), k, np.inf
+            )
+            places[surplus] = starts[-1] + more_places
             load(table, places, ids, side, None if floors is None else floors[block])
-            for rows, lists, mutual_from in rounds:
-                if len(rows):
-                    table.visit(rows, lists, starts, mutual_from)
-            for part in spans(len(ids), _BLOCK_ROWS) if mutual.any() else ():
-                top = table.result(np.maximum(places[part], 0))
-                gained = top.found_any() & (places[part] >= 0)
-                yield ids[part][gained], top.take(gained)
+            if not mutual.all():
+                table.visit(*plain, starts, probes + 1)
+            if mutual.any():
+                table.visit(*both_ways, starts, 0)
+                if len(surplus):
+                    table.visit(*both_ways, starts[-1] + more_starts, 0)
+                for part in spans(len(ids), max(_RESULT_SLOTS // k, 1)):
+                    top = table.result(places[part])
+                    yield ids[part][gained := top.found_any()], top.take(gained)
             advance(len(queries) * len(ids) / (targets.stop - targets.start))
         yield queries, table.result(askers)

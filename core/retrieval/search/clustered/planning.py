@@ -120,6 +120,6 @@ def _tune(
     # A row's lists are held once for each region that it goes to.
     row_bytes = 2 * width * (count > 1) + 8 * probes + min(count, probes) * (4 * probes + 32)
     most = search.choice.memory // 2 // row_bytes, piece / (2 * centroids.size)
-    routed_rows = max(int(min(*most, -(-len(join.targets) // shards))), 1)
+    routed_rows = max(int(min(*most, -(-max(len(join.queries), len(join.targets)) // shards))), 1)
     tuning = SearchTuning(0, probes, lone, description=description)
     layout.write(tuning=tuning, regions=regions, routed_rows=routed_rows)

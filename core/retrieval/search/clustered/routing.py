@@ -1,7 +1,7 @@
 """Sending each row to the regions in which it has lists to probe, so that each is read in order."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from ..join import Side
 from ..plan import Plan, Search
 
 _COPY_VALUES = 1 << 20
+_OPEN_PIECES = 256  # they are read in turn
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,9 @@ def travellers(pieces: list[RoutedPiece], bucket: int, whole: Side) -> Traveller
     lengths = [part.stop - part.start for _, part in used]
 
     def stacked(array: Array) -> Stacked:
-        return Stacked(lengths, cache(lambda n: fetched(array.read(used[n][0])[used[n][1]])))
+        return Stacked(
+            lengths, lru_cache(_OPEN_PIECES)(lambda n: fetched(array.read(used[n][0])[used[n][1]]))
+        )
 
     ids, side = (
         stacked(RoutedPiece.ids),

@@ -253,7 +253,7 @@ class TestUpdates:
         assert done.corpus.table.name == first.corpus.table.name and done.changes.reused == 3000
         assert files_in(tmp_path / "out") == before
 
-    @pytest.mark.parametrize("array", ["tokens", "chunk_counts", "content_hashes"])
+    @pytest.mark.parametrize("array", ["keys", "tokens", "chunk_counts", "content_hashes"])
     def test_damage_that_leaves_no_trace_is_rebuilt(self, stage, small, expected, tmp_path, array):
         small()
         source = tiny.write_corpus(tmp_path / "c.jsonl", texts := tiny.documents(30))
@@ -261,6 +261,8 @@ class TestUpdates:
         times, content = path.stat(), path.read_bytes()
         path.write_bytes(content[:-8] + bytes([content[-8] ^ 1]) + content[-7:])
         os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
+        if array == "tokens":  # which an update does not read, so it takes a `verify` to notice
+            assert not stage(source).corpus.pieces[1].is_intact()
         corpus = stage(tiny.write_corpus(source, texts := texts | {"new": "words"})).corpus
         assert chunks_of(corpus) == expected(texts)
         assert all(piece.is_intact() for piece in corpus.pieces)

@@ -50,9 +50,12 @@ def checked(result, shards, hardware=THREADS):
     return found
 
 
-@pytest.mark.parametrize("hardware", [Hardware(), THREADS])
+@pytest.mark.parametrize(
+    ("hardware", "in_bytes"), [(Hardware(), False), (THREADS, False), (THREADS, True)]
+)
 @pytest.mark.parametrize("ceiling", [np.inf, 0.6])
-def test_brute_force_equals_a_whole_product(hardware, ceiling, small_blocks):
+def test_brute_force_equals_a_whole_product(hardware, in_bytes, ceiling, small_blocks, monkeypatch):
+    monkeypatch.setattr(job_hardware, "_MULTIPLIES_BYTES", in_bytes)
     vectors, groups = tiny.topical_vectors(1500)
     vectors = oracle.unit(vectors).astype(np.float16)
     vectors[900:960], vectors[7] = vectors[14], 0

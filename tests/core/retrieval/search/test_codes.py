@@ -39,7 +39,7 @@ def test_the_nearest_lists_are_the_nearest(count):
     vectors = oracle.unit(np.random.default_rng(0).normal(size=(300, 24))).astype(np.float16)
     vectors[-1] = 0
     centroids = np.repeat(vectors[:25], 2, axis=0).astype(np.float32)  # with ties
-    found = nearest_lists(vectors, np.arange(300), centroids, count)
+    found = nearest_lists(vectors[:300], centroids, count)
     scores = oracle.unit(vectors) @ centroids.T
     taken, best = oracle.scores_of(scores, found), oracle.best(scores, count)
     assert all(len(set(row)) == count for row in found.tolist())

@@ -120,7 +120,7 @@ def test_targets_and_hits_that_exceed_the_memory(backend, noise):
     vectors = oracle.unit(1 + noise * rng.normal(size=(2200, 20))).astype(np.float16)
     side, small = Side(vectors, np.arange(2200) // 50), backend(TIGHT)
     join, rows, steps = Join(side, side), np.arange(500, 520 if noise < 1 else 600), []
-    assert not small.holds(vectors)
+    assert not small._loader.fits(vectors)
     oracle.assert_exact(*small.exact(join, rows, 4, steps.append)[:2], truth(join)[rows])
     assert sum(steps) == pytest.approx(len(rows))
 

@@ -62,15 +62,12 @@ def test_nprobe_reaches_through_wrappers_and_shards():
     assert [faiss.extract_index_ivf(part).nprobe for part in parts] == [7, 7]
 
 
-def no_rows_for_exact_search(short_rows, size):
-    assert short_rows == 0
-    return []
-
-
 def test_rows_left_short_are_fetched_deeper(neighbors, tmp_path, monkeypatch):
     # Each row's 200 nearest are of its own group.
     vectors, groups = np.repeat(VECTORS[:10], 200, axis=0) + 0.01 * VECTORS[:2000], GROUPS // 20
-    monkeypatch.setattr("nearfield.core.retrieval.search.methods.spans", no_rows_for_exact_search)
+    monkeypatch.delattr(
+        "nearfield.core.retrieval.search.merging.search_rows"
+    )  # which fills exactly
     assert neighbors(vectors, groups[:2000], "--faiss-factory", "Flat").json["empty_slots"] == 0
     assert oracle.true_recall(tmp_path / "map", groups[:2000]) == 1
 

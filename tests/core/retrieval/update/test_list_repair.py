@@ -57,6 +57,22 @@ def test_any_memory_repairs_alike(neighbors, tmp_path, monkeypatch, flags):
     oracle.assert_same_map(open_result(tmp_path / "tight"), open_result(tmp_path / "map"))
 
 
+def test_every_copy_of_a_crowd_meets_a_new_row(neighbors, tmp_path):
+    vectors, flags = VECTORS.copy(), [*FLAGS, "--k", 4, "--max-similarity", 0.995]
+    vectors[:400], vectors[-1] = vectors[0], vectors[0] + 0.2 * vectors[-1]
+    assert neighbors(vectors[:-1], None, *flags).code == 0
+    assert neighbors(vectors, None, *flags).json["reused_rows"] == len(vectors) - 1
+    assert (open_result(tmp_path / "map").neighbors[:400, 0] == len(vectors) - 1).all()
+
+
+def test_one_text_in_many_documents_is_matched_in_little_memory(neighbors, monkeypatch):
+    vectors, groups = VECTORS.copy(), np.arange(len(VECTORS)) // 2
+    vectors[::2] = vectors[0]
+    assert neighbors(vectors[:-2], groups[:-2], *FLAGS).code == 0
+    monkeypatch.setattr(choice, "job_memory", lambda *arguments: 16_000)
+    assert neighbors(vectors, groups, *FLAGS).json["reused_rows"] == len(vectors) - 2
+
+
 def test_a_new_search_says_why(before, neighbors):
     vectors = VECTORS[:4000].copy()
     vectors[::8] = tiny.topical_vectors(500, seed=1)[0]
