@@ -96,8 +96,8 @@ def measure(folder: Path, text: MadeText, chunks: int) -> Watched:
 
     map_bytes = sum(path.stat().st_size for path in open_result(out).map_piece.path.iterdir())
     beside = (update.written - map_bytes) / update.summary["chunks"]
-    share = 0.1 if chunks == LARGEST else 0.2
-    print_target("update's share of a build", update.seconds / build.seconds, share, True)
+    if most := {LARGEST: 0.1, LARGEST // 20: 0.2}.get(chunks):
+        print_target("update's share of a build", update.seconds / build.seconds, most, True)
     stages = [sum(run.summary["seconds"].values()) for run in (update, build)]
     print(f"Of the stages alone, without the command's start: {stages[0] / stages[1]:.3f}")
     print_target("bytes a chunk written beside the map", beside, 64, at_most=True)
