@@ -43,4 +43,4 @@ lint: install
 
 benchmark-%: install $(NEMO_WHEEL)
 	$(INSTALL) --editable ".[benchmarks]"
-	$(BIN)/python benchmarks/$*.py
+	PYTHONPATH=benchmarks $(BIN)/python $(wildcard benchmarks/$*.py benchmarks/*/$*.py)

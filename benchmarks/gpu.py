@@ -27,9 +27,9 @@ from nearfield.core.devices import attention_for_any_shape
 from nearfield.core.model_files import locate_model, locate_tokenizer
 from nearfield.core.retrieval import KnnSettings, Summary
 from nearfield.core.retrieval.embed.embedding import load_encoder
-from nearfield.core.retrieval.memory import DEFAULT_WORKING_MEMORY
 from nearfield.core.retrieval.search.backend import open_backend
 from nearfield.core.retrieval.search.join import Join, Side
+from nearfield.core.working_memory import DEFAULT_WORKING_MEMORY
 from nearfield.storage import Result, open_result
 from nearfield.storage.atomic import sync
 from nearfield.storage.progress import StageTimes

@@ -13,7 +13,7 @@ from ..core.output_folder import checked_output_folder
 from ..storage.evaluation import CONTAMINATION, EVALUATION
 from ..storage.inputs.remote import is_remote
 from .output import JsonFlag, one_line, print_json, print_rows
-from .running import Flattened, Out, print_summary, run_flow
+from .running import Flattened, Out, absolute_inputs, print_summary, run_flow
 
 Run = Annotated[Path, Parameter(help="The --out folder of `mmlu`.")]
 Show = Annotated[
@@ -33,7 +33,10 @@ def mmlu(*, out: Out, settings: Annotated[MmluSettings, Flattened], json: JsonFl
 
 
 def contamination(
-    corpus: Annotated[Path, Parameter(name="DIR", help="A folder made by `index` or `knn`.")],
+    corpus: Annotated[
+        list[str],
+        Parameter(name="INPUT", help="A folder made by `index` or `knn`, or a corpus's files."),
+    ],
     /,
     *,
     out: Out,
@@ -41,12 +44,23 @@ def contamination(
     show: Show = 5,
     json: JsonFlag = False,
 ) -> None:
+    from ..core.curation.job import check_local_inputs
+    from ..core.evaluation.any_benchmark import read_any_benchmark
+    from ..core.evaluation.benchmark import locate_benchmark
+    from ..core.evaluation.contamination import indexed_folder
     from ..storage.corpus.result import open_result
 
     settings = (settings or ContaminationSettings()).with_absolute_paths()
-    corpus, out = open_result(corpus).path, checked_output_folder(out, CONTAMINATION)
-    _check_data(settings)
-    summary = run_flow("contamination", corpus, out, settings)
+    inputs, out = absolute_inputs(corpus), checked_output_folder(out, CONTAMINATION)
+    if index := indexed_folder(inputs):
+        open_result(index)
+    else:
+        check_local_inputs(inputs, out, settings)
+    if not is_remote(settings.data):
+        asked = settings.question_field, settings.answer_field, settings.encoding
+        benchmark, _ = read_any_benchmark(locate_benchmark(settings.data), *asked)
+        benchmark.questions(settings.subjects)
+    summary = run_flow("contamination", inputs, out, settings)
     for one in summary.leaked[: 0 if json else show]:
         place = f"{one.subject} {one.index} is in {one.document_id}"
         print(f"{one_line(place)}:\n  {one_line(one.preview)}\n")

@@ -9,10 +9,9 @@ from cyclopts import Parameter
 from ..core.output_folder import checked_output_folder
 from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSettings, RunSettings
 from ..core.retrieval.summary import Estimate, Summary, summary_rows
-from ..storage.inputs.remote import absolute_name, is_remote
-from ..storage.path_lists import spelled_out
+from ..storage.inputs.remote import is_remote
 from .output import JsonFlag, clock, one_line, print_json, print_rows
-from .running import Flattened, Out, print_summary, run_flow
+from .running import Flattened, Out, absolute_inputs, print_summary, run_flow
 
 Inputs = Annotated[
     list[str],
@@ -69,7 +68,7 @@ def neighbors(
     from ..storage.inputs.vector_files import open_vectors
 
     settings = (settings or NeighborsSettings()).with_absolute_paths()
-    names, out = list(map(absolute_name, spelled_out(vectors))), checked_output_folder(out)
+    names, out = absolute_inputs(vectors), checked_output_folder(out)
     if not any(map(is_remote, names)):
         open_vectors(names, settings.vector_column, "--vector-column", settings.groups)
     if dry_run:
@@ -91,7 +90,7 @@ def _corpus_job(
 ) -> Summary | Estimate:
     from ..storage.inputs.finding import find_input_files
 
-    inputs = list(map(absolute_name, spelled_out(inputs)))
+    inputs = absolute_inputs(inputs)
     out, settings = checked_output_folder(out), settings.with_absolute_paths()
     # The flow checks the paths too, but a mistyped one should not wait for a server.
     if not any(map(is_remote, inputs)):

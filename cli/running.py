@@ -10,10 +10,16 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from ..core.jobs import JOBS
+from ..storage.inputs.remote import absolute_name
+from ..storage.path_lists import spelled_out
 from .output import print_result
 
 Out = Annotated[Path, Parameter(help="The output folder: new, empty, or from an earlier run.")]
 Flattened = Parameter(name="*", group="Settings")
+
+
+def absolute_inputs(inputs: list[str]) -> list[str]:
+    return list(map(absolute_name, spelled_out(inputs)))
 
 
 def quieten_prefect(level: str = "CRITICAL") -> None:

@@ -12,14 +12,16 @@ from ..storage.folder.job_records import RecordFile
 _NOT_SHAPING = {"devices", "workers", "scheduler", "shards", "memory", "allow_shrink", "on_error"}
 _NOT_SHAPING |= {"concurrency", "timeout", "retries", "api_key_env", "min_accuracy", "device_map"}
 
+# What they were in a release that did not have them. Any other was off.
+_ONCE_FIXED = {"unit": "chunk", "text_field": "text"}
+
 Changed = dict[str, tuple[Any, Any]]
 
 
 def changed_settings(root: Path, record: RecordFile, settings: Mapping[str, Any]) -> Changed:
-    """A setting that the earlier release did not have was off."""
     old: dict[str, Any] = {}
     with suppress(DamagedError, FileNotFoundError):
-        old = record.read(root / record.name, lambda fields: fields["settings"])
+        old = record.read(root / record.name, lambda fields: _ONCE_FIXED | fields["settings"])
     return {
         name: (old.get(name), new)
         for name, new in settings.items()

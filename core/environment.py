@@ -39,8 +39,8 @@ def devices() -> Finding:
 
 def kernels() -> Finding:
     """Runs the probe that a job would, for vectors of the default model's length."""
-    from .retrieval.memory import DEFAULT_WORKING_MEMORY
     from .retrieval.search.backend import open_backend
+    from .working_memory import DEFAULT_WORKING_MEMORY
 
     backends = (open_backend(one, 384, DEFAULT_WORKING_MEMORY) for one in resolve_devices("all"))
     return Finding("Search", ", ".join(backend.name for backend in backends))

@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ..storage.checkpoints import IMPORT
+from ..storage.curation import DECONTAMINATION, DEDUP, ORDER
 from ..storage.evaluation import CONTAMINATION, EVALUATION
 from ..storage.folder.job_records import RecordFile
 from ..storage.folder.manifest import MANIFEST
@@ -57,6 +58,7 @@ class JobKind:
 
 
 _MAP_JOB = partial(JobKind, module="retrieval", record=MANIFEST, pieces="corpus.maps")
+_CORPUS_JOB = partial(JobKind, module="curation", source="inputs", pieces="curation.pieces")
 _DECLARED = [
     _MAP_JOB(
         name="knn",
@@ -77,6 +79,27 @@ _DECLARED = [
         help="Find the nearest neighbours among your own vectors.",
         source="vectors",
         paths=("groups", "faiss_index"),
+    ),
+    _CORPUS_JOB(
+        name="dedup",
+        command="dedup",
+        help="Write a corpus again without its copies, excerpts and mirrors.",
+        paths=("against",),
+        record=DEDUP,
+    ),
+    _CORPUS_JOB(
+        name="decontaminate",
+        command="decontaminate",
+        help="Write a corpus again without benchmarks' questions.",
+        paths=("data",),
+        record=DECONTAMINATION,
+        pools=("cpu",),
+    ),
+    _CORPUS_JOB(
+        name="order",
+        command="order",
+        help="Write a corpus again with related documents together.",
+        record=ORDER,
     ),
     JobKind(
         name="batches",
@@ -101,7 +124,7 @@ _DECLARED = [
         name="contamination",
         module="evaluation",
         command="contamination",
-        help="Find MMLU's questions in an indexed corpus.",
+        help="Find a benchmark's questions in a corpus or an index.",
         source="corpus",
         paths=("data",),
         record=CONTAMINATION,

@@ -20,8 +20,8 @@ def absolute_paths(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
     def absolute(name: str, value: Any) -> Any:
         if isinstance(value, dict):
             return absolute_paths(value, folder)
-        if isinstance(value, list):
-            return [absolute(name, one) for one in value]
+        if isinstance(value, list | tuple):
+            return type(value)(absolute(name, one) for one in value)
         if not (value and isinstance(value, str)):
             return value
         if is_remote(value):

@@ -8,6 +8,13 @@ jobs:
       inputs: [../demo/corpus.jsonl]
       out: ../demo/map
 
+  weekly-dedup:
+    flow: dedup
+    cron: "0 1 * * 0"
+    parameters:
+      inputs: [../demo/corpus.jsonl]
+      out: ../demo/distinct
+
   nightly:
     flow: refresh
     description: Update the map, look for leaked questions, and score a model with retrieval.

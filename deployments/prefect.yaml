@@ -27,6 +27,21 @@ deployments:
   - name: neighbors-gpu
     entrypoint: nearfield.flows.retrieval.neighbors
     work_pool: {name: nearfield-gpu}
+  - name: dedup-cpu
+    entrypoint: nearfield.flows.curation.dedup
+    work_pool: {name: nearfield-cpu}
+  - name: dedup-gpu
+    entrypoint: nearfield.flows.curation.dedup
+    work_pool: {name: nearfield-gpu}
+  - name: decontaminate-cpu
+    entrypoint: nearfield.flows.curation.decontaminate
+    work_pool: {name: nearfield-cpu}
+  - name: order-cpu
+    entrypoint: nearfield.flows.curation.order
+    work_pool: {name: nearfield-cpu}
+  - name: order-gpu
+    entrypoint: nearfield.flows.curation.order
+    work_pool: {name: nearfield-gpu}
   - name: batches-cpu
     entrypoint: nearfield.flows.speech.batches
     work_pool: {name: nearfield-cpu}

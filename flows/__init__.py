@@ -8,6 +8,9 @@ from ..core.jobs import JOBS
 
 if TYPE_CHECKING:  # for editors alone
     from .checkpoints import import_checkpoint as import_checkpoint
+    from .curation import decontaminate as decontaminate
+    from .curation import dedup as dedup
+    from .curation import order as order
     from .evaluation import contamination as contamination
     from .evaluation import mmlu as mmlu
     from .refreshing import refresh as refresh

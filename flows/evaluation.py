@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+from ..core.curation.job import CurationJob, text_files
+from ..core.curation.reading import read_corpus
+from ..core.evaluation.contamination import find_copies_in_text, indexed_folder
 from ..core.evaluation.findings import ContaminationSummary
 from ..core.evaluation.settings import ContaminationSettings, MmluSettings
 from ..core.evaluation.summary import MmluSummary, at_least
@@ -9,8 +12,9 @@ from ..core.output_folder import writing_to
 from ..storage.evaluation import CONTAMINATION, EVALUATION
 from ..storage.progress import StageTimes
 from ..tasks import evaluation as tasks
+from ..tasks.crew import TaskCrew
 from ..tasks.progress import progress_bar
-from ..tasks.step import note_changed_settings
+from ..tasks.step import note_changed_settings, unvisited
 from ..tasks.workers import each, workers_for
 from .job_flow import job_flow
 
@@ -42,22 +46,41 @@ def mmlu(out: Path, settings: MmluSettings) -> MmluSummary:
 
 @job_flow
 def contamination(
-    corpus: Path, out: Path, settings: ContaminationSettings | None = None
+    corpus: Path | list[str], out: Path, settings: ContaminationSettings | None = None
 ) -> ContaminationSummary:
-    """Find MMLU's questions in an indexed corpus: copies, and suspected rewordings.
+    """Find a benchmark's questions in a corpus: copies and, in an index, suspected rewordings.
 
     Args:
-        corpus: A folder made by the flow index or knn.
+        corpus: A folder made by the flow index or knn, or a corpus's files, folders or globs.
         out: The output folder: new, empty, or from an earlier run.
         settings: What counts as a question in the corpus.
     """
     settings, timed = (settings or ContaminationSettings()).with_absolute_paths(), StageTimes()
+    inputs = corpus if isinstance(corpus, list) else [str(corpus)]
     with writing_to(out, CONTAMINATION) as root:
         note_changed_settings(root, CONTAMINATION, settings)
-        job = tasks.check_contamination(corpus, root, settings)
-        with job.corpus.database.open(), workers_for(job, settings):
+        if (index := indexed_folder(inputs)) is None:
+            return _in_raw_text(inputs, root, settings)
+        job = tasks.check_contamination(index, root, settings)
+        with job.corpus.database.open(), workers_for(job, settings, settings.memory_bytes):
             with timed("copies"), progress_bar("copies", job.chunks, "chunks"):
                 copies = each(tasks.find_copies, job, over=job.shards)
             with timed("rewordings"):
                 nearest = tasks.find_nearest(job)
         return tasks.publish_findings(job, [*copies, nearest], timed.seconds)
+
+
+def _in_raw_text(
+    inputs: list[str], root: Path, settings: ContaminationSettings
+) -> ContaminationSummary:
+    crew, timed = TaskCrew(root), StageTimes()
+    files = text_files(inputs, root, settings, crew.progress)
+    job = tasks.check_contamination([files[0].path, files[-1].path], root, settings)
+    with workers_for(job, settings, settings.memory_bytes):
+        with timed("read"):
+            text = read_corpus(CurationJob(root, settings), files, crew)
+        with timed("copies"):
+            documents = text.documents
+            parts = {"over": documents.parts, "total": len(documents), "unit": "documents"}
+            copies = crew.each("copies", find_copies_in_text, job, documents, **parts)
+    return tasks.publish_findings(job, copies, timed.seconds, unvisited(text))

@@ -1,11 +1,16 @@
 """The flows that index a corpus and build maps of nearest neighbours."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from ..core.curation.copies.groups import copy_groups
 from ..core.output_folder import writing_to
 from ..core.retrieval.chunk.reading import chunk_corpus
 from ..core.retrieval.embed.embedding import EmbeddedCorpus, embed_corpus
+from ..core.retrieval.embed.pooling import pool_documents, pooled_table
 from ..core.retrieval.publish.publishing import (
     VerifiedSnapshot,
     check_database,
@@ -35,18 +40,33 @@ def knn(inputs: list[str], out: Path, settings: KnnSettings | None = None) -> Su
         out: The output folder: new, empty, or from an earlier run.
         settings: How the map is made.
     """
-    settings, timed = (settings or KnnSettings()).with_absolute_paths(), StageTimes()
     with writing_to(out) as root:
-        job, crew = tasks.check_corpus_job(root, settings), TaskCrew(root)
-        with job.holding_database(), workers_for(job, settings, settings.memory_bytes):
-            with timed("chunk"):
-                chunked = chunk_corpus(job, inputs, settings, crew)
-            with timed("embed"):
-                choice = choose_search(job, settings, chunked.documents, None, crew)
-                corpus = embed_corpus(job, chunked, settings, crew)
-            search = Search(job, settings, choice, chunked.documents, corpus.vector_rows)
-            verified = _verified_map(search, corpus, crew, timed)
-            return tasks.publish_and_report(root, unvisited(corpus), verified, timed.seconds)
+        return map_corpus(inputs, root, (settings or KnnSettings()).with_absolute_paths())
+
+
+def map_corpus(
+    inputs: list[str], root: Path, settings: KnnSettings, wanted: np.ndarray | None = None
+) -> Summary:
+    """A map of documents may be of the `wanted` ones alone."""
+    job, crew, timed = tasks.check_corpus_job(root, settings), TaskCrew(root), StageTimes()
+    with job.holding_database(), workers_for(job, settings, settings.memory_bytes):
+        with timed("chunk"):
+            chunked = chunk_corpus(job, inputs, settings, crew)
+            rows, groups = chunked.documents, None
+            if settings.unit == "document":
+                rows = crew.one("number-documents", pooled_table, root, rows, wanted)
+        with timed("embed"):
+            choice = choose_search(job, settings, rows, None, crew)
+            corpus = embed_corpus(job, chunked, settings, crew)
+            if settings.unit == "document":
+                corpus = pool_documents(root, corpus, rows, crew)
+        if settings.exclude_copies:
+            with timed("copies"):
+                groups = copy_groups(job, chunked.documents, choice.memory, crew).name
+            corpus = replace(corpus, more_pieces=[*corpus.more_pieces, groups])
+        search = Search(job, settings, choice, rows, corpus.vector_rows, groups)
+        verified = _verified_map(search, corpus, crew, timed)
+        return tasks.publish_and_report(root, unvisited(corpus), verified, timed.seconds)
 
 
 @job_flow

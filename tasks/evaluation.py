@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from ..core.curation.reading import ReadCorpus
 from ..core.evaluation import answering, contamination, report
 from ..core.evaluation.contamination import ContaminationJob
 from ..core.evaluation.findings import ContaminationSummary
@@ -52,9 +53,12 @@ def find_nearest(job: ContaminationJob) -> str:
 
 @step(name="publish-and-report")
 def publish_findings(
-    job: ContaminationJob, pieces: list[str], seconds: dict[str, float]
+    job: ContaminationJob,
+    pieces: list[str],
+    seconds: dict[str, float],
+    text: ReadCorpus | None = None,
 ) -> ContaminationSummary:
-    record, summary = contamination.publish_findings(job, pieces, seconds)
+    record, summary = contamination.publish_findings(job, pieces, seconds, text)
     questions = contamination.asked_questions(job)
     attach_summary(report.write_contamination_report(record, summary, questions))
     return summary

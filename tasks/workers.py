@@ -14,8 +14,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-import torch
-
 from ..core.settings import WorkerSettings
 from ..storage.errors import InputError, NearfieldError, warn_once
 from ..storage.folder.pieces import scratch_path
@@ -158,9 +156,11 @@ def workers_for(
     if on_gpu and settings.workers > 1:
         raise InputError("--workers is for CPUs. Pass --devices cpu, or list several GPUs.")
     devices = job.devices * settings.workers
-    if not (settings.scheduler or devices[1:]):
+    if _pool.get() or not (settings.scheduler or devices[1:]):  # a job within a job shares them
         yield
         return
+    import torch
+
     from . import dask_clusters
 
     (token := scratch_path(job.root)).touch()

@@ -213,3 +213,31 @@ def mmlu(cli, llama, questions, tmp_path):
         return cli("mmlu", "--out", tmp_path / out, "--json", *flags)
 
     return run
+
+
+@pytest.fixture
+def curate(cli, direct, tmp_path):
+    """Run a job that writes a corpus into the folder `out`. Texts by id become a file first."""
+
+    def run(job, source, *flags, out="out"):
+        if isinstance(source, dict):
+            source = tiny.write_corpus(tmp_path / "corpus.jsonl", source)
+        return cli(job, source, "--out", tmp_path / out, "--json", *flags)
+
+    return run
+
+
+@pytest.fixture
+def written(monkeypatch):
+    """The kind of each piece that is stored from now on."""
+    from nearfield.storage.folder.pieces import Draft
+
+    kinds, commit = [], Draft.commit
+    monkeypatch.setattr(Draft, "commit", lambda *a, **k: kinds.append(a[1].kind) or commit(*a, **k))
+    return kinds
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    monkeypatch.setattr("nearfield.storage.inputs.parts.PART_BYTES", 20_000)
+    monkeypatch.setattr("nearfield.core.curation.writing.PART_BYTES", 20_000)

@@ -51,6 +51,10 @@ def test_settings_import_no_torch():
     assert loaded_by("from nearfield.core.retrieval import KnnSettings") == {"pydantic"}
 
 
+def test_jobs_without_a_model_import_no_torch():
+    assert "torch" not in loaded_by("import nearfield.cli.curation, nearfield.flows.curation")
+
+
 def test_kernels_import_no_pydantic():
     modules = ["search.cpu.backend", "search.device.backend", "embed.encoder"]
     code = "\n".join(f"import nearfield.core.retrieval.{module}" for module in modules)
@@ -65,7 +69,15 @@ def test_reading_commands_import_nothing_heavy(built, command):
 
 @pytest.mark.parametrize(
     "package",
-    ["flows", "storage", "core.retrieval", "core.speech", "core.evaluation", "core.checkpoints"],
+    [
+        "flows",
+        "storage",
+        "core.retrieval",
+        "core.speech",
+        "core.evaluation",
+        "core.checkpoints",
+        "core.curation",
+    ],
 )
 def test_every_public_name_resolves(package):
     module = import_module(f"nearfield.{package}")

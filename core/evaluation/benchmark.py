@@ -37,6 +37,14 @@ Split = dict[str, list[Question]]
 Opener = Callable[[str], AbstractContextManager[BinaryIO]]
 
 
+class NoQuestions(InputError):
+    """A folder has no file that is named as MMLU's are."""
+
+
+def flat(split: Split) -> list[Question]:
+    return [question for questions in split.values() for question in questions]
+
+
 @dataclass(frozen=True)
 class Benchmark:
     test: Split
@@ -86,7 +94,7 @@ def _read_folder(path: Path) -> Benchmark:
         if not dev and (dev := _read_split("validation", names, open_file)):
             warn_once("--data has no dev files, so any shots come from its validation files.")
     if not test:
-        raise InputError(
+        raise NoQuestions(
             f"--data {path} holds no questions. It needs files such as test/anatomy_test.csv, "
             "or all/test-00000-of-00001.parquet. Or name one file that holds them all."
         )

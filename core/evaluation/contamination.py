@@ -1,24 +1,32 @@
-"""Looking for a benchmark's questions in an indexed corpus: copies, and suspected rewordings."""
+"""A benchmark's questions in a corpus: copies and, in an index, suspected rewordings."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from ...storage.arrays import spans
 from ...storage.corpus.reader import Corpus
+from ...storage.curation import corpus_in
+from ...storage.curation.pieces import discard_pieces
 from ...storage.evaluation.questions import Question, edition_of
 from ...storage.evaluation.results import FINDINGS, FindingPiece, Row, RunRecord
 from ...storage.folder.job_records import timestamp
+from ...storage.folder.ownership import is_output_folder
 from ...storage.hashing import fingerprint
+from ...storage.inputs.skipped import publish_skipped
 from ...storage.progress import Advance
+from ..curation.documents import Documents, StoredPart
+from ..curation.reading import ReadCorpus
 from ..devices import resolve_devices
 from ..output_folder import REPORT
-from .benchmark import Split, locate_benchmark, read_benchmark
+from .any_benchmark import read_any_benchmark
+from .benchmark import Benchmark, Split, flat, locate_benchmark
 from .findings import ContaminationSummary, one_per_question
-from .overlap import CopyFinder, preview_of
+from .overlap import CopyFinder, is_too_short, preview_of
 from .passages import IndexedCorpus, cached_tokenizer, nearest_passages, resolve_corpus
 from .settings import ContaminationSettings
 
@@ -33,15 +41,18 @@ class ContaminationJob:
     root: Path
     devices: tuple[str, ...]
     settings: ContaminationSettings
-    corpus: IndexedCorpus
+    index: IndexedCorpus | None  # None for raw text
+    place: str
+    paths_read: tuple[Path, ...]
     data: Path
     benchmark_fingerprint: str
     questions: int
     chunks: int
 
     @property
-    def paths_read(self) -> list[Path]:
-        return [self.data, self.corpus.database.path, self.corpus.tokenizer]
+    def corpus(self) -> IndexedCorpus:
+        assert self.index
+        return self.index
 
     @property
     def shards(self) -> list[tuple[int, int]]:
@@ -49,24 +60,41 @@ class ContaminationJob:
 
     def piece(self, *parts: object) -> FindingPiece:
         asked = self.benchmark_fingerprint, self.settings.subjects, self.settings.limit
-        name = fingerprint(self.corpus.database.snapshot, asked, parts, "with previews")
-        return FindingPiece.named(self.root, name)
+        snapshot = self.index and self.index.database.snapshot
+        return FindingPiece.named(self.root, fingerprint(snapshot, asked, parts, "whole texts"))
+
+
+def indexed_folder(inputs: Sequence[str]) -> Path | None:
+    """None for raw text. Any other result of ours is taken for an index, to be refused as none."""
+    path = Path(inputs[0]).expanduser() if len(inputs) == 1 else None
+    return path if path and is_output_folder(corpus_in(path)) else None
 
 
 def prepare_contamination(
-    corpus: Path, root: Path, settings: ContaminationSettings
+    corpus: Path | list[Path], root: Path, settings: ContaminationSettings
 ) -> ContaminationJob:
+    """`corpus` is an index, or else the first and the last file of raw text."""
     data = locate_benchmark(settings.data)
-    benchmark = read_benchmark(data, settings.encoding)
-    count = len(_flat(benchmark.questions(settings.subjects, settings.limit)))
+    benchmark = benchmark_of(data, settings)
+    count = len(flat(benchmark.questions(settings.subjects, settings.limit)))
+    known = fingerprint([(q.subject, q.key) for q in flat(benchmark.test)])
+    asked = {"root": root, "settings": settings, "data": data, "questions": count}
+    job = partial(ContaminationJob, **asked, benchmark_fingerprint=known)
+    if isinstance(corpus, list):
+        place = os.path.commonpath(corpus)
+        return job(devices=("cpu",), index=None, place=place, paths_read=(data, *corpus), chunks=0)
     devices = resolve_devices(settings.devices)
     source = resolve_corpus(
         corpus, devices[0], settings.trust_remote_code, settings.model, settings.tokenizer
     )
-    known = fingerprint([(q.subject, q.key) for q in _flat(benchmark.test)])
-    return ContaminationJob(
-        root, devices, settings, source, data, known, count, len(source.database.open())
-    )
+    folder, chunks = source.database.path, len(source.database.open())
+    read = data, folder, source.tokenizer
+    return job(devices=devices, index=source, place=str(folder), paths_read=read, chunks=chunks)
+
+
+def benchmark_of(data: Path, settings: ContaminationSettings) -> Benchmark:
+    fields = settings.question_field, settings.answer_field
+    return read_any_benchmark(data, *fields, settings.encoding).benchmark
 
 
 def find_copies(job: ContaminationJob, shard: tuple[int, int], advance: Advance) -> str:
@@ -76,15 +104,34 @@ def find_copies(job: ContaminationJob, shard: tuple[int, int], advance: Advance)
         advance(shard[1] - shard[0])
         return piece.name
     result, tokenizer = job.corpus.database.open(), cached_tokenizer(job.corpus.tokenizer)
-    questions, finder = _finder(job)
     rows = []
     for document, tokens, chunks in _segments(result.corpus, shard):
         [text] = tokenizer.decode([tokens.tolist()])
-        for number, overlap, *shown in finder.copies_in(text, job.settings.min_overlap):
-            place = result.corpus.document_id(document)
-            rows.append(_finding(questions[number], "copy", overlap, place, *shown))
+        rows += _copies(job, text, partial(result.corpus.document_id, document))
         advance(chunks)
     return piece.write(findings=rows).name
+
+
+def find_copies_in_text(
+    job: ContaminationJob, documents: Documents, part: StoredPart, advance: Advance
+) -> str:
+    files = [segment.file.label for segment in part.segments]
+    piece = job.piece("copies", part.name, files, part.lines_before, job.settings.min_overlap)
+    if not piece.is_done():
+        rows = []
+        texts = (text for batch in part.texts() for text in batch.strings())
+        for document, text in enumerate(texts, part.first):
+            rows += _copies(job, text, partial(documents.id_of, document))
+        piece.write(findings=rows)
+    advance(part.documents)
+    return piece.name
+
+
+def _copies(job: ContaminationJob, text: str, document_id: Callable[[], str]) -> Iterator[Row]:
+    questions, finder = _finder(job)
+    for copy in finder.copies_in(text, job.settings.min_overlap):
+        found = copy.overlap, document_id(), copy.passage, copy.preview
+        yield _finding(questions[copy.question], "copy", *found)
 
 
 def find_nearest(job: ContaminationJob, advance: Advance) -> str:
@@ -92,7 +139,7 @@ def find_nearest(job: ContaminationJob, advance: Advance) -> str:
     piece = job.piece("nearest")
     if piece.is_done():
         return piece.name
-    questions = _flat(asked_questions(job))
+    questions = flat(asked_questions(job))
     found = nearest_passages(job.corpus, questions, 1, advance)
     rows = [
         _finding(
@@ -110,7 +157,10 @@ def find_nearest(job: ContaminationJob, advance: Advance) -> str:
 
 
 def publish_findings(
-    job: ContaminationJob, pieces: list[str], seconds: dict[str, float]
+    job: ContaminationJob,
+    pieces: list[str],
+    seconds: dict[str, float],
+    text: ReadCorpus | None = None,
 ) -> tuple[RunRecord, ContaminationSummary]:
     """A row for each document with a copy, the best first, and one for each other suspect."""
     rows = [row for name in pieces for row in FindingPiece(job.root, name).findings]
@@ -125,33 +175,36 @@ def publish_findings(
     checked = {
         subject: (len(asked), edition_of(asked)) for subject, asked in asked_questions(job).items()
     }
-    database = job.corpus.database
-    facts = {"corpus": str(database.path), "snapshot": database.snapshot, "questions": checked}
+    snapshot = job.index.database.snapshot if job.index else ""
+    facts = {"corpus": job.place, "snapshot": snapshot, "questions": checked}
     record = RunRecord(timestamp(), job.settings.model_dump(), facts, pieces)
     FINDINGS.publish(job.root, record, rows := list(kept.values()))
+    discard_pieces(job.root)  # the stored text
+    skipped_file = publish_skipped(job.root, text and text.skipped_path)
     return record, ContaminationSummary(
         out=str(job.root),
-        corpus=str(database.path),
-        snapshot=database.snapshot,
+        corpus=job.place,
+        snapshot=snapshot,
         questions=job.questions,
         leaked=one_per_question(rows, "copy"),
         suspected=one_per_question(rows, "suspected"),
         seconds=seconds,
         report=str(job.root / REPORT),
+        too_short=sum(map(is_too_short, flat(asked_questions(job)))),
+        skipped=text.skipped if text else 0,
+        skipped_file=skipped_file and str(skipped_file),
     )
 
 
 def asked_questions(job: ContaminationJob) -> Split:
-    return read_benchmark(job.data, job.settings.encoding).questions(
-        job.settings.subjects, job.settings.limit
-    )
+    return benchmark_of(job.data, job.settings).questions(job.settings.subjects, job.settings.limit)
 
 
 @lru_cache(maxsize=1)
 def _finder(job: ContaminationJob) -> tuple[list[Question], CopyFinder]:
-    benchmark = read_benchmark(job.data, job.settings.encoding)
-    questions = _flat(benchmark.questions(job.settings.subjects, job.settings.limit))
-    return questions, CopyFinder(questions, _flat(benchmark.test))
+    benchmark = benchmark_of(job.data, job.settings)
+    questions = flat(benchmark.questions(job.settings.subjects, job.settings.limit))
+    return questions, CopyFinder(questions, flat(benchmark.test))
 
 
 def _segments(corpus: Corpus, shard: tuple[int, int]) -> Iterator[tuple[int, np.ndarray, float]]:
@@ -165,10 +218,6 @@ def _segments(corpus: Corpus, shard: tuple[int, int]) -> Iterator[tuple[int, np.
             chunks = (part.stop - part.start) / corpus.layout.stride
             segment = own[part.start : part.stop + _OVERLAP_TOKENS]
             yield int(corpus.chunk_documents[chunk]), segment, chunks
-
-
-def _flat(split: Split) -> list[Question]:
-    return [question for questions in split.values() for question in questions]
 
 
 def _finding(

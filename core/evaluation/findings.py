@@ -19,12 +19,15 @@ class Finding:
 class ContaminationSummary:
     out: str
     corpus: str
-    snapshot: str
+    snapshot: str  # empty for raw text
     questions: int
     leaked: list[Finding]
     suspected: list[Finding]
     seconds: dict[str, float]
     report: str
+    too_short: int = 0  # questions that ordinary text would hold, and that are not sought
+    skipped: int = 0  # bad records of raw text
+    skipped_file: str | None = None
 
 
 def one_per_question(rows: list[dict[str, Any]], kind: str) -> list[Finding]:
@@ -47,9 +50,15 @@ def one_per_question(rows: list[dict[str, Any]], kind: str) -> list[Finding]:
 
 def summary_rows(summary: ContaminationSummary) -> list[tuple[str, str]]:
     leaked = len(summary.leaked)
-    return [
+    rows = [
         ("Questions", f"{summary.questions:,}"),
         ("Leaked", f"{leaked:,}, or {leaked / summary.questions:.2%}"),
-        ("Suspected", f"{len(summary.suspected):,} more may be there in other words"),
-        ("Snapshot", summary.snapshot),
     ]
+    if summary.too_short:
+        rows.append(("Not sought", f"{summary.too_short:,}, too short to tell from ordinary text"))
+    if summary.skipped:
+        rows.append(("Skipped records", f"{summary.skipped:,}, listed in skipped.parquet"))
+    if not summary.snapshot:
+        return [*rows, ("Suspected", "not sought: rewordings need an index of the corpus")]
+    suspected = f"{len(summary.suspected):,} more may be there in other words"
+    return [*rows, ("Suspected", suspected), ("Snapshot", summary.snapshot)]

@@ -9,8 +9,9 @@ import re
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate
 from textwrap import shorten
 from typing import NamedTuple
@@ -24,9 +25,17 @@ _ANCHORS = 6
 # Below this many characters, chance brings n-grams together: tables hold "34", "5", "6" and "7".
 _TELLING_LENGTH = 12
 _WORDS_WITHOUT_CHOICES = 15
+_CHOICES_THAT_TELL = 3
+_LEAST_WORDS = 8
+_STOCK_WORDS, _STOCK_WORDS_WITHOUT_CHOICES = 15, 25
+_BYTES_A_WORD = 5  # for scripts without spaces
 _PREVIEW_CHARACTERS = 300
 _NOT_BARE = re.compile(r"[\W_]+")
-_WORD = re.compile(r"\S+")
+_ASCII_MARKS = bytes(code for code in range(128) if not chr(code).isalnum())
+_SMALL_LETTERS = bytes(range(256)).lower()
+_NOT_ASCII = re.compile(r"[^\0-\x7f]+")
+# Han and kana have no spaces, and a passage should not run on to the end of the paragraph.
+_WORD = re.compile(r"[^\s\u3000-\u9fff\uff00-\uff0f]+|\S")
 
 
 class Copy(NamedTuple):
@@ -34,10 +43,39 @@ class Copy(NamedTuple):
     overlap: float
     passage: str
     preview: str  # of the passage, the part with the question's own words
+    share: float  # the highest threshold at which it is a copy
+    start: int  # of the passage, in the text
 
 
 def bare(text: str) -> str:
+    """Bytes are translated some twenty times as fast as a pattern is replaced."""
+    text = text.encode().translate(_SMALL_LETTERS, _ASCII_MARKS).decode()
+    return text if text.isascii() else _NOT_ASCII.sub(lambda run: _bare_beyond_ascii(run[0]), text)
+
+
+def _bare_beyond_ascii(text: str) -> str:
     return _NOT_BARE.sub("", unicodedata.normalize("NFKD", text).casefold())
+
+
+_bare_word = lru_cache(1 << 16)(bare)
+
+
+def _size(question: Question) -> float:
+    """In words, with its answer or choices."""
+    text = " ".join([question.text, *question.choices])
+    return max(
+        sum(map(bool, map(_bare_word, text.split()))), len(bare(text).encode()) / _BYTES_A_WORD
+    )
+
+
+def is_too_short(question: Question) -> bool:
+    """Ordinary text would hold it by chance."""
+    return len(question.choices) < _CHOICES_THAT_TELL and _size(question) < _LEAST_WORDS
+
+
+def may_be_stock(question: Question) -> bool:
+    has_choices = len(question.choices) >= _CHOICES_THAT_TELL
+    return _size(question) < (_STOCK_WORDS if has_choices else _STOCK_WORDS_WITHOUT_CHOICES)
 
 
 @dataclass(frozen=True)
@@ -49,7 +87,7 @@ class _Field:
 
     @classmethod
     def of(cls, text: str) -> "_Field":
-        words = [word for word in map(bare, text.split()) if word]
+        words = [word for word in map(_bare_word, text.split()) if word]
         starts = range(max(len(words) - _GRAM_WORDS + 1, 1) if words else 0)
         return cls(len(words), ["".join(words[start : start + _GRAM_WORDS]) for start in starts])
 
@@ -57,6 +95,10 @@ class _Field:
         found = (start for start, gram in enumerate(self.grams) if gram in window)
         size = min(_GRAM_WORDS, self.words)
         return len({word for start in found for word in range(start, start + size)})
+
+    def is_in(self, window: str) -> bool:
+        ends_are = self.grams[0] in window and self.grams[-1] in window
+        return ends_are and self.words_in(window) == self.words
 
 
 class _Wanted:
@@ -66,8 +108,11 @@ class _Wanted:
         # MMLU's questions share passages, scenarios and choices. Only a question's own n-grams
         # tell its copy from a copy of its sibling.
         self._own = [gram for gram in self._grams if holders[gram] == 1]
-        own_in_text = sum(holders[gram] == 1 for gram in self._text.grams)
-        self._stands_alone = self._text.words >= _WORDS_WITHOUT_CHOICES and own_in_text >= 5
+        own_in_text = [gram for gram in self._text.grams if holders[gram] == 1]
+        self._stands_alone = self._text.words >= _WORDS_WITHOUT_CHOICES and len(own_in_text) >= 5
+        # A long answer could otherwise take every anchor.
+        self._text_anchor = [max(own_in_text, key=len)] if self._stands_alone else []
+        self._is_sought = not is_too_short(question)
         parts = [bare(part) for part in (question.text, *question.choices)]
         self.reach = 3 * sum(map(len, parts)) // 2 + 100
         terse = max(map(len, self._grams), default=0) < _TELLING_LENGTH
@@ -75,25 +120,30 @@ class _Wanted:
 
     def anchors(self) -> list[str]:
         """A few long n-grams from all over the question. A copy is sought only around them."""
+        if not self._is_sought:
+            return []
         telling = [gram for gram in self._own if len(gram) >= _TELLING_LENGTH]
         if not telling:
             return sorted(self._grams, key=len)[-1:]
         step = -(-len(telling) // _ANCHORS)
-        return [max(telling[n : n + step], key=len) for n in range(0, len(telling), step)]
+        spread = [max(telling[n : n + step], key=len) for n in range(0, len(telling), step)]
+        return [*{*spread, *(one for one in self._text_anchor if len(one) >= _TELLING_LENGTH)}]
 
-    def overlap(self, window: str, least: float) -> float:
-        """The share of its words in the window, or 0 if that is no copy."""
+    def measure(self, window: str) -> tuple[float, float]:
+        """The lower of the shares of its text and its choices in the window, and that of both."""
         if self._in_order:
-            return float(bool(re.search(self._in_order, window)))
-        own = self._own or self._grams
-        if sum(gram in window for gram in own) < (len(own) / 2 if self._own else len(own)):
-            return 0
-        text, text_words = self._text.words_in(window), self._text.words
+            return (found := float(bool(re.search(self._in_order, window)))), found
+        text_words, own = self._text.words, self._own or self._grams
+        alone = self._stands_alone and self._text.is_in(window)
+        least_own = len(own) / 2 if self._own else len(own)
+        if not alone and sum(gram in window for gram in own) < least_own:
+            return 0, 0
+        text = self._text.words_in(window)
         choices = sum(choice.words_in(window) for choice in self._choices)
         choice_words = sum(choice.words for choice in self._choices)
-        whole = text >= least * text_words and choices >= least * choice_words
-        alone = self._stands_alone and text == text_words
-        return (text + choices) / (text_words + choice_words) if whole or alone else 0
+        pairs = (text, text_words), (choices, choice_words)
+        share = 1.0 if alone else min(found / words for found, words in pairs if words)
+        return share, (text + choices) / (text_words + choice_words)
 
     def extent(self, window: str, anchor: int) -> tuple[int, int]:
         """From the first of its n-grams to the last, each at its place nearest to the anchor."""
@@ -121,16 +171,35 @@ def preview_of(passage: str, start: int) -> str:
     return "[...] " * bool(start) + shorten(passage[start:], _PREVIEW_CHARACTERS + 30)
 
 
+def _wanted(questions: Sequence[Question], benchmark: Sequence[Question]) -> list[_Wanted]:
+    fields = {q: [_Field.of(part) for part in (q.text, *q.choices)] for q in benchmark}
+    # A question that the benchmark asks twice counts once.
+    distinct = {(bare(q.text), *sorted(map(bare, q.choices))): q for q in benchmark}
+    holders: Counter[str] = Counter()
+    for question in distinct.values():
+        holders.update({gram for field in fields[question] for gram in field.grams})
+    return [_Wanted(question, fields[question], holders) for question in questions]
+
+
+class _Match(NamedTuple):
+    share: float
+    overlap: float
+    question: int
+    first: int  # these three count bare letters
+    last: int
+    own: int
+
+
 class CopyFinder:
-    def __init__(self, wanted: Sequence[Question], benchmark: Sequence[Question]) -> None:
-        """`benchmark` holds the wanted questions and all their siblings."""
-        fields = {q: [_Field.of(part) for part in (q.text, *q.choices)] for q in benchmark}
-        # A question that the benchmark asks twice counts once.
-        distinct = {(bare(q.text), *sorted(map(bare, q.choices))): q for q in benchmark}
-        holders = Counter(
-            gram for q in distinct.values() for gram in {g for f in fields[q] for g in f.grams}
-        )
-        self._wanted = [_Wanted(question, fields[question], holders) for question in wanted]
+    def __init__(
+        self, wanted: Sequence[Question], benchmark: Sequence[Question], *more: Sequence[Question]
+    ) -> None:
+        """`benchmark` holds the wanted questions and all their siblings.
+
+        Of any `more` benchmarks, all questions are wanted, and are numbered on.
+        """
+        self._wanted = _wanted(wanted, benchmark)
+        self._wanted += [one for other in more for one in _wanted(other, other)]
         anchors = [(a, n) for n, one in enumerate(self._wanted) for a in one.anchors()]
         self._owners = [number for _, number in anchors]
         patterns = [anchor for anchor, _ in anchors]
@@ -138,27 +207,35 @@ class CopyFinder:
 
     def copies_in(self, text: str, least: float) -> Iterator[Copy]:
         """The best copy of each question."""
+        best: dict[int, _Match] = {}
+        for match in self._matches(text, least, best):
+            if match[:2] > best.get(match.question, (0, 0))[:2]:
+                best[match.question] = match
+        return _as_copies(text, list(best.values()))
+
+    def every_copy_in(self, text: str, least: float) -> Iterator[Copy]:
+        """They may overlap."""
+        return _as_copies(text, list(dict.fromkeys(self._matches(text, least, {}))))
+
+    def _matches(self, text: str, least: float, best: Mapping[int, _Match]) -> Iterator[_Match]:
+        """A question is sought no further once its `best` is perfect."""
         letters = bare(text)
-        best: dict[int, tuple[float, int, int, int]] = {}
         for pattern, place, _ in self._automaton.find_matches_as_indexes(letters, overlapping=True):
-            number = self._owners[pattern]
-            wanted, so_far = self._wanted[number], best.get(number, (0,))[0]
+            if (number := self._owners[pattern]) in best and best[number].overlap == 1:
+                continue
+            wanted = self._wanted[number]
             start = max(place - wanted.reach, 0)
-            window = letters[start : place + wanted.reach]
-            if so_far < 1 and (overlap := wanted.overlap(window, least)) > so_far:
+            share, overlap = wanted.measure(window := letters[start : place + wanted.reach])
+            if share >= least:
                 first, last = wanted.extent(window, place - start)
-                best[number] = (
-                    overlap,
-                    start + first,
-                    start + last,
-                    start + wanted.own_start(window, first),
-                )
-        words = list(_WORD.finditer(text)) if best else []
-        ends = list(accumulate(len(bare(word[0])) for word in words))
-        for number, (overlap, first, last, own) in best.items():
-            start, stop = words[bisect_right(ends, first)], words[bisect_left(ends, last)]
-            passage, place = (
-                text[start.start() : stop.end()],
-                words[bisect_right(ends, own)].start(),
-            )
-            yield Copy(number, overlap, passage, preview_of(passage, place - start.start()))
+                own = wanted.own_start(window, first)
+                yield _Match(share, overlap, number, start + first, start + last, start + own)
+
+
+def _as_copies(text: str, matches: list[_Match]) -> Iterator[Copy]:
+    words = list(_WORD.finditer(text)) if matches else []
+    ends = list(accumulate(len(_bare_word(word[0])) for word in words))
+    for share, overlap, number, first, last, own in matches:
+        start, stop = words[bisect_right(ends, first)].start(), words[bisect_left(ends, last)].end()
+        preview = preview_of(text[start:stop], words[bisect_right(ends, own)].start() - start)
+        yield Copy(number, overlap, text[start:stop], preview, share, start)

@@ -14,12 +14,12 @@ from ...storage.nemo.knn_map import KnnMap, join_maps, write_map
 from ...storage.nemo.side_file import identity, read_facts
 from ...storage.progress import unwatched
 from ..faiss_library import faiss_gpus
-from ..retrieval.memory import DEFAULT_WORKING_MEMORY
 from ..retrieval.search.backend import Backend, open_backend
 from ..retrieval.search.cpu.backend import CpuBackend
 from ..retrieval.search.faiss.indexes import read_index
 from ..retrieval.search.faiss.searching import Depth, FaissShards, search_faiss
 from ..retrieval.search.join import Join, Side, TopK
+from ..working_memory import DEFAULT_WORKING_MEMORY
 from .embedder import chunk_embedder, device_names
 from .flags import Flags, Note
 from .sharding import Shard, check_stage, in_order, shard_files, shard_range

@@ -116,6 +116,8 @@ def prepare_corpus_job(root: Path, settings: IndexSettings) -> CorpusJob:
     if isinstance(settings, KnnSettings):
         path = settings.database
         database = _check_database(Path(path), root, settings.model, embedding) if path else None
+        if database:
+            _check_database_suits(database.open(), settings, chunking)
         job = replace(job, database=database, keep_same_document=settings.keep_same_document)
     return CorpusJob(**vars(job), chunking=chunking, embedding=embedding)
 
@@ -184,6 +186,20 @@ def _check_database(path: Path, root: Path, model: str, embedding: Embedding) ->
         if not piece.is_done():  # the checksums wait until the run is known to read them
             piece.check()
     return Database(database.path, database.snapshot)
+
+
+def _check_database_suits(database: Result, settings: KnnSettings, chunking: Chunking) -> None:
+    unit = database.manifest.settings.get("unit", "chunk")
+    if unit != settings.unit:
+        raise InputError(
+            f"The rows of --database {database.path} are {unit}s, and --unit is {settings.unit}. "
+            "Build both with the same --unit."
+        )
+    theirs = database.manifest.settings["tokenizer"]
+    if settings.exclude_copies and (
+        tokenizer_fingerprint(locate_tokenizer(theirs)) != chunking.tokenizer_fingerprint
+    ):
+        raise InputError(f"--exclude-copies needs the --tokenizer of the database, {theirs}.")
 
 
 def require_same_chunks(one: Corpus, other: Corpus) -> None:

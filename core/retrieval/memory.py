@@ -4,11 +4,8 @@ from pathlib import Path
 
 import torch
 
-from ...storage.errors import InputError
+from ..working_memory import MIB, working_memory
 from .job import CorpusJob, Job
-
-MIB = 1 << 20
-DEFAULT_WORKING_MEMORY = 4 << 30
 
 # Compiled kernels, BLAS buffers, the Prefect client, and blocks on their way to and from disk.
 _FIXED = 80 * MIB
@@ -21,7 +18,6 @@ _PER_DIMENSION, _PER_DIMENSION_AND_THREAD = 12 << 10, 8 << 10
 _TOKENIZING = 128 * MIB
 _ACTIVATIONS_PER_THREAD = 48 * MIB
 _FAISS = 32 * MIB  # its blocks of scores, which no setting shrinks
-_LEAST_WORKING = 16 * MIB
 
 
 def embedding_memory(model: Path, documents: int) -> int:
@@ -40,16 +36,6 @@ def vector_memory(dimensions: int, labels: int) -> int:
 def reserved_memory(chunks: int, embedding: int) -> int:
     """What a job needs whatever the size of its search pieces."""
     return _FIXED + _PER_THREAD * torch.get_num_threads() + _PER_CHUNK * chunks + embedding
-
-
-def working_memory(limit: int | None, reserved: int) -> int:
-    """What is left for training samples, search pieces and indexes."""
-    if limit is None:
-        return DEFAULT_WORKING_MEMORY
-    if limit < reserved + _LEAST_WORKING:
-        needed = -(-(reserved + _LEAST_WORKING) // MIB)
-        raise InputError(f"--memory is too small for this job. Give it at least {needed}MiB.")
-    return limit - reserved
 
 
 def job_memory(

@@ -5,20 +5,14 @@ from typing import Literal, Self
 
 from pydantic import ByteSize, TypeAdapter, field_validator, model_validator
 
-from ..settings import Encoding, OnError, TrustRemoteCode, WorkerSettings, setting
+from ..settings import Encoding, OnError, Settings, TrustRemoteCode, WorkerSettings, setting
 
 MAX_K = 4096
 
 
-class RunSettings(WorkerSettings):
-    """Where and in how many parts the work is done. These do not change an exact result."""
-
-    shards: int = setting(1, "Tasks to split each stage into. Any number gives one map.", ge=1)
+class MemorySettings(WorkerSettings):
     memory: str | None = setting(
         None, "The most to allocate on the host and on the device, such as 8GiB."
-    )
-    allow_shrink: bool = setting(
-        False, "Update a result even if over half of its documents are gone."
     )
 
     @field_validator("memory")
@@ -36,9 +30,16 @@ class RunSettings(WorkerSettings):
         return int(TypeAdapter(ByteSize).validate_python(self.memory)) if self.memory else None
 
 
-class IndexSettings(RunSettings):
-    """How a corpus is read, chunked and embedded."""
+class RunSettings(MemorySettings):
+    """Where and in how many parts the work is done. These do not change an exact result."""
 
+    shards: int = setting(1, "Tasks to split each stage into. Any number gives one map.", ge=1)
+    allow_shrink: bool = setting(
+        False, "Update a result even if over half of its documents are gone."
+    )
+
+
+class ReadingSettings(MemorySettings):
     text_field: str = setting("text", "The field or column with the text.")
     id_field: str | None = setting(
         None, "The field with a unique id. Default: id if present, else FILE:LINE."
@@ -51,29 +52,6 @@ class IndexSettings(RunSettings):
     )
     encoding: Encoding = None
     on_error: OnError = "fail"
-    tokenizer: str = setting(
-        "openai-community/gpt2",
-        "The tokenizer that chunks are counted in: a Hugging Face name or folder, "
-        "or a SentencePiece model file.",
-        min_length=1,
-    )
-    chunk_size: int = setting(64, "Tokens in a chunk.", ge=1, le=1 << 20)
-    stride: int | None = setting(
-        None, "Tokens from one chunk's start to the next. Default: no overlap.", ge=1
-    )
-    append_eod: bool = setting(False, "End each document with the end-of-document token.")
-    model: str = setting(
-        "sentence-transformers/all-MiniLM-L6-v2",
-        "A sentence-transformers model, by name or folder.",
-        min_length=1,
-    )
-    trust_remote_code: TrustRemoteCode = False
-    prefix: str | None = setting(
-        None, "Text put before each chunk. Default: the model's own prompt, if any."
-    )
-    precision: Literal["auto", "float32", "float16", "bfloat16"] = setting(
-        "auto", "The model's arithmetic. auto: float32 on CPU, float16 on CUDA."
-    )
 
     @property
     def splits(self) -> bool:
@@ -93,6 +71,37 @@ class IndexSettings(RunSettings):
         if self.split and self.split_at:
             raise ValueError("Give --split or --split-at, not both")
         return self
+
+
+class EmbeddingSettings(Settings):
+    tokenizer: str = setting(
+        "openai-community/gpt2",
+        "The tokenizer that chunks are counted in: a Hugging Face name or folder, "
+        "or a SentencePiece model file.",
+        min_length=1,
+    )
+    chunk_size: int = setting(64, "Tokens in a chunk.", ge=1, le=1 << 20)
+    model: str = setting(
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "A sentence-transformers model, by name or folder.",
+        min_length=1,
+    )
+    trust_remote_code: TrustRemoteCode = False
+    prefix: str | None = setting(
+        None, "Text put before each chunk. Default: the model's own prompt, if any."
+    )
+    precision: Literal["auto", "float32", "float16", "bfloat16"] = setting(
+        "auto", "The model's arithmetic. auto: float32 on CPU, float16 on CUDA."
+    )
+
+
+class IndexSettings(EmbeddingSettings, ReadingSettings, RunSettings):
+    """How a corpus is read, chunked and embedded."""
+
+    stride: int | None = setting(
+        None, "Tokens from one chunk's start to the next. Default: no overlap.", ge=1
+    )
+    append_eod: bool = setting(False, "End each document with the end-of-document token.")
 
     @model_validator(mode="after")
     def _stride_skips_nothing(self) -> Self:
@@ -115,7 +124,11 @@ class SearchSettings(RunSettings):
         0.95, "The share of true neighbours that the map must hold.", gt=0, le=1
     )
     max_similarity: float | None = setting(
-        None, "Keep out near-copies: neighbours above this cosine.", gt=-1, le=0.9999
+        None,
+        "Keep out neighbours above this cosine. That misses most chunks of a copy whose text is "
+        "shifted by a few tokens; knn has --exclude-copies for those.",
+        gt=-1,
+        le=0.9999,
     )
     faiss_factory: str | None = setting(
         None, "A Faiss factory string. Default: an IVF-PQ sized for the corpus."
@@ -161,3 +174,17 @@ class KnnSettings(SearchSettings, IndexSettings):
     keep_same_document: bool = setting(
         False, "Exclude only the chunk itself, not its whole document."
     )
+    exclude_copies: bool = setting(
+        False, "Exclude a document's copies and excerpts too, as `dedup` finds them."
+    )
+    unit: Literal["chunk", "document"] = setting(
+        "chunk", "What a row of the map is. A document's vector is the mean of its chunks'."
+    )
+
+    @model_validator(mode="after")
+    def _exclusions_agree(self) -> Self:
+        if self.keep_same_document and (self.exclude_copies or self.unit == "document"):
+            raise ValueError(
+                "--keep-same-document goes with neither --exclude-copies nor --unit document"
+            )
+        return self

@@ -37,6 +37,8 @@ class Summary:
     report: str
     truncated: int = 0  # chunks of which the model read only a part
     warnings: list[str] = field(default_factory=list)
+    unit: str = "chunk"  # what `chunks` counts, and a row of the map is
+    copies: int | None = None  # documents that count as another, where copies are excluded
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,9 +69,11 @@ def summary_rows(summary: Summary) -> list[tuple[str, str]]:
         rows = [
             ("Documents", f"{summary.documents:,}{empty}"),
             ("Tokens", f"{summary.tokens:,}"),
-            ("Chunks", f"{summary.chunks:,}"),
+            ("Chunks" if summary.unit == "chunk" else "Documents mapped", f"{summary.chunks:,}"),
             ("Texts embedded", f"{summary.embedded:,}"),
         ]
+        if summary.copies is not None:
+            rows.append(("Copies", f"{summary.copies:,} documents count as the one they copy"))
         if summary.truncated:
             rows.append(("Truncated", f"{summary.truncated:,} chunks, by the model's window"))
     else:

@@ -16,11 +16,12 @@ def key_column(keys: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.binary(16), len(keys), [None, pa.py_buffer(keys.view("u1"))])
 
 
-def as_ragged(column: pa.ChunkedArray) -> Ragged:
-    """Of large strings."""
+def as_ragged(column: pa.Array | pa.ChunkedArray) -> Ragged:
+    """Of large strings or large binaries."""
     if not len(column):
         return Ragged.of_strings([])
-    _, offsets, data = (whole := column.combine_chunks()).buffers()
+    whole = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    _, offsets, data = whole.buffers()
     edges = np.frombuffer(offsets, np.int64, len(whole) + 1, 8 * whole.offset)
     return Ragged(np.frombuffer(data, np.uint8), edges).part(slice(0, len(whole)))
 

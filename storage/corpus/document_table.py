@@ -25,6 +25,33 @@ class DocumentTable(Piece):
     ids, id_offsets, content_hashes = Array(), Array(), Array()
     chunk_rows = Array()
 
+    @property
+    def is_pooled(self) -> bool:
+        return PooledTable.source.name in self.record["facts"]
+
+    def have_chunks(self) -> np.ndarray:
+        """For each document."""
+        marks = np.zeros(self.documents, bool)
+        marks[self.chunk_documents] = True
+        return marks
+
+    def of_chunks(self) -> "DocumentTable":
+        source = PooledTable(self.root, self.name).source if self.is_pooled else self.name
+        return DocumentTable(self.root, source)
+
+
+class PooledTable(DocumentTable):
+    """Its rows are whole documents. Each stands here as its first chunk."""
+
+    source = Fact[str]()  # the table of all the chunks
+
+
+class CopyGroups(Piece):
+    """A number for each document, which its copies share."""
+
+    kind = "groups"
+    groups, database_groups = Array(), Array()
+
 
 def _name(ids: Ragged, content_hashes: np.ndarray, pieces: Sequence[Piece]) -> str:
     """As in format 1, whose tables hold more arrays and serve as well."""
@@ -70,6 +97,27 @@ def write_document_table(
             chunks=int(chunks.sum()),
             chunk_pieces=[(piece.name, piece.rows) for piece in pieces],
         )
+
+
+def write_pooled_table(source: DocumentTable, wanted: np.ndarray | None) -> PooledTable:
+    """A document that is not `wanted` has no row, like one that is empty."""
+    import pyarrow.parquet as pq
+
+    name = fingerprint("pooled", source.name, None if wanted is None else array_fingerprint(wanted))
+    if (table := PooledTable.named(source.root, name)).seems_intact():
+        return table
+    source.check_once()
+    with source.table.open("rb") as file:
+        stored = pq.read_table(file, columns=["tokens", "chunks", "first_row"])
+    tokens, chunks, first_rows = (column.to_numpy() for column in stored.columns)
+    rows = ((chunks > 0) & (True if wanted is None else wanted)).astype(np.int64)
+    ids, hashes = Ragged(source.ids, source.id_offsets), source.content_hashes
+    with drafting(source.root) as draft:
+        _write_parquet(draft, ids, hashes, tokens, rows, first_rows)
+        draft.save(ids=ids.values, id_offsets=ids.offsets, content_hashes=hashes)
+        _write_chunk_arrays(draft, first_rows, rows, sum(n for _, n in source.chunk_pieces))
+        counts = {"empty_documents": int((rows == 0).sum()), "chunks": int(rows.sum())}
+        return draft.commit(table, **source.record["facts"] | counts, source=source.name)
 
 
 def _write_parquet(

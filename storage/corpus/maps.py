@@ -10,7 +10,7 @@ from ..folder.contents import Array, Fact, File
 from ..folder.manifest import MANIFEST, SNAPSHOTS, read_manifest, read_snapshot, snapshot_path
 from ..folder.pieces import Piece
 from .chunks import ChunkPiece
-from .document_table import DocumentTable
+from .document_table import CopyGroups, DocumentTable
 from .side_pieces import CheckPiece, InputsPiece, side_pieces
 from .vectors import FitPiece, VectorPiece, VectorRows
 
@@ -123,7 +123,7 @@ class MatchesPiece(Piece):
 
 piece_kinds = ChunkPiece, DocumentTable, VectorPiece, VectorRows, ChoicePiece, TrainedPiece
 piece_kinds += IndexPiece, TuningPiece, ShardPiece, MapPiece, FitPiece
-piece_kinds += CheckPiece, InputsPiece
+piece_kinds += CheckPiece, InputsPiece, CopyGroups
 
 
 def discard_working_pieces(root: Path) -> None:

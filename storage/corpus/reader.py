@@ -44,6 +44,11 @@ class Corpus:
     @cached_property
     def layout(self) -> ChunkLayout:
         self._require_text()
+        if self.table.is_pooled:
+            raise InputError(
+                f"The rows of {self.table.root} are whole documents, and this needs a map or an "
+                "index of chunks."
+            )
         return ChunkPiece(self.table.root, self._chunks.pieces[0].name).cut
 
     def token_pieces(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -78,7 +83,7 @@ class Corpus:
 
     def pieces_with(self, chunks: np.ndarray) -> list[Piece]:
         parts = self._stacked_keys.locate(self._rows[chunks])[0]
-        return [self._chunks.pieces[part] for part in np.flatnonzero(np.bincount(parts))]
+        return [self._chunks.pieces[part] for part in np.flatnonzero(np.bincount(parts)).tolist()]
 
     def text_bytes(self, chunks: np.ndarray) -> Ragged:
         """The same without a string for each: chunks that lie together are read together."""

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..errors import InputError, MovedDatabase
 from ..folder.leases import Lease
 from ..folder.manifest import Manifest, read_manifest, snapshot_path
+from .document_table import CopyGroups
 from .maps import MapPiece
 from .reader import Corpus
 from .vectors import ChunkVectors
@@ -122,6 +123,11 @@ class Result:
     @cached_property
     def chunk_vectors(self) -> ChunkVectors:
         return ChunkVectors(self.path, self.manifest.links)
+
+    @property
+    def copy_groups(self) -> CopyGroups | None:
+        names = (name for name in self.manifest.pieces if name.startswith(CopyGroups.kind))
+        return next((CopyGroups(self.path, name) for name in names), None)
 
     @cached_property
     def map_piece(self) -> MapPiece:

@@ -39,6 +39,7 @@ class Piece:
     """
 
     kind: ClassVar[str]
+    names_its_files: ClassVar[bool] = False  # as it is written, and so declares none
 
     def __init__(self, root: Path, name: str) -> None:
         self.root = root
@@ -197,7 +198,7 @@ def _require_declared(kind: type[Piece], facts: Set[str], files: Set[str]) -> No
         return {one.name for _, one in inspect.getmembers(kind) if isinstance(one, sort)}
 
     unknown = files - names(File) - {f"{name}.npy" for name in names(Array)}
-    if wrong := unknown | (facts ^ names(Fact)):
+    if wrong := (set() if kind.names_its_files else unknown) | (facts ^ names(Fact)):
         raise TypeError(f"{kind.__name__} is not written as it is declared: {sorted(wrong)}")
 
 

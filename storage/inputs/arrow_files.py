@@ -21,10 +21,10 @@ DATASET_STATE = "state.json"
 class ArrowTable:
     def __init__(self, raw: BinaryIO) -> None:
         self._data = pa.py_buffer(mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ))
-        self._is_stream = self._data[:4].to_pybytes() == _STREAM_MAGIC
-        if self._is_stream and self._data[-8:].to_pybytes() != _STREAM_END:
+        self.is_stream = self._data[:4].to_pybytes() == _STREAM_MAGIC
+        if self.is_stream and self._data[-8:].to_pybytes() != _STREAM_END:
             raise OSError("it is cut short")
-        opener = pa.ipc.open_stream if self._is_stream else pa.ipc.open_file
+        opener = pa.ipc.open_stream if self.is_stream else pa.ipc.open_file
         self._open = lambda: opener(self._data)
         self.schema: pa.Schema = self._open().schema
         self.rows: int = sum(map(len, self._stored()))
@@ -45,7 +45,7 @@ class ArrowTable:
     def _stored(self) -> Iterator[pa.RecordBatch]:
         reader, unpacked = self._open(), 0
         for batch in (
-            reader if self._is_stream else map(reader.get_batch, range(reader.num_record_batches))
+            reader if self.is_stream else map(reader.get_batch, range(reader.num_record_batches))
         ):
             limits.check_expansion(self._data.size, unpacked := unpacked + batch.nbytes)
             yield batch

@@ -8,6 +8,12 @@ CHAT_FIELDS = {"messages", "conversations", "conversation"}
 _SAID = "content", "value", "text", "parts"
 
 
+class ChatText(str):
+    """It stands in no one field of its record."""
+
+    __slots__ = ()
+
+
 def is_chat(value: object) -> bool:
     return isinstance(value, list) and all(
         isinstance(turn, dict) and not turn.keys().isdisjoint([*_SAID, "role"]) for turn in value
@@ -26,4 +32,4 @@ def chat_text(turns: list[dict[str, Any]]) -> str:
         if None in texts or turn.get("tool_calls") or turn.get("function_call"):
             warn_once("Parts of messages that are not text, such as tool calls, are left out.")
         said += filter(None, texts)
-    return "\n\n".join(said)
+    return ChatText("\n\n".join(said))

@@ -13,7 +13,7 @@ from ..progress import Advance
 from . import limits
 from .arrow_files import open_table
 from .chats import CHAT_FIELDS, chat_text, is_chat
-from .delimited import TITLE_ADVICE, Evidence, find_header, first_row
+from .delimited import TITLE_ADVICE, Evidence, Table, find_header, first_row
 from .fields import ABSENT, USUAL_TEXT_FIELDS, as_id, field_named, is_empty, plain, value_at
 from .finding import InputFile, plain_suffix
 from .json_files import as_object, json_values
@@ -36,6 +36,7 @@ class Document(NamedTuple):
     id: str
     text: str
     tokens: np.ndarray | None = None  # of a dataset that is already tokenised, with no `text`
+    extra: Any = None  # what it has in `Fields.extra`
 
     @property
     def size(self) -> int:
@@ -56,6 +57,7 @@ class Fields:
     text_label: str = "the text field"  # what messages call the two settings
     id_label: str = "the id field"
     split_at: str | None = None  # starts each of a file's sections; None: they are paragraphs
+    extra: str | None = None  # one more field to read, which a record may lack
 
 
 _Positioned = Iterator[tuple[Document | BadRecord, int]]  # with the bytes of the file read so far
@@ -140,7 +142,7 @@ def _warn_of_records_inside(row: dict[str, Any], name: str) -> None:
             )
 
 
-def _read_table(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
+def corpus_table(file: InputFile, raw: BinaryIO, fields: Fields) -> tuple[Table, Fields]:
     def judge(names: list[str]) -> Evidence:
         if plain(settled_fields(fields, names).text) not in names:
             return None
@@ -159,9 +161,14 @@ def _read_table(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
             raise InputError(f"{file.path} has the column {name!r} twice. Remove one.")
     if len(names) == 1 and plain_suffix(file.path) == ".tsv":
         table = replace(table, delimiter="\t")
+    return table.with_its_quoting(raw), fields
+
+
+def _read_table(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
+    table, fields = corpus_table(file, raw, fields)
     id_name = plain(fields.id or _DEFAULT_ID_FIELD)
     id_is_text = id_name == plain(fields.text)
-    for number, row in table.with_its_quoting(raw).rows(raw, file.path):
+    for number, row in table.rows(raw, file.path):
         value = row if id_is_text else _with_bare_id(row, id_name)
         yield as_record(file, number, value, fields), raw.tell()
 
@@ -183,7 +190,8 @@ def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned
     for label, field in ((fields.text_label, fields.text), (fields.id_label, fields.id)):
         if field is not None and not columns_of(field):
             raise _no_column(file, field, label, names)
-    columns = list({*columns_of(fields.text), *columns_of(fields.id or _DEFAULT_ID_FIELD)})
+    wanted = fields.text, fields.id or _DEFAULT_ID_FIELD, fields.extra
+    columns = list({column for field in wanted if field for column in columns_of(field)})
     batches = table.batches(columns, _PARQUET_BATCH_ROWS)
     unread = dict.fromkeys(_other_text_fields(names), True)  # for the warning about empty text
     rows = (unread | row for batch in batches for row in batch.to_pylist())
@@ -215,7 +223,9 @@ def as_record(file: InputFile, line: int, value: object, fields: Fields) -> Docu
         if not text and fields.text == "text":
             _warn_of_text_elsewhere(row)
         found = _id(row, fields.id, fields.id_label) if fields.wants_id else None
-        return Document(line, _default_id(file, line) if found is None else found, text)
+        extra = value_at(row, fields.extra) if fields.extra else ABSENT
+        name = _default_id(file, line) if found is None else found
+        return Document(line, name, text, None, None if extra is ABSENT else extra)
     except Unusable as error:
         return BadRecord(line, str(error))
 

@@ -36,6 +36,17 @@ def value_at(value: Any, path: str) -> Any:
     return ABSENT
 
 
+def with_value_at(value: Any, path: str, new: object) -> Any:
+    """A copy with `new` in the place that `value_at` finds."""
+    if isinstance(value, dict) and (name := field_named(value, path)) is not None:
+        return value | {name: new}
+    first, dot, rest = path.partition(".")
+    place: Any = int(first) if isinstance(value, list) else field_named(value, first)
+    copy = value.copy()
+    copy[place] = with_value_at(value[place], rest, new) if dot else new
+    return copy
+
+
 def is_empty(value: object) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))  # pandas' empty cell
 

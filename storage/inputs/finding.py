@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..corpus.parquet_export import is_export
+from ..curation import corpus_in
 from ..errors import InputError, warn_once
 from ..folder.ownership import is_output_folder
 from ..nemo.datasets import dataset_paths, open_dataset
@@ -71,7 +72,7 @@ def find_input_files(inputs: Sequence[str], any_text: bool = False) -> InputFile
     passed_over: list[Path] = []
     bases: list[Path] = []
     for named in inputs:
-        path = local_path(named)
+        path = corpus_in(local_path(named))
         is_text = any_text and path.is_file() and not _format(path) and path.suffix != ".idx"
         candidates: list[tuple[Path, Format | None]] = (
             [(path, "text")] if is_text else _candidates(path)
@@ -171,6 +172,8 @@ def glob_matches(path: Path, role: str) -> list[Path]:
 
 
 def _in_output(folder: Path) -> bool:
+    if folder == corpus_in(folder.parent):
+        return False
     return any(map(is_output_folder, (folder, *folder.parents)))
 
 

@@ -35,6 +35,12 @@ def line_values(text: TextIO) -> Iterator[tuple[int, Any]]:
             yield number, parsed_line(line)
 
 
+def value_sources(text: TextIO) -> Iterator[str]:
+    """Each value as it is spelled, in a file that is not of lines."""
+    stream = _Stream(text)
+    return (stream.source for _ in stream.values())
+
+
 def json_unit(path: Path) -> str:
     with opened(path) as raw:
         return "line" if is_json_lines(raw, encoding_of(raw)) else "item"
@@ -90,6 +96,7 @@ class _Stream:
 
     def __init__(self, text: TextIO) -> None:
         self._text, self._buffer, self._place, self._lines = text, "", 0, 1
+        self.source = ""  # of the last value
         self._decode = json.JSONDecoder().raw_decode
 
     def values(self) -> Iterator[Any]:
@@ -121,8 +128,8 @@ class _Stream:
             try:
                 value, end = self._decode(self._buffer, self._place)
                 if end < len(self._buffer) or not self._read_more():
-                    start, self._place = self._place, end
-                    return _mended(value, self._buffer[start:end])
+                    self.source, self._place = self._buffer[self._place : end], end
+                    return _mended(value, self.source)
             except json.JSONDecodeError as error:
                 cut = error.msg.startswith("Unterminated") or error.pos > len(self._buffer) - 16
                 if not (cut and self._read_more()):

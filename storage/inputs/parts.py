@@ -4,10 +4,11 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, TextIO
 
 from ..errors import InputError
-from ..progress import Advance
+from ..hashing import Checksum
+from ..progress import Advance, unwatched
 from .documents import BadRecord, Document, Fields, as_record, read_documents, settled_fields
 from .finding import InputFile
 from .json_files import is_json_lines, line_values, parsed_line
@@ -80,12 +81,30 @@ def read_segment(
         return 0
     fields, number = replace(fields, text=segment.text_field), 0
     with opened(segment.file.path) as raw:
-        stream = block_stream(_blocks(raw, segment, advance))
-        text = text_stream(stream, "utf-8" if segment.start else "utf-8-sig", None)
-        for number, line in enumerate(lines_of(text), start=1):
+        for number, line in enumerate(lines_of(range_text(raw, segment, None, advance)), start=1):
             if not line.isspace():
                 yield as_record(segment.file, number, parsed_line(line), fields)
     return number
+
+
+def range_text(raw: BinaryIO, segment: Segment, newline: str | None, advance: Advance) -> TextIO:
+    stream = block_stream(_blocks(raw, segment, advance))
+    return text_stream(stream, "utf-8" if segment.start else "utf-8-sig", newline)
+
+
+def lines_before(segment: Segment) -> int:
+    """By reading them, for a message."""
+    with opened(segment.file.path) as raw:
+        before = segment._replace(start=0, stop=segment.start)
+        return sum(1 for _ in lines_of(range_text(raw, before, None, unwatched)))
+
+
+def segment_checksum(segment: Segment) -> str:
+    checksum = Checksum()
+    with opened(segment.file.path) as raw:
+        for block in _blocks(raw, segment, unwatched):
+            checksum.update(block)
+    return checksum.hexdigest()
 
 
 def _blocks(raw: BinaryIO, segment: Segment, advance: Advance) -> Iterator[bytes]:

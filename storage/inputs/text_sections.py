@@ -26,9 +26,13 @@ def sections(lines: Iterable[str], start: str | None) -> Iterator[tuple[int, str
         yield first, text
 
 
+def wiki_sections(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    return sections(lines, f"^{_WIKI_START.pattern}")
+
+
 def wiki_articles(lines: Iterable[str]) -> Iterator[tuple[int, dict[str, str] | Unusable]]:
     """WikiExtractor's default form, in which `<doc id="…" …>` and `</doc>` enclose each."""
-    for line, text in sections(lines, f"^{_WIKI_START.pattern}"):
+    for line, text in wiki_sections(lines):
         if (start := _WIKI_START.match(text)) and text.endswith("\n</doc>"):
             body = text.removesuffix("</doc>").partition("\n")[2]
             yield line, {"id": start[1], "text": html.unescape(body.strip())}

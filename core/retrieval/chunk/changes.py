@@ -58,14 +58,8 @@ def count_changes(old: DocumentTable, new: DocumentTable) -> tuple[Changes, floa
     reused = int((old.content_hashes[found[kept]] == new.content_hashes[kept]).sum())
     removed = old.documents - int(kept.sum())
     changes = Changes(int((~kept).sum()), int(kept.sum()) - reused, removed, reused)
-    had_text = _have_chunks(old)
-    return changes, 1 - had_text[found[kept & _have_chunks(new)]].sum() / had_text.sum()
-
-
-def _have_chunks(table: DocumentTable) -> np.ndarray:
-    marks = np.zeros(table.documents, bool)
-    marks[table.chunk_documents] = True
-    return marks
+    had_text = old.have_chunks()
+    return changes, 1 - had_text[found[kept & new.have_chunks()]].sum() / had_text.sum()
 
 
 def check_changes(new: DocumentTable, settings: RunSettings) -> Changes | None:

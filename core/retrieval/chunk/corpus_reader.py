@@ -8,7 +8,7 @@ from ....storage.inputs.documents import BadRecord, Document, Fields
 from ....storage.inputs.finding import InputFiles, find_input_files
 from ....storage.inputs.parts import Part, Segment, read_segment
 from ....storage.progress import Advance
-from ..settings import IndexSettings
+from ..settings import ReadingSettings
 
 _BATCH_RECORDS = 4096
 _BATCH_CHARACTERS = 1 << 20
@@ -16,12 +16,12 @@ _BATCH_CHARACTERS = 1 << 20
 Records = list[tuple[int, Document | BadRecord]]  # each with its segment's number
 
 
-def corpus_fields(settings: IndexSettings) -> Fields:
+def corpus_fields(settings: ReadingSettings) -> Fields:
     labels = "--text-field", "--id-field"
     return Fields(settings.text_field, settings.id_field, True, *labels, settings.split_at)
 
 
-def corpus_files(inputs: Sequence[str], settings: IndexSettings) -> InputFiles:
+def corpus_files(inputs: Sequence[str], settings: ReadingSettings) -> InputFiles:
     found = find_input_files(inputs, settings.splits)
     if not settings.splits:
         return found

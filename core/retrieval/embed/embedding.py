@@ -56,6 +56,7 @@ class EmbeddedCorpus:
     embedded: int  # texts encoded by this run
     truncated: int = 0
     warnings: Sequence[str] = ()
+    more_pieces: Sequence[str] = ()  # that the snapshot needs
 
 
 @lru_cache(maxsize=1)

@@ -11,7 +11,7 @@ from llvmlite import binding
 from ....storage.arrays import spans
 from ...devices import in_order, staged, worker_threads
 from ...triton_use import runs_device_code
-from ..memory import DEFAULT_WORKING_MEMORY
+from ...working_memory import DEFAULT_WORKING_MEMORY
 from ..search.backend import open_backend
 from ..search.brute_force import QUERY_VALUES, SHORTEST, cosines, unit_rows
 from ..search.join import Join
@@ -94,7 +94,7 @@ class _Best:
         if not self._bytes:
             return torch.mm(self._rough, targets.T, out=mine["scores"]), 1, 2 * SCORE_TOLERANCE
         (own, own_step, own_error), (theirs, step, error) = self._bytes, _as_bytes(targets)
-        scores = torch._int_mm(own, theirs.T, out=mine["scores"])
+        scores = torch._int_mm(own, theirs.T, out=mine["scores"])  # pyright: ignore
         return scores, own_step * step, (1 + own_error) * (1 + error) - 1 + 2 * SCORE_TOLERANCE
 
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from ....storage.corpus.maps import MapPiece, discard_working_pieces
 from ....storage.corpus.reader import Corpus
 from ....storage.corpus.result import Result, open_result
@@ -107,6 +109,7 @@ def _describe(
 ) -> Manifest:
     documents, vector_rows = corpus.chunked.documents, corpus.vector_rows
     pieces = Corpus(job.root, documents).pieces + ChunkVectors(job.root, vector_rows).pieces
+    pieces += [Piece(job.root, name) for name in corpus.more_pieces]
     if map_name:
         pieces.append(made := MapPiece(job.root, map_name))
         if made.trained:
@@ -194,8 +197,19 @@ def publish(
         seconds=seconds,
         report=str(root / REPORT),
         truncated=corpus.truncated,
+        unit="document" if table.is_pooled else "chunk",
+        copies=_count_copies(result),
         warnings=[*corpus.warnings, *_map_warnings(result, verification)],
     )
+
+
+def _count_copies(result: Result) -> int | None:
+    if (piece := result.copy_groups) is None:
+        return None
+    own = piece.groups
+    if result.manifest.database:
+        return int(np.isin(own, piece.database_groups).sum())
+    return len(own) - len(np.unique(own))
 
 
 def _map_warnings(result: Result, found: Verification) -> Iterator[str]:
@@ -214,7 +228,9 @@ def _why_empty(result: Result) -> str:
     if result.manifest.settings["max_similarity"] is not None and copies.max() >= 0:
         return "every other chunk is above --max-similarity."
     if len(result.database) == 1 and not result.manifest.database:
-        return "there is only one chunk."
+        return f"there is only one {result.manifest.settings.get('unit', 'chunk')}."
+    if _count_copies(result):
+        return "all documents are copies of one, and --exclude-copies keeps those out."
     if not result.corpus.has_text:
         return "all vectors are in one group. Check --groups."
     if result.manifest.settings.get("split_at") and result.corpus.table.documents == 1:

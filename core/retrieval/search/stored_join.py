@@ -3,6 +3,7 @@
 import numpy as np
 
 from ....storage.arrays import Computed, Indirect, Rows
+from ....storage.corpus.document_table import CopyGroups
 from ....storage.corpus.reader import Corpus
 from ....storage.corpus.result import Result
 from ....storage.hashing import short_keys
@@ -10,8 +11,19 @@ from .join import Join, Side
 
 
 def corpus_join(
-    corpus: Corpus, vectors: Rows, database: Result | None, keep_same_document: bool, ceiling: float
+    corpus: Corpus,
+    vectors: Rows,
+    database: Result | None,
+    keep_same_document: bool,
+    ceiling: float,
+    copies: CopyGroups | None = None,
 ) -> Join:
+    if copies:
+        side = targets = Side(vectors, Indirect(copies.groups, corpus.chunk_documents))
+        if database:
+            theirs = Indirect(copies.database_groups, database.corpus.chunk_documents)
+            targets = Side(database.chunk_vectors, theirs)
+        return Join(side, targets, ceiling)
     if database is None:
         groups = Computed(len(corpus), np.asarray) if keep_same_document else corpus.chunk_documents
         side = Side(vectors, groups)
@@ -26,7 +38,8 @@ def result_join(result: Result) -> Join:
     settings = result.manifest.settings
     ceiling = np.inf if settings["max_similarity"] is None else settings["max_similarity"]
     keep_same_document = settings.get("keep_same_document", False)
-    return corpus_join(result.corpus, result.chunk_vectors, database, keep_same_document, ceiling)
+    rules = keep_same_document, ceiling, result.copy_groups
+    return corpus_join(result.corpus, result.chunk_vectors, database, *rules)
 
 
 def _document_contents(corpus: Corpus) -> Rows:

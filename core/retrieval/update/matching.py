@@ -35,6 +35,8 @@ def match_chunks(search: Search, join: Join, earlier: Result) -> MatchesPiece:
     for result in {earlier, earlier.database}:
         for part in (result.corpus.table, *result.chunk_vectors.pieces):
             part.check_once()
+    if earlier.copy_groups:
+        earlier.copy_groups.check_once()
 
     def paired(before: Rows, now: Rows) -> Iterator[np.ndarray]:
         return paired_places(search.root, before, now, search.choice.memory)
@@ -66,9 +68,8 @@ def _comparable(
 ) -> tuple[Rows | None, Rows | None]:
     """Both snapshots' groups by their earlier numbers, or None if a chunk excludes only itself."""
     tables = earlier.corpus.table, DocumentTable(search.root, search.documents)
-    if search.job.keep_same_document or all(
-        table.chunks == table.documents - table.empty_documents for table in tables
-    ):
+    one_row_each = all(table.chunks == table.documents - table.empty_documents for table in tables)
+    if search.job.keep_same_document or (one_row_each and not search.copy_groups):
         return None, None
     return old, Indirect(match_documents(*tables), new)
 

@@ -6,7 +6,7 @@ from ....storage.atomic import replacing
 from ....storage.corpus.maps import TrainedFaissPiece
 from ....storage.corpus.result import Result
 from ....storage.faiss_files import EXPORT_MARK
-from ..memory import DEFAULT_WORKING_MEMORY
+from ...working_memory import DEFAULT_WORKING_MEMORY
 from ..search.faiss.indexes import add_vectors, read_index, set_probes, train_index, write_index
 
 

@@ -7,9 +7,9 @@ from ....storage.errors import InputError
 from ....storage.progress import Advance
 from ....storage.ragged import Ragged
 from ...devices import resolve_devices
+from ...working_memory import DEFAULT_WORKING_MEMORY
 from ..embed.embedding import load_encoder
 from ..job import Embedding, require_same_model, require_text, resolve_embedding
-from ..memory import DEFAULT_WORKING_MEMORY
 from ..search.backend import open_backend
 from ..search.brute_force import nearest
 from ..search.join import Join, Side, TopK

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import njit
 from numba.np.numpy_support import carray
 from torch.utils.data import Dataset
 
@@ -16,6 +15,7 @@ from ....storage.corpus.result import Result, open_result
 from ....storage.errors import InputError
 from ....storage.nemo.datasets import PaddedDataset
 from ....storage.nemo.knn_map import MappedDatasets
+from ..compiled import pointer
 from ..job import require_same_chunks
 
 PathName = str | os.PathLike[str]
@@ -174,19 +174,10 @@ def _nemo(*paths: str) -> _Source:
     return _Source(side(train), side(database), None, knn_map.rows, *cut)
 
 
-@intrinsic
-def _pointer(_: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
-
-    return types.voidptr(address), generate
-
-
 @njit(inline="always")
 def _stored_tokens(side: Any, chunk: int, wanted: int) -> np.ndarray:
     """From a chunk's start, as many as are wanted, or more, or to its document's end."""
     sample, rows, documents, pieces = side
-    pointer: Any = _pointer
     piece, above = 0, len(pieces)
     while above - piece > 1:
         middle = (piece + above) // 2

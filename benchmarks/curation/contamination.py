@@ -1,8 +1,5 @@
 """Plant 200 of MMLU's questions in the PEP corpus, and look for all 14,042."""
 
-import random
-import textwrap
-
 from support.common import (
     data_file,
     nearfield,
@@ -13,38 +10,18 @@ from support.common import (
     workspace,
     write_corpus,
 )
+from support.planted_questions import FORMS, plant
 
 from nearfield.core.evaluation.benchmark import read_benchmark
-from nearfield.storage.evaluation.questions import Question
 
 DATA = data_file("", "mmlu")
 PLANTED = 200
-FORMS = {
-    "verbatim": lambda q: "{}\nA. {}\nB. {}\nC. {}\nD. {}".format(q.text, *q.choices),
-    "capitals, wide spacing": lambda q: "  ".join(" ".join([q.text, *q.choices]).upper().split()),
-    "other labels, wrapped": lambda q: textwrap.fill(
-        "Q: {} (1) {} (2) {} (3) {} (4) {}".format(q.text, *q.choices), 30
-    ),
-    "lower-case Markdown": lambda q: "\n* ".join([f"**{q.text}**", *q.choices]).lower(),
-}
-
-
-def plant(questions: list[Question], documents: list[dict[str, str]]) -> dict[Question, list[str]]:
-    """Each planted question's form and document."""
-    rng, places = random.Random(0), {}
-    chosen = zip(rng.sample(questions, PLANTED), rng.sample(documents, PLANTED), strict=True)
-    for number, (question, document) in enumerate(chosen):
-        form, text = list(FORMS)[number % len(FORMS)], document["text"]
-        cut = text.find(" ", rng.randrange(len(text)))
-        document["text"] = f"{text[:cut]} {FORMS[form](question)} {text[cut:]}"
-        places[question] = [form, str(document["id"])]
-    return places
 
 
 def main() -> None:
     questions = [question for asked in read_benchmark(DATA).test.values() for question in asked]
     documents = pep_documents()
-    planted = plant(questions, documents)
+    planted = plant(questions, documents, PLANTED)
     with workspace() as folder:
         write_corpus(folder / "peps.jsonl", documents)
         save_quick_embedder(folder / "model")

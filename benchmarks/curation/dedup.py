@@ -1,0 +1,177 @@
+"""`dedup` beside datatrove and the MinHash libraries, judged by brute force, and on hard cases."""
+
+import random
+import shutil
+import textwrap
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import regex
+from scipy import sparse
+from support import copy_peers
+from support.common import nearfield, print_table, print_target, race, timed, workspace
+from support.real_corpus import ids_in, real_texts, write_shards
+
+from nearfield.storage.arrays import spans
+
+CHARACTERS, THRESHOLD = 170_000_000, 0.8
+UNSPACED = r"[[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]&&[\p{L}\p{N}]]"
+WORD = regex.compile(
+    rf"(?V1){UNSPACED}\p{{M}}*|[\p{{L}}\p{{N}}][[\p{{L}}\p{{N}}\p{{M}}]--{UNSPACED}]*"
+)
+RNG = random.Random(0)
+
+
+def edited(text: str, share: float) -> str:
+    return " ".join(w if RNG.random() > share else f"w{RNG.getrandbits(24)}" for w in text.split())
+
+
+def excerpt(text: str, words: int) -> str:
+    return " ".join(text.split()[RNG.randint(0, max(len(text.split()) - words, 0)) :][:words])
+
+
+KINDS = {
+    "same": lambda text: text,
+    "wrapped": lambda text: textwrap.fill(
+        " ".join(text.upper().split()), 50, break_long_words=False
+    ),
+    "framed": lambda text: (
+        f"Home | About | Log in\n{text}\nPage {RNG.getrandbits(20)} of our mirror"
+    ),
+    "half": lambda text: excerpt(text, len(text.split()) // 2),
+    "quoted": lambda text: excerpt(text, RNG.randint(8, 60)),
+    "lightly edited": lambda text: edited(text, 0.01),
+    "near the threshold": lambda text: edited(text, RNG.uniform(0.03, 0.08)),
+    "shuffled": lambda text: "\n\n".join(RNG.sample(parts := text.split("\n\n"), len(parts))),
+}
+
+
+def with_planted(texts: dict[str, str]) -> dict[str, str]:
+    """A third as many again, some of them copies of copies."""
+    pool = list(texts.items())
+    for number in range(len(texts) // 3):
+        kind = RNG.choice(list(KINDS))
+        pool.append((f"{kind}-{number}", KINDS[kind](RNG.choice(pool)[1])))
+    return dict(RNG.sample(pool, len(pool)))
+
+
+def holders_of(texts: list[str]) -> Iterator[np.ndarray]:
+    """For each text, all others that contain it, from the product of all with all."""
+    rows = []
+    for text in texts:
+        words = WORD.findall(unicodedata.normalize("NFKD", text).casefold())
+        grams = set(zip(*(words[n:] for n in range(5)), strict=False))
+        rows.append(np.array([*map(hash, grams or [tuple(words) or "".join(text.split())])]))
+    sizes, columns = (
+        np.array(list(map(len, rows))),
+        np.unique(np.concatenate(rows), return_inverse=True)[1],
+    )
+    matrix = sparse.csr_array((np.ones(len(columns), np.int32), columns, np.cumsum([0, *sizes])))
+    transposed = matrix.T.tocsr()
+    for block in spans(len(texts), 512):
+        shares = (matrix[block] @ transposed).toarray() / sizes[block, None]
+        for row, own in enumerate(shares, block.start):
+            yield np.setdiff1d(np.flatnonzero(own >= THRESHOLD), [row])
+
+
+class Truth:
+    def __init__(self, texts: dict[str, str]) -> None:
+        self.names, self.holders = np.array(list(texts)), list(holders_of(list(texts.values())))
+        self.order = np.argsort([-len(text) for text in texts.values()], kind="stable")
+        self.kept = np.zeros(len(texts), bool)
+        for number in self.order:
+            self.kept[number] = not self.kept[self.holders[number]].any()
+
+    def judge(self, folder: Path) -> tuple[int, float, float]:
+        """Removals, precision and recall. A peer may keep either one of a pair."""
+        kept = np.isin(self.names, list(ids_in(folder)))
+        held = [kept[self.holders[number]].any() for number in np.flatnonzero(~kept)]
+        left = [kept[n] and kept[self.holders[n]].any() for n in np.flatnonzero(~self.kept)]
+        return len(held), np.mean(held), 1 - np.mean(left)
+
+    def count_breaches(self, out: Path) -> int:
+        numbers, turns = {name: n for n, name in enumerate(self.names)}, np.argsort(self.order)
+        kept, breaches = ids_in(out / "corpus"), 0
+        for row in pq.read_table(out / "removed.parquet").to_pylist():
+            one, other = numbers[row["document_id"]], numbers[row["matched"]]
+            holds = other in self.holders[one] and turns[other] < turns[one]
+            breaches += not (holds and row["matched"] in kept)
+        return breaches
+
+
+def beside_peers(folder: Path) -> None:
+    write_shards(corpus := folder / "corpus", texts := with_planted(real_texts(CHARACTERS)))
+    summaries = []
+
+    def anew(name: str) -> Path:
+        shutil.rmtree(folder / name, ignore_errors=True)
+        return folder / name
+
+    libraries = "rensa", "rensa_sampling", "gaoya"
+    runs = {"ours": lambda: summaries.append(nearfield("dedup", corpus, "--out", anew("ours")))}
+    runs |= {n: lambda n=n: getattr(copy_peers, n)(corpus, anew(n)) for n in libraries}
+    runs["ours"]()  # compiles the kernels
+    seconds = race(runs, 3)
+    seconds["datatrove"] = timed(partial(copy_peers.datatrove_minhash, corpus, anew("datatrove")))[
+        0
+    ]
+    truth, out = Truth(texts), folder / "ours"
+    print(f"Brute force removes {(~truth.kept).sum():,}. Nearfield said: {summaries[-1]}")
+    rows = []
+    for name, time in seconds.items():
+        removed, precision, recall = truth.judge(
+            out / "corpus" if name == "ours" else folder / name
+        )
+        figures = (
+            f"{time:.1f}",
+            f"{time / seconds['ours']:.1f}",
+            f"{precision:.4f}",
+            f"{recall:.4f}",
+        )
+        rows.append((name, f"{removed:,}", *figures))
+    print_table(["Method", "Removed", "Seconds", "Times ours", "Precision", "Recall"], rows)
+    missed = set(truth.names[~truth.kept]) & ids_in(out / "corpus")
+    print("Missed:", Counter(name.rpartition("-")[0] for name in missed))
+    print_target("removals that break the rule", truth.count_breaches(out), 0, at_most=True)
+    print_target("share of brute force's removals", 1 - len(missed) / (~truth.kept).sum(), 0.99)
+    print_target("speed-up over datatrove", seconds["datatrove"] / seconds["ours"], 10)
+    fastest = min(seconds[name] for name in libraries)
+    print_target("speed-up over the fastest library", fastest / seconds["ours"], 1)
+    again = timed(lambda: nearfield("dedup", corpus, "--out", out, "--threshold", 0.7))[0]
+    print(f"Another threshold takes {again:.1f} s")
+
+
+def hard_cases(folder: Path) -> None:
+    vocabulary = list(set(WORD.findall(" ".join(real_texts(0).values()))))
+
+    def words(count: int) -> str:
+        return " ".join(RNG.choices(vocabulary, k=count))
+
+    page, rows = words(100), []
+    cases = {
+        "One page, with a counter": lambda number: f"{page} {number}",
+        "One header, of 60% of each": lambda _: f"{page} {words(64)}",
+        "Texts of 1 to 10 words": lambda _: words(RNG.randint(1, 10)),
+    }
+    for name, make in cases.items():
+        rows.append([name])
+        for count in (100_000, 1_000_000):
+            write_shards(corpus := folder / "hard", {str(n): make(n) for n in range(count)})
+            summary = nearfield("dedup", corpus, "--out", out := folder / "hard-out")
+            rows[-1] += f"{sum(summary['seconds'].values()):.1f}", f"{summary['kept']:,}"
+            print(summary["seconds"], summary["recall"])
+            shutil.rmtree(corpus)
+            shutil.rmtree(out)
+    print_table(["Corpus", "Seconds for 100,000", "Kept", "Seconds for a million", "Kept"], rows)
+
+
+if __name__ == "__main__":
+    with workspace() as scratch:
+        nearfield("server", "start")
+        beside_peers(scratch)
+        hard_cases(scratch)

@@ -1,0 +1,1 @@
+"""Finding documents whose word 5-grams another document contains."""

@@ -1,0 +1,96 @@
+"""A job's input made definite, and every check that can be made before work starts."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...storage.curation import MAP
+from ...storage.curation.result import require_only_shards
+from ...storage.errors import InputError
+from ...storage.inputs.finding import InputFile
+from ...storage.inputs.remote import is_remote
+from ...storage.inputs.text_files import reading_as
+from ...storage.path_lists import spelled_out
+from ...storage.progress import SILENT, Progress
+from ..retrieval.chunk.corpus_reader import corpus_files
+from ..retrieval.settings import KnnSettings, ReadingSettings
+from ..working_memory import MIB, working_memory
+
+# Compiled kernels, the Prefect client, and batches on their way to and from disk.
+_FIXED = 128 * MIB
+_PER_THREAD = 16 * MIB
+_PER_DOCUMENT = 96
+_PER_BYTE_OF_A_DOCUMENT = 16  # that a thread works on
+_MOST_DOCUMENTS = (1 << 31) - 1
+
+
+@dataclass(frozen=True)
+class CurationJob:
+    root: Path
+    settings: ReadingSettings
+    devices: tuple[str, ...] = ("cpu",)
+    paths_read: tuple[Path, ...] = ()
+
+    def memory(self, documents: int, longest: int) -> int:
+        """The working memory. Raises if `--memory` is too small."""
+        if documents > _MOST_DOCUMENTS:
+            raise InputError(f"One run takes at most {_MOST_DOCUMENTS:,} documents.")
+        per_thread = _PER_THREAD + _PER_BYTE_OF_A_DOCUMENT * longest
+        reserved = _FIXED + thread_count() * per_thread + _PER_DOCUMENT * documents
+        return working_memory(self.settings.memory_bytes, reserved)
+
+
+def thread_count() -> int:
+    """A worker's share of the cores is set in PyTorch, which is too slow to import for that."""
+    torch = sys.modules.get("torch")
+    return torch.get_num_threads() if torch else len(os.sched_getaffinity(0))
+
+
+def text_files(
+    inputs: Sequence[str], root: Path, settings: ReadingSettings, progress: Progress
+) -> list[InputFile]:
+    with reading_as(settings.encoding, "--encoding"):
+        found = corpus_files(spelled_out(inputs), settings)
+    if others := found.passed_over:
+        progress.note(
+            f"Files passed over as not corpus files: {len(others):,}, such as {others[0]}"
+        )
+    for file in found.files:
+        if file.format == "tokens":
+            raise InputError(f"{file.path} holds tokens. Name the text that they were made from.")
+        if file.path.resolve().is_relative_to(root):
+            raise InputError(f"--out would write over the input {file.path}. Name another folder.")
+    return found.files
+
+
+def require_apart(files: Sequence[InputFile], others: Sequence[InputFile]) -> None:
+    for path in {one.path.resolve() for one in files} & {one.path.resolve() for one in others}:
+        raise InputError(f"{path} is both an input and in --against, so all of it would go.")
+
+
+def check_local_inputs(inputs: Sequence[str], root: Path, settings: ReadingSettings) -> None:
+    """The flow checks them too, but a mistyped path should not wait for a server."""
+    if inputs and not any(map(is_remote, inputs)):
+        text_files(inputs, root, settings, SILENT)
+
+
+def prepare_curation(
+    root: Path,
+    settings: ReadingSettings,
+    files: Sequence[InputFile],
+    mapping: KnnSettings | None = None,
+    more_paths: Sequence[Path] = (),
+) -> CurationJob:
+    """`mapping` is given if the job will embed."""
+    require_only_shards(root)
+    devices, read = ("cpu",), (files[0].path, files[-1].path, *more_paths)
+    if mapping:
+        from ..retrieval.job import prepare_corpus_job
+
+        embedding = prepare_corpus_job(root / MAP, mapping)
+        devices, read = embedding.devices, (*read, *embedding.paths_read)
+    job = CurationJob(root, settings, devices, read)
+    job.memory(0, 0)
+    return job

@@ -1,0 +1,1 @@
+"""Finding benchmarks' questions in a corpus, and taking them out."""

@@ -1,0 +1,1 @@
+"""Putting related documents together, as In-Context Pretraining does."""

@@ -1,0 +1,99 @@
+"""What each of these jobs does last: publish the corpus, and write the report."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from ...storage.curation import CORPUS
+from ...storage.curation.result import PART, WIKI_PART, publish_corpus
+from ...storage.folder.job_records import RecordFile, timestamp
+from ...storage.inputs.skipped import publish_skipped
+from ..output_folder import REPORT
+from ..reporting import markdown_summary, write_page
+from .job import CurationJob
+from .reading import ReadCorpus
+from .summary import CurationSummary
+from .writing import Output
+
+EXAMPLES = 8  # on each side of a threshold
+EXCERPT_CHARACTERS = 700
+
+Marked = list[tuple[str, bool]]  # stretches of a text, and whether the other text shares each
+
+
+class Example(NamedTuple):
+    figure: str
+    name: str
+    text: Marked
+    other_name: str
+    other_text: Marked
+
+
+class Section(NamedTuple):
+    title: str
+    note: str
+    examples: list[Example]
+
+
+@dataclass(frozen=True)
+class Publication:
+    job: CurationJob
+    record: RecordFile
+    corpus: ReadCorpus
+    output: Output
+    seconds: dict[str, float]
+
+    def publish(
+        self, pieces: Iterable[str], removed: tuple[pa.Schema, Iterable[pa.Table]] | None = None
+    ) -> dict[str, Any]:
+        """Returns the fields that all summaries have, but for `kept`."""
+        root, documents = self.job.root, self.corpus.documents
+        self.corpus.require_unchanged()
+        fields = {
+            "created": timestamp(),
+            "settings": self.job.settings.model_dump(mode="json"),
+            "output": self.output.name,
+            "pieces": sorted({*documents.names, *pieces}),
+        }
+        formats = {segment.file.format for part in documents.parts for segment in part.segments}
+        stem = WIKI_PART if formats == {"wiki"} else PART
+        (root / REPORT).unlink(missing_ok=True)  # a kill must not leave it beside another corpus
+        publish_corpus(root, self.record, fields, self.output.shards, stem, removed)
+        skipped_file = publish_skipped(root, self.corpus.skipped_path)
+        return {
+            "out": str(root),
+            "corpus": str(root / CORPUS),
+            "documents": len(documents),
+            "shards": sum(1 for _ in (root / CORPUS).iterdir()),
+            "skipped": self.corpus.skipped,
+            "skipped_file": skipped_file and str(skipped_file),
+            "seconds": self.seconds,
+            "report": str(root / REPORT),
+        }
+
+    def report(
+        self,
+        summary: CurationSummary,
+        sections: Sequence[Section],
+        bars: dict[str, dict[str, float]] | None = None,
+    ) -> str:
+        """`bars` are shares, under titles. Returns the counts as Markdown."""
+        settings = {
+            name: " ".join(value) or None if isinstance(value, list) else value
+            for name, value in self.job.settings.model_dump(mode="json").items()
+        }
+        write_page(
+            Path(summary.report),
+            "curation/report.html.jinja",
+            settings,
+            holds=self.record.holds,
+            created=timestamp(),
+            counts=summary.rows(),
+            seconds=summary.seconds,
+            sections=sections,
+            bars=bars or {},
+        )
+        return markdown_summary(summary.rows(), summary.seconds)

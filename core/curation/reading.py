@@ -1,0 +1,169 @@
+"""The read stage: store the text of each part of a corpus, unless its very bytes have been read."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import astuple, dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from ...storage.curation.arrow_rows import batch_writer, mapped_table
+from ...storage.curation.pieces import RecordsPiece
+from ...storage.errors import InputError, Unusable
+from ...storage.folder.pieces import drafting
+from ...storage.hashing import fingerprint
+from ...storage.inputs.chats import ChatText
+from ...storage.inputs.documents import BadRecord, DefaultId, Document, Fields, place
+from ...storage.inputs.fields import is_empty
+from ...storage.inputs.finding import InputFile
+from ...storage.inputs.parts import Part, Segment, cut_into_parts, lines_before, segment_checksum
+from ...storage.inputs.skipped import Problem
+from ...storage.inputs.text_files import reading_as
+from ...storage.progress import Advance
+from ..bad_records import BadRecords
+from ..crew import Crew
+from ..retrieval.chunk.corpus_reader import PartReader, corpus_fields
+from .documents import Documents, StoredPart
+from .job import CurationJob
+
+
+@dataclass(frozen=True)
+class ReadCorpus:
+    documents: Documents
+    everything: Documents  # with those of any other corpus after them
+    stamps: dict[Path, tuple[int, int]]  # of the files, from before they were read
+    skipped: int
+    skipped_path: Path | None
+
+    def require_unchanged(self) -> None:
+        for path, stamp in self.stamps.items():
+            if _stamp(path) != stamp:
+                raise InputError(f"{path} changed during the run. Run the job again.")
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    with suppress(OSError):  # its reader will say what is wrong
+        return path.stat().st_size, path.stat().st_mtime_ns
+    return 0, 0
+
+
+def read_corpus(
+    job: CurationJob,
+    files: Sequence[InputFile],
+    crew: Crew,
+    rank_field: str | None = None,
+    others: Sequence[InputFile] = (),
+) -> ReadCorpus:
+    """`others` are the files of a corpus to compare with."""
+    stamps, plain = {file.path: _stamp(file.path) for file in files}, corpus_fields(job.settings)
+    with reading_as(job.settings.encoding, "--encoding"):
+        own = [(part, replace(plain, extra=rank_field)) for part in cut_into_parts(files, plain)]
+        parts = own + [(part, replace(plain, id=None)) for part in cut_into_parts(others, plain)]
+    size = sum(segment.stop - segment.start for part, _ in parts for segment in part)
+    names = crew.each("read", _read_part, job, over=parts, total=size, unit="bytes")
+    everything = Documents.of(job.root, [part for part, _ in parts], names)
+    documents = Documents(everything.parts[: len(own)])
+    with closing(bad := BadRecords(job.root, job.settings.on_error)):
+        for part in everything.parts:
+            bad.add(_problems(RecordsPiece(job.root, part.name), part))
+    if not len(documents):
+        where = files[0].path if len(files) == 1 else f"the {len(files):,} input files"
+        skipped = f"Skipped records: {bad.count:,}. The first: {bad.first}"
+        advice = skipped if bad.count else "Check the input and --text-field."
+        raise InputError(f"The corpus is empty: no documents were found in {where}. {advice}")
+    if others and len(everything) == len(documents):
+        raise InputError(f"--against {others[0].path} holds no documents.")
+    job.memory(len(everything), everything.longest)
+    return ReadCorpus(documents, everything, stamps, bad.count, bad.listed)
+
+
+def _problems(piece: RecordsPiece, part: StoredPart) -> Iterator[Problem]:
+    for batch in mapped_table(piece.bad).to_batches() if piece.skipped else ():
+        for row in batch.to_pylist():
+            line = row["line"] + part.lines_before[row["segment"]]
+            yield _problem(part.segments[row["segment"]], line, row["reason"])
+
+
+def _problem(segment: Segment, line: int, reason: str) -> Problem:
+    return Problem(segment.file.path, line, place(segment.file, line), reason)
+
+
+def _read_part(job: CurationJob, asked: tuple[Part, Fields], advance: Advance) -> str:
+    part, fields = asked
+    contents = [
+        (segment_checksum(one), one.text_field, one.file.format, one.file.path.suffixes[-2:])
+        for one in part
+    ]
+    own_ids = [one.file.label for one in part if one.file.format == "text"]
+    name = fingerprint(contents, own_ids, astuple(fields), job.settings.encoding)
+    if (piece := RecordsPiece.named(job.root, name)).is_intact():
+        advance(sum(segment.stop - segment.start for segment in part))
+        return piece.name
+    reader, facts = PartReader(fields), {"documents": 0, "skipped": 0, "longest": 0}
+    with reading_as(job.settings.encoding, "--encoding"), drafting(job.root) as draft:
+        with (
+            batch_writer(draft.path / RecordsPiece.table.name, piece.SCHEMA) as add_good,
+            batch_writer(draft.path / RecordsPiece.bad.name, piece.BAD_SCHEMA) as add_bad,
+        ):
+            for records in reader.batches(part, advance):
+                if fields.extra:
+                    records = [(segment, _ranked(one, fields.extra)) for segment, one in records]
+                good = [(n - part[0].number, r) for n, r in records if isinstance(r, Document)]
+                bad = [
+                    (n - part[0].number, r.line, r.reason)
+                    for n, r in records
+                    if isinstance(r, BadRecord)
+                ]
+                if bad and job.settings.on_error != "skip":
+                    _refuse(job.root, part[bad[0][0]], *bad[0][1:])
+                if bad:
+                    add_bad(_bad_batch(bad))
+                if good:
+                    add_good(_good_batch(good))
+                facts["documents"] += len(good)
+                facts["skipped"] += len(bad)
+                facts["longest"] = max([facts["longest"], *(len(one.text) for _, one in good)])
+        line_counts = [reader.line_counts.get(segment.number, 0) for segment in part]
+        return draft.commit(piece, **facts, line_counts=line_counts).name
+
+
+def _refuse(root: Path, segment: Segment, line: int, reason: str) -> None:
+    BadRecords(root, "fail").add([_problem(segment, line + lines_before(segment), reason)])
+
+
+def _good_batch(records: list[tuple[int, Document]]) -> pa.RecordBatch:
+    segments, documents = zip(*records, strict=True)
+    lines, ids, texts, _, ranks = zip(*documents, strict=True)
+    names = [None if type(one) is DefaultId else one for one in ids]
+    columns = segments, lines, names, texts, ranks, [type(text) is ChatText for text in texts]
+    return pa.record_batch(list(columns), schema=RecordsPiece.SCHEMA)
+
+
+def _bad_batch(records: list[tuple[Any, ...]]) -> pa.RecordBatch:
+    segments, lines, reasons = zip(*records, strict=True)
+    readable = [reason.encode(errors="backslashreplace").decode() for reason in reasons]
+    return pa.record_batch([segments, lines, readable], schema=RecordsPiece.BAD_SCHEMA)
+
+
+def _ranked(record: Document | BadRecord, field: str) -> Document | BadRecord:
+    if isinstance(record, BadRecord):
+        return record
+    try:
+        return record._replace(extra=_as_rank(record.extra))
+    except Unusable:
+        held = f"field {field!r} holds {record.extra!r:.40}"
+        return BadRecord(record.line, f"{held}, and --keep-by needs a number or an ISO date")
+
+
+def _as_rank(value: Any) -> float | None:
+    if is_empty(value) or (isinstance(value, str) and not value.strip()):
+        return None
+    with suppress(TypeError, ValueError, OverflowError):
+        return None if math.isnan(number := float(value)) else number
+    with suppress(ValueError):
+        date = datetime.fromisoformat(str(value).strip())
+        return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
+    raise Unusable

@@ -1,0 +1,21 @@
+"""The folders of the jobs that write a corpus again: cleaner, or in a better order."""
+
+from pathlib import Path
+
+from ..folder.job_records import RecordFile
+
+DEDUP = RecordFile("corpus without copies", "dedup.json", "nearfield-dedup", 1)
+DECONTAMINATION = RecordFile(
+    "corpus without leaks", "decontamination.json", "nearfield-decontamination", 1
+)
+ORDER = RecordFile("ordered corpus", "order.json", "nearfield-order", 1)
+CURATED = DEDUP, DECONTAMINATION, ORDER
+
+CORPUS = "corpus"
+REMOVED = "removed.parquet"
+MAP = "map"  # a result of its own, for a job that embeds
+
+
+def corpus_in(folder: Path) -> Path:
+    """The corpus that such a job wrote into a folder. Any other folder stands for itself."""
+    return folder / CORPUS if any(record.is_in(folder) for record in CURATED) else folder

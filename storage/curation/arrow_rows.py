@@ -1,0 +1,55 @@
+"""Arrow files written in batches, and rows taken from many of them without reading the rest."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from ..errors import damaged
+
+_OPEN_FILES = 8192
+
+
+@contextmanager
+def batch_writer(path: Path, schema: pa.Schema) -> Iterator[Callable[[pa.RecordBatch], None]]:
+    with path.open("wb") as file, pa.ipc.new_stream(file, schema) as writer:
+        yield writer.write_batch
+
+
+def mapped_table(path: Path) -> pa.Table:
+    try:
+        with pa.memory_map(str(path)) as file:
+            return pa.ipc.open_stream(file).read_all()
+    except (FileNotFoundError, pa.ArrowException) as error:
+        raise damaged(path, error) from error
+
+
+class ArrowRows:
+    """The rows of several files, numbered end to end."""
+
+    def __init__(self, paths: Sequence[Path], lengths: Sequence[int]) -> None:
+        self._paths, self._starts = paths, np.cumsum([0, *lengths])
+        self._open = lru_cache(_OPEN_FILES)(self._batches)
+
+    def _batches(self, part: int) -> tuple[list[pa.RecordBatch], np.ndarray]:
+        batches = mapped_table(self._paths[part]).to_batches()
+        return batches, np.cumsum([self._starts[part], *map(len, batches)])
+
+    def take(self, rows: np.ndarray, columns: list[str] | None = None) -> pa.Table:
+        """Of at least one row. Arrow's own `take` would first join all the batches."""
+        order, taken = np.argsort(rows, kind="stable"), []
+        for part, in_part in _split(rows[order], self._starts):
+            batches, starts = self._open(part)
+            for number, in_batch in _split(in_part, starts):
+                batch = batches[number].select(columns) if columns else batches[number]
+                taken.append(batch.take(in_batch - starts[number]))
+        return pa.Table.from_batches(taken).take(np.argsort(order))
+
+
+def _split(rows: np.ndarray, starts: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    owners = np.searchsorted(starts, rows, "right") - 1
+    edges = np.flatnonzero(np.diff(owners)) + 1
+    return zip(owners[np.r_[0, edges]].tolist(), np.split(rows, edges), strict=True)

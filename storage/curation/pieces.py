@@ -1,0 +1,102 @@
+"""What the jobs that clean a corpus keep of their work."""
+
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from ..folder.contents import Array, Fact, File
+from ..folder.pieces import Piece
+from . import CURATED
+
+TEXT = pa.large_string()
+
+
+class RecordsPiece(Piece):
+    """The documents of one part of a corpus."""
+
+    kind = "records"
+    table, bad = File("records.arrow"), File("bad.arrow")
+    documents, skipped, longest = Fact[int](), Fact[int](), Fact[int]()
+    line_counts = Fact[list[int]]()  # of each segment that is a range of a file, else 0
+
+    _PLACE = {"segment": pa.int32(), "line": pa.int64()}  # within the part, and within the segment
+    SCHEMA = pa.schema(
+        _PLACE | {"name": TEXT, "text": TEXT, "rank": pa.float64(), "is_chat": pa.bool_()}
+    )
+    BAD_SCHEMA = pa.schema(_PLACE | {"reason": TEXT})
+
+
+class GramPiece(Piece):
+    """The hashes of each document's distinct word 5-grams, ascending."""
+
+    kind = "grams"
+    grams, offsets, characters = Array(), Array(), Array()
+
+
+class LinkPiece(Piece):
+    """Each document's places in a table of lists, one list for each telling gram that it shares."""
+
+    kind = "shared"
+    links, offsets = Array(), Array()
+    probes = Array()  # how many of a document's first links are for its own probes
+    cells = Fact[int]()  # of the whole table
+
+
+class DecisionPiece(Piece):
+    kind = "decisions"
+    reasons = Array()  # 0 for a document that stays
+    matches, scores = Array(), Array()  # for one that stays, the nearest miss, roughly
+    turns = Array()  # each document's place in the order of the rule
+
+
+class RecallPiece(Piece):
+    """It is there once every removal of a decision has been confirmed."""
+
+    kind = "decisions"
+    sampled, missed = Fact[int](), Fact[int]()
+
+
+class LeakPiece(Piece):
+    """A row for each question in each document of a part."""
+
+    kind = "leaks"
+    table = File("leaks.arrow")
+
+    SCHEMA = pa.schema(
+        {"row": pa.int64(), "question": pa.int64(), "share": pa.float64(), "passage": TEXT}
+    )
+
+
+class CutPiece(Piece):
+    """A row for each document of a part from which passages are cut."""
+
+    kind = "leaks"
+    table = File("cut.arrow")
+
+    SCHEMA = pa.schema({"row": pa.int64(), "text": TEXT, "passages": pa.list_(TEXT)})
+
+
+class OutputPiece(Piece):
+    """Shards that are not yet in the folder `corpus`."""
+
+    kind = "output"
+    names_its_files = True
+    documents = Fact[int]()
+
+
+piece_kinds = RecordsPiece, GramPiece, LinkPiece, DecisionPiece, LeakPiece, OutputPiece
+
+
+def pieces_in_use(root: Path) -> list[str]:
+    def pieces(fields: dict[str, Any]) -> list[str]:
+        return fields["pieces"]
+
+    return [n for one in CURATED if one.is_in(root) for n in one.read(root / one.name, pieces)]
+
+
+def discard_pieces(root: Path, but: frozenset[str] = frozenset()) -> None:
+    """They are larger than the corpus, so they do not wait for `gc`."""
+    for piece in (piece for kind in piece_kinds for piece in kind.stored(root)):
+        if piece.name not in but:
+            piece.discard()

@@ -1,0 +1,69 @@
+"""The jobs that write a corpus: on a real server, on Dask workers, and through faults."""
+
+import random
+import shutil
+import signal
+
+import curated
+import faulty_run
+import pytest
+import tiny
+import tiny_mmlu
+
+from nearfield import flows
+from nearfield.core.curation import DedupSettings
+
+LEAK = " ".join(tiny_mmlu.rows("anatomy", "test")[2][:5])
+TEXTS = curated.with_copies(40) | {"leak": f"Here it is: {LEAK}"}
+JOBS = "dedup", "decontaminate", "order"
+
+
+@pytest.fixture
+def flags(questions, tiny_flags):
+    return {"dedup": [], "decontaminate": ["--data", questions, "--cut"], "order": tiny_flags}
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_two_workers_on_a_real_server_give_the_same(job, cli, flags, tmp_path, small_parts):
+    corpus = tiny.write_corpus(tmp_path / "c.jsonl", TEXTS)
+    for workers in (1, 2):
+        outcome = cli(
+            job, corpus, "--out", tmp_path / str(workers), "--workers", workers, *flags[job]
+        )
+        assert outcome.code == 0, outcome.err
+    assert (
+        curated.lines(tmp_path / "1")
+        == curated.lines(tmp_path / "2")
+        != corpus.read_bytes().splitlines()
+    )
+
+
+def test_from_python(tmp_path):
+    corpus = tiny.write_corpus(tmp_path / "c.jsonl", TEXTS)
+    with flows.prefect_server():
+        summary = flows.dedup([str(corpus)], tmp_path / "out", DedupSettings(threshold=0.9))
+    assert summary.kept == len(curated.kept_by_rule(TEXTS, 0.9))
+
+
+@pytest.mark.parametrize("fault", ["kill", "full"])
+@pytest.mark.parametrize("job", JOBS)
+def test_a_fault_leaves_the_old_corpus_or_the_new_or_none(job, fault, curate, flags, tmp_path):
+    def state():
+        return curated.lines(out), job != "order" and curated.removed(out)
+
+    out = tmp_path / "out"
+    assert curate(job, dict(list(TEXTS.items())[:90]), *flags[job]).code == 0
+    old, corpus = state(), tiny.write_corpus(tmp_path / "corpus.jsonl", TEXTS)
+    shutil.copytree(out, tmp_path / "before")
+    command = [job, corpus, "--out", out, *flags[job]]
+    changes, new = faulty_run.run(command, out).changes, state()
+    assert new != old
+    rng, points = random.Random(job + fault), 2 if job == "order" else 6
+    for point in [1 + int(changes * (n + rng.random()) / points) for n in range(points)]:
+        shutil.rmtree(out)
+        shutil.copytree(tmp_path / "before", out)
+        ended = faulty_run.run(command, out, fault, point)
+        assert ended.code == -signal.SIGKILL or fault == "full", point
+        assert "Traceback" not in ended.errors, point
+        assert not (out / "corpus").exists() or state() in (old, new), point
+        assert curate(job, corpus, *flags[job]).code == 0 and state() == new, point
