@@ -42,7 +42,12 @@ def search(
     *,
     k: Annotated[int, Positive, Parameter(name="--k", help="How many chunks to print.")] = 5,
     prefix: Annotated[
-        str | None, Parameter(help="Default: the prefix that the chunks had.")
+        str | None,
+        Parameter(
+            name=["--query-prefix", "--prefix"],
+            help="Default: the folder's --query-prefix, the model's prompt for queries, "
+            "or the prefix that the chunks had.",
+        ),
     ] = None,
     model: Annotated[str | None, Parameter(help="The model's place, if it has moved.")] = None,
     devices: Annotated[str, Parameter(help="auto, cpu, cuda or cuda:N.")] = "auto",
@@ -100,8 +105,11 @@ def export(
     *,
     to: Annotated[Path, Parameter(help="The file to write; for nemo, a folder.")],
     format: Annotated[
-        Literal["parquet", "nemo", "faiss"],
-        Parameter(help="parquet: one table. nemo: train, db and knn.idx. faiss: an index."),
+        Literal["parquet", "edges", "nemo", "faiss"],
+        Parameter(
+            help="parquet: a row for each chunk. edges: Parquet with a row for each pair. "
+            "nemo: train, db and knn.idx. faiss: an index."
+        ),
     ] = "parquet",
     faiss_factory: Annotated[
         str | None, Parameter(help="Default: the index of --search faiss, or else Flat.")
@@ -113,9 +121,9 @@ def export(
     from ..core.exporting import export_result
 
     result, to = open_result(folder, database=database, snapshot=snapshot), to.expanduser()
-    export_result(result, to, format, faiss_factory)
-    written = {"path": str(to.absolute()), "format": format, "rows": len(result)}
-    print_result(written, [("Wrote", str(to)), ("Rows", f"{len(result):,}")], json)
+    rows = export_result(result, to, format, faiss_factory)
+    written = {"path": str(to.absolute()), "format": format, "rows": rows}
+    print_result(written, [("Wrote", str(to)), ("Rows", f"{rows:,}")], json)
 
 
 def _print_chunks(chunks: list[Chunk]) -> None:
@@ -129,5 +137,7 @@ def _print_chunks(chunks: list[Chunk]) -> None:
             console.print(Text.assemble((f"{chunk.score:.3f}", "bold green"), f"  {place}"))
         else:
             console.print(Text(place, "bold"))
+        for name, value in chunk.fields.items():
+            print(f"    {one_line(name)}: {one_line(str(value))}")
         if chunk.text:
             print(indent(printable(chunk.text).strip("\n"), "    "), end="\n\n")

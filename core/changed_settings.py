@@ -11,6 +11,7 @@ from ..storage.folder.job_records import RecordFile
 # They decide where or how the work is done, and not its result.
 _NOT_SHAPING = {"devices", "workers", "scheduler", "shards", "memory", "allow_shrink", "on_error"}
 _NOT_SHAPING |= {"concurrency", "timeout", "retries", "api_key_env", "min_accuracy", "device_map"}
+_NOT_SHAPING |= {"task"}  # no flag sets it
 
 # What they were in a release that did not have them. Any other was off.
 _ONCE_FIXED = {"unit": "chunk", "text_field": "text"}

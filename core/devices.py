@@ -60,9 +60,15 @@ def staged(array: np.ndarray, device: torch.device) -> torch.Tensor:
     return tensor
 
 
-def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
-    """Start the copy of an array to the device."""
+def upload(array: np.ndarray | torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Start the copy of an array to the device. A caller's own tensor may be there already."""
+    if isinstance(array, torch.Tensor):
+        return array.to(device)
     return staged(array, device).to(device, non_blocking=True)
+
+
+def on_host(array: np.ndarray | torch.Tensor) -> np.ndarray:
+    return array.cpu().numpy() if isinstance(array, torch.Tensor) else array
 
 
 def download(tensor: torch.Tensor) -> Callable[[], np.ndarray]:

@@ -14,8 +14,8 @@ from .output_folder import require_local, require_not_input
 _NEMO_FILES = "train.bin", "train.idx", "db.bin", "db.idx", "knn.idx"
 
 
-def export_result(result: Result, to: Path, format: str, faiss_factory: str | None) -> None:
-    """Each format's libraries are imported only for it."""
+def export_result(result: Result, to: Path, format: str, faiss_factory: str | None) -> int:
+    """Returns the number of rows. Each format's libraries are imported only for it."""
     require_local(to, "--to")
     if to.is_dir() and format != "nemo":
         raise InputError(f"--to {to} is a folder. Name a file, such as {to / f'map.{format}'}.")
@@ -23,7 +23,7 @@ def export_result(result: Result, to: Path, format: str, faiss_factory: str | No
         raise InputError("--faiss-factory needs --format faiss.")
     settings = result.manifest.settings
     named = recorded_inputs(result.path, result.manifest)
-    inputs = [*named, settings.get("groups"), settings.get("faiss_index")]
+    inputs = [*named, *map(settings.get, ("groups", "faiss_index", "database", "database_groups"))]
     for path in [to / name for name in _NEMO_FILES] if format == "nemo" else [to]:
         require_not_input(path, "--to", inputs)
         if path.is_file() and path.stat().st_size and not _is_export(path, format, result):
@@ -40,9 +40,31 @@ def export_result(result: Result, to: Path, format: str, faiss_factory: str | No
 
         export_nemo(result, to)
     else:
-        from ..storage.corpus.parquet_export import export_parquet
+        return _export_table(result, to, format)
+    return len(result)
 
-        export_parquet(result, to)
+
+def _export_table(result: Result, to: Path, format: str) -> int:
+    from ..storage.corpus.chunk_columns import ChunkColumns
+    from ..storage.corpus.parquet_export import export_edges, export_parquet
+
+    def columns_of(one: Result) -> ChunkColumns:
+        if not one.corpus.has_text or one.corpus.table.is_pooled:
+            return ChunkColumns(one, None)
+        from .retrieval.use.character_spans import character_spans
+
+        return ChunkColumns(one, character_spans(one))
+
+    if format == "parquet":
+        return export_parquet(result, to, columns_of(result))
+    if not result.has_map:
+        raise InputError(
+            f"{result.path} is an index, with no edges. Build a map with `nearfield knn`."
+        )
+    own = columns_of(result)
+    return export_edges(
+        result, to, own, own if result.database is result else columns_of(result.database)
+    )
 
 
 def _is_export(path: Path, format: str, result: Result) -> bool:

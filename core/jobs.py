@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ..storage.checkpoints import IMPORT
-from ..storage.curation import DECONTAMINATION, DEDUP, ORDER
+from ..storage.curation import DECONTAMINATION, DEDUP, NEGATIVES, ORDER
 from ..storage.evaluation import CONTAMINATION, EVALUATION
 from ..storage.folder.job_records import RecordFile
 from ..storage.folder.manifest import MANIFEST
@@ -78,7 +78,7 @@ _DECLARED = [
         command="neighbors",
         help="Find the nearest neighbours among your own vectors.",
         source="vectors",
-        paths=("groups", "faiss_index"),
+        paths=("groups", "faiss_index", "database", "database_groups"),
     ),
     _CORPUS_JOB(
         name="dedup",
@@ -100,6 +100,16 @@ _DECLARED = [
         command="order",
         help="Write a corpus again with related documents together.",
         record=ORDER,
+    ),
+    JobKind(
+        name="negatives",
+        module="mining",
+        command="negatives",
+        help="Mine hard negatives for pairs of a query and a passage.",
+        source="pairs",
+        paths=("corpus",),
+        record=NEGATIVES,
+        pieces="curation.pieces",
     ),
     JobKind(
         name="batches",

@@ -11,7 +11,7 @@ from .jobs import JOBS
 from .output_folder import require_local
 
 _PATHS = {"out", *(name for job in JOBS.values() for name in (job.source, *job.paths) if name)}
-_PATHS_OR_NAMES = {"model", "tokenizer", "into"}
+_PATHS_OR_NAMES = {"model", "tokenizer", "into", "cross_encoder"}
 
 
 def absolute_paths(fields: dict[str, Any], folder: Path) -> dict[str, Any]:

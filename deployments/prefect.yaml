@@ -42,6 +42,12 @@ deployments:
   - name: order-gpu
     entrypoint: nearfield.flows.curation.order
     work_pool: {name: nearfield-gpu}
+  - name: negatives-cpu
+    entrypoint: nearfield.flows.mining.negatives
+    work_pool: {name: nearfield-cpu}
+  - name: negatives-gpu
+    entrypoint: nearfield.flows.mining.negatives
+    work_pool: {name: nearfield-gpu}
   - name: batches-cpu
     entrypoint: nearfield.flows.speech.batches
     work_pool: {name: nearfield-cpu}

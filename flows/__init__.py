@@ -13,6 +13,7 @@ if TYPE_CHECKING:  # for editors alone
     from .curation import order as order
     from .evaluation import contamination as contamination
     from .evaluation import mmlu as mmlu
+    from .mining import negatives as negatives
     from .refreshing import refresh as refresh
     from .retrieval import index as index
     from .retrieval import knn as knn

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.cleanup import free_unused
-from ..core.curation.copies.dedup import check_copies, find_copies, ranks_of
+from ..core.curation.copies.dedup import check_copies, find_copies, ranking_fields, ranks_of
 from ..core.curation.copies.results import publish_dedup
 from ..core.curation.documents import Documents
 from ..core.curation.job import require_apart, text_files
@@ -58,7 +58,7 @@ def dedup(inputs: list[str], out: Path, settings: DedupSettings | None = None) -
         job = tasks.check(root, settings, unvisited([*files, *others]), mapping)
         with workers_for(job, settings, settings.memory_bytes):
             with timed("read"):
-                corpus = read_corpus(job, files, crew, settings.keep_by, others)
+                corpus = read_corpus(job, files, crew, ranking_fields(settings), others)
                 ranks = ranks_of(corpus.documents, settings.keep_by)
             if mapping:
                 with timed("map"):

@@ -6,23 +6,30 @@ from pathlib import Path
 
 import numpy as np
 
+from ..core.crew import Crew
 from ..core.curation.copies.groups import copy_groups
 from ..core.output_folder import writing_to
 from ..core.retrieval.chunk.reading import chunk_corpus
 from ..core.retrieval.embed.embedding import EmbeddedCorpus, embed_corpus
 from ..core.retrieval.embed.pooling import pool_documents, pooled_table
+from ..core.retrieval.embed.vector_database import OWN_DATABASE, settings_to_import, with_database
+from ..core.retrieval.embed.vector_import import open_given_vectors
+from ..core.retrieval.job import Job
 from ..core.retrieval.publish.publishing import (
     VerifiedSnapshot,
     check_database,
+    publish,
     verify_snapshot,
     with_enough_recall,
 )
 from ..core.retrieval.search.choice import choose_search
+from ..core.retrieval.search.given_groups import field_groups, label_groups
 from ..core.retrieval.search.merging import merge_map
 from ..core.retrieval.search.plan import Plan, Search
 from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSettings
 from ..core.retrieval.summary import Summary
 from ..core.retrieval.update.searching import find_neighbours
+from ..storage.folder.ownership import claim
 from ..storage.progress import StageTimes
 from ..tasks import retrieval as tasks
 from ..tasks.crew import TaskCrew
@@ -63,7 +70,11 @@ def map_corpus(
         if settings.exclude_copies:
             with timed("copies"):
                 groups = copy_groups(job, chunked.documents, choice.memory, crew).name
-            corpus = replace(corpus, more_pieces=[*corpus.more_pieces, groups])
+        if settings.exclude_by:
+            groups, warnings = crew.one(
+                "group", field_groups, job, chunked, settings.exclude_by.strip()
+            )
+            corpus = replace(corpus, warnings=[*corpus.warnings, *warnings])
         search = Search(job, settings, choice, rows, corpus.vector_rows, groups)
         verified = _verified_map(search, corpus, crew, timed)
         return tasks.publish_and_report(root, unvisited(corpus), verified, timed.seconds)
@@ -106,18 +117,36 @@ def neighbors(
     with writing_to(out) as root:
         job, crew = tasks.check_job(root, settings), TaskCrew(root)
         with timed("read"):
+            if settings.database:
+                job = _with_vector_database(job, vectors, settings)
             corpus = tasks.read_vectors(job, unvisited(vectors), settings)
         documents = corpus.chunked.documents
+        groups = label_groups(job, documents, settings.has_groups) if job.database else None
         choice = choose_search(job, settings, documents, corpus.vector_rows, crew)
-        search = Search(job, settings, choice, documents, corpus.vector_rows)
-        with workers_for(job, settings, settings.memory_bytes):
+        search = Search(job, settings, choice, documents, corpus.vector_rows, groups)
+        with job.holding_database(), workers_for(job, settings, settings.memory_bytes):
             verified = _verified_map(search, corpus, crew, timed)
-        return tasks.publish_and_report(root, unvisited(corpus), verified, timed.seconds)
+            return tasks.publish_and_report(root, unvisited(corpus), verified, timed.seconds)
+
+
+def _with_vector_database(job: Job, vectors: str | list[str], settings: NeighborsSettings) -> Job:
+    assert settings.database
+    dimensions, folder = open_given_vectors(vectors, settings).dimensions, Path(settings.database)
+    if importing := settings_to_import(settings):
+        claim(folder := job.root / OWN_DATABASE)
+        with writing_to(folder):
+            inner = Job(root=folder, devices=job.devices)
+            corpus = tasks.read_vectors(inner, settings.database, importing)
+            publish(folder, corpus, verify_snapshot(inner, importing, corpus, None, Crew()), {})
+    return with_database(job, folder, dimensions)
 
 
 def _verified_map(
     search: Search, corpus: EmbeddedCorpus, crew: TaskCrew, timed: StageTimes
 ) -> VerifiedSnapshot:
+    if search.groups:
+        corpus = replace(corpus, more_pieces=[*corpus.more_pieces, search.groups])
+
     def build(failed: Plan | None) -> tuple[Plan, str]:
         with timed("search"):
             check_database(search.job, crew)

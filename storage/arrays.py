@@ -184,7 +184,7 @@ class Computed:
     """A column that is worked out from the row numbers, when it is asked for."""
 
     def __init__(self, length: int, compute: Callable[[np.ndarray], np.ndarray]) -> None:
-        self.shape = (length,)
+        self.shape: tuple[int, ...] = (length,)
         self._compute = compute
 
     def __len__(self) -> int:

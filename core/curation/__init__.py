@@ -1,4 +1,4 @@
-"""Removing copies and leaks from a corpus, and putting related documents together."""
+"""Removing copies and leaks, putting related documents together, and mining hard negatives."""
 
 from lazy_loader import attach_stub
 

@@ -93,6 +93,10 @@ class Documents:
     def texts(self, documents: np.ndarray) -> Ragged:
         return as_ragged(self._rows.take(documents, ["text"])["text"])
 
+    def passages(self, documents: np.ndarray) -> pa.ChunkedArray:
+        """The second text of a pair, and otherwise the only one."""
+        return pc.coalesce(*self._rows.take(documents, ["paired", "text"]).columns)
+
     def ranks(self) -> np.ndarray:
         """NaN where a document has none."""
         return np.concatenate([part.table()["rank"].to_numpy() for part in self.parts])

@@ -37,9 +37,11 @@ class CurationJob:
         """The working memory. Raises if `--memory` is too small."""
         if documents > _MOST_DOCUMENTS:
             raise InputError(f"One run takes at most {_MOST_DOCUMENTS:,} documents.")
+        return working_memory(self.settings.memory_bytes, self.reserved(documents, longest))
+
+    def reserved(self, documents: int, longest: int) -> int:
         per_thread = _PER_THREAD + _PER_BYTE_OF_A_DOCUMENT * longest
-        reserved = _FIXED + thread_count() * per_thread + _PER_DOCUMENT * documents
-        return working_memory(self.settings.memory_bytes, reserved)
+        return _FIXED + thread_count() * per_thread + _PER_DOCUMENT * documents
 
 
 def thread_count() -> int:

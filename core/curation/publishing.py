@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -80,20 +79,31 @@ class Publication:
         sections: Sequence[Section],
         bars: dict[str, dict[str, float]] | None = None,
     ) -> str:
-        """`bars` are shares, under titles. Returns the counts as Markdown."""
-        settings = {
-            name: " ".join(value) or None if isinstance(value, list) else value
-            for name, value in self.job.settings.model_dump(mode="json").items()
-        }
-        write_page(
-            Path(summary.report),
-            "curation/report.html.jinja",
-            settings,
-            holds=self.record.holds,
-            created=timestamp(),
-            counts=summary.rows(),
-            seconds=summary.seconds,
-            sections=sections,
-            bars=bars or {},
-        )
-        return markdown_summary(summary.rows(), summary.seconds)
+        return write_report(self.job, self.record, summary.rows(), summary.seconds, sections, bars)
+
+
+def write_report(
+    job: CurationJob,
+    record: RecordFile,
+    counts: list[tuple[str, str]],
+    seconds: dict[str, float],
+    sections: Sequence[Section],
+    bars: dict[str, dict[str, float]] | None = None,
+) -> str:
+    """`bars` are shares, under titles. Returns the counts as Markdown."""
+    settings = {
+        name: " ".join(value) or None if isinstance(value, list) else value
+        for name, value in job.settings.model_dump(mode="json").items()
+    }
+    write_page(
+        job.root / REPORT,
+        "curation/report.html.jinja",
+        settings,
+        holds=record.holds,
+        created=timestamp(),
+        counts=counts,
+        seconds=seconds,
+        sections=sections,
+        bars=bars or {},
+    )
+    return markdown_summary(counts, seconds)

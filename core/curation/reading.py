@@ -54,13 +54,13 @@ def read_corpus(
     job: CurationJob,
     files: Sequence[InputFile],
     crew: Crew,
-    rank_field: str | None = None,
+    fields: Fields | None = None,
     others: Sequence[InputFile] = (),
 ) -> ReadCorpus:
-    """`others` are the files of a corpus to compare with."""
+    """A `kept` one of the `fields` ranks the documents. `others` are a second corpus's files."""
     stamps, plain = {file.path: _stamp(file.path) for file in files}, corpus_fields(job.settings)
     with reading_as(job.settings.encoding, "--encoding"):
-        own = [(part, replace(plain, extra=rank_field)) for part in cut_into_parts(files, plain)]
+        own = [(part, fields or plain) for part in cut_into_parts(files, fields or plain)]
         parts = own + [(part, replace(plain, id=None)) for part in cut_into_parts(others, plain)]
     size = sum(segment.stop - segment.start for part, _ in parts for segment in part)
     names = crew.each("read", _read_part, job, over=parts, total=size, unit="bytes")
@@ -75,7 +75,7 @@ def read_corpus(
         advice = skipped if bad.count else "Check the input and --text-field."
         raise InputError(f"The corpus is empty: no documents were found in {where}. {advice}")
     if others and len(everything) == len(documents):
-        raise InputError(f"--against {others[0].path} holds no documents.")
+        raise InputError(f"{others[0].path} holds no documents.")
     job.memory(len(everything), everything.longest)
     return ReadCorpus(documents, everything, stamps, bad.count, bad.listed)
 
@@ -109,8 +109,8 @@ def _read_part(job: CurationJob, asked: tuple[Part, Fields], advance: Advance) -
             batch_writer(draft.path / RecordsPiece.bad.name, piece.BAD_SCHEMA) as add_bad,
         ):
             for records in reader.batches(part, advance):
-                if fields.extra:
-                    records = [(segment, _ranked(one, fields.extra)) for segment, one in records]
+                if fields.kept:
+                    records = [(segment, _ranked(one, fields.kept[0])) for segment, one in records]
                 good = [(n - part[0].number, r) for n, r in records if isinstance(r, Document)]
                 bad = [
                     (n - part[0].number, r.line, r.reason)
@@ -122,7 +122,7 @@ def _read_part(job: CurationJob, asked: tuple[Part, Fields], advance: Advance) -
                 if bad:
                     add_bad(_bad_batch(bad))
                 if good:
-                    add_good(_good_batch(good))
+                    add_good(_good_batch(good, fields))
                 facts["documents"] += len(good)
                 facts["skipped"] += len(bad)
                 facts["longest"] = max([facts["longest"], *(len(one.text) for _, one in good)])
@@ -134,11 +134,23 @@ def _refuse(root: Path, segment: Segment, line: int, reason: str) -> None:
     BadRecords(root, "fail").add([_problem(segment, line + lines_before(segment), reason)])
 
 
-def _good_batch(records: list[tuple[int, Document]]) -> pa.RecordBatch:
+def _good_batch(records: list[tuple[int, Document]], fields: Fields) -> pa.RecordBatch:
     segments, documents = zip(*records, strict=True)
-    lines, ids, texts, _, ranks = zip(*documents, strict=True)
+    lines, ids, texts, _, extras = zip(*documents, strict=True)
+    ranks, paired = (
+        [one[0] for one in extras] if is_read else [None] * len(lines)
+        for is_read in (fields.kept, fields.paired)
+    )
     names = [None if type(one) is DefaultId else one for one in ids]
-    columns = segments, lines, names, texts, ranks, [type(text) is ChatText for text in texts]
+    columns = (
+        segments,
+        lines,
+        names,
+        texts,
+        ranks,
+        [type(text) is ChatText for text in texts],
+        paired,
+    )
     return pa.record_batch(list(columns), schema=RecordsPiece.SCHEMA)
 
 
@@ -152,9 +164,9 @@ def _ranked(record: Document | BadRecord, field: str) -> Document | BadRecord:
     if isinstance(record, BadRecord):
         return record
     try:
-        return record._replace(extra=_as_rank(record.extra))
+        return record._replace(extras=(_as_rank(record.extras[0]),))
     except Unusable:
-        held = f"field {field!r} holds {record.extra!r:.40}"
+        held = f"field {field!r} holds {record.extras[0]!r:.40}"
         return BadRecord(record.line, f"{held}, and --keep-by needs a number or an ISO date")
 
 

@@ -63,7 +63,8 @@ def prepare_mmlu(root: Path, settings: MmluSettings) -> MmluJob:
     model = None if settings.server else resolve_language_model(settings, device)
     tokenizer = model.tokenizer if model else locate_text_tokenizer(settings)
     counts = {subject: len(asked) for subject, asked in questions.items()}
-    return MmluJob(root, devices, settings, data, counts, model, tokenizer, corpus or None)
+    asked = corpus.for_queries(settings.query_prefix) if corpus else None
+    return MmluJob(root, devices, settings, data, counts, model, tokenizer, asked)
 
 
 def leaked_questions(folder: str, questions: Split) -> set[tuple[str, int]]:

@@ -1,7 +1,7 @@
 """The passages of an indexed corpus that lie nearest to questions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from ...storage.progress import Advance
 from ..model_files import locate_tokenizer
 from ..retrieval.chunk.tokenizer import Tokenizer, load_tokenizer
 from ..retrieval.job import Database, Embedding, require_text
-from ..retrieval.use.text_search import embedding_of, nearest_chunks
+from ..retrieval.use.text_search import embedding_of, nearest_chunks, query_embedding
 
 
 class Passage(NamedTuple):
@@ -33,6 +33,11 @@ class IndexedCorpus:
     embedding: Embedding
     tokenizer: Path
 
+    def for_queries(self, prefix: str | None) -> "IndexedCorpus":
+        """To find what answers a question, not what says the same."""
+        embedding = query_embedding(self.database.open(), self.embedding, prefix)
+        return replace(self, embedding=embedding)
+
 
 def resolve_corpus(
     path: Path, device: str, trusted: bool, model: str | None = None, tokenizer: str | None = None
@@ -43,7 +48,7 @@ def resolve_corpus(
     found = locate_tokenizer(name)
     if cached_tokenizer(found).vocabulary != result.corpus.layout.vocabulary:
         raise InputError(f"The tokenizer {name} is not the one that {path} was chunked with.")
-    embedding = embedding_of(result, model, None, device, trusted)
+    embedding = embedding_of(result, model, device, trusted)
     return IndexedCorpus(Database(result.path, result.snapshot), embedding, found)
 
 

@@ -66,6 +66,9 @@ class MmluSettings(BenchmarkSettings):
     retrieve_from: str | None = setting(
         None, "Put passages from this indexed corpus in each prompt."
     )
+    query_prefix: str | None = setting(
+        None, "Text put before a question to retrieve for it. Default: as for `search`."
+    )
     passages: int = setting(2, "Passages for each question.", ge=1, le=64)
     contamination: str | None = setting(
         None, "A folder from `contamination`: score leaked and clean questions apart."

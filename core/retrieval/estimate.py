@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from ...storage.corpus.result import open_result
 from ...storage.inputs.text_files import reading_as
 from ...storage.progress import unwatched
 from ...storage.ragged import Ragged
@@ -19,6 +20,7 @@ from .chunk.slicing import take
 from .chunk.tokenizer import load_tokenizer
 from .embed.embedding import load_encoder
 from .embed.encoder import Encoder
+from .embed.vector_database import settings_to_import
 from .embed.vector_import import open_given_vectors
 from .job import CorpusJob, Job
 from .memory import embedding_memory, job_memory, reserved_memory, vector_memory
@@ -87,7 +89,12 @@ def estimate_corpus(job: CorpusJob, inputs: list[str], settings: IndexSettings) 
 
 def estimate_vectors(job: Job, names: str | list[str], settings: NeighborsSettings) -> Estimate:
     source = open_given_vectors(names, settings)
-    work = Workload(source.rows, source.rows, source.dimensions, 0)
+    targets = source.rows
+    if settings.database:
+        importing = settings_to_import(settings)
+        files = importing and open_given_vectors(settings.database, importing)
+        targets = files.rows if files else len(open_result(settings.database))
+    work = Workload(source.rows, targets, source.dimensions, 0)
     disk = source.rows * (2 * source.dimensions + 40)
     return _with_search(
         job, settings, _Vectors(source.rows, work, disk, vector_memory(source.dimensions, 0), {})

@@ -38,10 +38,19 @@ class Embedding:
     precision: str
     device: str
     trusted: bool = False  # its own code may run
+    task: str | None = None  # query or document. None takes the model's default prompt and route.
+    fallback_prefix: str | None = None  # if the model has no prompt for the task
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(self.model_fingerprint, self.prefix, self.precision)
+        use = [self.task, self.fallback_prefix] if self.task else []
+        return fingerprint(self.model_fingerprint, self.prefix, self.precision, *use)
+
+    def for_queries(self, prefix: str | None) -> "Embedding":
+        """The counterpart of this embedding of documents."""
+        if self.task is None:
+            return self if prefix is None else replace(self, prefix=prefix)
+        return replace(self, task="query", prefix=prefix, fallback_prefix=self.prefix)
 
 
 @dataclass(frozen=True)
@@ -119,13 +128,23 @@ def prepare_corpus_job(root: Path, settings: IndexSettings) -> CorpusJob:
         if database:
             _check_database_suits(database.open(), settings, chunking)
         job = replace(job, database=database, keep_same_document=settings.keep_same_document)
+    embedding = replace(embedding, task=_task_of_chunks(job, embedding))
     return CorpusJob(**vars(job), chunking=chunking, embedding=embedding)
+
+
+def _task_of_chunks(job: Job, embedding: Embedding) -> str | None:
+    """A folder keeps the prompt that it was built with, and a new map takes its database's."""
+    for manifest in (current_manifest(job.root), job.database and job.database.open().manifest):
+        if manifest and manifest.model_fingerprint == embedding.model_fingerprint:
+            return manifest.settings.get("task")
+    return "document"
 
 
 def recorded_settings(job: Job, settings: RunSettings) -> dict[str, Any]:
     recorded = settings.model_dump(mode="json") | {"devices": ",".join(job.devices)}
     if isinstance(job, CorpusJob):
         recorded |= {"stride": job.chunking.stride, "precision": job.embedding.precision}
+        recorded["task"] = job.embedding.task
     return recorded
 
 
@@ -150,11 +169,13 @@ def resolve_embedding(
     device: str,
     trusted: bool = False,
     flag: str = "--model",
+    task: str | None = None,
 ) -> Embedding:
     if precision == "auto":
         precision = "float32" if device == "cpu" else "float16"
     folder = locate_model(model, flag, trusted)
-    return Embedding(folder, model_fingerprint(folder, trusted), prefix, precision, device, trusted)
+    known = model_fingerprint(folder, trusted)
+    return Embedding(folder, known, prefix, precision, device, trusted, task)
 
 
 def require_text(result: Result) -> None:
@@ -194,6 +215,12 @@ def _check_database_suits(database: Result, settings: KnnSettings, chunking: Chu
         raise InputError(
             f"The rows of --database {database.path} are {unit}s, and --unit is {settings.unit}. "
             "Build both with the same --unit."
+        )
+    field, kept = (settings.exclude_by or "").strip(), database.kept_fields
+    if field and field not in (kept.names if kept else ()):
+        raise InputError(
+            f"--exclude-by needs the database's {field!r}. Update {database.path} with "
+            f"--keep-fields {field}, which embeds nothing again."
         )
     theirs = database.manifest.settings["tokenizer"]
     if settings.exclude_copies and (

@@ -1,13 +1,19 @@
 """The settings of the retrieval jobs. Each field is also a command-line flag."""
 
 import re
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import ByteSize, TypeAdapter, field_validator, model_validator
+from pydantic import ByteSize, Field, TypeAdapter, field_validator, model_validator
 
 from ..settings import Encoding, OnError, Settings, TrustRemoteCode, WorkerSettings, setting
 
 MAX_K = 4096
+DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
+QueryPrefix = Annotated[
+    str | None,
+    Field(description="Text put before each query. Default: the model's prompt, else --prefix."),
+]
 
 
 class MemorySettings(WorkerSettings):
@@ -73,7 +79,22 @@ class ReadingSettings(MemorySettings):
         return self
 
 
-class EmbeddingSettings(Settings):
+class ModelSettings(Settings):
+    model: str = setting(
+        DEFAULT_MODEL,
+        "A sentence-transformers model, by name or folder.",
+        min_length=1,
+    )
+    trust_remote_code: TrustRemoteCode = False
+    prefix: str | None = setting(
+        None, "Text put before each passage. Default: the model's prompt for documents."
+    )
+    precision: Literal["auto", "float32", "float16", "bfloat16"] = setting(
+        "auto", "The model's arithmetic. auto: float32 on CPU, float16 on CUDA."
+    )
+
+
+class EmbeddingSettings(ModelSettings):
     tokenizer: str = setting(
         "openai-community/gpt2",
         "The tokenizer that chunks are counted in: a Hugging Face name or folder, "
@@ -81,18 +102,6 @@ class EmbeddingSettings(Settings):
         min_length=1,
     )
     chunk_size: int = setting(64, "Tokens in a chunk.", ge=1, le=1 << 20)
-    model: str = setting(
-        "sentence-transformers/all-MiniLM-L6-v2",
-        "A sentence-transformers model, by name or folder.",
-        min_length=1,
-    )
-    trust_remote_code: TrustRemoteCode = False
-    prefix: str | None = setting(
-        None, "Text put before each chunk. Default: the model's own prompt, if any."
-    )
-    precision: Literal["auto", "float32", "float16", "bfloat16"] = setting(
-        "auto", "The model's arithmetic. auto: float32 on CPU, float16 on CUDA."
-    )
 
 
 class IndexSettings(EmbeddingSettings, ReadingSettings, RunSettings):
@@ -102,6 +111,15 @@ class IndexSettings(EmbeddingSettings, ReadingSettings, RunSettings):
         None, "Tokens from one chunk's start to the next. Default: no overlap.", ge=1
     )
     append_eod: bool = setting(False, "End each document with the end-of-document token.")
+    query_prefix: QueryPrefix = None
+    keep_fields: str | None = setting(
+        None, "Fields of the records, separated by commas, for `show`, the reader and exports."
+    )
+
+    @property
+    def kept_fields(self) -> tuple[str, ...]:
+        names = [*(self.keep_fields or "").split(","), getattr(self, "exclude_by", None) or ""]
+        return tuple(dict.fromkeys(filter(None, map(str.strip, names))))
 
     @model_validator(mode="after")
     def _stride_skips_nothing(self) -> Self:
@@ -163,6 +181,23 @@ class NeighborsSettings(SearchSettings):
     vector_column: str | None = setting(
         None, "The Parquet column with the vectors, if there are several."
     )
+    id_column: str | None = setting(
+        None, "A Parquet column beside the vectors, whose values come back in the exports."
+    )
+    database: str | None = setting(
+        None, "Find neighbours among these vectors: a finished folder, or files as for VECTORS."
+    )
+    database_groups: str | None = setting(None, "As --groups, for the files of --database.")
+
+    @model_validator(mode="after")
+    def _database_groups_apply(self) -> Self:
+        if self.database_groups and not (self.database and self.has_groups):
+            raise ValueError("--database-groups needs --database and --groups")
+        return self
+
+    @property
+    def has_groups(self) -> bool:
+        return bool(self.groups or self.group_column)
 
 
 class KnnSettings(SearchSettings, IndexSettings):
@@ -177,14 +212,20 @@ class KnnSettings(SearchSettings, IndexSettings):
     exclude_copies: bool = setting(
         False, "Exclude a document's copies and excerpts too, as `dedup` finds them."
     )
+    exclude_by: str | None = setting(
+        None, "Exclude all documents with the same value in this field, such as a site."
+    )
     unit: Literal["chunk", "document"] = setting(
         "chunk", "What a row of the map is. A document's vector is the mean of its chunks'."
     )
 
     @model_validator(mode="after")
     def _exclusions_agree(self) -> Self:
-        if self.keep_same_document and (self.exclude_copies or self.unit == "document"):
-            raise ValueError(
-                "--keep-same-document goes with neither --exclude-copies nor --unit document"
-            )
+        rules = [
+            n for n in ("keep_same_document", "exclude_copies", "exclude_by") if getattr(self, n)
+        ]
+        flags = [f"--{name.replace('_', '-')}" for name in rules]
+        flags += ["--unit document"] if self.keep_same_document and self.unit == "document" else []
+        if flags[1:]:
+            raise ValueError(f"Give {flags[0]} or {flags[1]}, not both")
         return self

@@ -46,8 +46,8 @@ class PooledTable(DocumentTable):
     source = Fact[str]()  # the table of all the chunks
 
 
-class CopyGroups(Piece):
-    """A number for each document, which its copies share."""
+class Groups(Piece):
+    """A hash for each document, alike in every snapshot. Those with one hash are no neighbours."""
 
     kind = "groups"
     groups, database_groups = Array(), Array()

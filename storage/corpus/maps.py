@@ -10,7 +10,8 @@ from ..folder.contents import Array, Fact, File
 from ..folder.manifest import MANIFEST, SNAPSHOTS, read_manifest, read_snapshot, snapshot_path
 from ..folder.pieces import Piece
 from .chunks import ChunkPiece
-from .document_table import CopyGroups, DocumentTable
+from .document_table import DocumentTable, Groups
+from .kept_fields import FieldsPiece
 from .side_pieces import CheckPiece, InputsPiece, side_pieces
 from .vectors import FitPiece, VectorPiece, VectorRows
 
@@ -123,7 +124,7 @@ class MatchesPiece(Piece):
 
 piece_kinds = ChunkPiece, DocumentTable, VectorPiece, VectorRows, ChoicePiece, TrainedPiece
 piece_kinds += IndexPiece, TuningPiece, ShardPiece, MapPiece, FitPiece
-piece_kinds += CheckPiece, InputsPiece, CopyGroups
+piece_kinds += CheckPiece, InputsPiece, Groups, FieldsPiece
 
 
 def discard_working_pieces(root: Path) -> None:

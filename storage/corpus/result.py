@@ -1,7 +1,7 @@
 """The reader of a finished result. It needs NumPy, and neither Prefect nor torch."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -12,7 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 from ..errors import InputError, MovedDatabase
 from ..folder.leases import Lease
 from ..folder.manifest import Manifest, read_manifest, snapshot_path
-from .document_table import CopyGroups
+from ..folder.pieces import Kind
+from .document_table import Groups
+from .kept_fields import FieldsPiece
 from .maps import MapPiece
 from .reader import Corpus
 from .vectors import ChunkVectors
@@ -23,6 +25,7 @@ class Chunk:
     chunk_id: int
     document_id: str
     text: str  # empty for bare vectors
+    fields: dict[str, Any] = field(default_factory=dict, kw_only=True, hash=False)  # those kept
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,9 @@ class Result:
     def chunk(self, chunk_id: int) -> Chunk:
         document = int(self.corpus.chunk_documents[self._checked(chunk_id)])
         text = self.corpus.texts(np.array([chunk_id]))[0] if self.corpus.has_text else ""
-        return Chunk(int(chunk_id), self.corpus.document_id(document), text)
+        kept = self.kept_fields
+        fields = kept.of(document if self.corpus.has_text else int(chunk_id)) if kept else {}
+        return Chunk(int(chunk_id), self.corpus.document_id(document), text, fields=fields)
 
     def tokens(self, chunk_id: int) -> NDArray[np.integer]:
         """The chunk's token ids, unpadded: a document's last chunk may be short."""
@@ -124,10 +129,17 @@ class Result:
     def chunk_vectors(self) -> ChunkVectors:
         return ChunkVectors(self.path, self.manifest.links)
 
-    @property
-    def copy_groups(self) -> CopyGroups | None:
-        names = (name for name in self.manifest.pieces if name.startswith(CopyGroups.kind))
-        return next((CopyGroups(self.path, name) for name in names), None)
+    @cached_property
+    def groups(self) -> Groups | None:
+        return self._piece_of(Groups)
+
+    @cached_property
+    def kept_fields(self) -> FieldsPiece | None:
+        return self._piece_of(FieldsPiece)
+
+    def _piece_of(self, kind: type[Kind]) -> Kind | None:
+        names = (name for name in self.manifest.pieces if name.startswith(f"{kind.kind}/"))
+        return next((kind(self.path, name) for name in names), None)
 
     @cached_property
     def map_piece(self) -> MapPiece:

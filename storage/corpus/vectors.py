@@ -11,7 +11,6 @@ from ..folder.pieces import Piece, PieceList, drafting
 from ..hashing import KEY, fingerprint, vector_keys
 from ..mapping import map_array
 from .chunks import StorePiece
-from .document_table import DocumentTable
 
 _BLOCK_ROWS = 2048
 
@@ -43,20 +42,20 @@ class FitPiece(Piece):
 
 
 def write_vector_rows(
-    table: DocumentTable, pieces: Sequence[GivenVectors], rows: Iterable[np.ndarray]
+    table: Piece, pieces: Sequence[GivenVectors], rows: Iterable[np.ndarray], count: int
 ) -> VectorRows:
     name = fingerprint(table.name, [(piece.name, piece.checksum) for piece in pieces])
     if (written := VectorRows.named(table.root, name)).is_intact():
         return written
     vectors = PieceList(pieces, [piece.rows for piece in pieces]).stacked(VectorPiece.vectors)
     with drafting(table.root) as draft:
-        with draft.appender(VectorRows.chunk_vectors, np.int64, (table.chunks,)) as append:
+        with draft.appender(VectorRows.chunk_vectors, np.int64, (count,)) as append:
             for block in rows:
                 append(block)
         if not all(piece.holds(VectorPiece.vector_keys) for piece in pieces):
             places = map_array(draft.path / f"{VectorRows.chunk_vectors.name}.npy")
-            with draft.appender(VectorRows.vector_keys, KEY, (table.chunks,)) as append:
-                for block in spans(table.chunks, _BLOCK_ROWS):
+            with draft.appender(VectorRows.vector_keys, KEY, (count,)) as append:
+                for block in spans(count, _BLOCK_ROWS):
                     append(vector_keys(vectors[places[block]]))
         return draft.commit(written, vector_pieces=[(piece.name, piece.rows) for piece in pieces])
 

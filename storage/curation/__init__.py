@@ -10,6 +10,7 @@ DECONTAMINATION = RecordFile(
 )
 ORDER = RecordFile("ordered corpus", "order.json", "nearfield-order", 1)
 CURATED = DEDUP, DECONTAMINATION, ORDER
+NEGATIVES = RecordFile("hard negatives", "negatives.json", "nearfield-negatives", 1)
 
 CORPUS = "corpus"
 REMOVED = "removed.parquet"

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ..folder.contents import Array, Fact, File
 from ..folder.pieces import Piece
-from . import CURATED
+from . import CURATED, NEGATIVES
 
 TEXT = pa.large_string()
 
@@ -22,7 +22,8 @@ class RecordsPiece(Piece):
 
     _PLACE = {"segment": pa.int32(), "line": pa.int64()}  # within the part, and within the segment
     SCHEMA = pa.schema(
-        _PLACE | {"name": TEXT, "text": TEXT, "rank": pa.float64(), "is_chat": pa.bool_()}
+        _PLACE
+        | {"name": TEXT, "text": TEXT, "rank": pa.float64(), "is_chat": pa.bool_(), "paired": TEXT}
     )
     BAD_SCHEMA = pa.schema(_PLACE | {"reason": TEXT})
 
@@ -77,6 +78,29 @@ class CutPiece(Piece):
     SCHEMA = pa.schema({"row": pa.int64(), "text": TEXT, "passages": pa.list_(TEXT)})
 
 
+class TextsPiece(Piece):
+    """Distinct texts, in the order in which they first appear."""
+
+    kind = "texts"
+    keys, documents = Array(), Array()  # each one's hash, and the first document that has it
+
+
+class PairsPiece(Piece):
+    """Each query's distinct positives, as numbers of passages."""
+
+    kind = "texts"
+    positives, offsets = Array(), Array()
+    selves = Array()  # the passage that is the query's own text, or -1
+    empty, repeated = Fact[int](), Fact[int]()  # pairs that are left out
+
+
+class MinedPiece(Piece):
+    """A range of queries. A short row ends in -1."""
+
+    kind = "mined"
+    negatives, scores, positive_scores = Array(), Array(), Array()
+
+
 class OutputPiece(Piece):
     """Shards that are not yet in the folder `corpus`."""
 
@@ -86,13 +110,15 @@ class OutputPiece(Piece):
 
 
 piece_kinds = RecordsPiece, GramPiece, LinkPiece, DecisionPiece, LeakPiece, OutputPiece
+piece_kinds += TextsPiece, MinedPiece
 
 
 def pieces_in_use(root: Path) -> list[str]:
     def pieces(fields: dict[str, Any]) -> list[str]:
         return fields["pieces"]
 
-    return [n for one in CURATED if one.is_in(root) for n in one.read(root / one.name, pieces)]
+    records = [one for one in (*CURATED, NEGATIVES) if one.is_in(root)]
+    return [name for one in records for name in one.read(root / one.name, pieces)]
 
 
 def discard_pieces(root: Path, but: frozenset[str] = frozenset()) -> None:

@@ -36,7 +36,7 @@ class Document(NamedTuple):
     id: str
     text: str
     tokens: np.ndarray | None = None  # of a dataset that is already tokenised, with no `text`
-    extra: Any = None  # what it has in `Fields.extra`
+    extras: tuple[Any, ...] = ()  # its paired text, and then what it has in the `kept` fields
 
     @property
     def size(self) -> int:
@@ -57,7 +57,9 @@ class Fields:
     text_label: str = "the text field"  # what messages call the two settings
     id_label: str = "the id field"
     split_at: str | None = None  # starts each of a file's sections; None: they are paragraphs
-    extra: str | None = None  # one more field to read, which a record may lack
+    kept: tuple[str, ...] = ()  # more fields to read, which a record may lack
+    paired: str | None = None  # a field with a second text
+    paired_label: str = ""
 
 
 _Positioned = Iterator[tuple[Document | BadRecord, int]]  # with the bytes of the file read so far
@@ -148,6 +150,8 @@ def corpus_table(file: InputFile, raw: BinaryIO, fields: Fields) -> tuple[Table,
             return None
         if plain(fields.id or _DEFAULT_ID_FIELD) in names:
             return "sure"
+        if fields.paired and plain(fields.paired) in names:
+            return "sure"
         return "named" if plain(fields.text) in names else "guess"
 
     table = find_header(raw, judge)
@@ -187,10 +191,11 @@ def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned
     def columns_of(field: str) -> list[str]:
         return [n for n in names if plain(n) in (plain(field), plain(field.partition(".")[0]))]
 
-    for label, field in ((fields.text_label, fields.text), (fields.id_label, fields.id)):
+    needed = {fields.text_label: fields.text, fields.id_label: fields.id}
+    for label, field in (needed | {fields.paired_label: fields.paired}).items():
         if field is not None and not columns_of(field):
             raise _no_column(file, field, label, names)
-    wanted = fields.text, fields.id or _DEFAULT_ID_FIELD, fields.extra
+    wanted = fields.text, fields.id or _DEFAULT_ID_FIELD, fields.paired, *fields.kept
     columns = list({column for field in wanted if field for column in columns_of(field)})
     batches = table.batches(columns, _PARQUET_BATCH_ROWS)
     unread = dict.fromkeys(_other_text_fields(names), True)  # for the warning about empty text
@@ -223,11 +228,17 @@ def as_record(file: InputFile, line: int, value: object, fields: Fields) -> Docu
         if not text and fields.text == "text":
             _warn_of_text_elsewhere(row)
         found = _id(row, fields.id, fields.id_label) if fields.wants_id else None
-        extra = value_at(row, fields.extra) if fields.extra else ABSENT
+        extras = _extras(row, fields) if fields.kept or fields.paired else ()
         name = _default_id(file, line) if found is None else found
-        return Document(line, name, text, None, None if extra is ABSENT else extra)
+        return Document(line, name, text, None, extras)
     except Unusable as error:
         return BadRecord(line, str(error))
+
+
+def _extras(row: dict[str, Any], fields: Fields) -> tuple[Any, ...]:
+    paired = [_text(row, fields.paired, fields.paired_label)] if fields.paired else []
+    values = (value_at(row, name) for name in fields.kept)
+    return *paired, *(None if value is ABSENT or is_empty(value) else value for value in values)
 
 
 def _default_id(file: InputFile, line: int) -> str:

@@ -119,6 +119,17 @@ def read_groups(
     return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
 
+def read_ids(path: Path, column: str, label: str) -> Iterator[object]:
+    if not _is_table(path):
+        raise InputError(f"{path} has no columns. {label} needs vectors in Parquet or Arrow.")
+    with opened(path) as raw:
+        table = open_table(raw)
+        fitting = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
+        name = _choose_column(path, table.schema.names, fitting, column, label, "plain values")
+        for batch in table.batches([name], _BLOCK_VALUES):
+            yield from batch.column(0).to_pylist()
+
+
 def _file_groups(path: Path, column: str | None, label: str, rows: int) -> np.ndarray:
     labels = _table_groups(path, column, label, rows) if _is_table(path) else load_array(path)
     _check_one_each(path, labels.shape, 0, rows)

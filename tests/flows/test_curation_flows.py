@@ -6,6 +6,7 @@ import signal
 
 import curated
 import faulty_run
+import pyarrow.parquet as pq
 import pytest
 import tiny
 import tiny_mmlu
@@ -67,3 +68,16 @@ def test_a_fault_leaves_the_old_corpus_or_the_new_or_none(job, fault, curate, fl
         assert "Traceback" not in ended.errors, point
         assert not (out / "corpus").exists() or state() in (old, new), point
         assert curate(job, corpus, *flags[job]).code == 0 and state() == new, point
+
+
+def test_negatives_on_two_workers(cli, model, tmp_path):
+    corpus = tiny.write_corpus(
+        tmp_path / "c.jsonl", {t[:30]: t for t in tiny.documents(50).values()}
+    )
+    flags = "--query-field", "id", "--model", model, "--relative-margin", 0.01, "--devices", "cpu"
+    found = [
+        cli("negatives", corpus, "--out", tmp_path / str(n), "--workers", n, "--json", *flags).json
+        for n in (1, 2)
+    ]
+    one, two = (pq.read_table(summary["negatives_file"]) for summary in found)
+    assert one == two and len(one) > 100

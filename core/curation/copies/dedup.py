@@ -1,7 +1,7 @@
 """The stages of `dedup` between reading and writing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -10,9 +10,11 @@ import numpy as np
 from ....storage.curation.pieces import DecisionPiece, GramPiece, RecallPiece
 from ....storage.errors import InputError, NearfieldError
 from ....storage.hashing import fingerprint
+from ....storage.inputs.documents import Fields
 from ....storage.progress import Advance
 from ...background import Background
 from ...crew import Crew, even_parts
+from ...retrieval.chunk.corpus_reader import corpus_fields
 from ...retrieval.summary import Summary
 from ..documents import Documents
 from ..job import CurationJob, thread_count
@@ -39,6 +41,10 @@ class Copies:
     @property
     def kept(self) -> np.ndarray:
         return self.decision.reasons[: self.own] == KEPT
+
+
+def ranking_fields(settings: DedupSettings) -> Fields:
+    return replace(corpus_fields(settings), kept=(settings.keep_by,) if settings.keep_by else ())
 
 
 def ranks_of(documents: Documents, field: str | None) -> np.ndarray | None:

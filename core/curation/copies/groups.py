@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ....storage.arrays import spans
-from ....storage.corpus.document_table import CopyGroups, DocumentTable
+from ....storage.corpus.document_table import DocumentTable, Groups
 from ....storage.corpus.reader import Corpus
 from ....storage.curation.pieces import discard_pieces
 from ....storage.hashing import array_fingerprint, fingerprint, short_keys
@@ -51,11 +51,11 @@ class _Decoded:
                 held, size = [], 0
 
 
-def copy_groups(job: CorpusJob, documents: str, memory: int, crew: Crew) -> CopyGroups:
+def copy_groups(job: CorpusJob, documents: str, memory: int, crew: Crew) -> Groups:
     tables = [DocumentTable(job.root, documents)]
     if job.database:
         tables.append(job.database.open().corpus.table.of_chunks())
-    piece = CopyGroups.named(job.root, fingerprint([table.name for table in tables], _THRESHOLD))
+    piece = Groups.named(job.root, fingerprint([table.name for table in tables], _THRESHOLD))
     if piece.seems_intact():
         return piece
     parts = [part for table in tables for part in _parts(table, job.chunking.tokenizer)]
@@ -64,8 +64,7 @@ def copy_groups(job: CorpusJob, documents: str, memory: int, crew: Crew) -> Copy
     contents = np.concatenate([short_keys(table.content_hashes) for table in tables])
     _, firsts, alike = np.unique(contents, return_index=True, return_inverse=True)
     heads = heads_of(decision)[firsts[alike]]
-    # Across corpora a group is known by its content, which is alike in every snapshot.
-    own, theirs = np.split(contents[heads] if job.database else heads, [tables[0].documents])
+    own, theirs = np.split(contents[heads], [tables[0].documents])
     piece.write(groups=own, database_groups=theirs)
     discard_pieces(job.root)
     return piece

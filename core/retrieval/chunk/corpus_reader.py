@@ -8,7 +8,7 @@ from ....storage.inputs.documents import BadRecord, Document, Fields
 from ....storage.inputs.finding import InputFiles, find_input_files
 from ....storage.inputs.parts import Part, Segment, read_segment
 from ....storage.progress import Advance
-from ..settings import ReadingSettings
+from ..settings import IndexSettings, ReadingSettings
 
 _BATCH_RECORDS = 4096
 _BATCH_CHARACTERS = 1 << 20
@@ -18,7 +18,8 @@ Records = list[tuple[int, Document | BadRecord]]  # each with its segment's numb
 
 def corpus_fields(settings: ReadingSettings) -> Fields:
     labels = "--text-field", "--id-field"
-    return Fields(settings.text_field, settings.id_field, True, *labels, settings.split_at)
+    kept = settings.kept_fields if isinstance(settings, IndexSettings) else ()
+    return Fields(settings.text_field, settings.id_field, True, *labels, settings.split_at, kept)
 
 
 def corpus_files(inputs: Sequence[str], settings: ReadingSettings) -> InputFiles:

@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from ....storage.corpus.document_table import DocumentTable, is_table_of, write_document_table
+from ....storage.corpus.kept_fields import write_fields
 from ....storage.errors import InputError
 from ....storage.folder.ownership import current_manifest
 from ....storage.inputs.parts import Segment
 from ....storage.inputs.text_files import reading_as
+from ....storage.ragged import Ragged
 from ...bad_records import BadRecords
 from ..job import CorpusJob
 from ..key_index import KeyIndex
@@ -31,6 +33,7 @@ class Joined:
     skipped: int
     skipped_path: Path | None
     changes: Changes | None
+    fields: str | None
 
 
 def join_parts(
@@ -42,9 +45,10 @@ def join_parts(
         documents = good_documents(segments, parts, bad)
     if not len(documents.ids):
         raise _empty_corpus(segments, bad, 0)
+    fields = _store_fields(job.root, settings.kept_fields, documents.fields)
     _chunk_set_aside(job, [part.set_aside for part in parts if part and part.set_aside], documents)
     current, family = _current_table(job.root), job.chunking.fingerprint
-    unchanged = current is not None and is_table_of(current, family, *documents)
+    unchanged = current is not None and is_table_of(current, family, *documents[:2])
     table = current if unchanged else _new_table(job.root, family, documents, current)
     if table is None:
         return None
@@ -53,7 +57,7 @@ def join_parts(
         raise _empty_corpus(segments, bad, table.documents)
     job_memory(job, settings.memory_bytes, table.chunks, table.documents)
     changes = check_changes(table, settings)
-    return Joined(table.name, bad.count, bad.listed, changes)
+    return Joined(table.name, bad.count, bad.listed, changes, fields)
 
 
 def good_documents(
@@ -71,6 +75,18 @@ def good_documents(
     if fault or len(logs) < len(parts):
         raise InputError(fault or "The corpus changed while it was read. Run the job again.")
     return documents
+
+
+def _store_fields(root: Path, names: Sequence[str], values: Ragged | None) -> str | None:
+    piece = write_fields(root, names, values) if values else None
+    for name in names:
+        blocks = piece.column(name) if piece else []
+        if not any(value is not None for block in blocks for value in block):
+            raise InputError(
+                f"No document has anything in the field {name!r}. "
+                "Check --keep-fields and --exclude-by."
+            )
+    return piece and piece.name
 
 
 def _chunk_set_aside(job: CorpusJob, paths: list[Path], documents: Documents) -> None:
@@ -98,7 +114,9 @@ def _new_table(
     if places is not None and store.compact(hashes, places, _changed_rows(store, places, current)):
         store = ChunkStore(root, family)
         places = store.places(hashes)
-    return None if places is None else write_document_table(root, store.pieces, places, *documents)
+    return (
+        None if places is None else write_document_table(root, store.pieces, places, *documents[:2])
+    )
 
 
 def _changed_rows(store: ChunkStore, places: np.ndarray, current: DocumentTable | None) -> int:

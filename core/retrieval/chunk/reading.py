@@ -32,6 +32,7 @@ class ChunkedCorpus:
     skipped: int = 0
     skipped_path: Path | None = None
     changes: Changes | None = None
+    fields: str | None = None  # their piece
 
 
 def chunk_corpus(
@@ -48,7 +49,12 @@ def chunk_corpus(
         if joined:
             named = list(map(absolute_name, inputs))
             return ChunkedCorpus(
-                joined.table, named, joined.skipped, joined.skipped_path, joined.changes
+                joined.table,
+                named,
+                joined.skipped,
+                joined.skipped_path,
+                joined.changes,
+                joined.fields,
             )
         crew.progress.note("Stored chunks are damaged. The corpus is read again to rebuild them.")
     raise DamagedError(f"Chunks in {job.root} are damaged as they are written. Check its disk.")

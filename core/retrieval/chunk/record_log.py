@@ -10,6 +10,7 @@ import pyarrow.compute
 
 from ....storage.arrays import spans
 from ....storage.corpus.columns import as_keys, as_ragged, first_seen_codes
+from ....storage.corpus.kept_fields import spelled
 from ....storage.inputs.documents import BadRecord, DefaultId, Document, place
 from ....storage.inputs.parts import Segment
 from ....storage.inputs.skipped import Problem
@@ -28,6 +29,7 @@ _SCHEMA = pa.schema(
         "id": _TEXT,
         "content_hash": pa.binary(16),
         "reason": pa.binary(),  # of a bad record
+        "fields": _TEXT,
     }
 )
 
@@ -41,11 +43,20 @@ class RecordLog:
 
     def add(self, segment: int, record: Document, content_hash: bytes) -> None:
         given = None if isinstance(record.id, DefaultId) else record.id
-        self._append(segment, record.line, given, content_hash, None)
+        self._append(
+            segment,
+            record.line,
+            given,
+            content_hash,
+            None,
+            spelled(record.extras) if record.extras else None,
+        )
 
     def add_bad(self, segment: int, record: BadRecord) -> None:
         self.has_bad_records = True
-        self._append(segment, record.line, None, None, record.reason.encode(errors="surrogatepass"))
+        self._append(
+            segment, record.line, None, None, record.reason.encode(errors="surrogatepass"), None
+        )
 
     def close(self) -> None:
         with self._file, self._writer:
@@ -68,6 +79,7 @@ class RecordLog:
 class Documents(NamedTuple):
     ids: Ragged
     content_hashes: np.ndarray
+    fields: Ragged | None = None  # None if no record has any
 
 
 def join_logs(
@@ -100,7 +112,9 @@ def join_logs(
             yield Problem(segments[numbers[row]].file.path, int(lines[row]), where(row), reason)
 
     bad.add(problems(np.flatnonzero(~kept)))
-    return Documents(as_ragged(ids.filter(kept)), as_keys(log["content_hash"].filter(kept)))
+    has_fields = log["fields"].null_count < len(log)
+    fields = as_ragged(log["fields"].filter(kept).fill_null("[]")) if has_fields else None
+    return Documents(as_ragged(ids.filter(kept)), as_keys(log["content_hash"].filter(kept)), fields)
 
 
 def _lines_before(segments: Sequence[Segment], line_counts: dict[int, int]) -> np.ndarray:

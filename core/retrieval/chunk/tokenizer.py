@@ -39,6 +39,15 @@ class Tokenizer(ABC):
     def encode_packed(self, texts: list[str]) -> Ragged:
         return Ragged.of_ids(self.encode(texts))
 
+    def token_places(self, text: str) -> np.ndarray | None:
+        """Each token's first character in the text, and its end, if the tokenizer can say."""
+        return None
+
+    @cached_property
+    def token_sizes(self) -> np.ndarray | None:
+        """In bytes, if a text is just its tokens' bytes in a row."""
+        return None
+
     def decode_packed(self, tokens: np.ndarray, spans: np.ndarray) -> Ragged:
         """`decode` of each span of the tokens."""
         size = max(_BLOCK_TOKENS // int(np.diff(spans).max(initial=1)), 1)
@@ -89,6 +98,10 @@ class _SentencePiece(Tokenizer):
     def encode(self, texts: list[str]) -> list[list[int]]:
         return self._model.encode(texts)
 
+    def token_places(self, text: str) -> np.ndarray:
+        found: Any = self._model.encode(text, return_type="offset_mapping")
+        return np.array(found["offsets"], np.int64).reshape(-1, 2)
+
     def _decode(self, chunks: list[list[int]]) -> list[str]:
         return [self._model.decode(ids) for ids in chunks]
 
@@ -137,6 +150,14 @@ class _HuggingFaceFast(_HuggingFace):
     @cached_property
     def _spellings(self) -> Ragged | None:
         return token_bytes(self._backend, self.vocabulary_size)
+
+    def token_places(self, text: str) -> np.ndarray:
+        places = self._backend.encode(text, add_special_tokens=False).offsets
+        return np.array(places, np.int64).reshape(-1, 2)
+
+    @cached_property
+    def token_sizes(self) -> np.ndarray | None:
+        return None if self._spellings is None else self._spellings.lengths
 
     def encode_packed(self, texts: list[str]) -> Ragged:
         if self._cache is None:

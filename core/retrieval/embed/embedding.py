@@ -1,12 +1,14 @@
 """Embed each text that has no vector yet, a piece at a time."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -31,7 +33,7 @@ from ..settings import IndexSettings
 from .encoder import Encoder
 from .loading import load_model
 from .model_fit import count_truncated, script_warnings, truncation_warning
-from .vector_store import VectorStore, vector_piece, write_vectors
+from .vector_store import Texts, VectorStore, vector_piece, write_vectors
 
 # About half a minute on two cores, or a few seconds on a GPU.
 _PIECE_OPERATIONS = {"cpu": 3e12, "cuda": 8e14}
@@ -59,10 +61,16 @@ class EmbeddedCorpus:
     more_pieces: Sequence[str] = ()  # that the snapshot needs
 
 
+_loaded: WeakValueDictionary[tuple[object, ...], Any] = WeakValueDictionary()
+
+
 @lru_cache(maxsize=1)
 def load_encoder(embedding: Embedding, unit: bool = True) -> Encoder:
-    model = load_model(embedding.model, embedding.precision, embedding.device, embedding.trusted)
-    return Encoder(model, embedding.prefix, unit)
+    """Queries and documents share the model, for as long as an encoder holds it."""
+    asked = embedding.model, embedding.precision, embedding.device, embedding.trusted
+    if (model := _loaded.get(key := (*asked, embedding.model_fingerprint))) is None:
+        model = _loaded[key] = load_model(*asked)
+    return Encoder(model, embedding.prefix, unit, embedding.task, embedding.fallback_prefix)
 
 
 def embed_corpus(
@@ -77,12 +85,20 @@ def embed_corpus(
         work = crew.one("plan-embedding", _plan_embedding, job, documents, memory)
         for warning in work.warnings:
             crew.progress.warn(warning)
-        # Whole pieces, so that batches do not depend on the number of shards.
-        parts = even_parts(work.texts, shards, work.piece_texts)
-        asked = {"over": parts, "total": work.texts, "unit": "texts"}
-        embedded = sum(crew.each("embed", embed_shard, job, documents, work, **asked))
+        embedded = embed_work(
+            job.embedding, partial(Corpus, job.root, documents), work, shards, crew
+        )
         fit = FitPiece(job.root, crew.one("link-vectors", _link, job, documents, memory, embedded))
     return EmbeddedCorpus(chunked, fit.vector_rows, embedded, fit.truncated, fit.warnings)
+
+
+def embed_work(
+    embedding: Embedding, source: Callable[[], Texts], work: WorkList, shards: int, crew: Crew
+) -> int:
+    # Whole pieces, so that batches do not depend on the number of shards.
+    parts = even_parts(work.texts, shards, work.piece_texts)
+    asked = {"over": parts, "total": work.texts, "unit": "texts"}
+    return sum(crew.each("embed", embed_shard, embedding, source, work, **asked))
 
 
 def _published_fit(job: CorpusJob, documents: str) -> FitPiece | None:
@@ -114,35 +130,39 @@ def _plan_embedding(job: CorpusJob, documents: str, memory: int) -> WorkList:
         return WorkList(path, 0)
     encoder = load_encoder(job.embedding)
     warnings = list(script_warnings(corpus, encoder)) if texts > _LONG_RUN_TEXTS else []
-    return WorkList(path, texts, _piece_texts(job, encoder, memory), warnings)
+    return WorkList(path, texts, piece_texts(encoder, job.chunking.size, memory), warnings)
 
 
 def embed_shard(
-    job: CorpusJob, documents: str, work: WorkList, shard: slice, advance: Advance
+    embedding: Embedding,
+    source: Callable[[], Texts],
+    work: WorkList,
+    shard: slice,
+    advance: Advance,
 ) -> int:
     """Returns the number of texts that were encoded."""
-    corpus, work_list = Corpus(job.root, documents), map_array(work.path)
+    corpus, work_list = source(), map_array(work.path)
     started: deque[tuple[VectorPiece, np.ndarray]] = deque()
 
     def unfinished() -> Iterator[Ragged]:
         for block in spans(shard.stop, work.piece_texts, shard.start):
             chunks = np.array(work_list[block])
             keys = corpus.text_keys[chunks]
-            piece = vector_piece(job.root, job.embedding.fingerprint, keys)
+            piece = vector_piece(corpus.table.root, embedding.fingerprint, keys)
             if piece.is_intact():
                 advance(len(chunks))
             else:
-                for source in corpus.pieces_with(chunks):
-                    source.check_once()
+                for holder in corpus.pieces_with(chunks):
+                    holder.check_once()
                 started.append((piece, keys))
                 yield corpus.text_bytes(chunks)
 
     parts, encoded = unfinished(), 0
     if (first := next(parts, None)) is None:
         return 0  # with no model loaded
-    finished = load_encoder(job.embedding).encode_each(chain([first], parts), advance)
+    finished = load_encoder(embedding).encode_each(chain([first], parts), advance)
     # A GPU fills a piece faster than one thread hashes, writes and syncs it.
-    with closing(finished), Background(1 if job.embedding.device == "cpu" else 2) as writer:
+    with closing(finished), Background(1 if embedding.device == "cpu" else 2) as writer:
         for vectors, truncated in finished:
             full = len(vectors) == work.piece_texts
             writer.run(write_vectors, *started.popleft(), vectors, truncated, full)
@@ -163,10 +183,12 @@ def _link(job: CorpusJob, documents: str, memory: int, embedded: int) -> str:
     return fit.name
 
 
-def _piece_texts(job: CorpusJob, encoder: Encoder, memory: int) -> int:
-    kind = job.embedding.device.partition(":")[0]
-    tokens = min(job.chunking.size, encoder.model.max_seq_length or job.chunking.size)
-    by_time = _PIECE_OPERATIONS[kind] / max(encoder.operations_per_token * tokens, 1)
-    by_memory = memory / _PIECES_UNDER_WAY / (2 * encoder.dimensions + 8 * job.chunking.size)
+def piece_texts(encoder: Encoder, size: int, memory: int) -> int:
+    """For texts of about `size` tokens."""
+    tokens = min(size, encoder.model.max_seq_length or size)
+    by_time = _PIECE_OPERATIONS[encoder.model.device.type] / max(
+        encoder.operations_per_token * tokens, 1
+    )
+    by_memory = memory / _PIECES_UNDER_WAY / (2 * encoder.dimensions + 8 * size)
     affordable = min(by_time, max(by_memory, _SMALL_PIECE_TEXTS))
     return min(1 << max(int(affordable).bit_length() - 1, 0), _MAX_PIECE_TEXTS)

@@ -18,6 +18,7 @@ from ...triton_use import earned, runs_device_code
 from ..chunk.slicing import take
 from .forward import Batch, Forward, ModuleForward, StaticForward, is_static
 from .packed_bert import PackedBert, can_pack
+from .tasks import prompt_for, routed
 
 # On a CPU, larger batches fall out of the cache.
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 1 << 17}
@@ -42,18 +43,26 @@ class _Step(NamedTuple):
 
 
 class Encoder:
-    def __init__(self, model: Any, prefix: str | None = None, unit: bool = True) -> None:
-        self.model = model
+    def __init__(
+        self,
+        model: Any,
+        prefix: str | None = None,
+        unit: bool = True,
+        task: str | None = None,
+        fallback_prefix: str | None = None,
+    ) -> None:
         self._unit = unit
         self._kind = "cuda" if model.device.type == "cuda" else "cpu"
         self.batch_tokens = _BATCH_TOKENS[self._kind]
-        self._prompt = model.prompts.get(model.default_prompt_name) if prefix is None else prefix
+        self._prompt = prompt_for(model, task, fallback_prefix) if prefix is None else prefix
+        self._task = task  # a module may read less of a query than of a document
         try:
-            expected = model.encode(_PROBES, prompt=self._prompt, convert_to_tensor=True)
+            self.model = model = routed(model, task)
+            expected = model.encode(_PROBES, prompt=self._prompt, convert_to_tensor=True, task=task)
         except Exception as error:
             raise InputError(f"The --model cannot embed text: {first_line(error)}") from error
         self.dimensions: int = expected.shape[1]
-        self.forward: Forward = ModuleForward(model, self._prompt)
+        self.forward: Forward = ModuleForward(model, self._prompt, task)
         self._choose_forward(expected.float().cpu())
 
     @property
@@ -141,7 +150,9 @@ class Encoder:
             if is_static(self.model):
                 self._adopt(StaticForward(self.model, self._prompt), expected)
             elif can_pack(self.model):
-                self._adopt(PackedBert(self.model, self._prompt, self.batch_tokens), expected)
+                self._adopt(
+                    PackedBert(self.model, self._prompt, self.batch_tokens, self._task), expected
+                )
         except (ArithmeticError, AttributeError, KeyError, TypeError, RuntimeError):
             _logger.debug("The packed path does not fit this model.", exc_info=True)
 

@@ -41,9 +41,11 @@ def to_device(features: dict[str, Any], device: torch.device) -> dict[str, Any]:
 class ModuleForward:
     """The model's own modules, given texts of one exact token length at a time."""
 
-    def __init__(self, model: Any, prompt: str | None) -> None:
+    def __init__(self, model: Any, prompt: str | None, task: str | None = None) -> None:
         self._model = model
         self._prompt = prompt
+        self._task = {"task": task} if task else {}
+        self._window = getattr(model[0], f"{task}_length", None) or model.max_seq_length
         self._tokenizing = threading.Lock()  # the model changes its tokenizer's settings as it goes
 
     def batches(self, texts: Ragged, max_tokens: int) -> list[Batch]:
@@ -57,22 +59,25 @@ class ModuleForward:
         for length in np.unique(lengths[lengths > 0]).tolist():
             rows = np.flatnonzero(lengths == length)
             for part in np.array_split(rows, -(-len(rows) // max(max_tokens // length, 1))):
-                features = self._model.preprocess([texts[row] for row in part], self._prompt)
+                features = self._model.preprocess(
+                    [texts[row] for row in part], self._prompt, **self._task
+                )
                 batches.append(Batch(part, length * len(part), dict(features), truncated[part]))
         return batches
 
     def run(self, batch: Batch) -> torch.Tensor:
-        return self._model(to_device(batch.features, self._model.device))["sentence_embedding"]
+        features = to_device(batch.features, self._model.device)
+        return self._model(features, **self._task)["sentence_embedding"]
 
     def _truncated(self, texts: list[str], lengths: np.ndarray) -> np.ndarray:
-        truncated = lengths >= (self._model.max_seq_length or np.inf)
+        truncated = lengths >= (self._window or np.inf)
         if full := [(self._prompt or "") + texts[row] for row in np.flatnonzero(truncated)]:
             whole = self._model.tokenizer(full, verbose=False)["input_ids"]
             truncated[truncated.nonzero()] = list(map(len, whole)) > lengths[truncated]
         return truncated
 
     def _lengths(self, texts: list[str]) -> np.ndarray:
-        mask = self._model.preprocess(texts, self._prompt).get("attention_mask")
+        mask = self._model.preprocess(texts, self._prompt, **self._task).get("attention_mask")
         if mask is None:  # static embeddings do not pad, so any texts can share a batch
             return np.ones(len(texts), np.int64)
         return mask.sum(dim=1).numpy()

@@ -57,7 +57,9 @@ def fill_batches(lengths: np.ndarray, max_tokens: int) -> list[np.ndarray]:
 
 
 class PackedBert:
-    def __init__(self, model: Any, prompt: str | None, batch_tokens: int) -> None:
+    def __init__(
+        self, model: Any, prompt: str | None, batch_tokens: int, task: str | None = None
+    ) -> None:
         bert = model[0].auto_model
         self.device = model.device
         self.embeddings = bert.embeddings
@@ -65,7 +67,7 @@ class PackedBert:
         self.later_modules = list(model)[1:]
         self._batch_tokens = batch_tokens
         # This call also leaves the model's truncation on the tokenizer that is copied below.
-        sample = model.preprocess(["a"], prompt)
+        sample = model.preprocess(["a"], prompt, task=task)
         self.shared = {name: sample[name] for name in ("prompt_length",) if name in sample}
         self.model_input = ModelInput(
             model.tokenizer.backend_tokenizer, prompt, special_tokens=True

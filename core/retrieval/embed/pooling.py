@@ -66,4 +66,4 @@ def _sums(vectors: ChunkVectors, owners: np.ndarray, chunks: slice) -> Iterator[
 def _link(table: DocumentTable, pieces: list[str]) -> str:
     places = np.cumsum(table.of_chunks().have_chunks()) - 1
     stored = [GivenVectors(table.root, name) for name in pieces]
-    return write_vector_rows(table, stored, [places[table.chunk_documents]]).name
+    return write_vector_rows(table, stored, [places[table.chunk_documents]], table.chunks).name

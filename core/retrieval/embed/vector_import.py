@@ -7,11 +7,13 @@ import numpy as np
 
 from ....storage.arrays import spans
 from ....storage.corpus.document_table import write_group_table
+from ....storage.corpus.kept_fields import spelled, write_fields
 from ....storage.corpus.vectors import GivenVectors, write_vector_rows
 from ....storage.folder.pieces import drafting
 from ....storage.inputs.array_files import Names, by_numbers
-from ....storage.inputs.vector_files import VectorFiles, open_vectors, read_groups
+from ....storage.inputs.vector_files import VectorFiles, open_vectors, read_groups, read_ids
 from ....storage.progress import Advance, Progress
+from ....storage.ragged import Ragged
 from ..chunk.changes import check_changes
 from ..chunk.reading import ChunkedCorpus
 from ..job import Job
@@ -32,7 +34,7 @@ def import_vectors(
 ) -> EmbeddedCorpus:
     source, labels = open_given_vectors(names, settings), None
     paths = [str(file.path) for file in source.files]
-    labelled = source.rows if settings.groups or settings.group_column else 0
+    labelled = source.rows if settings.has_groups else 0
     job_memory(job, settings.memory_bytes, source.rows, labelled, source.dimensions)
     if len(paths) > 1:
         shown = [Path(path).name for path in paths]
@@ -40,16 +42,26 @@ def import_vectors(
         progress.note(f"Rows are numbered through {len(paths):,} files: {', '.join(shown)}")
         if paths == sorted(paths) != sorted(paths, key=by_numbers):
             progress.warn("In that order 10 comes before 2. Quote the glob to go by the numbers.")
-    if settings.groups or settings.group_column:
+    if settings.has_groups:
         asked = settings.group_column, "--group-column"
         labels = read_groups(settings.groups or paths, *asked, source.rows, source.files)
+    fields = _store_ids(job.root, source, settings.id_column) if settings.id_column else None
     with progress.bar("read", source.rows, "rows") as advance:
         pieces = _write_pieces(job.root, source, advance)
     table = write_group_table(job.root, labels, source.rows)
     rows = (np.arange(block.start, block.stop) for block in spans(source.rows, _BLOCK_ROWS))
-    vector_rows = write_vector_rows(table, pieces, rows)
+    vector_rows = write_vector_rows(table, pieces, rows, source.rows)
     check_changes(table, settings)
-    return EmbeddedCorpus(ChunkedCorpus(table.name, paths), vector_rows.name, 0)
+    return EmbeddedCorpus(ChunkedCorpus(table.name, paths, fields=fields), vector_rows.name, 0)
+
+
+def _store_ids(root: Path, source: VectorFiles, column: str) -> str:
+    ids = (
+        spelled([value])
+        for file in source.files
+        for value in read_ids(file.path, column, "--id-column")
+    )
+    return write_fields(root, [column], Ragged.of_strings(ids)).name
 
 
 def _write_pieces(root: Path, source: VectorFiles, advance: Advance) -> list[GivenVectors]:

@@ -1,20 +1,35 @@
 """The vectors that a folder holds already, found by their texts."""
 
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
-from ....storage.arrays import array_writer, id_type, spans
-from ....storage.corpus.reader import Corpus
+from ....storage.arrays import Rows, array_writer, id_type, spans
 from ....storage.corpus.vectors import VectorPiece, VectorRows, write_vector_rows
 from ....storage.errors import DamagedError
-from ....storage.folder.pieces import PieceList, scratch_path
+from ....storage.folder.pieces import Piece, PieceList, scratch_path
 from ....storage.hashing import array_fingerprint, fingerprint, vector_keys
 from ....storage.mapping import map_array
+from ....storage.ragged import Ragged
 from ..compaction import COMPACT_ROWS, newest_first, next_generation, scattered
 from ..key_join import first_places
 
 _BLOCK_CHUNKS = 1 << 16
+
+
+class Texts(Protocol):
+    """Numbered texts: a corpus's chunks, or any others."""
+
+    @property
+    def table(self) -> Piece: ...
+
+    @property
+    def text_keys(self) -> Rows: ...
+
+    def text_bytes(self, chunks: np.ndarray, /) -> Ragged: ...
+
+    def pieces_with(self, chunks: np.ndarray, /) -> list[Piece]: ...
 
 
 def vector_piece(root: Path, family: str, keys: np.ndarray, generation: int = 0) -> VectorPiece:
@@ -45,7 +60,7 @@ class VectorStore:
         self._stored = PieceList(self._pieces, self._lengths.tolist())
         self._keys = self._stored.stacked(VectorPiece.keys)
 
-    def missing(self, corpus: Corpus) -> Path:
+    def missing(self, corpus: Texts) -> Path:
         """A `.npy` file of the first chunk with each text that has no vector."""
         path, start = scratch_path(self._root, ".npy"), 0
         with array_writer(path, np.int64, None) as append:
@@ -54,7 +69,7 @@ class VectorStore:
                 start += len(rows)
         return path
 
-    def link(self, corpus: Corpus, embedded: int, compact: bool = True) -> VectorRows:
+    def link(self, corpus: Texts, embedded: int, compact: bool = True) -> VectorRows:
         """Write the array from chunk to vector, over only the pieces that it uses."""
         path, starts = scratch_path(self._root, ".npy"), self._keys.starts[:-1]
         live = np.zeros(len(self._keys), bool)
@@ -75,7 +90,9 @@ class VectorStore:
         new_starts[used] = np.cumsum(self._lengths[used]) - self._lengths[used]
         located = (self._keys.locate(rows[block]) for block in spans(len(rows), _BLOCK_CHUNKS))
         shifted = (new_starts[numbers] + places for numbers, places in located)
-        return write_vector_rows(corpus.table, [self._pieces[number] for number in used], shifted)
+        return write_vector_rows(
+            corpus.table, [self._pieces[number] for number in used], shifted, len(rows)
+        )
 
     def _copy(self, rows: np.ndarray) -> None:
         stacked, generation = self._stored.stacked, next_generation(self._pieces)

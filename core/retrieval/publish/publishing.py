@@ -109,7 +109,9 @@ def _describe(
 ) -> Manifest:
     documents, vector_rows = corpus.chunked.documents, corpus.vector_rows
     pieces = Corpus(job.root, documents).pieces + ChunkVectors(job.root, vector_rows).pieces
-    pieces += [Piece(job.root, name) for name in corpus.more_pieces]
+    pieces += [
+        Piece(job.root, name) for name in [*corpus.more_pieces, corpus.chunked.fields] if name
+    ]
     if map_name:
         pieces.append(made := MapPiece(job.root, map_name))
         if made.trained:
@@ -204,7 +206,7 @@ def publish(
 
 
 def _count_copies(result: Result) -> int | None:
-    if (piece := result.copy_groups) is None:
+    if not (result.manifest.settings.get("exclude_copies") and (piece := result.groups)):
         return None
     own = piece.groups
     if result.manifest.database:
@@ -231,6 +233,8 @@ def _why_empty(result: Result) -> str:
         return f"there is only one {result.manifest.settings.get('unit', 'chunk')}."
     if _count_copies(result):
         return "all documents are copies of one, and --exclude-copies keeps those out."
+    if field := result.manifest.settings.get("exclude_by"):
+        return f"all documents have the same {field!r}, and --exclude-by keeps those out."
     if not result.corpus.has_text:
         return "all vectors are in one group. Check --groups."
     if result.manifest.settings.get("split_at") and result.corpus.table.documents == 1:

@@ -29,7 +29,8 @@ def write_report(result: Result, summary: Summary, figures: Figures | None) -> s
         bars=bars,
         samples=check_piece(result.path, result.manifest).samples,
         near_copies=figures and figures.near_copies,
-        settings=result.manifest.settings | {"inputs": None, "all_inputs": None},  # no flags
+        settings=result.manifest.settings
+        | dict.fromkeys(["inputs", "all_inputs", "task"]),  # no flags
     )
     table = markdown_summary(counts, summary.seconds)
     columns = {f"{bar.low:.2f}": bar.count for bar in bars}

@@ -53,7 +53,11 @@ def choose_search(
     table = DocumentTable(job.root, documents)
     dimensions = ChunkVectors(job.root, vector_rows).shape[1] if vector_rows else 0
     # Bare vectors that are each their own group have no labels to hold.
-    named = 0 if vector_rows and not _has_groups(settings) else table.documents
+    named = (
+        0
+        if isinstance(settings, NeighborsSettings) and not settings.has_groups
+        else table.documents
+    )
     memory = job_memory(job, settings.memory_bytes, table.chunks, named, dimensions)
     source = job.embedding.model_fingerprint if isinstance(job, CorpusJob) else vector_rows
     database = job.database and job.database.snapshot
@@ -69,12 +73,6 @@ def choose_search(
     if settings.method == "auto":
         crew.progress.note(f"Search will be {record.method}: {record.reason}.")
     return Choice(record.method, memory)
-
-
-def _has_groups(settings: SearchSettings) -> bool:
-    return isinstance(settings, NeighborsSettings) and bool(
-        settings.groups or settings.group_column
-    )
 
 
 def settle_method(

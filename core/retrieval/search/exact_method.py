@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from ....storage.arrays import spans
 from ....storage.corpus.maps import SearchTuning
-from ....storage.progress import Advance
+from ....storage.progress import Advance, unwatched
 from .backend import Backend
 from .cpu.tiles import TILE
 from .join import Join, TopK
@@ -27,6 +28,19 @@ def piece_rows(
 def exact_tuning(search: Search, backend: Backend, join: Join) -> SearchTuning:
     width = join.dimensions
     return SearchTuning(piece_rows(search, backend, 2 * width * len(join.targets), 4 * width))
+
+
+def search_all(
+    backend: Backend, join: Join, queries: np.ndarray, k: int, advance: Advance = unwatched
+) -> TopK:
+    """Exactly, as many queries at a time as the memory allows."""
+    size = max(backend.piece_rows(4 * join.dimensions, k), 1)
+    if len(queries) <= size:
+        return backend.exact(join, queries, k, advance)
+    top = TopK.empty(len(queries), k)
+    for rows in spans(len(queries), size):
+        top.put(rows, backend.exact(join, queries[rows], k, advance))
+    return top
 
 
 def tuning_rows(search: Search, queries: int, failed: Plan | None) -> np.ndarray:

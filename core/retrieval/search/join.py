@@ -31,10 +31,15 @@ class Join:
     queries: Side
     targets: Side
     ceiling: float = np.inf  # a target that scores above this is a near-copy, not a neighbour
+    row_ceilings: Rows | None = None  # one for each query in its place, for exact search alone
 
     def __post_init__(self) -> None:
         if len(self.targets) >= 1 << ID_BITS:
             raise InputError(f"A search takes fewer than {1 << ID_BITS:,} vectors as its targets.")
+
+    def ceilings(self, queries: np.ndarray) -> np.ndarray:
+        own = self.ceiling if self.row_ceilings is None else self.row_ceilings[queries]
+        return np.full(len(queries), own, np.float32)
 
     @property
     def is_self_join(self) -> bool:

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from ....storage.arrays import Rows, spans, sparse_rows
 from ....storage.hashing import short_keys, vector_keys
-from ...devices import in_order, worker_threads
+from ...devices import in_order, on_host, worker_threads
 from ..compiled import kernel
 from .cpu.codes import Coded, pack, rough_cosines
 from .cpu.lanes import LANES, above_floor, lowest_bit
@@ -93,7 +93,7 @@ def _surplus_copies(targets: Side, ids: np.ndarray, k: int) -> np.ndarray:
     A query wants the first K copies outside its group. Those are among the first K of all, or
     are the first K outside the group of one of these.
     """
-    keys = [vector_keys(targets.vectors[ids[part]]) for part in spans(len(ids), TILE)]
+    keys = [vector_keys(on_host(targets.vectors[ids[part]])) for part in spans(len(ids), TILE)]
     _, kinds, counts = np.unique(np.concatenate(keys), return_inverse=True, return_counts=True)
     surplus = [ids[:0]]
     for kind in np.flatnonzero(counts > 2 * k):
@@ -108,18 +108,12 @@ def sampled_vectors(vectors: Rows, size: int, seed: int) -> np.ndarray:
     rows = sample_rows(len(vectors), size, [seed, 0])
     sample = np.empty((len(rows), vectors.shape[1]), np.float16)
     for part in spans(len(rows), _BLOCK_ROWS):
-        sample[part] = sparse_rows(vectors, rows[part])
+        sample[part] = on_host(sparse_rows(vectors, rows[part]))
     return sample
 
 
 def distinct_rows(sample: np.ndarray) -> np.ndarray:
     return np.sort(np.unique(short_keys(vector_keys(sample)), return_index=True)[1])
-
-
-def training_sample(vectors: Rows, size: int, seed: int) -> np.ndarray:
-    """Distinct vectors: copies would crowd the centroids onto one point."""
-    sample = sampled_vectors(vectors, size, seed)
-    return sample[distinct_rows(sample)]
 
 
 def k_means(

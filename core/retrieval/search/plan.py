@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ....storage.corpus.document_table import CopyGroups, DocumentTable
+from ....storage.corpus.document_table import DocumentTable, Groups
 from ....storage.corpus.maps import MethodName, SearchTuning
 from ....storage.corpus.reader import Corpus
 from ....storage.corpus.vectors import ChunkVectors
@@ -34,7 +34,7 @@ class Search:
     choice: Choice
     documents: str
     vector_rows: str
-    copy_groups: str | None = None
+    groups: str | None = None
 
     @property
     def root(self) -> Path:
@@ -56,17 +56,15 @@ class Search:
                 settings.faiss_factory,
                 self.job.faiss_checksum,
             ]
-        rules += ["without copies"] if self.copy_groups else []
+        rules += ["by groups"] if self.groups else []
         rules += ["of documents"] if DocumentTable(self.root, self.documents).is_pooled else []
         return fingerprint(method, self.job.database is None, rules)
 
     @property
     def run(self) -> str:
         """The fingerprint of those settings and of the data."""
-        # The groups of copies follow from the documents, which the links' name covers.
-        return fingerprint(
-            self.rules, self.vector_rows, self.job.database and self.job.database.snapshot
-        )
+        data = self.vector_rows, self.job.database and self.job.database.snapshot
+        return fingerprint(self.rules, *data, *([self.groups] if self.groups else []))
 
     @property
     def spreads_itself(self) -> bool:
@@ -84,7 +82,7 @@ class Search:
             self.job.database.open() if self.job.database else None,
             self.job.keep_same_document,
             np.inf if self.settings.max_similarity is None else self.settings.max_similarity,
-            CopyGroups(self.root, self.copy_groups) if self.copy_groups else None,
+            Groups(self.root, self.groups) if self.groups else None,
         )
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ....storage.arrays import Computed, Indirect, Rows
-from ....storage.corpus.document_table import CopyGroups
+from ....storage.corpus.document_table import Groups
 from ....storage.corpus.reader import Corpus
 from ....storage.corpus.result import Result
 from ....storage.hashing import short_keys
@@ -16,12 +16,12 @@ def corpus_join(
     database: Result | None,
     keep_same_document: bool,
     ceiling: float,
-    copies: CopyGroups | None = None,
+    given: Groups | None = None,
 ) -> Join:
-    if copies:
-        side = targets = Side(vectors, Indirect(copies.groups, corpus.chunk_documents))
+    if given:
+        side = targets = Side(vectors, Indirect(given.groups, corpus.chunk_documents))
         if database:
-            theirs = Indirect(copies.database_groups, database.corpus.chunk_documents)
+            theirs = Indirect(given.database_groups, database.corpus.chunk_documents)
             targets = Side(database.chunk_vectors, theirs)
         return Join(side, targets, ceiling)
     if database is None:
@@ -38,7 +38,7 @@ def result_join(result: Result) -> Join:
     settings = result.manifest.settings
     ceiling = np.inf if settings["max_similarity"] is None else settings["max_similarity"]
     keep_same_document = settings.get("keep_same_document", False)
-    rules = keep_same_document, ceiling, result.copy_groups
+    rules = keep_same_document, ceiling, result.groups
     return corpus_join(result.corpus, result.chunk_vectors, database, *rules)
 
 

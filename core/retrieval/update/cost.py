@@ -10,10 +10,13 @@ from ..settings import RunSettings, SearchSettings
 _READING = {"text_field", "id_field", "encoding", "split", "split_at", "vector_column"}
 _CHUNKING = {"tokenizer", "chunk_size", "stride", "append_eod"}
 _EMBEDDING = {"model", "prefix", "precision", "trust_remote_code"}
+_FREE = "query_prefix", "keep_fields", "id_column"
 
 
 def cost_of_changes(job: Job, settings: RunSettings) -> str | None:
     changed = changed_settings(job.root, MANIFEST, recorded_settings(job, settings))
+    for name in _FREE:
+        changed.pop(name, None)
     if not (changed and (previous := current_manifest(job.root))):
         return None
     if changed.get("stride") == changed.get("chunk_size"):  # it follows that by default

@@ -35,16 +35,17 @@ def match_chunks(search: Search, join: Join, earlier: Result) -> MatchesPiece:
     for result in {earlier, earlier.database}:
         for part in (result.corpus.table, *result.chunk_vectors.pieces):
             part.check_once()
-    if earlier.copy_groups:
-        earlier.copy_groups.check_once()
+    if earlier.groups:
+        earlier.groups.check_once()
 
     def paired(before: Rows, now: Rows) -> Iterator[np.ndarray]:
         return paired_places(search.root, before, now, search.choice.memory)
 
     with drafting(search.root) as draft:
-        # In a join with a database, groups are hashes of content, alike in every snapshot.
+        # With a database or a piece of groups, those are hashes, alike in every snapshot.
         groups = (old.queries.groups, join.queries.groups)
-        groups = groups if search.job.database else _comparable(search, earlier, *groups)
+        are_hashes = search.job.database or search.groups
+        groups = groups if are_hashes else _comparable(search, earlier, *groups)
         keys = map(_keys, (earlier.chunk_vectors, vectors), groups)
         old_rows = old_targets = _saved(
             draft, MatchesPiece.old_rows, old.queries, join.queries, paired(*keys)
@@ -69,7 +70,7 @@ def _comparable(
     """Both snapshots' groups by their earlier numbers, or None if a chunk excludes only itself."""
     tables = earlier.corpus.table, DocumentTable(search.root, search.documents)
     one_row_each = all(table.chunks == table.documents - table.empty_documents for table in tables)
-    if search.job.keep_same_document or (one_row_each and not search.copy_groups):
+    if search.job.keep_same_document or one_row_each:
         return None, None
     return old, Indirect(match_documents(*tables), new)
 

@@ -26,24 +26,26 @@ def search_text(
 ) -> list[Neighbor]:
     if not text.strip():
         raise InputError("The text to search for is empty.")
-    embedding = embedding_of(result, model, prefix, resolve_devices(devices)[0], trusted)
+    chunks = embedding_of(result, model, resolve_devices(devices)[0], trusted)
+    embedding = query_embedding(result, chunks, prefix)
     [vector] = load_encoder(embedding).encode_or_warn([Ragged.of_strings([text])])
     return result.as_neighbors(*nearest(vector, result.chunk_vectors, k))
 
 
-def embedding_of(
-    result: Result, model: str | None, prefix: str | None, device: str, trusted: bool
-) -> Embedding:
-    """`model` and `prefix` default to those that embedded the chunks. Trust is never stored."""
+def embedding_of(result: Result, model: str | None, device: str, trusted: bool) -> Embedding:
+    """As the chunks were embedded. `model` is its new place, if any. Trust is never stored."""
     require_text(result)
     settings = result.manifest.settings
-    name = model or settings["model"]
-    prefix = settings["prefix"] if prefix is None else prefix
-    embedding = resolve_embedding(
-        name, prefix, "auto", device, trusted and bool(settings.get("trust_remote_code"))
-    )
+    name, trusted = model or settings["model"], trusted and bool(settings.get("trust_remote_code"))
+    asked = name, settings["prefix"], "auto", device, trusted
+    embedding = resolve_embedding(*asked, task=settings.get("task"))
     require_same_model(result, name, embedding)
     return embedding
+
+
+def query_embedding(result: Result, chunks: Embedding, prefix: str | None) -> Embedding:
+    stored = result.manifest.settings.get("query_prefix")
+    return chunks.for_queries(stored if prefix is None else prefix)
 
 
 def nearest_chunks(

@@ -2,6 +2,7 @@
 
 import operator
 import os
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -41,6 +42,7 @@ class _Source(NamedTuple):
     stride: int
     pad: int
     vocabulary_size: int | None
+    locate: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # chunks' documents and offsets
 
 
 class RetrievalDataset(Dataset[dict[str, torch.Tensor]]):
@@ -53,6 +55,11 @@ class RetrievalDataset(Dataset[dict[str, torch.Tensor]]):
     - `retrieved_ids`: (N, K, 2 * C) int64, each neighbour and its continuation.
     - `retrieved_emb_mask`: (N, K, 2 * C) bool, false for padding and for an empty slot.
 
+    `with_documents` adds, with -1 for padding:
+
+    - `document_ids`: (N * C) int64, the number of each token's document in its corpus.
+    - `position_ids`: (N * C) int64, each token's place in its document, from 0.
+
     `result` is an output folder, whose current snapshot is then held, or an open result.
     """
 
@@ -62,9 +69,10 @@ class RetrievalDataset(Dataset[dict[str, torch.Tensor]]):
         sequence_length: int = 2048,
         neighbors: int | None = None,
         pad_id: int | None = None,
+        with_documents: bool = False,
     ) -> None:
         opened = result if isinstance(result, Result) else open_result(result)
-        self.__setstate__((opened, sequence_length, neighbors, pad_id))
+        self.__setstate__((opened, sequence_length, neighbors, pad_id, with_documents))
 
     @classmethod
     def from_nemo(
@@ -74,18 +82,20 @@ class RetrievalDataset(Dataset[dict[str, torch.Tensor]]):
         knn_map: PathName,
         sequence_length: int = 2048,
         neighbors: int | None = None,
+        with_documents: bool = False,
     ) -> Self:
         """From the prefixes of two retrieval datasets, and the map from one into the other."""
         paths = tuple(os.path.abspath(os.path.expanduser(p)) for p in (train, database, knn_map))
         dataset = cls.__new__(cls)
-        dataset.__setstate__((paths, sequence_length, neighbors, None))
+        dataset.__setstate__((paths, sequence_length, neighbors, None, with_documents))
         return dataset
 
     def __getstate__(self) -> Any:
         return self._state  # a worker maps the files itself
 
     def __setstate__(self, state: Any) -> None:
-        origin, length, neighbors, pad_id = self._state = state
+        origin, length, neighbors, pad_id, *more = self._state = state
+        self._with_documents = any(more)  # the first release's pickles lack it
         source = _native(origin) if isinstance(origin, Result) else _nemo(*origin)
         size, k = source.chunk_size, source.rows.shape[1]
         if source.stride != size:
@@ -125,6 +135,7 @@ class RetrievalDataset(Dataset[dict[str, torch.Tensor]]):
                 "`nearfield nemo audit` or `nearfield verify` says more."
             )
         tensor = torch.from_numpy
+        places = self._places(first * chunks, text_mask[0]) if self._with_documents else {}
         return {
             "tokens": tensor(text[0]),
             "labels": tensor(text[1]),
@@ -132,7 +143,16 @@ class RetrievalDataset(Dataset[dict[str, torch.Tensor]]):
             "loss_mask": tensor(text_mask[1]),
             "retrieved_ids": tensor(found),
             "retrieved_emb_mask": tensor(found_mask),
+        } | places
+
+    def _places(self, first: int, real: np.ndarray) -> dict[str, torch.Tensor]:
+        chunks = np.minimum(first + np.arange(self._shape[0]), len(self._source.rows) - 1)
+        documents, offsets = self._source.locate(chunks)
+        values = {
+            "document_ids": np.repeat(documents, self.chunk_size),
+            "position_ids": (offsets[:, None] + np.arange(self.chunk_size)).reshape(-1),
         }
+        return {name: torch.from_numpy(np.where(real, one, -1)) for name, one in values.items()}
 
 
 def _native(result: Result) -> _Source:
@@ -141,7 +161,13 @@ def _native(result: Result) -> _Source:
     mapped, layout = (own.token_pieces(), theirs.token_pieces()), own.layout
     sides = _native_side(own, mapped[0]), _native_side(theirs, mapped[1])
     vocabulary = layout.vocabulary.pad, layout.vocabulary.size
-    return _Source(*sides, mapped, result.neighbors, layout.size, layout.stride, *vocabulary)
+
+    def locate(chunks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return own.chunk_documents[chunks], own.token_offsets(chunks)
+
+    return _Source(
+        *sides, mapped, result.neighbors, layout.size, layout.stride, *vocabulary, locate
+    )
 
 
 def _native_side(corpus: Corpus, mapped: list[tuple[np.ndarray, np.ndarray]]) -> _Side:
@@ -170,8 +196,12 @@ def _nemo(*paths: str) -> _Source:
         starts = dataset.chunk_addresses
         return _Side(dataset.tokens, starts, starts[:0], np.empty((0, 5), np.int64))
 
+    def locate(chunks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        documents = train.documents_of(chunks)
+        return documents, (chunks - train.first_chunks[documents]) * train.stride
+
     cut = train.chunk_size, train.stride, train.pad, train.facts.get("vocabulary", {}).get("size")
-    return _Source(side(train), side(database), None, knn_map.rows, *cut)
+    return _Source(side(train), side(database), None, knn_map.rows, *cut, locate)
 
 
 @njit(inline="always")

@@ -73,4 +73,4 @@ def test_copies_in_a_database_are_excluded(unit, knn, cli, tmp_path):
 
 
 def test_flags_that_contradict_each_other(knn, corpus, tmp_path):
-    knn(corpus, tmp_path / "map", "--exclude-copies", "--keep-same-document").refused("neither")
+    knn(corpus, tmp_path / "map", "--exclude-copies", "--keep-same-document").refused("not both")

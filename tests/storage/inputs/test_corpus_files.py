@@ -44,7 +44,7 @@ def read(*inputs, skipped=None, text="text", id=None, encoding=None):
                 else:
                     texts[key := text_key(record.text)] = record.text
                     log.add(segment, record, key)
-        ids, hashes = join_logs([log_path], segments, reader.line_counts, bad)
+        ids, hashes, _ = join_logs([log_path], segments, reader.line_counts, bad)
     if bad.listed:
         bad.listed.rename(skipped)
     assert sum(steps) == sum(file.path.stat().st_size for file in files)

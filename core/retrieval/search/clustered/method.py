@@ -11,9 +11,10 @@ from .....storage.hashing import fingerprint
 from .....storage.progress import Advance
 from ..exact_method import Method
 from ..join import TopK
-from ..lists import list_count, sort_into_lists, training_sample
+from ..lists import sort_into_lists
 from ..plan import Plan
 from ..table import load
+from .tuning import sample_points, train_lists
 
 _BLOCK_ROWS = _RESULT_SLOTS = 1 << 20
 # Members of a list in one block of targets: enough to pay for fetching the queries that probe it.
@@ -21,18 +22,12 @@ _STREAMED_PER_LIST = {"cpu": 128, "cuda": 2048}
 
 
 class ClusteredMethod(Method):
-    @property
-    def sample_size(self) -> int:
-        points = list_count(len(self._join.targets)) * self.backend.points_per_list
-        return min(points, self._search.choice.memory // (6 * self._join.dimensions))
-
     def train(self) -> str:
-        search, vectors = self._search, self._join.targets.vectors
+        search, vectors, seed = self._search, self._join.targets.vectors, self._search.settings.seed
         piece = CentroidPiece.named(search.root, search.run)
         if not piece.is_intact():
-            sample = training_sample(vectors, self.sample_size, search.settings.seed)
-            count = max(min(list_count(len(vectors)), len(sample) // 4), 1)
-            centroids = self.backend.train_centroids(sample, count, search.settings.seed)
+            points = sample_points(self.backend, vectors, search.choice.memory, seed)
+            centroids = train_lists(self.backend, points, len(vectors), seed)
             piece.write(centroids=centroids, vectors=len(vectors))
         return piece.name
 

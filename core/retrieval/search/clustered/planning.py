@@ -18,16 +18,13 @@ from ....crew import Crew, even_parts
 from ..cpu.folding import fold_into
 from ..exact_method import PIECE_OPERATIONS, exact_tuning, tuning_rows
 from ..join import Join, TopK
-from ..lists import distinct_rows, sampled_vectors
 from ..plan import Plan, Search
 from .method import ClusteredMethod
 from .region_search import MEMBER_SHARE, search_region
 from .regions import cut_into_regions
 from .routing import Route, route_rows
-from .tuning import ProbeNeeds
+from .tuning import MOST_SCANNED, ProbeNeeds, sample_points
 
-# Past this share of the targets, gathering the queries costs more than the lists save.
-_MAX_SHARE = 0.5
 # Each further region copies some more vectors, so time alone cuts a search into few and long ones.
 _PIECES_IN_A_REGION, _MOST_REGIONS_FOR_TIME = 8, 16
 
@@ -92,16 +89,14 @@ def _tune(
     shards: int,
 ) -> None:
     join, settings = search.open_join(), search.settings
-    method, centroids = ClusteredMethod(search, join), CentroidPiece(search.root, trained).centroids
-    backend, lists, truth = method.backend, len(centroids), TopK.empty(len(sample), settings.k)
+    backend, centroids = search.open_backend(join), CentroidPiece(search.root, trained).centroids
+    lists, truth = len(centroids), TopK.empty(len(sample), settings.k)
     for top in found:
         fold_into(truth, np.arange(len(sample)), top)
-    points = sampled_vectors(join.targets.vectors, method.sample_size, settings.seed)
-    homes = backend.nearest_lists(points, centroids, 1)[distinct_rows(points), 0]
-    shares = np.bincount(homes, minlength=lists) / len(homes)
-    needs = ProbeNeeds(backend, join, centroids, shares, sample, truth.ids)
+    points = sample_points(backend, join.targets.vectors, search.choice.memory, settings.seed)
+    needs = ProbeNeeds(backend, join, centroids, points, sample, truth.ids)
     probes, lone = (max(needs.probes_for(settings.recall, both), least) for both in (True, False))
-    if (share := needs.scanned(probes)) > _MAX_SHARE or settings.recall == 1 or probes >= lists:
+    if (share := needs.scanned(probes)) > MOST_SCANNED or settings.recall == 1 or probes >= lists:
         description = f"all {lists:,} lists, which is exact: fewer would not be faster"
         tuning = exact_tuning(search, backend, join)
         tuning = replace(tuning, probes=lists, lone_probes=lists, description=description)

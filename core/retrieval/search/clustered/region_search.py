@@ -7,6 +7,7 @@ import numpy as np
 from .....storage.arrays import spans
 from .....storage.corpus.maps import RegionsPiece, RoutedPiece
 from .....storage.progress import Advance
+from ..backend import Backend
 from ..join import Join, TopK
 from ..lists import sort_into_lists
 from ..partial import partial_piece, write_partial
@@ -32,7 +33,8 @@ def search_region(search: Search, plan: Plan, region: int, advance: Advance) -> 
     routed = [RoutedPiece(search.root, name) for name in plan.index]
     members = travellers(routed, 2 * region, join.targets)
     visitors = travellers(routed, 2 * region + 1, join.queries)
-    work = _Region(search, join, plan, len(layout.regions), members, visitors)
+    effort = search.settings.k, len(layout.regions), plan.tuning.probes
+    work = Region(search.open_backend(join), search.device.type, join, *effort, members, visitors)
     rows = work.rows
     found = work.run(lambda done: advance(share * done / rows))
     write_partial(piece, join, search.settings.k, rows, found)
@@ -40,27 +42,29 @@ def search_region(search: Search, plan: Plan, region: int, advance: Advance) -> 
     return piece.name
 
 
-class _Region:
+class Region:
     """Members that outgrow the plan, as copies of one text may, are taken a slab at a time."""
 
     def __init__(
         self,
-        search: Search,
+        backend: Backend,
+        kind: str,
         join: Join,
-        plan: Plan,
+        k: int,
         lists: int,
+        probes: int,
         members: Travellers | None,
         visitors: Travellers | None,
     ) -> None:
-        self._join, self._k, self._lists = join, search.settings.k, lists
+        self._join, self._k, self._lists = join, k, lists
         self._members, self._visitors = members, visitors
-        self._backend = search.open_backend(join)
-        room = max(self._backend.table_rows(join.dimensions, self._k, plan.tuning.probes), 16)
+        self._backend = backend
+        room = max(self._backend.table_rows(join.dimensions, self._k, probes), 16)
         held, guests = (len(one.ids) if one else 0 for one in (members, visitors))
         self._slab = min(held, int(_MOST_MEMBER_SHARE * room))
         self._slabs = list(spans(held, max(self._slab, 1)))
         passing = guests + held * (len(self._slabs) > 1)
-        self._block = max(min(room - self._slab, _MOST_VISITORS[search.device.type], passing), 1)
+        self._block = max(min(room - self._slab, _MOST_VISITORS[kind], passing), 1)
         self.rows = len(self._slabs) * (guests + held * join.is_self_join)
 
     def run(self, advance: Advance) -> Iterator[tuple[np.ndarray, TopK]]:

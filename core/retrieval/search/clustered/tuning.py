@@ -1,15 +1,31 @@
-"""How many lists a row must probe, measured on a sample whose true neighbours are known."""
+"""The lists, and how many a row must probe, measured on a sample with known neighbours."""
 
 from bisect import bisect_left
 
 import numpy as np
 import torch
 
-from .....storage.arrays import spans
+from .....storage.arrays import Rows, spans
 from ....devices import upload
 from ..backend import Backend
 from ..join import Join
+from ..lists import distinct_rows, list_count, sampled_vectors
 from ..recall import estimate_recall
+
+# Past this share of the targets, gathering the queries costs more than the lists save.
+MOST_SCANNED = 0.5
+
+
+def sample_points(backend: Backend, vectors: Rows, memory: int, seed: int) -> np.ndarray:
+    affordable = memory // (6 * vectors.shape[1])
+    size = min(list_count(len(vectors)) * backend.points_per_list, affordable)
+    return sampled_vectors(vectors, size, seed)
+
+
+def train_lists(backend: Backend, points: np.ndarray, targets: int, seed: int) -> np.ndarray:
+    """On distinct points: copies would crowd the centroids onto one."""
+    points = points[distinct_rows(points)]
+    return backend.train_centroids(points, max(min(list_count(targets), len(points) // 4), 1), seed)
 
 
 class ProbeNeeds:
@@ -20,11 +36,13 @@ class ProbeNeeds:
         backend: Backend,
         join: Join,
         centroids: np.ndarray,
-        shares: np.ndarray,
+        points: np.ndarray,
         sample: np.ndarray,
         truth: np.ndarray,
     ) -> None:
-        """`shares` is each list's share of the targets."""
+        """`points` are a sample of the targets."""
+        homes = backend.nearest_lists(points, centroids, 1)[distinct_rows(points), 0]
+        shares = np.bincount(homes, minlength=len(centroids)) / len(homes)
         self._lists = len(centroids)
         self._population = len(join.queries)
         self._real = truth >= 0

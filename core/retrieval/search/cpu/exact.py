@@ -22,7 +22,7 @@ def search_exact(join: Join, queries: np.ndarray, k: int, advance: Advance = unw
     if k >= _SELECTING_K and len(join.targets) < _TARGETS_PER_SLOT * k:
         return _select_exact(join, queries, k, advance)
     groups = join.queries.groups[queries]
-    running = RunningTopK(groups, k, join.ceiling)
+    running = RunningTopK(groups, k, join.ceilings(queries))
     tiles = [np.arange(block.start, block.stop) for block in spans(len(queries), TILE)]
     # Among the queries of a self-join, one product serves both of its tiles.
     mirrored = len(tiles) if join.is_self_join else 0
@@ -65,7 +65,7 @@ def search_exact(join: Join, queries: np.ndarray, k: int, advance: Advance = unw
 
 def _select_exact(join: Join, queries: np.ndarray, k: int, advance: Advance) -> TopK:
     """For a K so large that few scores are skipped: NumPy's vectorised selection of sort keys."""
-    top, ceiling = TopK.empty(len(queries), k), np.float32(join.ceiling)
+    top, ceilings = TopK.empty(len(queries), k), join.ceilings(queries)
 
     def select(rows: slice) -> int:
         groups = join.queries.groups[queries[rows]]
@@ -79,7 +79,7 @@ def _select_exact(join: Join, queries: np.ndarray, k: int, advance: Advance) -> 
                 filled = k
             scores = Linear(unit_vectors(join.targets.vectors[ids], TILE), None, TILE)(vectors)
             targets = ids, join.targets.groups[ids]
-            _write_keys(scores.numpy(), groups, *targets, ceiling, keys, filled, copies)
+            _write_keys(scores.numpy(), groups, *targets, ceilings[rows], keys, filled, copies)
             filled += len(ids)
         keys[:, : max(filled, k)].partition(k - 1)
         keys[:, :k].sort()
@@ -99,13 +99,14 @@ def _write_keys(
     own_groups: np.ndarray,
     ids: np.ndarray,
     groups: np.ndarray,
-    ceiling: float,
+    ceilings: np.ndarray,
     keys: np.ndarray,
     start: int,
     copies: np.ndarray,
 ) -> None:
     for row in range(len(keys)):
         own, group, copy = keys[row, start:], own_groups[row], copies[row, 0]
+        ceiling = ceilings[row]
         for column in range(len(ids)):
             score = scores[row, column]
             key = EMPTY if groups[column] == group else sort_key(score, ids[column])

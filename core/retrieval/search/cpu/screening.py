@@ -92,9 +92,10 @@ def _score_row(
     targets, ids, groups, target_rows = target_side
     group, floor = query_groups[row], state[1][row, -1]
     if floor == -np.inf:  # an empty row would take in every score, only to drop it again
+        ceiling = state[5][row]
         for j in range(len(ids)):
             lower = upper[j] - 2 * _SLACK * (queries.steps[row] + targets.steps[j])
-            spare[j] = lower if (groups[j] != group) & (upper[j] <= state[5]) else -np.inf
+            spare[j] = lower if (groups[j] != group) & (upper[j] <= ceiling) else -np.inf
         floor = cut_off(spare[: len(ids)], state[1].shape[1], np.float32(2))[0]
     for start in range(0, len(upper), LANES):
         bits = above_floor(upper, start, floor) | above_floors(upper, start, floors, start)

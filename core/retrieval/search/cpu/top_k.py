@@ -24,13 +24,13 @@ _LARGE_K = 96
 class RunningTopK:
     """A tile is C-contiguous float32, padded to a width that LANES divides."""
 
-    def __init__(self, groups: np.ndarray, k: int, ceiling: float) -> None:
+    def __init__(self, groups: np.ndarray, k: int, ceilings: float | np.ndarray) -> None:
         self.top = TopK.empty(len(groups), k)
         locks = np.zeros(len(groups), np.int32)
         self._waiting = None  # then the kernels are compiled without that path, which is faster
         if k >= _LARGE_K:  # two halves, which a merge sort passes its keys between, and a count
             self._waiting = np.empty((len(groups), 2, k // 4), np.int64), np.zeros_like(locks)
-        self.state = (*self.top, locks, np.float32(ceiling), self._waiting)
+        self.state = (*self.top, locks, np.full(len(groups), ceilings, np.float32), self._waiting)
         self.groups = groups
 
     def restart(self, rows: np.ndarray, groups: np.ndarray, floors: np.ndarray) -> None:
@@ -110,10 +110,10 @@ def _admit(
 @kernel
 def offer(state: Any, row: int, target: int, score: float) -> float:
     """Returns the row's K-th score afterwards, leaving aside the scores that wait."""
-    ids, scores, copies, copy_scores, locks, ceiling, waiting = state
+    ids, scores, copies, copy_scores, locks, ceilings, waiting = state
     while not try_lock(locks, row):
         pass
-    if score <= ceiling:
+    if score <= ceilings[row]:
         _admit(ids, scores, waiting, row, target, score)
     elif score > copy_scores[row] or (score == copy_scores[row] and target < copies[row]):
         copies[row] = target

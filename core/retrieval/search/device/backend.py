@@ -107,7 +107,7 @@ class DeviceBackend:
     def _sweep(self, join: Join, queries: np.ndarray, k: int) -> Sweep:
         own = self._loader.block(join.queries, queries)
         room = self._loader.most_hits
-        best = DeviceTopK(len(own), k, join.ceiling, self._loader.device, room)
+        best = DeviceTopK(len(own), k, join.ceilings(queries), self._loader.device, room)
         return Sweep(self._kernels, own, best, room)
 
     def _search(

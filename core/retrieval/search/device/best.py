@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from .....storage.arrays import spans
-from ....devices import in_order, worker_threads
+from ....devices import in_order, upload, worker_threads
 from ..join import ID_BITS, TopK
 
 _EMPTY = torch.iinfo(torch.int64).max
@@ -15,12 +15,15 @@ _SLOTS_AT_ONCE = 1 << 20
 
 
 class DeviceTopK:
-    def __init__(self, rows: int, k: int, ceiling: float, device: torch.device, room: int) -> None:
+    def __init__(
+        self, rows: int, k: int, ceilings: float | np.ndarray, device: torch.device, room: int
+    ) -> None:
         """A merge sorts about `room` of the slots at a time."""
         self.k = k
         self._keys = torch.full((rows, k), _EMPTY, device=device)
         self._copies = torch.full((rows,), _EMPTY, device=device)
-        self._ceiling = float(np.float32(ceiling))
+        own = np.full(rows, ceilings, np.float32) if np.isfinite(ceilings).any() else None
+        self._ceilings = None if own is None else upload(own, device)
         self._rows_at_once = max(room // k, 1)
         self.floors = torch.full((rows,), -torch.inf, device=device)  # each row's K-th score
 
@@ -32,8 +35,8 @@ class DeviceTopK:
     def offer(self, rows: torch.Tensor, ids: torch.Tensor, scores: torch.Tensor) -> None:
         """A pair may come any number of times, if always with the same score."""
         keys = _keys(scores, ids)
-        if self._ceiling < np.inf:
-            is_copy = scores > self._ceiling
+        if self._ceilings is not None:
+            is_copy = scores > self._ceilings[rows]
             self._copies.scatter_reduce_(0, rows, keys.where(is_copy, _EMPTY), "amin")
             keys.masked_fill_(is_copy, _EMPTY)
         better = ((keys < self._keys[:, -1][rows]) & (scores >= self.floors[rows])).nonzero()[:, 0]

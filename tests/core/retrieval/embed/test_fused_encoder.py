@@ -67,7 +67,9 @@ def test_residual_and_norm(width, device):
 
 @pytest.mark.parametrize("fault", [lambda values, *_: values, None], ids=["wrong", "raising"])
 def test_a_kernel_that_fails_its_probe_is_not_used(model, monkeypatch, caplog, fault, device):
-    monkeypatch.setattr("nearfield.core.retrieval.embed.fused_bert.add_norm", fault)
+    from nearfield.core.retrieval.embed import fused_bert
+
+    monkeypatch.setattr(fused_bert, "add_norm", fault)
     encoder = Encoder(load_model(model, "float32", device))
     assert isinstance(encoder.forward, PackedBert)
     assert "for embedding failed their check" in caplog.text

@@ -12,6 +12,7 @@ import pytest
 import tiny
 
 from nearfield.core.retrieval.chunk import chunking
+from nearfield.core.retrieval.embed import vector_store
 from nearfield.core.retrieval.search import exact_method
 from nearfield.core.retrieval.search.cpu import backend as cpu_backend
 from nearfield.core.retrieval.update import repair_plan
@@ -202,7 +203,7 @@ class TestDirectly:
 
     def test_a_hundred_updates_leave_few_pieces(self, update, cli, tmp_path, monkeypatch):
         monkeypatch.setattr("nearfield.core.retrieval.compaction.COMPACT_ROWS", 100)
-        monkeypatch.setattr("nearfield.core.retrieval.embed.vector_store.COMPACT_ROWS", 100)
+        monkeypatch.setattr(vector_store, "COMPACT_ROWS", 100)
         texts, seen = tiny.documents(5) | {"empty": ""}, set()
         for number in range(100):
             texts[f"new-{number % 80}"] = tiny.documents(1, number + 1, (10, 40)).popitem()[1]

@@ -1,0 +1,240 @@
+"""Each query's negatives, by exact search under a ceiling of its own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ....storage.arrays import Computed, spans
+from ....storage.curation.pieces import MinedPiece
+from ....storage.errors import InputError, first_line
+from ....storage.hashing import fingerprint, short_keys
+from ....storage.progress import Advance
+from ...crew import Crew
+from ...retrieval.search.backend import open_backend
+from ...retrieval.search.brute_force import pair_scores
+from ...retrieval.search.exact_method import PIECE_OPERATIONS, search_all
+from ...retrieval.search.join import Join, Side
+from ..settings import NegativesSettings
+from .job import NegativesJob
+from .pairs import Pairs
+from .vectors import Embedded
+
+_MOST_PIECE_SLOTS = 1 << 22
+_RESCORED_QUERIES = 512  # in a piece
+_RESCORED_AT_ONCE = 1 << 14
+_DEEPEST = 1024  # candidates that a cross-encoder scores for one query, unless the range is longer
+_USUAL_POSITIVES = 32  # a query with more does not make every other query's search deeper
+_LIMITS = {"num_negatives", "range_min", "range_max", "max_score", "min_score", "seed"}
+_LIMITS |= {"absolute_margin", "relative_margin", "sampling_strategy"}
+
+Found = tuple[np.ndarray, np.ndarray]  # ids and scores, the best first, and then -1 and -inf
+
+
+@dataclass(frozen=True)
+class Mining:
+    job: NegativesJob
+    pairs: Pairs
+    queries: Embedded
+    passages: Embedded
+    memory: int
+    most_positives: int
+
+    @property
+    def range_max(self) -> int:
+        """Unless it is given, as sentence-transformers sets it."""
+        asked = self.job.settings
+        limits = [asked.absolute_margin, asked.relative_margin, asked.max_score]
+        limits += [asked.min_score] if asked.cross_encoder else []
+        wanted = asked.num_negatives * (10 if any(one is not None for one in limits) else 1)
+        return asked.range_max or asked.range_min + wanted + self.most_positives
+
+    @property
+    def last_rank(self) -> int:
+        """The end of the ranks from which negatives come."""
+        asked = self.job.settings
+        return (
+            self.range_max
+            if asked.sampling_strategy == "random"
+            else asked.range_min + asked.num_negatives
+        )
+
+    def join(self, row_ceilings: Computed | None = None) -> Join:
+        queries, passages = self.queries.vectors, self.passages.vectors
+        groups = (
+            np.broadcast_to(np.int64(n), len(one)) for n, one in enumerate((queries, passages))
+        )
+        asking, found = map(Side, (queries, passages), groups)
+        return Join(asking, found, row_ceilings=row_ceilings)
+
+    def ceilings(self, rows: slice, positive_scores: np.ndarray) -> np.ndarray:
+        asked = self.job.settings
+        lowest = np.minimum.reduceat(positive_scores, self.pairs.positives.part(rows).offsets[:-1])
+        limits = [np.full(len(lowest), np.inf if asked.max_score is None else asked.max_score)]
+        if asked.absolute_margin is not None:
+            limits.append(lowest - asked.absolute_margin)
+        if asked.relative_margin is not None:
+            limits.append(lowest - np.abs(lowest) * asked.relative_margin)
+        return np.min(limits, axis=0)
+
+
+def plan_mining(
+    job: NegativesJob, pairs: Pairs, queries: Embedded, passages: Embedded, memory: int
+) -> Mining:
+    most = min(int(pairs.positives.lengths.max()), _USUAL_POSITIVES)
+    return Mining(job, pairs, queries, passages, memory, most)
+
+
+def mine(mining: Mining, crew: Crew) -> list[tuple[slice, MinedPiece]]:
+    job, count = mining.job, len(mining.pairs.queries)
+    operations = 2 * np.prod(mining.passages.vectors.shape)
+    by_time = PIECE_OPERATIONS[job.devices[0].partition(":")[0]] // operations
+    by_memory = min(mining.memory // 256, _MOST_PIECE_SLOTS) // (
+        mining.last_rank + mining.most_positives
+    )
+    size = (
+        _RESCORED_QUERIES
+        if job.cross_encoder
+        else min(by_time, by_memory, -(-count // crew.shards()))
+    )
+    parts = list(spans(count, max(int(size), 1)))
+    names = crew.each("mine", _mine_rows, mining, over=parts, total=count, unit="queries")
+    return [(rows, MinedPiece(job.root, name)) for rows, name in zip(parts, names, strict=True)]
+
+
+def _mine_rows(mining: Mining, rows: slice, advance: Advance) -> str:
+    job, sources = (
+        mining.job,
+        (mining.queries.links, mining.passages.links, mining.pairs.table.name),
+    )
+    rules = job.settings.model_dump(include=_LIMITS), job.cross_encoder and job.cross_encoder[1]
+    if (
+        piece := MinedPiece.named(job.root, fingerprint(sources, rules, rows.start, rows.stop))
+    ).is_intact():
+        advance(rows.stop - rows.start)
+        return piece.name
+    search = (_Rescoring if job.cross_encoder else _Search)(mining, rows, advance)
+    ids, scores = _drawn(
+        job.settings, short_keys(mining.pairs.queries.text_keys[rows]), search.allowed()
+    )
+    return piece.write(negatives=ids, scores=scores, positive_scores=search.positive_scores).name
+
+
+class _Search:
+    def __init__(self, mining: Mining, rows: slice, advance: Advance) -> None:
+        self._mining, self._rows, self._advance = mining, rows, advance
+        self._queries, self._positives = (
+            np.arange(rows.start, rows.stop),
+            mining.pairs.positives.part(rows),
+        )
+        job, width = mining.job, mining.passages.vectors.shape[1]
+        self._backend = open_backend(
+            job.devices[0], width, mining.memory, bool(job.settings.memory)
+        )
+        owners = np.repeat(self._queries, self._positives.lengths)
+        self.positive_scores = self._scores(owners, self._positives.values).astype(np.float32)
+        self._ceilings = mining.ceilings(rows, self.positive_scores)
+        shape = len(self._queries), mining.last_rank
+        self._found = np.full(shape, -1), np.full(shape, -np.inf, np.float32)
+
+    def _scores(self, queries: np.ndarray, passages: np.ndarray) -> np.ndarray:
+        return pair_scores(self._mining.join(), queries, passages[:, None])[:, 0]
+
+    def allowed(self) -> Found:
+        """The best that are within the limits, up to the last rank."""
+        join = self._mining.join(
+            Computed(self._rows.stop, lambda ids: self._ceilings[ids - self._rows.start])
+        )
+        # Room for every passage that is barred, rounded up so that there are few searches.
+        spare = 1 << np.ceil(np.log2(self._positives.lengths + 1)).astype(int)
+        for more in np.unique(spare).tolist():
+            own = np.flatnonzero(spare == more)
+            depth = min(self._mining.last_rank + more, len(join.targets))
+            for part in spans(len(own), max(_MOST_PIECE_SLOTS // depth, 1)):
+                top = search_all(
+                    self._backend, join, self._queries[own[part]], depth, self._advance
+                )
+                self._keep(own[part], top.ids, top.scores)
+        return self._found
+
+    def _keep(self, own: np.ndarray, ids: np.ndarray, scores: np.ndarray) -> None:
+        least = self._mining.job.settings.min_score
+        fits = scores <= self._ceilings[own, None].astype(np.float32)
+        fits &= ~self._mining.pairs.barred(self._queries[own], ids) & (
+            least is None or scores >= least
+        )
+        ids, scores = np.where(fits, ids, -1), np.where(fits, scores, -np.inf)
+        order = np.argsort(-scores, axis=1, kind="stable")[:, : self._mining.last_rank]
+        for kept, values in zip(self._found, (ids, scores), strict=True):
+            kept[own, : order.shape[1]] = np.take_along_axis(values, order, axis=1)
+
+
+class _Rescoring(_Search):
+    """The nearest are scored again, and twice as many for a query that is then short."""
+
+    def _scores(self, queries: np.ndarray, passages: np.ndarray) -> np.ndarray:
+        job, pairs, scores = (
+            self._mining.job,
+            self._mining.pairs,
+            np.empty(len(queries), np.float32),
+        )
+        assert job.cross_encoder
+        predict = _cross_encoder(job.cross_encoder, job.devices[0], job.settings.trust_remote_code)
+        for part in spans(len(queries), _RESCORED_AT_ONCE):
+            texts = (
+                pairs.queries.text_bytes(queries[part]),
+                pairs.passages.text_bytes(passages[part]),
+            )
+            scores[part] = predict(list(zip(*(one.strings() for one in texts), strict=True)))
+        return scores
+
+    def allowed(self) -> Found:
+        mining, join = self._mining, self._mining.join()
+        depth, own = mining.range_max + mining.most_positives + 1, np.arange(len(self._queries))
+        last = mining.job.settings.range_min + mining.job.settings.num_negatives - 1
+        scores = np.empty((len(own), 0), np.float32)
+        while len(own):
+            queries = self._queries[own]
+            ids = search_all(self._backend, join, queries, min(depth, len(join.targets))).ids
+            new = np.full((len(own), ids.shape[1] - scores.shape[1]), -np.inf, np.float32)
+            wanted = ~mining.pairs.barred(queries, further := ids[:, scores.shape[1] :])
+            new[wanted] = self._scores(queries[wanted.nonzero()[0]], further[wanted])
+            self._keep(own, ids, scores := np.hstack([scores, new]))
+            goes_on = (self._found[0][own, last] < 0) & (depth < min(_DEEPEST, len(join.targets)))
+            self._advance(int((~goes_on).sum()))
+            own, scores, depth = own[goes_on], scores[goes_on], min(2 * depth, _DEEPEST)
+        return self._found
+
+
+@lru_cache(maxsize=1)
+def _cross_encoder(model: tuple[Path, str], device: str, trusted: bool) -> Callable[..., Any]:
+    from sentence_transformers import CrossEncoder
+
+    try:
+        loaded: Any = CrossEncoder(str(model[0]), device=device, trust_remote_code=trusted)
+    except Exception as error:  # each kind of broken file raises its own type
+        raise InputError(f"Cannot load --cross-encoder {model[0]}: {first_line(error)}") from error
+    # transformers marks each weight that it has read, and fills the others at random.
+    is_whole = all(getattr(one, "_is_hf_initialized", False) for one in loaded.model.parameters())
+    if loaded.num_labels != 1 or not is_whole:
+        raise InputError(f"--cross-encoder {model[0]} is not trained to give a pair one score.")
+    return lambda pairs: loaded.predict(pairs, show_progress_bar=False)
+
+
+def _drawn(settings: NegativesSettings, keys: np.ndarray, found: Found) -> Found:
+    """The draw depends on the query's text and the seed alone, however the work is cut."""
+    ids, scores = (one[:, settings.range_min :] for one in found)
+    if settings.sampling_strategy == "random":
+        slots = np.arange(ids.shape[1])
+        lots = [
+            np.random.default_rng([settings.seed, key]).permutation(slots)
+            for key in keys.view(np.uint64).tolist()
+        ]
+        chosen = np.argsort(np.where(ids >= 0, lots, len(slots)), axis=1)[
+            :, : settings.num_negatives
+        ]
+        ids, scores = (np.take_along_axis(one, np.sort(chosen), axis=1) for one in (ids, scores))
+    return ids, scores

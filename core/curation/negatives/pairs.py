@@ -1,0 +1,129 @@
+"""The distinct queries and passages, and which passages answer which query."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from ....storage.corpus.columns import as_ragged, first_seen_codes, key_column
+from ....storage.curation.pieces import PairsPiece, TextsPiece
+from ....storage.errors import InputError
+from ....storage.folder.pieces import Piece
+from ....storage.hashing import KEY, byte_keys, fingerprint
+from ....storage.ragged import Ragged
+from ..documents import Documents, StoredPart, pc
+
+_SAMPLED_TEXTS = 256
+
+
+@dataclass(frozen=True)
+class TextSet:
+    """The queries, or the passages."""
+
+    stored: Documents
+    table: TextsPiece
+    are_passages: bool
+
+    def __len__(self) -> int:
+        return len(self.text_keys)
+
+    @property
+    def text_keys(self) -> np.ndarray:
+        return self.table.keys
+
+    def text_bytes(self, numbers: np.ndarray) -> Ragged:
+        if not len(numbers):
+            return Ragged.of_strings([])
+        documents = self.table.documents[numbers]
+        stored = self.stored
+        return (
+            as_ragged(stored.passages(documents)) if self.are_passages else stored.texts(documents)
+        )
+
+    def pieces_with(self, numbers: np.ndarray) -> list[Piece]:
+        return []  # the read stage has checked them
+
+    @property
+    def mean_bytes(self) -> float:
+        sample = np.linspace(0, len(self) - 1, _SAMPLED_TEXTS, dtype=int)
+        return float(self.text_bytes(sample).lengths.mean())
+
+
+@dataclass(frozen=True)
+class Pairs:
+    queries: TextSet
+    passages: TextSet
+    table: PairsPiece
+
+    @property
+    def positives(self) -> Ragged:
+        return Ragged(self.table.positives, self.table.offsets)
+
+    def barred(self, queries: np.ndarray, passages: np.ndarray) -> np.ndarray:
+        """Marks, in a row of passages for each of these ascending queries, what is no negative."""
+        positives, count = (
+            self.positives.part(slice(queries[0], queries[-1] + 1)),
+            len(self.passages),
+        )
+        owners = np.repeat(np.arange(queries[0], queries[-1] + 1), positives.lengths)
+        is_positive = np.isin(
+            queries[:, None] * count + passages, owners * count + positives.values
+        )
+        return is_positive | (passages == self.table.selves[queries][:, None]) | (passages < 0)
+
+
+def number_pairs(own: Documents, everything: Documents) -> Pairs:
+    root, name = own.parts[0].root, fingerprint(everything.names, len(own.parts))
+    queries, passages = (
+        TextsPiece.named(root, f"{side}-{name}") for side in ("queries", "passages")
+    )
+    pairs = PairsPiece.named(root, name)
+    if not all(piece.is_intact() for piece in (queries, passages, pairs)):
+        _number(own, everything, queries, passages, pairs)
+    return Pairs(TextSet(everything, queries, False), TextSet(everything, passages, True), pairs)
+
+
+def _keys(parts: list[StoredPart], column: str) -> tuple[np.ndarray, np.ndarray]:
+    """And whether each has more than spaces."""
+    keys, filled = [np.empty(0, KEY)], [np.empty(0, bool)]
+    for batch in (batch for part in parts for batch in part.table()[column].chunks):
+        keys.append(byte_keys(as_ragged(batch).byte_strings()))
+        filled.append(pc.utf8_length(pc.utf8_trim_whitespace(batch)).to_numpy() > 0)
+    return np.concatenate(keys), np.concatenate(filled)
+
+
+def _distinct(*keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each key's number, and each number's first place."""
+    codes = first_seen_codes(pa.chunked_array(map(key_column, keys), pa.binary(16)))
+    return codes, np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+
+
+def _number(
+    own: Documents,
+    everything: Documents,
+    queries: TextsPiece,
+    passages: TextsPiece,
+    pairs: PairsPiece,
+) -> None:
+    (asked, has_query), (answers, has_answer) = (_keys(own.parts, n) for n in ("text", "paired"))
+    others, has_text = _keys(everything.parts[len(own.parts) :], "text")
+    if not len(rows := np.flatnonzero(has_query & has_answer)):
+        raise InputError("Every pair lacks its query or its positive. Check the two fields.")
+    owners, firsts = _distinct(asked[rows])
+    queries.write(keys=(asked := asked[rows[firsts]]), documents=rows[firsts])
+    # The corpus comes first, so that ties fall as in sentence-transformers.
+    keys = np.concatenate([others[has_text], answers[rows]])
+    codes, firsts = _distinct(keys, asked)
+    firsts, selves = firsts[firsts < len(keys)], codes[len(keys) :]
+    passages.write(
+        keys=keys[firsts], documents=np.r_[len(own) + np.flatnonzero(has_text), rows][firsts]
+    )
+    positives = codes[len(keys) - len(rows) : len(keys)]
+    kept = np.sort(np.unique(owners * len(firsts) + positives, return_index=True)[1])
+    pairs.write(
+        positives=positives[kept[np.argsort(owners[kept], kind="stable")]],
+        offsets=np.r_[0, np.cumsum(np.bincount(owners[kept]))],
+        selves=np.where(selves < len(firsts), selves, -1),
+        empty=len(own) - len(rows),
+        repeated=len(rows) - len(kept),
+    )

@@ -1,0 +1,96 @@
+"""What `negatives` publishes: the table, the summary and the report."""
+
+from itertools import chain
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from ....storage.atomic import replacing
+from ....storage.curation import NEGATIVES
+from ....storage.curation.pieces import MinedPiece, discard_pieces
+from ....storage.folder.job_records import timestamp
+from ....storage.inputs.skipped import publish_skipped
+from ...output_folder import REPORT
+from ..publishing import EXAMPLES, EXCERPT_CHARACTERS, Example, Section, write_report
+from ..reading import ReadCorpus
+from ..summary import NegativesSummary
+from .mining import Mining
+from .pairs import TextSet
+from .table import tables
+
+TABLE = "negatives.parquet"
+
+
+def publish_negatives(
+    mining: Mining,
+    corpus: ReadCorpus,
+    mined: list[tuple[slice, MinedPiece]],
+    checked: int,
+    seconds: dict[str, float],
+) -> tuple[NegativesSummary, str]:
+    job, pairs, sides = mining.job, mining.pairs, (mining.queries, mining.passages)
+    first = next(blocks := tables(mining, mined))
+    with replacing(path := job.root / TABLE) as temporary:
+        with pq.ParquetWriter(temporary, first.schema, compression="zstd") as writer:
+            for table in filter(len, chain([first], blocks)):
+                writer.write_table(table)
+        (job.root / REPORT).unlink(missing_ok=True)  # a kill must not leave it beside another table
+    pieces = [pairs.table, *(piece for _, piece in mined)]
+    pieces += [piece for side in sides for piece in (side.texts.table, *side.vectors.pieces)]
+    names = sorted({*corpus.everything.names, *(piece.name for piece in pieces)})
+    settings = job.settings.model_dump(mode="json")
+    NEGATIVES.write(
+        job.root / NEGATIVES.name, {"created": timestamp(), "settings": settings, "pieces": names}
+    )
+    discard_pieces(job.root, but=frozenset(names))
+    scores = np.concatenate([piece.scores for _, piece in mined])
+    filled, skipped_file = np.isfinite(scores), publish_skipped(job.root, corpus.skipped_path)
+    summary = NegativesSummary(
+        out=str(job.root),
+        negatives_file=str(path),
+        columns=first.schema.names,
+        pairs=len(corpus.documents),
+        empty_pairs=pairs.table.empty,
+        repeated_pairs=pairs.table.repeated,
+        queries=len(pairs.queries),
+        passages=len(pairs.passages),
+        embedded=sum(side.encoded for side in sides),
+        truncated=sum(side.truncated for side in sides),
+        negatives=int(filled.sum()),
+        short=int((~filled[:, -1]).sum()),
+        rows=pq.read_metadata(path).num_rows,
+        positive_score=float(np.concatenate([piece.positive_scores for _, piece in mined]).mean()),
+        negative_score=float(scores[filled].mean()) if filled.any() else None,
+        checked=checked,
+        skipped=corpus.skipped,
+        skipped_file=skipped_file and str(skipped_file),
+        seconds=seconds,
+        report=str(job.root / REPORT),
+    )
+    note = "If a negative answers its query, raise the margin or --range-min."
+    section = Section("Queries and their hardest negatives", note, _examples(mining, mined))
+    return summary, write_report(job, NEGATIVES, summary.counts(), seconds, [section])
+
+
+def _examples(mining: Mining, mined: list[tuple[slice, MinedPiece]]) -> list[Example]:
+    def shown(texts: TextSet, number: int) -> str:
+        return texts.text_bytes(np.array([number])).strings()[0][:EXCERPT_CHARACTERS]
+
+    pairs, examples = mining.pairs, []
+    for query in np.unique(np.linspace(0, len(pairs.queries) - 1, EXAMPLES, dtype=int)).tolist():
+        rows, piece = next(one for one in mined if one[0].stop > query)
+        negative, score = (
+            piece.negatives[query - rows.start, 0],
+            piece.scores[query - rows.start, 0],
+        )
+        own = piece.positive_scores[pairs.positives.part(rows).offsets[query - rows.start]]
+        positive = [(shown(pairs.passages, pairs.positives[query][0]), False)]
+        other = (
+            ("No negative", [])
+            if negative < 0
+            else (f"Negative, {score:.3f}", [(shown(pairs.passages, negative), False)])
+        )
+        examples.append(
+            Example(f"positive, {own:.3f}", shown(pairs.queries, query), positive, *other)
+        )
+    return examples

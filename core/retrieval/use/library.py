@@ -1,0 +1,190 @@
+"""The search and the encoder as plain calls, which write nothing and need no Prefect."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from ....storage.errors import InputError
+from ....storage.ragged import Ragged
+from ...devices import on_host, resolve_devices
+from ...triton_use import runs_device_code
+from ...working_memory import DEFAULT_WORKING_MEMORY
+from ..embed.embedding import load_encoder
+from ..embed.encoder import Encoder
+from ..job import resolve_embedding
+from ..search.backend import open_backend
+from ..search.clustered.in_memory import search_to_recall
+from ..search.exact_method import search_all
+from ..search.join import Join, Side, TopK
+from ..settings import DEFAULT_MODEL, MAX_K
+from .given_vectors import UnitRows, as_matrix, is_on_device, numbered_groups
+
+
+@dataclass(frozen=True, eq=False)
+class Nearest:
+    """What `nearest` found: arrays, or tensors on the device of a tensor that it was given."""
+
+    ids: Any  # (queries, K) int64 rows of `vectors`, nearest first. A short row ends in -1.
+    scores: Any  # (queries, K) float32 cosines, with -inf beside each -1
+    recall: float  # 1 for exact search, and otherwise measured on a sample of the rows
+    targets: int  # the rows of `vectors`
+    has_queries: bool
+
+    def to_sparse(self) -> sparse.csr_array:
+        """A (queries, vectors) graph, whose entries are the cosines."""
+        return sparse.csr_array(_csr(on_host(self.ids), on_host(self.scores)), self._shape)
+
+    def to_sklearn(self) -> sparse.csr_matrix:
+        """Cosine distances for `metric="precomputed"`, as `KNeighborsTransformer` gives them."""
+        return sparse.csr_matrix(_csr(*self._distances()), self._shape)
+
+    def to_umap(self) -> tuple[np.ndarray, np.ndarray]:
+        """For UMAP's `precomputed_knn`, with `metric="cosine"` and `n_neighbors` up to K + 1."""
+        if self.has_queries:
+            raise InputError("UMAP takes the neighbours of vectors among themselves, not queries'.")
+        return self._distances()
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        return len(self.ids), self.targets
+
+    def _distances(self) -> tuple[np.ndarray, np.ndarray]:
+        """Both libraries count a vector as its own first neighbour."""
+        ids, distances = on_host(self.ids), np.maximum(1 - on_host(self.scores), 0)
+        if self.has_queries:
+            return ids, distances
+        return np.column_stack([np.arange(len(ids)), ids]), np.pad(distances, ((0, 0), (1, 0)))
+
+
+def _csr(ids: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
+    filled = ids >= 0
+    return values[filled], ids[filled], np.r_[0, np.cumsum(filled.sum(axis=1))]
+
+
+def nearest(
+    vectors: Any,
+    k: int,
+    *,
+    queries: Any = None,
+    groups: Any = None,
+    query_groups: Any = None,
+    recall: float | None = None,
+    device: str | torch.device | None = None,
+) -> Nearest:
+    """The K nearest `vectors` by cosine, for each of the `queries` or else for each other.
+
+    Args:
+        vectors: A (rows, dimensions) array, memory map or tensor.
+        k: Neighbours for each row.
+        queries: The same. Without them, no vector is its own neighbour.
+        groups: A label for each vector. A row gets no neighbour with its own label.
+        query_groups: The queries' labels.
+        recall: The share of the true neighbours that is enough. Default: exact search.
+        device: cpu or cuda:N. Default: that of a tensor on a GPU, else the first GPU, else cpu.
+    """
+    _check_numbers(k, recall)
+    named = {"vectors": vectors} | ({} if queries is None else {"queries": queries})
+    matrices = {name: as_matrix(given, name) for name, given in named.items()}
+    where, memory = _device_for(list(matrices.values()), device), DEFAULT_WORKING_MEMORY
+    labels = _groups(matrices, groups, query_groups)
+    backend = open_backend(str(where), matrices["vectors"].shape[1], memory)
+
+    def join_in(dtype: torch.dtype) -> Join:
+        rows = (UnitRows(one, name, dtype).checked(memory // 4) for name, one in matrices.items())
+        sides = list(map(Side, rows, labels))
+        return Join(sides[-1], sides[0])
+
+    found, rows = None, len(labels[-1])
+    if not (rows and len(labels[0])):
+        found = TopK.empty(rows, k), 1.0
+    elif recall is not None and recall < 1:
+        found = search_to_recall(backend, where.type, join_in(torch.float16), k, recall, memory)
+    if found is None:
+        join = join_in(torch.float16 if runs_device_code(where) else torch.float32)
+        found = search_all(backend, join, np.arange(rows), k), 1.0
+    (ids, scores, *_), reached = found
+    if tensors := [one for one in matrices.values() if isinstance(one, torch.Tensor)]:
+        ids, scores = (torch.from_numpy(array).to(tensors[0].device) for array in (ids, scores))
+    return Nearest(ids, scores, reached, len(labels[0]), queries is not None)
+
+
+def _check_numbers(k: object, recall: float | None) -> None:
+    if not (isinstance(k, Integral) and 1 <= int(k) <= MAX_K):
+        raise InputError(f"k is {k!r}. It must be a whole number from 1 to {MAX_K:,}.")
+    if recall is not None and not 0 < recall <= 1:
+        raise InputError(f"recall is {recall}. It must be a share above 0, such as 0.95.")
+
+
+def _device_for(matrices: list[Any], asked: str | torch.device | None) -> torch.device:
+    if len({matrix.shape[1] for matrix in matrices}) > 1:
+        widths = [matrix.shape[1] for matrix in matrices]
+        raise InputError(
+            f"The vectors have {widths[0]:,} dimensions, and the queries {widths[1]:,}."
+        )
+    homes = [matrix.device for matrix in matrices if is_on_device(matrix)]
+    where = torch.device(resolve_devices(str(asked or (homes[0] if homes else "auto")))[0])
+    if homes and where.type == "cpu":
+        raise InputError(f"device is cpu, and a tensor is on {homes[0]}. Move it with .cpu().")
+    for home in homes:  # the search's own threads would not wait for the caller's stream
+        torch.cuda.current_stream(home).synchronize()
+    return where
+
+
+def _groups(matrices: dict[str, Any], groups: Any, query_groups: Any) -> list[np.ndarray]:
+    rows = [len(matrix) for matrix in matrices.values()]
+    if (query_groups is not None) != (groups is not None and len(rows) > 1):
+        raise InputError("query_groups is needed with both queries and groups, and only then.")
+    if groups is None:
+        return [np.arange(rows[0]), *(np.full(count, -1) for count in rows[1:])]
+    return numbered_groups(
+        *zip((groups, query_groups), ("groups", "query_groups"), rows, strict=False)
+    )
+
+
+def embed(
+    texts: Iterable[str],
+    model: Any = DEFAULT_MODEL,
+    *,
+    task: Literal["query", "document"] | None = None,
+    prefix: str | None = None,
+    device: str | torch.device | None = None,
+    trust_remote_code: bool = False,
+) -> np.ndarray:
+    """A float32 row of length 1 for each text, with the precision of float16.
+
+    Args:
+        texts: The texts. A warning says if some are longer than the model reads.
+        model: A sentence-transformers name or folder, which stays loaded, or a loaded model.
+        task: Use the model's prompt and route for queries, or for documents.
+        prefix: Text to put before each, in place of the model's prompt.
+        device: cpu or cuda:N. Default: the first GPU, else cpu. A loaded model stays where it is.
+        trust_remote_code: Run the Python code that comes with the model.
+    """
+    if task not in (None, "query", "document"):
+        raise InputError(f"task is {task!r}. It must be 'query', 'document' or None.")
+    packed = _packed(texts)
+    if isinstance(model, str | os.PathLike):
+        where = resolve_devices(str(device or "auto"))[0]
+        asked = os.fspath(model), prefix, "auto", where, trust_remote_code, "model"
+        encoder = load_encoder(resolve_embedding(*asked, task=task))
+    else:
+        encoder = Encoder(model.eval(), prefix, task=task)
+    return encoder.encode_or_warn([packed]).astype(np.float32)
+
+
+def _packed(texts: Iterable[str]) -> Ragged:
+    if isinstance(texts, str):
+        raise InputError("texts is one string. Pass a list of them.")
+    for number, text in enumerate(listed := list(texts)):
+        if not isinstance(text, str):
+            raise InputError(f"Item {number} of texts is {text!r:.40}, not text.")
+    try:
+        return Ragged.of_strings(listed)
+    except UnicodeEncodeError as error:
+        raise InputError(f"The text {error.object!a:.40} holds half a character.") from None

@@ -1,0 +1,59 @@
+"""The flow that mines hard negatives."""
+
+from pathlib import Path
+
+from ..core.curation.job import text_files
+from ..core.curation.negatives.checking import check_negatives
+from ..core.curation.negatives.mining import mine, plan_mining
+from ..core.curation.negatives.pairs import number_pairs
+from ..core.curation.negatives.results import publish_negatives
+from ..core.curation.negatives.vectors import embed_texts
+from ..core.curation.reading import read_corpus
+from ..core.curation.settings import NegativesSettings
+from ..core.curation.summary import NegativesSummary
+from ..core.output_folder import writing_to
+from ..storage.curation import NEGATIVES
+from ..storage.progress import StageTimes
+from ..tasks import negatives as tasks
+from ..tasks.crew import TaskCrew
+from ..tasks.step import note_changed_settings, unvisited
+from ..tasks.workers import workers_for
+from .job_flow import job_flow
+
+
+@job_flow
+def negatives(
+    pairs: list[str], out: Path, settings: NegativesSettings | None = None
+) -> NegativesSummary:
+    """Find, for each pair of a query and its passage, near passages that are not its answer.
+
+    Args:
+        pairs: Files, folders or globs of records, each with a query and a positive passage.
+        out: The output folder: new, empty, or from an earlier run.
+        settings: Which passages become negatives.
+    """
+    settings, timed = (settings or NegativesSettings()).with_absolute_paths(), StageTimes()
+    with writing_to(out, NEGATIVES) as root:
+        note_changed_settings(root, NEGATIVES, settings)
+        crew = TaskCrew(root)
+        files = text_files(pairs, root, settings.for_pairs(), crew.progress)
+        others = (
+            text_files(settings.corpus, root, settings, crew.progress) if settings.corpus else []
+        )
+        job = tasks.check(root, settings, unvisited(files), unvisited(others))
+        with workers_for(job, settings, settings.memory_bytes):
+            with timed("read"):
+                read = read_corpus(job, files, crew, job.fields, others)
+                memory = job.memory(len(read.everything), 0)
+                numbered = crew.one("number-pairs", number_pairs, read.documents, read.everything)
+            with timed("embed"):
+                passages = embed_texts(numbered.passages, job.documents, memory, crew)
+                queries = embed_texts(numbered.queries, job.queries, memory, crew)
+            with timed("mine"):
+                mining = plan_mining(job, numbered, queries, passages, memory)
+                mined = mine(mining, crew)
+            with timed("verify"):
+                checked = check_negatives(mining, mined, crew)
+        return tasks.publish(
+            publish_negatives, unvisited((mining, read, mined, checked, timed.seconds))
+        )
