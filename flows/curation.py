@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core.cleanup import free_unused
 from ..core.curation.copies.dedup import check_copies, find_copies, ranking_fields, ranks_of
+from ..core.curation.copies.grams import storing_grams
 from ..core.curation.copies.results import publish_dedup
 from ..core.curation.documents import Documents
 from ..core.curation.job import require_apart, text_files
@@ -58,7 +59,9 @@ def dedup(inputs: list[str], out: Path, settings: DedupSettings | None = None) -
         job = tasks.check(root, settings, unvisited([*files, *others]), mapping)
         with workers_for(job, settings, settings.memory_bytes):
             with timed("read"):
-                corpus = read_corpus(job, files, crew, ranking_fields(settings), others)
+                corpus = read_corpus(
+                    job, files, crew, ranking_fields(settings), others, storing_grams
+                )
                 ranks = ranks_of(corpus.documents, settings.keep_by)
             if mapping:
                 with timed("map"):
@@ -126,7 +129,7 @@ def order(inputs: list[str], out: Path, settings: OrderSettings | None = None) -
         job = tasks.check(root, settings, unvisited(files), settings.for_map())
         with workers_for(job, settings, settings.memory_bytes):
             with timed("read"):
-                corpus = read_corpus(job, files, crew)
+                corpus = read_corpus(job, files, crew, beside=storing_grams)
                 require_one_shape(job, corpus.documents)
             with timed("copies"):
                 copies = find_copies(job, corpus, settings.threshold, crew)

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import string
 import textwrap
 import unicodedata
 from collections import Counter
@@ -24,6 +25,7 @@ UNSPACED = r"[[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff
 WORD = regex.compile(
     rf"(?V1){UNSPACED}\p{{M}}*|[\p{{L}}\p{{N}}][[\p{{L}}\p{{N}}\p{{M}}]--{UNSPACED}]*"
 )
+LIBRARIES = "rensa", "rensa_sampling", "gaoya"
 RNG = random.Random(0)
 
 
@@ -104,24 +106,29 @@ class Truth:
         return breaches
 
 
-def beside_peers(folder: Path) -> None:
-    write_shards(corpus := folder / "corpus", texts := with_planted(real_texts(CHARACTERS)))
-    summaries = []
+def raced(corpus: Path, folder: Path, rounds: int) -> dict[str, float]:
+    """Ours is the whole command. The libraries are called in this process, already imported."""
 
     def anew(name: str) -> Path:
         shutil.rmtree(folder / name, ignore_errors=True)
         return folder / name
 
-    libraries = "rensa", "rensa_sampling", "gaoya"
-    runs = {"ours": lambda: summaries.append(nearfield("dedup", corpus, "--out", anew("ours")))}
-    runs |= {n: lambda n=n: getattr(copy_peers, n)(corpus, anew(n)) for n in libraries}
-    runs["ours"]()  # compiles the kernels
-    seconds = race(runs, 3)
-    seconds["datatrove"] = timed(partial(copy_peers.datatrove_minhash, corpus, anew("datatrove")))[
-        0
-    ]
+    runs = {"ours": lambda: print(nearfield("dedup", corpus, "--out", anew("ours")))}
+    runs |= {n: lambda n=n: getattr(copy_peers, n)(corpus, anew(n)) for n in LIBRARIES}
+    seconds = race(runs, rounds)
+    fastest = min(seconds[name] for name in LIBRARIES)
+    print_target("speed-up over the fastest library", fastest / seconds["ours"], 1)
+    return seconds
+
+
+def beside_peers(folder: Path, texts: dict[str, str]) -> None:
+    write_shards(corpus := folder / "corpus", texts)
+    nearfield("dedup", corpus / "0.jsonl", "--out", folder / "compiles")
+    seconds = raced(corpus, folder, 3)
+    peer = partial(copy_peers.datatrove_minhash, corpus, folder / "datatrove")
+    seconds["datatrove"] = timed(peer)[0]
     truth, out = Truth(texts), folder / "ours"
-    print(f"Brute force removes {(~truth.kept).sum():,}. Nearfield said: {summaries[-1]}")
+    print(f"Brute force removes {(~truth.kept).sum():,}.")
     rows = []
     for name, time in seconds.items():
         removed, precision, recall = truth.judge(
@@ -140,10 +147,21 @@ def beside_peers(folder: Path) -> None:
     print_target("removals that break the rule", truth.count_breaches(out), 0, at_most=True)
     print_target("share of brute force's removals", 1 - len(missed) / (~truth.kept).sum(), 0.99)
     print_target("speed-up over datatrove", seconds["datatrove"] / seconds["ours"], 10)
-    fastest = min(seconds[name] for name in libraries)
-    print_target("speed-up over the fastest library", fastest / seconds["ours"], 1)
     again = timed(lambda: nearfield("dedup", corpus, "--out", out, "--threshold", 0.7))[0]
     print(f"Another threshold takes {again:.1f} s")
+
+
+def five_times_over(folder: Path, texts: dict[str, str]) -> None:
+    """Each time in another alphabet, so that the share of copies stays."""
+    larger = {}
+    for shift in range(5):
+        letters = string.ascii_lowercase[shift:] + string.ascii_lowercase[:shift]
+        table = str.maketrans(string.ascii_letters, letters + letters.upper())
+        larger |= {f"{shift}-{name}": text.translate(table) for name, text in texts.items()}
+    write_shards(corpus := folder / "larger", larger)
+    del larger
+    seconds = raced(corpus, folder, 1)
+    print_table(list(seconds), [[f"{time:.1f}" for time in seconds.values()]])
 
 
 def hard_cases(folder: Path) -> None:
@@ -173,5 +191,7 @@ def hard_cases(folder: Path) -> None:
 if __name__ == "__main__":
     with workspace() as scratch:
         nearfield("server", "start")
-        beside_peers(scratch)
+        planted = with_planted(real_texts(CHARACTERS))
+        beside_peers(scratch, planted)
+        five_times_over(scratch, planted)
         hard_cases(scratch)

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import orjson
+import xxhash
+from datatrove.utils.hashes import xxhash as datatrove_hashes
 
 CORES = len(os.sched_getaffinity(0))
 BANDS, ROWS = 16, 8
@@ -77,6 +79,13 @@ def gaoya(corpus: Path, out: Path) -> None:
     index.par_bulk_insert_docs(list(range(len(texts))), texts)
     found = index.par_bulk_query(texts)
     _write(corpus, out, (min(alike, default=n) < n for n, alike in enumerate(found)))
+
+
+def _hash_text(text: str) -> int:
+    return xxhash.xxh64_intdigest(text.encode())
+
+
+datatrove_hashes.xxhash64 = _hash_text  # it passes text, which xxhash 4 no longer takes
 
 
 def _datatrove(work: Path) -> Callable[..., None]:

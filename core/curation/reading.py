@@ -1,8 +1,8 @@
 """The read stage: store the text of each part of a corpus, unless its very bytes have been read."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import astuple, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from ...storage.corpus.columns import as_ragged
 from ...storage.curation.arrow_rows import batch_writer, mapped_table
 from ...storage.curation.pieces import RecordsPiece
 from ...storage.errors import InputError, Unusable
@@ -23,11 +24,16 @@ from ...storage.inputs.parts import Part, Segment, cut_into_parts, lines_before,
 from ...storage.inputs.skipped import Problem
 from ...storage.inputs.text_files import reading_as
 from ...storage.progress import Advance
+from ...storage.ragged import Ragged
 from ..bad_records import BadRecords
 from ..crew import Crew
 from ..retrieval.chunk.corpus_reader import PartReader, corpus_fields
 from .documents import Documents, StoredPart
 from .job import CurationJob
+
+# Work on a part's texts as they come, for the cores that parsing leaves idle. It is given the
+# folder and the name of the part.
+Beside = Callable[[Path, str], AbstractContextManager[Callable[[Ragged], None]]]
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,7 @@ def read_corpus(
     crew: Crew,
     fields: Fields | None = None,
     others: Sequence[InputFile] = (),
+    beside: Beside | None = None,
 ) -> ReadCorpus:
     """A `kept` one of the `fields` ranks the documents. `others` are a second corpus's files."""
     stamps, plain = {file.path: _stamp(file.path) for file in files}, corpus_fields(job.settings)
@@ -63,7 +70,7 @@ def read_corpus(
         own = [(part, fields or plain) for part in cut_into_parts(files, fields or plain)]
         parts = own + [(part, replace(plain, id=None)) for part in cut_into_parts(others, plain)]
     size = sum(segment.stop - segment.start for part, _ in parts for segment in part)
-    names = crew.each("read", _read_part, job, over=parts, total=size, unit="bytes")
+    names = crew.each("read", _read_part, job, beside, over=parts, total=size, unit="bytes")
     everything = Documents.of(job.root, [part for part, _ in parts], names)
     documents = Documents(everything.parts[: len(own)])
     with closing(bad := BadRecords(job.root, job.settings.on_error)):
@@ -91,7 +98,9 @@ def _problem(segment: Segment, line: int, reason: str) -> Problem:
     return Problem(segment.file.path, line, place(segment.file, line), reason)
 
 
-def _read_part(job: CurationJob, asked: tuple[Part, Fields], advance: Advance) -> str:
+def _read_part(
+    job: CurationJob, beside: Beside | None, asked: tuple[Part, Fields], advance: Advance
+) -> str:
     part, fields = asked
     contents = [
         (segment_checksum(one), one.text_field, one.file.format, one.file.path.suffixes[-2:])
@@ -107,6 +116,7 @@ def _read_part(job: CurationJob, asked: tuple[Part, Fields], advance: Advance) -
         with (
             batch_writer(draft.path / RecordsPiece.table.name, piece.SCHEMA) as add_good,
             batch_writer(draft.path / RecordsPiece.bad.name, piece.BAD_SCHEMA) as add_bad,
+            beside(job.root, piece.name) if beside else nullcontext() as also,
         ):
             for records in reader.batches(part, advance):
                 if fields.kept:
@@ -122,7 +132,9 @@ def _read_part(job: CurationJob, asked: tuple[Part, Fields], advance: Advance) -
                 if bad:
                     add_bad(_bad_batch(bad))
                 if good:
-                    add_good(_good_batch(good, fields))
+                    add_good(batch := _good_batch(good, fields))
+                    if also:
+                        also(as_ragged(batch["text"]))
                 facts["documents"] += len(good)
                 facts["skipped"] += len(bad)
                 facts["longest"] = max([facts["longest"], *(len(one.text) for _, one in good)])

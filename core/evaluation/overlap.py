@@ -9,9 +9,9 @@ import re
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import accumulate
 from textwrap import shorten
 from typing import NamedTuple
@@ -33,6 +33,7 @@ _PREVIEW_CHARACTERS = 300
 _NOT_BARE = re.compile(r"[\W_]+")
 _ASCII_MARKS = bytes(code for code in range(128) if not chr(code).isalnum())
 _SMALL_LETTERS = bytes(range(256)).lower()
+_NUMBER_OR_SIGN = re.compile(r"\d+|[+=]")
 _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 # Han and kana have no spaces, and a passage should not run on to the end of the paragraph.
 _WORD = re.compile(r"[^\s\u3000-\u9fff\uff00-\uff0f]+|\S")
@@ -58,6 +59,13 @@ def _bare_beyond_ascii(text: str) -> str:
 
 
 _bare_word = lru_cache(1 << 16)(bare)
+
+
+def _spelling(text: str) -> str:
+    """Its numbers and signs, in order. Empty if it has none."""
+    return "".join(
+        f" {one} " for one in _NUMBER_OR_SIGN.findall(unicodedata.normalize("NFKC", text))
+    )
 
 
 def _size(question: Question) -> float:
@@ -117,6 +125,7 @@ class _Wanted:
         self.reach = 3 * sum(map(len, parts)) // 2 + 100
         terse = max(map(len, self._grams), default=0) < _TELLING_LENGTH
         self._in_order = ".{0,16}?".join(parts) if terse else None
+        self._spelling = _spelling(question.text) if terse else None
 
     def anchors(self) -> list[str]:
         """A few long n-grams from all over the question. A copy is sought only around them."""
@@ -145,8 +154,15 @@ class _Wanted:
         share = 1.0 if alone else min(found / words for found, words in pairs if words)
         return share, (text + choices) / (text_words + choice_words)
 
+    def is_spelled_in(self, passage: Callable[[], str]) -> bool:
+        """A table of numbers holds the digits of "8 + 8 ÷ 2", but not as those numbers and signs."""
+        return self._spelling is None or self._spelling in _spelling(passage())
+
     def extent(self, window: str, anchor: int) -> tuple[int, int]:
         """From the first of its n-grams to the last, each at its place nearest to the anchor."""
+        if self._in_order:
+            spans = (match.span() for match in re.finditer(self._in_order, window))
+            return min(spans, key=lambda span: max(span[0] - anchor, anchor - span[1]))
         spans = []
         for gram in self._grams:
             places = window.rfind(gram, 0, anchor + len(gram)), window.find(gram, anchor)
@@ -190,6 +206,31 @@ class _Match(NamedTuple):
     own: int
 
 
+class _Text:
+    """From places among a text's bare letters back to its whole words."""
+
+    def __init__(self, text: str) -> None:
+        self._text, self.letters = text, bare(text)
+
+    @cached_property
+    def _words(self) -> tuple[list[re.Match[str]], list[int]]:
+        words = list(_WORD.finditer(self._text))
+        return words, list(accumulate(len(_bare_word(word[0])) for word in words))
+
+    def _start(self, first: int) -> int:
+        words, ends = self._words
+        return words[bisect_right(ends, first)].start()
+
+    def passage(self, first: int, last: int) -> str:
+        words, ends = self._words
+        return self._text[self._start(first) : words[bisect_left(ends, last)].end()]
+
+    def copy(self, match: _Match) -> Copy:
+        start, passage = self._start(match.first), self.passage(match.first, match.last)
+        preview = preview_of(passage, self._start(match.own) - start)
+        return Copy(match.question, match.overlap, passage, preview, match.share, start)
+
+
 class CopyFinder:
     def __init__(
         self, wanted: Sequence[Question], benchmark: Sequence[Question], *more: Sequence[Question]
@@ -208,18 +249,19 @@ class CopyFinder:
     def copies_in(self, text: str, least: float) -> Iterator[Copy]:
         """The best copy of each question."""
         best: dict[int, _Match] = {}
-        for match in self._matches(text, least, best):
+        for match in self._matches(whole := _Text(text), least, best):
             if match[:2] > best.get(match.question, (0, 0))[:2]:
                 best[match.question] = match
-        return _as_copies(text, list(best.values()))
+        return map(whole.copy, best.values())
 
     def every_copy_in(self, text: str, least: float) -> Iterator[Copy]:
         """They may overlap."""
-        return _as_copies(text, list(dict.fromkeys(self._matches(text, least, {}))))
+        whole = _Text(text)
+        return map(whole.copy, dict.fromkeys(self._matches(whole, least, {})))
 
-    def _matches(self, text: str, least: float, best: Mapping[int, _Match]) -> Iterator[_Match]:
+    def _matches(self, text: _Text, least: float, best: Mapping[int, _Match]) -> Iterator[_Match]:
         """A question is sought no further once its `best` is perfect."""
-        letters = bare(text)
+        letters = text.letters
         for pattern, place, _ in self._automaton.find_matches_as_indexes(letters, overlapping=True):
             if (number := self._owners[pattern]) in best and best[number].overlap == 1:
                 continue
@@ -229,13 +271,5 @@ class CopyFinder:
             if share >= least:
                 first, last = wanted.extent(window, place - start)
                 own = wanted.own_start(window, first)
-                yield _Match(share, overlap, number, start + first, start + last, start + own)
-
-
-def _as_copies(text: str, matches: list[_Match]) -> Iterator[Copy]:
-    words = list(_WORD.finditer(text)) if matches else []
-    ends = list(accumulate(len(_bare_word(word[0])) for word in words))
-    for share, overlap, number, first, last, own in matches:
-        start, stop = words[bisect_right(ends, first)].start(), words[bisect_left(ends, last)].end()
-        preview = preview_of(text[start:stop], words[bisect_right(ends, own)].start() - start)
-        yield Copy(number, overlap, text[start:stop], preview, share, start)
+                if wanted.is_spelled_in(partial(text.passage, start + first, start + last)):
+                    yield _Match(share, overlap, number, start + first, start + last, start + own)

@@ -42,9 +42,8 @@ class Shape:
 FILES = Shape("a file for each document")
 
 
-def text_batch(records: list[str]) -> pa.RecordBatch:
-    content = [record.encode(errors="surrogateescape") for record in records]
-    return pa.record_batch({"content": pa.array(content, pa.large_binary())})
+def text_batch(records: list[bytes]) -> pa.RecordBatch:
+    return pa.record_batch({"content": pa.array(records, pa.large_binary())})
 
 
 def write_shards(folder: Path, records: Iterable[tuple[Shape, pa.RecordBatch]]) -> int:
@@ -74,8 +73,8 @@ def _write_text(path: Path, shape: Shape, batches: Iterator[pa.RecordBatch]) -> 
         held = shape.head.encode(errors="surrogateescape")
         for batch in batches:
             file.write(held)
-            held = as_ragged(batch["content"]).values.tobytes()
-        file.write(held[: len(held) - shape.trimmed] + shape.tail.encode())
+            held = as_ragged(batch["content"]).values.data
+        file.writelines([held[: len(held) - shape.trimmed], shape.tail.encode()])
 
 
 def _write_columns(path: Path, shape: Shape, batches: Iterator[pa.RecordBatch]) -> None:

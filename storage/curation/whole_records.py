@@ -1,5 +1,6 @@
 """A corpus file's records with all their fields, as they are spelled there, to be written again."""
 
+import codecs
 import csv
 import html
 import io
@@ -75,12 +76,28 @@ def _spelled(
     lines, held, size = [], [], 0
     for line, record in records:
         lines.append(line)
-        held.append(edit(record, edits[line]) if line in edits else record)
+        record = edit(record, edits[line]) if line in edits else record
+        held.append(record.encode(errors="surrogateescape"))
         if (size := size + len(record)) >= _BATCH_CHARACTERS or len(held) >= _BATCH_ROWS:
             yield Records(shape, np.array(lines), text_batch(held))
             lines, held, size = [], [], 0
     if held:
         yield Records(shape, np.array(lines), text_batch(held))
+
+
+def _by_line(
+    shape: Shape, text: TextIO, edits: Edits, edit: Callable[[str, str], str]
+) -> Iterator[Records]:
+    """A block at a time, which takes half as long as a line at a time."""
+    first = 1
+    while block := text.read(_BATCH_CHARACTERS):
+        data = _ended(block + text.readline()).encode(errors="surrogateescape")
+        held = [line.removeprefix(codecs.BOM_UTF8) for line in data.splitlines(keepends=True)]
+        lines = np.arange(first, first := first + len(held))
+        for place, line in enumerate(lines.tolist() if edits else ()):
+            if line in edits:
+                held[place] = edit(held[place].decode(errors="replace"), edits[line]).encode()
+        yield Records(shape, lines, text_batch(held))
 
 
 def _json(segment: Segment, raw: BinaryIO, fields: Fields, edits: Edits) -> Iterator[Records]:
@@ -89,19 +106,18 @@ def _json(segment: Segment, raw: BinaryIO, fields: Fields, edits: Edits) -> Iter
         first = next(value for _, value in json_values(raw) if isinstance(value, dict))
         field = settled_fields(fields, first).text
     encoding = "utf-8" if segment.text_field else encoding_of(raw)
-    if segment.text_field or is_json_lines(raw, encoding):
-        text = range_text(raw, segment, "", unwatched) if segment.text_field else None
-        lines = lines_of(_unchanged(text or decoded(raw, "", encoding)))
-        records = (_ended(without_mark(line)) for line in lines)
-    else:
-        if decoded(raw, None, encoding).read(1 << 16).lstrip().startswith("["):
-            shape, end = Shape(shape.ending, head="[\n", tail="\n]\n", trimmed=2), ",\n"
-        records = (one + end for one in value_sources(_unchanged(decoded(raw, None, encoding))))
+    is_lines = segment.text_field or is_json_lines(raw, encoding)
+    if not is_lines and decoded(raw, None, encoding).read(1 << 16).lstrip().startswith("["):
+        shape, end = Shape(shape.ending, head="[\n", tail="\n]\n", trimmed=2), ",\n"
 
     def edit(record: str, text: str) -> str:
         row = with_value_at(parsed_line(record.rstrip().removesuffix(",")), field or "", text)
         return json.dumps(row, ensure_ascii=False) + end
 
+    if is_lines:
+        text = range_text(raw, segment, "", unwatched) if segment.text_field else None
+        return _by_line(shape, _unchanged(text or decoded(raw, "", encoding)), edits, edit)
+    records = (one + end for one in value_sources(_unchanged(decoded(raw, None, encoding))))
     return _spelled(shape, enumerate(records, start=1), edits, edit)
 
 
@@ -167,8 +183,8 @@ def _file(segment: Segment, raw: BinaryIO, fields: Fields, edits: Edits) -> Iter
 
 
 def _lines(segment: Segment, raw: BinaryIO, fields: Fields, edits: Edits) -> Iterator[Records]:
-    records = enumerate(map(_ended, lines_of(decoded(raw, ""))), start=1)
-    return _spelled(Shape(_ending(segment, ".txt")), records, edits, lambda _, text: f"{text}\n")
+    shape = Shape(_ending(segment, ".txt"))
+    return _by_line(shape, _unchanged(decoded(raw, "")), edits, lambda _, text: f"{text}\n")
 
 
 def _sections(segment: Segment, raw: BinaryIO, fields: Fields, edits: Edits) -> Iterator[Records]:

@@ -1,7 +1,8 @@
 """Each document's grams, as hashes. Ascending, they are in a random order that all share."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
@@ -14,8 +15,10 @@ from ....storage.progress import Advance
 from ....storage.ragged import Ragged
 from ...background import Background
 from ...crew import Crew
+from ...retrieval.compiled import kernel
 from ..job import thread_count
 from ..kernels import compiled
+from .sieve import first_from
 from .words import Folding, Words, folding, read_grams, room_for
 
 _LOPSIDED = 8
@@ -45,29 +48,41 @@ def _store(root: Path, part: Texts, advance: Advance) -> str:
     if (piece := GramPiece.named(root, fingerprint(part.name))).is_intact():
         advance(part.documents)
         return piece.name
+    with storing_grams(root, part.name) as add:
+        for texts in part.texts():
+            add(texts)
+            advance(len(texts))
+    return piece.name
+
+
+@contextmanager
+def storing_grams(root: Path, name: str) -> Iterator[Callable[[Ragged], None]]:
+    """Yields a function that takes the next texts, and hashes them in other threads."""
+    fold, written = folding(), 0
+
+    def store(batches: list[tuple[np.ndarray, ...]]) -> None:
+        nonlocal written
+        for grams, ends, characters in batches:
+            add_grams(grams)
+            add_offsets(written + ends)
+            add_characters(characters)
+            written += len(grams)
+
+    def add(texts: Ragged) -> None:
+        room = room_for(int(texts.lengths.max()))
+        store(threads.run(_distinct_grams, texts.values, texts.offsets, fold, room))
+
     with drafting(root) as draft:
         with (
             draft.appender(GramPiece.grams, np.uint64, None) as add_grams,
             draft.appender(GramPiece.offsets, np.int64, None) as add_offsets,
             draft.appender(GramPiece.characters, np.int32, None) as add_characters,
+            Background(thread_count()) as threads,
         ):
-            add_offsets(np.array([written := 0]))
-            for grams, ends, characters in _hashed(part.texts()):
-                add_grams(grams)
-                add_offsets(written + ends)
-                add_characters(characters)
-                written += len(grams)
-                advance(len(ends))
-        return draft.commit(piece).name
-
-
-def _hashed(batches: Iterator[Ragged]) -> Iterator[tuple[np.ndarray, ...]]:
-    fold = folding()
-    with Background(thread_count()) as threads:
-        for texts in batches:
-            room = room_for(int(texts.lengths.max()))
-            yield from threads.run(_distinct_grams, texts.values, texts.offsets, fold, room)
-        yield from threads.finish()
+            add_offsets(np.array([0]))
+            yield add
+            store(threads.finish())
+        draft.commit(GramPiece.named(root, fingerprint(name)))
 
 
 @compiled
@@ -88,19 +103,19 @@ def _distinct_grams(
     return grams[:filled], ends, characters
 
 
-@compiled
+@kernel
 def _sort_distinct(hashes: np.ndarray, places: np.ndarray, out: np.ndarray) -> int:
     """Hashes are spread evenly, so a counting sort leaves each all but in its place."""
-    count, high = np.uint64(len(hashes)), np.uint64(32)
+    count, high, one = np.uint64(len(hashes)), np.uint64(32), np.uint64(1)
     places[: len(hashes) + 1] = 0
     for value in hashes:
-        places[((value >> high) * count >> high) + np.uint64(1)] += 1
+        places[((value >> high) * count >> high) + one] += one
     for bucket in range(len(hashes)):
         places[bucket + 1] += places[bucket]
     for value in hashes:
         bucket = (value >> high) * count >> high
-        out[np.uint64(places[bucket])] = value
-        places[bucket] += 1
+        out[places[bucket]] = value
+        places[bucket] += one
     distinct = 0
     for n in range(len(hashes)):
         value, place = out[n], distinct
@@ -114,7 +129,7 @@ def _sort_distinct(hashes: np.ndarray, places: np.ndarray, out: np.ndarray) -> i
     return distinct
 
 
-@compiled
+@kernel
 def needed(count: int, threshold: float) -> int:
     """The fewest of so many that make up that share, as a division would judge it."""
     least = max(int(threshold * count) - 1, 0)
@@ -123,7 +138,7 @@ def needed(count: int, threshold: float) -> int:
     return least
 
 
-@compiled
+@kernel
 def contained(own: np.ndarray, held: np.ndarray, threshold: float, hasty: bool) -> float:
     """The share of `own` in `held`. Below the threshold it is only that of the first few.
 
@@ -133,7 +148,7 @@ def contained(own: np.ndarray, held: np.ndarray, threshold: float, hasty: bool) 
     lopsided = len(held) > _LOPSIDED * len(own)
     for seen, gram in enumerate(own, 1):
         if lopsided:
-            place += np.searchsorted(held[place:], gram)
+            place = first_from(held, gram)
         while place < len(held) and held[np.uint64(place)] < gram:
             place += 1
         if place == len(held) or held[np.uint64(place)] != gram:

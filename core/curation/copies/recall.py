@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....storage.arrays import concatenated_ranges
+from ....storage.arrays import concatenated_ranges, save_array
 from ....storage.curation.pieces import DecisionPiece, GramPiece
 from ....storage.folder.pieces import scratch_path
+from ....storage.mapping import map_array
 from ....storage.progress import Advance
 from ...background import Background
 from ...crew import Crew
+from ...retrieval.compiled import kernel
 from ...retrieval.search.recall import Recall, estimate_recall
 from ..job import thread_count
 from ..kernels import compiled
@@ -86,8 +88,10 @@ def _draw(
     sought, least_hits = _sought(keys, owners, sizes, threshold)
     sieve.add_all(bits := sieve.empty_sieve(len(keys), memory), keys := keys[sought])
     sample = _Sample(grams, offsets, decision.turns[drawn], bits, keys, owners[sought], least_hits)
-    np.savez(path := scratch_path(decision.root, ".npz"), **sample._asdict())
-    return path, len(drawn)
+    (folder := scratch_path(decision.root)).mkdir()
+    for name, array in sample._asdict().items():
+        save_array(folder / f"{name}.npy", array)
+    return folder, len(drawn)
 
 
 @compiled
@@ -107,25 +111,25 @@ def _sought(
 
 
 def _copies_in_sample(
-    path: Path,
+    folder: Path,
     decision: DecisionPiece,
     threshold: float,
     part: tuple[GramPiece, int],
     advance: Advance,
 ) -> list[int]:
-    with np.load(path) as arrays:
-        sample = _Sample(**arrays)
+    sample = _Sample(*(map_array(folder / f"{name}.npy") for name in _Sample._fields))
     (piece, first), found = part, np.zeros(len(sample.turns), bool)
     grams, reasons, turns = piece.grams, decision.reasons, decision.turns
     with Background(thread_count()) as pool:
         for offsets in document_blocks(piece.offsets):
             rows = slice(first, first := first + len(offsets) - 1)
-            pool.run(_look, sample, grams, offsets, reasons[rows], turns[rows], threshold, found)
+            state = found, np.zeros(len(found), np.int64), np.full(len(found), -1)
+            pool.run(_look, sample, grams, offsets, reasons[rows], turns[rows], threshold, *state)
             advance(len(offsets) - 1)
     return np.flatnonzero(found).tolist()
 
 
-@compiled
+@kernel
 def _look(
     sample: _Sample,
     grams: np.ndarray,
@@ -134,9 +138,10 @@ def _look(
     turns: np.ndarray,
     threshold: float,
     found: np.ndarray,
+    hits: np.ndarray,
+    counted_for: np.ndarray,
 ) -> None:
     bits, keys, owners = sample.bits, sample.keys, sample.owners
-    hits, counted_for = np.zeros(len(found), np.int64), np.full(len(found), -1)
     for row in range(len(reasons)):
         held = grams[offsets[row] : offsets[row if reasons[row] else row + 1]]
         for gram in held:

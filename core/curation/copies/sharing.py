@@ -9,7 +9,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,8 @@ from ....storage.mapping import map_array
 from ....storage.progress import Advance
 from ...background import Background
 from ...crew import Crew
+from ...retrieval.compiled import kernel
 from ..job import thread_count
-from ..kernels import compiled
 from . import sieve
 
 PROBES = 24
@@ -91,7 +91,7 @@ def _probe_sieve(root: Path, grams: Sequence[GramPiece], memory: int) -> Path:
     return _saved(root, bits)
 
 
-@compiled
+@kernel
 def _add_probes(bits: np.ndarray, grams: np.ndarray, offsets: np.ndarray) -> None:
     for row in range(len(offsets) - 1):
         for gram in grams[offsets[row] : min(offsets[row] + PROBES, offsets[row + 1])]:
@@ -103,7 +103,8 @@ def _hits(probes: Path, memory: int, piece: GramPiece, advance: Advance) -> list
     path, runs, written = scratch_path(piece.root, ".npy"), [], 0
 
     def counted(block: slice) -> np.ndarray:
-        return _counted(np.sort(_passing(bits, grams[block])))
+        keys = np.empty(block.stop - block.start + 1, np.uint64)
+        return _counted(np.sort(keys[: _passing(bits, grams[block], keys)]))
 
     def found() -> Iterator[np.ndarray]:
         size = min(memory // _BYTES_A_HIT // (threads + 1), len(grams) // threads + 1)
@@ -120,13 +121,13 @@ def _hits(probes: Path, memory: int, piece: GramPiece, advance: Advance) -> list
     return runs
 
 
-@compiled
-def _passing(bits: np.ndarray, grams: np.ndarray) -> np.ndarray:
-    keys, count = np.empty(len(grams) + 1, np.uint64), 0
+@kernel
+def _passing(bits: np.ndarray, grams: np.ndarray, keys: np.ndarray) -> int:
+    count = 0
     for gram in grams:
         keys[count] = key = sieve.spread(gram)
         count += sieve.passes(bits, key)
-    return keys[:count]
+    return count
 
 
 def _counted(keys: np.ndarray, holders: np.ndarray | None = None) -> np.ndarray:
@@ -192,12 +193,20 @@ def _link(lists: _Lists, pieces: tuple[GramPiece, LinkPiece], advance: Advance) 
         draft.commit(piece, cells=lists.cells)
 
 
-@compiled
 def _links(
     grams: np.ndarray, offsets: np.ndarray, bits: np.ndarray, keys: np.ndarray, starts: np.ndarray
 ) -> tuple[np.ndarray, ...]:
-    links, count = np.empty(offsets[-1] - offsets[0], np.int64), 0
+    links = np.empty(offsets[-1] - offsets[0], np.int64)
     ends, probes = np.empty(len(offsets) - 1, np.int64), np.zeros(len(offsets) - 1, np.uint8)
+    _find_links(grams, offsets, (bits, keys, starts), (links, ends, probes))
+    return links[: ends[-1]], ends, probes
+
+
+@kernel
+def _find_links(grams: np.ndarray, offsets: np.ndarray, table: Any, found: Any) -> None:
+    bits, keys, starts = table
+    links, ends, probes = found
+    count = 0
     for row in range(len(ends)):
         for number, gram in enumerate(grams[offsets[row] : offsets[row + 1]]):
             place = sieve.find(bits, keys, sieve.spread(gram))
@@ -206,4 +215,3 @@ def _links(
                 count += 1
                 probes[row] += number < PROBES
         ends[row] = count
-    return links[:count], ends, probes

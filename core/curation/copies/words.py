@@ -10,8 +10,10 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 
-from ..kernels import compiled
+from ...retrieval.compiled import inlined, kernel
 
 GRAM_WORDS = 5
 _OTHER, _LETTER, _ACCENT, _WHOLE_WORD = range(4)
@@ -19,8 +21,10 @@ _CODE_POINTS = 0x32400  # no letter comes later
 # Thai and Lao, Burmese, Khmer, kana, and Han.
 _UNSPACED = (0xE00, 0xF00), (0x1000, 0x10A0), (0x1780, 0x1800), (0x3040, 0x3100), (0x3400, 0xA000)
 _UNSPACED += ((0x20000, _CODE_POINTS),)
-_MOST_LETTERS_A_BYTE = 8  # one ligature unfolds into 18
+_MOST_GROWTH = 18  # one ligature unfolds into so many letters
 _STEP, _MIX = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
+_ASCII = np.array([ord(c.lower()) * c.isalnum() for c in map(chr, range(128))], np.uint8)
+_ONE, _ALL = np.uint64(1), np.uint64((1 << 64) - 1)
 
 
 class Folding(NamedTuple):
@@ -34,10 +38,9 @@ class Folding(NamedTuple):
 class Words(NamedTuple):
     """Room for one text's. Word n is `letters[edges[n] : edges[n + 1]]`, with a 0 at its end."""
 
-    letters: np.ndarray
+    letters: np.ndarray  # a byte for ASCII, and three for any other
     edges: np.ndarray
-    starts: np.ndarray  # each word's first byte in the text
-    stops: np.ndarray
+    places: np.ndarray  # each word's first byte in the text and its end, if there is room
     hashes: np.ndarray  # of each word, and then of the gram that starts at it
 
 
@@ -57,71 +60,125 @@ def folding() -> Folding:
     return Folding(offsets, codes, kinds.astype(np.uint8))
 
 
-def room_for(size: int) -> Words:
+def room_for(size: int, with_places: bool = False) -> Words:
     """For a text of so many bytes. Only what is filled takes memory."""
-    most = 2 * size + 2
-    edges, starts, stops = (np.empty(most, np.int32) for _ in range(3))
-    letters = np.empty(_MOST_LETTERS_A_BYTE * size + 1, np.uint32)
-    return Words(letters, edges, starts, stops, np.empty(most, np.uint64))
+    most, letters = 2 * size + 2, np.empty(_MOST_GROWTH * size + 16, np.uint8)
+    places = np.empty((most * with_places, 2), np.int64)
+    return Words(letters, np.empty(most, np.uint64), places, np.empty(most, np.uint64))
 
 
-@compiled
+@kernel
 def read_words(text: np.ndarray, fold: Folding, words: Words) -> int:
     """From valid UTF-8. Returns their number, which is at least 1."""
-    letters, edges, starts, stops, hashes = words
+    letters, edges, places, _ = words
     offsets, codes, kinds = fold
-    count, filled, place, end, within, value = 0, 0, 0, 0, _OTHER, np.uint64(0)
+    count, filled, place, within = np.uint64(0), np.uint64(0), 0, _OTHER
     edges[0] = 0
     while place < len(text):
-        start, code = place, np.int64(text[place])
-        place += 1
-        if code >= 0xC0:
-            more = 1 + (code >= 0xE0) + (code >= 0xF0)
-            code &= 0x3F >> more
-            for _ in range(more):
-                code = code << 6 | np.int64(text[place]) & 0x3F
-                place += 1
-            code = code if code < _CODE_POINTS else 0
-        for n in range(
-            np.uint32(offsets[np.uint32(code)]), np.uint32(offsets[np.uint32(code + 1)])
-        ):
-            kind = kinds[np.uint32(n)]
+        if text[place] < 0x80 and within != _WHOLE_WORD and not len(places):
+            inside = np.uint64(within)  # with no branch, which every word's end would mislead
+            while place < len(text) and text[np.uint64(place)] < 0x80:
+                letter = _ASCII[text[np.uint64(place)]]
+                now = np.uint64(letter != 0)
+                letters[filled] = letter
+                filled += now | inside
+                edges[count + _ONE] = filled
+                count += inside & ~now
+                inside, place = now, place + 1
+            within = np.int64(inside)
+            continue
+        start = place
+        code, place = _character(text, place)
+        for n in range(offsets[code], offsets[code + 1]):
+            kind = kinds[n]
             if not ((kind == _LETTER and within == _LETTER) or kind == _ACCENT):
                 if within != _OTHER:
-                    letters[filled], hashes[count], stops[count] = 0, value, end
-                    filled, count = filled + 1, count + 1
+                    letters[filled] = 0
+                    filled, count = filled + _ONE, count + _ONE
                     edges[count] = filled
-                within, value, starts[count] = kind, np.uint64(0), start
+                within = kind
+                if len(places):
+                    places[count, 0] = start
             if within != _OTHER:
-                letters[np.uint64(filled)] = letter = codes[np.uint32(n)]
-                filled, end, value = filled + 1, place, _mixed_in(value, letter)
-    if count == 0 and within == _OTHER:
-        starts[0], end = 0, len(text)
+                filled = _append(letters, filled, codes[n])
+                if len(places):
+                    places[count, 1] = place
+    if count and within == _OTHER:
+        return np.int64(count)  # pyright: ignore
+    if within == _OTHER:
+        letters[0], filled = 1, _ONE  # which no word starts with
         for byte in text:
-            if byte > 32:
-                letters[filled] = letter = np.uint32(_CODE_POINTS + byte)
-                filled, value = filled + 1, _mixed_in(value, letter)
-    elif within == _OTHER:
-        return count
-    letters[filled], hashes[count], stops[count], edges[count + 1] = 0, value, end, filled + 1
-    return count + 1
+            letters[filled] = byte
+            filled += np.uint64(byte > 32)
+        if len(places):
+            places[0, 0], places[0, 1] = 0, len(text)
+    letters[filled], edges[count + _ONE] = 0, filled + _ONE
+    return np.int64(count + _ONE)  # pyright: ignore
 
 
-@compiled
-def _mixed_in(value: Any, more: Any) -> Any:
-    value = (value ^ np.uint64(more)) * _STEP
-    return value << np.uint64(23) | value >> np.uint64(41)
+@inlined
+def _character(text: np.ndarray, place: int) -> tuple[Any, int]:
+    code, more = np.int64(text[place]), 0
+    if code >= 0xC0:
+        more = 1 + (code >= 0xE0) + (code >= 0xF0)
+        code &= 0x3F >> more
+        for n in range(more):
+            code = code << 6 | np.int64(text[place + 1 + n]) & 0x3F
+    return code if code < _CODE_POINTS else 0, place + 1 + more
 
 
-@compiled
+@inlined
+def _append(letters: np.ndarray, filled: Any, code: Any) -> Any:
+    if code < 0x80:
+        letters[filled] = code
+        return filled + _ONE
+    for n in range(3):
+        letters[filled + np.uint64(n)] = 0x80 | code >> 7 * n & 0x7F
+    return filled + np.uint64(3)
+
+
+@intrinsic
+def _load(_: Any, letters: Any, start: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(letters)(context, builder, arguments[0]).data
+        wide = context.get_value_type(types.uint64).as_pointer()
+        return builder.load(builder.bitcast(builder.gep(data, [arguments[1]]), wide), align=1)
+
+    return types.uint64(letters, start), generate
+
+
+_eight_bytes: Any = _load
+
+
+@inlined
+def eight_letters(letters: np.ndarray, start: Any, stop: Any) -> Any:
+    """As one number, with zeros for any from `stop` on."""
+    value = _eight_bytes(letters, start)
+    return value & _ALL >> np.uint64(8) * (np.uint64(8) - min(stop - start, np.uint64(8)))
+
+
+@inlined
+def _scrambled(value: Any) -> Any:
+    value = (value ^ value >> np.uint64(32)) * _MIX
+    value = (value ^ value >> np.uint64(32)) * _MIX
+    return value ^ value >> np.uint64(32)
+
+
+@kernel
 def read_grams(text: np.ndarray, fold: Folding, words: Words) -> tuple[int, int]:
     """Returns how many there are, repeats included, and the words in each."""
-    count, hashes = read_words(text, fold, words), words.hashes
-    size = min(GRAM_WORDS, count)
+    count = read_words(text, fold, words)
+    letters, edges, _, hashes = words
+    for word in range(count):
+        start, stop, value = edges[word], edges[word + 1], _STEP
+        while start < stop:
+            value = _scrambled(value + eight_letters(letters, start, stop))
+            start += np.uint64(8)
+        hashes[word] = value
+    size, rolling, oldest = min(GRAM_WORDS, count), np.uint64(0), _ONE
+    for word in range(size - 1):
+        rolling, oldest = rolling * _STEP + hashes[word], oldest * _STEP
     for first in range(count - size + 1):
-        value = np.uint64(size)
-        for word in range(first, first + size):
-            value = _mixed_in(value, hashes[np.uint64(word)])
-        value = (value ^ value >> np.uint64(32)) * _MIX
-        hashes[first] = value ^ value >> np.uint64(29)
+        rolling = rolling * _STEP + hashes[np.uint64(first + size - 1)]
+        hashes[first], rolling = _scrambled(rolling), rolling - oldest * hashes[first]
     return count - size + 1, size

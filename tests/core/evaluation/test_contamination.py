@@ -93,3 +93,5 @@ def test_a_terse_question_needs_its_choices_in_order():
     terse = ("3 + 4 =", "5", "6", "7", "8")
     assert copies("Q: 3+4= (a) 5 (b) 6 (c) 7 (d) 8", terse) == [0]
     assert copies("versions 8, 7, 6, 5 and 3.4", terse) == []
+    assert copies("table = [34, 5, 6, 7, 8]; other = [3, 4, 5, 6, 7, 8]", terse) == []
+    assert copies("[34, 5, 6, 7, 8] and so on. 3 + 4 = A. 5 B. 6 C. 7 D. 8", terse) == [0]

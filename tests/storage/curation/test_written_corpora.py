@@ -189,7 +189,7 @@ def test_mixed_formats_keep_their_order_but_cannot_be_reordered(curate, tiny_fla
 
 def test_a_large_file_becomes_shards_that_are_an_input_again(curate, tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "SHARD_BYTES", 5000)
-    monkeypatch.setattr("nearfield.storage.curation.whole_records._BATCH_ROWS", 5)
+    monkeypatch.setattr("nearfield.storage.curation.whole_records._BATCH_CHARACTERS", 1000)
     texts = tiny.documents(300)
     assert curate("dedup", texts).json["shards"] > 10
     for source in ("out", "out/corpus", "out/corpus/*.jsonl"):

@@ -10,7 +10,8 @@ import pytest
 import tiny
 
 from nearfield.core.curation import job
-from nearfield.core.curation.copies import choosing, dedup
+from nearfield.core.curation.copies import choosing, grams
+from nearfield.core.curation.copies.words import room_for
 from nearfield.storage import open_result
 from nearfield.storage.ragged import Ragged
 
@@ -112,14 +113,12 @@ def test_a_search_that_misses_says_so(curate, tmp_path, monkeypatch):
 
 
 def test_a_removal_that_the_words_do_not_bear_out_is_not_published(curate, tmp_path, monkeypatch):
-    stored = dedup.store_grams
-
-    def of_other_texts(root, parts, crew):
-        with monkeypatch.context() as patch:
-            patch.setattr(type(parts[0]), "texts", lambda _: iter([Ragged.of_strings([PAGE] * 2)]))
-            return stored(root, parts, crew)
-
-    monkeypatch.setattr(dedup, "store_grams", of_other_texts)
+    hashed, alike = grams._distinct_grams, Ragged.of_strings([PAGE] * 2)
+    monkeypatch.setattr(
+        grams,
+        "_distinct_grams",
+        lambda *a: hashed(alike.values, alike.offsets, a[2], room_for(9999)),
+    )
     outcome = curate("dedup", {"a": PAGE, "b": OTHER})
     assert outcome.code == 1 and "do not bear out" in outcome.err
     assert not (tmp_path / "out" / "corpus").exists()
