@@ -1,5 +1,6 @@
 """The manual's commands and snippets, each page's in order, on small files of the names it uses."""
 
+import json
 import re
 import runpy
 import shlex
@@ -33,6 +34,12 @@ def files(tmp_path_factory):
     texts = {name: text[:1600] for name, text in topics.items() if len(text) > 1600}
     tiny.write_corpus(folder / "corpus.jsonl", dict(list(texts.items())[:18]))
     tiny.write_corpus(folder / "train.jsonl", tiny.documents(2))
+    pairs = ({"query": name, "passage": text[:300]} for name, text in list(texts.items())[:9])
+    pages = (
+        {"text": text[:400], "url": name, "site": name[0]} for name, text in list(texts.items())[:9]
+    )
+    for name, rows in (("pairs", pairs), ("pages", pages)):
+        (folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
     (folder / "wiki").mkdir()
     tiny.write_corpus(folder / "wiki" / "a.jsonl", tiny.documents(3, seed=1))
     for name, array in zip(("vectors", "groups"), tiny.topical_vectors(100), strict=True):

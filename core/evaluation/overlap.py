@@ -155,7 +155,7 @@ class _Wanted:
         return share, (text + choices) / (text_words + choice_words)
 
     def is_spelled_in(self, passage: Callable[[], str]) -> bool:
-        """A table of numbers holds the digits of "8 + 8 ÷ 2", but not as those numbers and signs."""
+        """A table holds the digits of "8 + 8 ÷ 2", but not as those numbers and signs."""
         return self._spelling is None or self._spelling in _spelling(passage())
 
     def extent(self, window: str, anchor: int) -> tuple[int, int]:
