@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 NEMO_WHEEL := .venv/peers/nemo_toolkit-1.23.0-py3-none-any.whl
+NEMO_SPEECH_WHEEL := .venv/peers/nemo_toolkit-3.0.0-py3-none-any.whl
 
 .PHONY: install demo test test-fast deployments faults install-check lint
 
@@ -12,16 +13,16 @@ install: .venv/installed
 	$(INSTALL) --editable ".[cpu,flax,nemo,s3,dev]"
 	touch $@
 
-# Tests run two modules from it, as the judge of our files. It is never installed.
-$(NEMO_WHEEL): | .venv/installed
-	$(BIN)/python -m pip download --quiet --no-deps --dest $(@D) nemo-toolkit==1.23.0
+# Tests run a few modules from these, as the judges of our files. They are never installed.
+.venv/peers/nemo_toolkit-%-py3-none-any.whl: | .venv/installed
+	$(BIN)/python -m pip download --quiet --no-deps --dest $(@D) nemo-toolkit==$*
 
 demo: install
 	$(BIN)/python docs/examples/language_reference.py demo/corpus.jsonl
 	$(BIN)/nearfield knn demo/corpus.jsonl --out demo/map
 	$(BIN)/nearfield show demo/map 100 --neighbors 3
 
-test: install $(NEMO_WHEEL)
+test: install $(NEMO_WHEEL) $(NEMO_SPEECH_WHEEL)
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-fast: install

@@ -3,7 +3,8 @@
 import logging
 import os
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -34,10 +35,19 @@ def run_flow(name: str, *parameters: object) -> Any:
     from ..tasks.progress import watched_by
     from .progress import ProgressBars
 
-    logging.getLogger("nearfield").addHandler(logging.StreamHandler())
     server = flows.prefect_server(while_starting=JOBS[name].load_flow)
-    with redirect_stdout(sys.stderr), server, watched_by(ProgressBars()):
+    with redirect_stdout(sys.stderr), _warnings_shown(), server, watched_by(ProgressBars()):
         return JOBS[name].load_flow()(*parameters)
+
+
+@contextmanager
+def _warnings_shown() -> Iterator[None]:
+    logger, handler = logging.getLogger("nearfield"), logging.StreamHandler()
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def print_summary(summary: Any, rows: list[tuple[str, str]], json: bool) -> None:

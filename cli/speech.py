@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 from ..core.output_folder import checked_output_folder
-from ..core.speech.settings import BatchSettings
+from ..core.speech.settings import NO_BUDGET, BatchSettings
 from ..core.speech.summary import summary_rows
 from ..storage.errors import InputError
 from ..storage.inputs.remote import absolute_name, is_remote
@@ -23,7 +23,7 @@ def batches(
         list[str],
         Parameter(
             name="MANIFEST",
-            help="Lhotse or NeMo manifests, Common Voice TSV, Parquet or CSV, "
+            help="Lhotse or NeMo manifests or shards, NeMo's input_cfg, a table, a WeNet list, "
             "a Kaldi data folder, or a folder of audio.",
         ),
     ],
@@ -36,7 +36,7 @@ def batches(
     from ..storage.speech.manifests import manifest_paths
 
     if settings is None:
-        raise InputError("Give either --max-duration or --batch-size.")
+        raise InputError(f"{NO_BUDGET}.")
     paths = list(map(absolute_name, spelled_out(manifests)))
     if not any(map(is_remote, paths)):
         manifest_paths(paths)  # a mistyped one should not wait for a server

@@ -14,7 +14,7 @@ _NOT_SHAPING |= {"concurrency", "timeout", "retries", "api_key_env", "min_accura
 _NOT_SHAPING |= {"task"}  # no flag sets it
 
 # What they were in a release that did not have them. Any other was off.
-_ONCE_FIXED = {"unit": "chunk", "text_field": "text"}
+_ONCE_FIXED = {"unit": "chunk", "text_field": "text", "lang_field": "lang"}
 
 Changed = dict[str, tuple[Any, Any]]
 

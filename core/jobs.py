@@ -117,6 +117,7 @@ _DECLARED = [
         command="batches",
         help="Plan speech batches for every epoch, step and rank.",
         source="manifests",
+        paths=("tars",),
         record=PLAN,
         pieces="speech.plan",
         pools=("cpu",),

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ..core.output_folder import writing_to
+from ..core.speech.selection import transcript_shards
 from ..core.speech.settings import BatchSettings
 from ..core.speech.summary import BatchSummary
 from ..storage.progress import StageTimes
@@ -18,7 +19,7 @@ def batches(manifests: list[str], out: Path, settings: BatchSettings) -> BatchSu
     """Plan the batches of a speech corpus for every epoch, step and rank.
 
     Args:
-        manifests: Lhotse or NeMo manifests, or tables of durations.
+        manifests: Lhotse or NeMo manifests or shards, tables of durations, or an input_cfg.
         out: The output folder: new, empty, or from an earlier run.
         settings: How batches are filled and dealt.
     """
@@ -30,7 +31,10 @@ def batches(manifests: list[str], out: Path, settings: BatchSettings) -> BatchSu
         with timed("durations"):
             with progress_bar("headers", shards[-1][1] if shards else 0, "files"):
                 headers = [tasks.find_durations(root, entries, shard) for shard in shards]
-            chosen = tasks.select(root, entries, headers, settings)
+            shards = transcript_shards(root, entries, settings)
+            with progress_bar("tokens", shards[-1][1] if shards else 0, "transcripts"):
+                counts = [tasks.count_tokens(root, entries, shard, settings) for shard in shards]
+            chosen = tasks.select(root, entries, headers, settings, counts)
         with timed("plan"), progress_bar("plan", settings.epochs, "epochs"):
             planned = [
                 tasks.plan_epoch(root, chosen.piece, settings, n) for n in range(settings.epochs)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..core.speech import epochs, selection
+from ..core.speech import epochs, reading, selection
 from ..core.speech.publishing import publish, write_report
 from ..core.speech.settings import BatchSettings
 from ..core.speech.summary import BatchSummary
@@ -17,7 +17,14 @@ verify = step(name="verify")(epochs.checked_plan)
 
 @step(name="find-durations", task_run_name="durations-{shard[0]}-{shard[1]} of {root.name}")
 def find_durations(root: Path, entries: str, shard: tuple[int, int]) -> str:
-    return selection.read_headers(root, entries, shard, advancer())
+    return reading.read_headers(root, entries, shard, advancer())
+
+
+@step(name="count-tokens", task_run_name="tokens-{shard[0]}-{shard[1]} of {root.name}")
+def count_tokens(root: Path, entries: str, shard: tuple[int, int], settings: BatchSettings) -> str:
+    name = reading.count_tokens(root, entries, shard, settings)
+    advancer()(shard[1] - shard[0])
+    return name
 
 
 @step(name="plan-epoch", task_run_name="plan-epoch-{number} of {root.name}")

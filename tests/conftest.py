@@ -5,6 +5,7 @@ from pathlib import Path
 from unittest import mock
 
 import nemo_oracle
+import nemo_speech
 import numpy as np
 import pytest
 import tiers
@@ -181,15 +182,22 @@ def nemo():
     return nemo_oracle.load()
 
 
+@pytest.fixture(scope="session")
+def nemo_adapters():
+    if not nemo_speech.WHEEL.exists():
+        pytest.skip("NeMo's wheel is not there: `make test` fetches it")
+    return nemo_speech.load()
+
+
 @pytest.fixture
 def batches(cli, tmp_path):
     """Plan into the folder `plan`."""
 
-    def run(manifest, *flags):
-        budget = [] if "--batch-size" in flags else ["--max-duration", 30]
-        return cli(
-            "batches", manifest, "--out", tmp_path / "plan", "--json", *tiny.merged(budget, flags)
-        )
+    def run(*words):
+        count = next((n for n, word in enumerate(words) if str(word)[:2] == "--"), len(words))
+        budget = [] if "--batch-size" in words else ["--max-duration", 30]
+        flags = tiny.merged(budget, words[count:])
+        return cli("batches", *words[:count], "--out", tmp_path / "plan", "--json", *flags)
 
     return run
 

@@ -1,28 +1,35 @@
-"""Cutting a sequence of durations into a given number of batches."""
+"""Cutting a sequence of utterances into a given number of batches."""
 
 from bisect import bisect_left
 
 import numpy as np
 from numba import njit
 
+from .budgets import Budget, Lengths
+
 _BUDGET_STEPS = 1 << 14
+_NOWHERE = np.empty(0, np.int64)
 
 
-def fewest_batches(durations: np.ndarray, budget: float) -> int:
-    return _pack(durations, budget, budget, 0, np.empty(0, np.int64))
+def fewest_batches(lengths: Lengths, budget: Budget) -> int:
+    return _pack(*_arrays(lengths), budget, 1.0, 1.0, 0, _NOWHERE)
 
 
-def budget_edges(durations: np.ndarray, budget: float, batches: int) -> np.ndarray:
-    """Exactly `batches`, from `fewest_batches` up to one for each duration, all about as full.
+def _arrays(lengths: Lengths) -> tuple[np.ndarray, np.ndarray]:
+    return lengths.durations, _NOWHERE if lengths.tokens is None else lengths.tokens
+
+
+def budget_edges(lengths: Lengths, budget: Budget, batches: int) -> np.ndarray:
+    """Exactly `batches`, from `fewest_batches` up to one for each utterance, all about as full.
 
     The budget is lowered until no more can be spared. One step lower gives too many batches, so
     that is used up to the point where it has added just enough.
     """
-    nowhere = np.empty(0, np.int64)
+    durations, tokens = _arrays(lengths)
 
-    def count(step: int, switch: int, edges: np.ndarray = nowhere) -> int:
-        low, high = (budget * (level / _BUDGET_STEPS) for level in (step - 1, step))
-        return _pack(durations, low, high, switch, edges)
+    def count(step: int, switch: int, edges: np.ndarray = _NOWHERE) -> int:
+        low, high = (level / _BUDGET_STEPS for level in (step - 1, step))
+        return _pack(durations, tokens, budget, low, high, switch, edges)
 
     step = bisect_left(range(_BUDGET_STEPS), True, lo=1, key=lambda n: count(n, 0) <= batches)
     switch = 0
@@ -44,17 +51,38 @@ def sized_edges(count: int, size: int, ranks: int, steps: int) -> np.ndarray:
 
 
 @njit(nogil=True, cache=True)
-def _pack(durations: np.ndarray, low: float, high: float, switch: int, edges: np.ndarray) -> int:
-    """Greedily, to the budget `low` for batches that start before `switch`. Returns the count."""
-    batches, start, longest = 1, 0, 0.0
-    budget = low if switch else high
-    for place in range(len(durations)):
-        longest = max(longest, durations[place])
-        if (place - start + 1) * longest > budget and place > start:
-            if batches < len(edges):
-                edges[batches] = place
-            batches, start, longest = batches + 1, place, durations[place]
-            budget = low if start < switch else high
-    if batches < len(edges):
-        edges[batches] = len(durations)
+def _pack(
+    durations: np.ndarray,
+    tokens: np.ndarray,
+    budget: Budget,
+    low: float,
+    high: float,
+    switch: int,
+    edges: np.ndarray,
+) -> int:
+    """Greedily, to the share `low` of the budget for batches that start before `switch`."""
+    batches, start, place = 0, 0, 0
+    while start < len(durations):
+        share = max(low if start < switch else high, 1e-300)
+        most_seconds, most_tokens = budget.seconds * share, budget.tokens * share
+        longest, cost, wordiest, row, column = 0.0, 0.0, 0, 0, 0
+        for place in range(start, len(durations) + 1):
+            if place == len(durations):
+                break
+            if durations[place] > longest:
+                longest = durations[place]
+                cost = longest + longest * longest / budget.quadratic
+                while longest > budget.duration_edges[row]:
+                    row += 1
+            if len(tokens) and tokens[place] > wordiest:
+                wordiest = tokens[place]
+                while wordiest > budget.token_edges[column]:
+                    column += 1
+            size = place - start + 1
+            is_over = size * cost > most_seconds or size * wordiest > most_tokens
+            if size > 1 and (is_over or size > budget.sizes[row, column] * share):
+                break
+        batches, start = batches + 1, place
+        if batches < len(edges):
+            edges[batches] = place
     return batches

@@ -1,22 +1,21 @@
 """Reading a stored plan in a trainer."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
 from torch import distributed
 from torch.utils.data import DistributedSampler, get_worker_info
 
-from ...storage.errors import InputError
-from ...storage.speech.audio import make_cut
+from ...storage.errors import InputError, warn_once
+from ...storage.speech.cuts import make_cut
 from ...storage.speech.plan import Epoch, open_plan
+from .dealing import Event, remaining_steps
 from .epochs import epoch_of
 
 Batch = TypeVar("Batch")
-# Either {world_size, steps}: so many steps were consumed. Or {world_size, worker, workers}: from
-# here on, only this loader worker's share of the steps counts.
-Event = Mapping[str, int]
 
 
 class PlanSampler(DistributedSampler[Any]):
@@ -84,7 +83,13 @@ class PlanSampler(DistributedSampler[Any]):
         if not self._restored:
             self._rewind()
         self._take_worker_share()
-        return self._batches(self._epoch().order, self._remaining(self._history)[:, self.rank])
+        steps = self._remaining(self._history)
+        if filled := int(steps[..., 2].sum()):
+            warn_once(
+                f"The utterances left in epoch {self.epoch} do not divide among {self.world_size} "
+                f"ranks, so its last step repeats {filled}."
+            )
+        return self._batches(self._epoch().order, steps[:, self.rank, :2])
 
     def track(self, loader: Iterable[Batch]) -> Iterator[Batch]:
         """Iterate a loader that prefetches, so that `state_dict` counts only what it gave out.
@@ -170,44 +175,22 @@ class PlanSampler(DistributedSampler[Any]):
         from lhotse import CutSet
 
         plan, worker = self._plan, get_worker_info()
-        rows, durations = plan.rows[places].tolist(), plan.durations[places].tolist()
-        cuts = [
-            make_cut(plan.entries.id(row), duration, plan.entries.source(row), self._allow_commands)
-            for row, duration in zip(rows, durations, strict=True)
-        ]
         info = {"rank": self.rank, "world_size": self.world_size, "worker_id": worker and worker.id}
-        for cut in cuts:
-            cut.dataloading_info = dict(info)
+        rows, durations = plan.rows[places].tolist(), plan.durations[places].tolist()
+        cuts, uses = [], Counter()
+        for place, row, duration in zip(places.tolist(), rows, durations, strict=True):
+            # Two passes of a source can meet in a batch, and Lhotse wants its ids distinct.
+            name = plan.id(place) + (f"_dup{uses[place]}" if uses[place] else "")
+            uses[place] += 1
+            cuts.append(make_cut(name, duration, plan.entries.source(row), self._allow_commands))
+            cuts[-1].dataloading_info = dict(info)
+        for cut, number in (
+            zip(cuts, plan.source_numbers(places), strict=True) if plan.sources else ()
+        ):
+            source = plan.sources[number]
+            for name, value in (source["tags"] | {"mix_source": source["name"]}).items():
+                setattr(cut, name, value)
         return CutSet.from_cuts(cuts)
-
-
-def remaining_steps(edges: np.ndarray, history: Sequence[Event], world_size: int) -> np.ndarray:
-    """Where each batch starts and stops in the epoch's order, as (steps, ranks, 2)."""
-    batches = np.column_stack([edges[:-1], edges[1:]])
-    for event in history:
-        steps = _dealt(batches, event["world_size"])
-        taken = (
-            slice(event["worker"], None, event["workers"])
-            if "worker" in event
-            else slice(event["steps"], None)
-        )
-        batches = steps[taken].reshape(-1, 2)
-    return _dealt(batches, world_size)
-
-
-def _dealt(batches: np.ndarray, ranks: int) -> np.ndarray:
-    """Where the ranks do not divide the batches, the largest are halved until they do."""
-    for _ in range(-len(batches) % ranks):
-        largest = int(np.diff(batches).argmax())
-        start, stop = batches[largest]
-        if stop - start < 2:
-            raise InputError(
-                f"The {len(batches):,} utterances left in this epoch cannot give each of {ranks:,} "
-                "ranks the same number of batches. Finish it on fewer ranks, or go on to the next."
-            )
-        batches = np.insert(batches, largest, [start, (start + stop) // 2], axis=0)
-        batches[largest + 1, 0] = batches[largest, 1]
-    return batches.reshape(-1, ranks, 2)
 
 
 def running_rank() -> tuple[int, int] | None:

@@ -15,18 +15,28 @@ _FEWEST_PLACES, _MOST_PLACES = 64, 1024
 
 
 class Pools:
-    def __init__(self, ascending: np.ndarray, max_duration: float, batch_size: int) -> None:
-        """A batch holds `batch_size` utterances if that is not 0."""
+    def __init__(
+        self,
+        ascending: np.ndarray,
+        max_duration: float,
+        batch_size: int,
+        loads: np.ndarray | None = None,
+    ) -> None:
+        """A batch holds `batch_size` utterances if that is not 0, or else `loads` that sum to 1."""
         sums = np.concatenate([[0], np.cumsum(ascending)])
+        filled = sums if loads is None else np.concatenate([[0], np.cumsum(loads)])
         spread = np.linspace(
             0, 1, np.clip(math.isqrt(len(ascending)), _FEWEST_PLACES, _MOST_PLACES)
         )
-        by_batch = spread * len(ascending) if batch_size else sums.searchsorted(spread * sums[-1])
+        by_batch = (
+            spread * len(ascending) if batch_size else filled.searchsorted(spread * filled[-1])
+        )
         by_duration = ascending.searchsorted(np.geomspace(ascending[0], ascending[-1], len(spread)))
         places = np.concatenate([by_batch, by_duration, [0, len(ascending)]])
         self._places = np.unique(places.astype(np.int64))
+        budget = float(max_duration if loads is None else 1)
         self._padding, self._repeats = _pool_costs(
-            ascending, self._places, sums[self._places], float(max_duration), batch_size
+            ascending, self._places, sums[self._places], filled[self._places], budget, batch_size
         )
 
     def edges(self, randomness: float, phase: float) -> np.ndarray:
@@ -45,7 +55,12 @@ class Pools:
 
 @njit(nogil=True, cache=True)
 def _pool_costs(
-    durations: np.ndarray, places: np.ndarray, sums: np.ndarray, max_duration: float, size: int
+    durations: np.ndarray,
+    places: np.ndarray,
+    sums: np.ndarray,
+    filled: np.ndarray,
+    budget: float,
+    size: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The shares of padding and of repeats that the pool at `[stop, start]` would add."""
     padding, repeats = np.zeros((2, len(places), len(places)), np.float32)
@@ -53,9 +68,8 @@ def _pool_costs(
     for stop in range(1, len(places)):
         for start in range(stop):
             count, seconds = places[stop] - places[start], sums[stop] - sums[start]
-            full = min(
-                size or max(max_duration * count / max(seconds, 1e-300), 1.0), len(durations)
-            )
+            taken = max(filled[stop] - filled[start], 1e-300)
+            full = min(size or max(budget * count / taken, 1.0), len(durations))
             batch = min(full, count)
             # A batch's longest is about this quantile, unless it draws the pool's own longest.
             usual = durations[places[start] + min(int(count * batch / (batch + 1)), count - 1)]

@@ -2,16 +2,17 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ...storage.inputs.skipped import publish_skipped
-from ...storage.speech.plan import HeaderPiece, StoredPlan
+from ...storage.speech.plan import HeaderPiece, StoredPlan, TokenPiece
 from ..output_folder import REPORT
 from ..reporting import Bar, markdown_plot, markdown_summary, write_page
 from .epochs import Figures
 from .selection import Selection
-from .summary import BatchSummary, summary_rows
+from .summary import BatchSummary, SourceSummary, summary_rows
 
 _BINS = 50
 
@@ -21,7 +22,8 @@ def publish(
 ) -> BatchSummary:
     root, record = plan.path, plan.record
     plan.publish()
-    for piece in HeaderPiece.stored(root):  # the audio may change before the next run
+    # The audio, the texts or the tokenizer may change before the next run.
+    for piece in [*HeaderPiece.stored(root), *TokenPiece.stored(root)]:
         piece.discard()
     skipped_file = publish_skipped(root, chosen.skipped_path)
     return BatchSummary(
@@ -40,7 +42,28 @@ def publish(
         **asdict(figures),
         seconds=seconds,
         report=str(root / REPORT),
+        marked=chosen.marked,
+        renamed=0 if plan.turns is None else int((plan.turns > 1).sum()),
+        tars=len(plan.entries.piece.tars),
+        tokens_from=_tokens_from(record.settings),
+        sources=_sources(plan),
     )
+
+
+def _tokens_from(settings: dict[str, Any]) -> str | None:
+    if name := settings.get("tokenizer"):
+        return f"the tokenizer {name}"
+    return settings.get("tokens_field") and f"the field {settings['tokens_field']}"
+
+
+def _sources(plan: StoredPlan) -> list[SourceSummary]:
+    table, summaries = [] if plan.mix is None else plan.mix.tolist(), []
+    total = sum(count for *_, count in table)
+    for source, (first, stop, count) in zip(plan.sources, table, strict=True):
+        hours, passes = float(plan.durations[first:stop].sum() / 3600), count / (stop - first)
+        figures = stop - first, hours, count / total, count, hours * passes, passes
+        summaries.append(SourceSummary(source["name"], *figures))
+    return summaries
 
 
 def write_report(plan: StoredPlan, summary: BatchSummary) -> str:
@@ -55,6 +78,7 @@ def write_report(plan: StoredPlan, summary: BatchSummary) -> str:
         seconds=summary.seconds,
         settings=plan.record.settings,
         paddings={"This plan": summary.padding, "Random batches": summary.random_padding},
+        shares={source.name: source.share for source in summary.sources},
         bars=bars,
         beyond=beyond,
         longest=plan.durations.max(),

@@ -1,7 +1,7 @@
-"""Reading the manifests, completing their durations, and choosing the utterances to plan."""
+"""Choosing the utterances to plan, and each source's part in an epoch."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,20 +9,20 @@ from pathlib import Path
 import numpy as np
 
 from ...storage.arrays import spans
-from ...storage.errors import InputError, Unusable
+from ...storage.errors import InputError
 from ...storage.hashing import array_fingerprint, fingerprint
-from ...storage.inputs.skipped import Problem
-from ...storage.inputs.text_files import reading_as
-from ...storage.progress import Advance
-from ...storage.speech.audio import header_duration
-from ...storage.speech.entries import BAD, Entries, write_entries
-from ...storage.speech.manifests import listings
-from ...storage.speech.plan import HeaderPiece, SelectionPiece
+from ...storage.speech.entries import BAD, Entries
+from ...storage.speech.plan import HeaderPiece, SelectionPiece, TokenPiece
+from ...storage.speech.utterance import MARKED
 from ..bad_records import BadRecords
+from .budgets import Budget, Lengths
+from .mixing import apportion
+from .reading import faults_among, read_entries
+from .rules import Rules
 from .settings import BatchSettings
 
 _SHARD_FILES = 20_000
-_HEADER_THREADS = 8  # they mostly wait for the disk
+_SHARD_TRANSCRIPTS = 250_000
 
 
 @dataclass(frozen=True)
@@ -33,90 +33,144 @@ class Selection:
     filtered_seconds: float
     skipped: int
     skipped_path: Path | None
+    marked: int = 0
 
 
 def read_manifests(
     root: Path, manifests: list[str], settings: BatchSettings
 ) -> tuple[str, list[tuple[int, int]]]:
     """The piece, and ranges among the entries with no duration. A known fault comes first."""
-    with reading_as(settings.encoding, "--encoding"):
-        listed = Entries(root, write_entries(root, listings(manifests)).name)
+    listed = read_entries(root, manifests, settings)
     if settings.on_error == "fail":
-        BadRecords(root, "fail").add(_faults(listed, listed.durations, {}))
+        BadRecords(root, "fail").add(faults_among(listed, listed.durations, {}))
     shards = spans(int(np.isnan(listed.durations).sum()), _SHARD_FILES)
     return listed.piece.name, [(part.start, part.stop) for part in shards]
 
 
-def read_headers(root: Path, entries: str, shard: tuple[int, int], advance: Advance) -> str:
-    piece = HeaderPiece.named(root, fingerprint(entries, shard))
-    # One with faults is read again, since the files may have been mended.
-    if piece.is_intact() and not piece.faults:
-        advance(shard[1] - shard[0])
-        return piece.name
-    if piece.path.exists():
-        piece.discard()
-    listed, faults = Entries(root, entries), {}
-    rows = np.flatnonzero(np.isnan(listed.durations))[slice(*shard)]
-
-    def duration(row: int) -> float:
-        advance(1)
-        try:
-            return header_duration(listed.source(row))
-        except Unusable as error:
-            faults[str(row)] = str(error)
-            return BAD
-
-    with ThreadPoolExecutor(_HEADER_THREADS) as pool:
-        durations = np.array(list(pool.map(duration, rows.tolist())))
-    return piece.write(rows=rows, durations=durations, faults=faults).name
+def transcript_shards(root: Path, entries: str, settings: BatchSettings) -> list[tuple[int, int]]:
+    count = len(Entries(root, entries)) if settings.tokenizer or settings.tokens_field else 0
+    return [(part.start, part.stop) for part in spans(count, _SHARD_TRANSCRIPTS)]
 
 
-def select(root: Path, entries: str, headers: list[str], settings: BatchSettings) -> Selection:
-    listed, faults = Entries(root, entries), {}
-    durations = np.array(listed.durations)
-    for piece in (HeaderPiece(root, name) for name in headers):
-        durations[piece.rows] = piece.durations
-        faults |= {int(row): reason for row, reason in piece.faults.items()}
-    faults |= _repeats(listed, durations)
-    durations[list(faults)] = BAD
+def select(
+    root: Path,
+    entries: str,
+    headers: list[str],
+    settings: BatchSettings,
+    counts: Sequence[str] = (),
+) -> Selection:
+    listed = Entries(root, entries)
+    lengths, faults = _lengths(root, listed, headers, counts)
+    durations = lengths.durations
+    repeats, turns = _repeats(listed, durations)
+    durations[list(faults := faults | repeats)] = BAD
     short = (durations > 0) & (durations < (settings.min_duration or 0))
     long = durations > (settings.max_utterance_duration or np.inf)
-    for row in np.flatnonzero(
-        ~long & ~short & (durations > (settings.max_duration or np.inf))
-    ).tolist():
-        faults[row] = (
-            f"{listed.id(row)!r:.80} lasts {durations[row]:g} s, above --max-duration "
-            f"{settings.max_duration:g}; raise that, or filter with --max-utterance-duration"
-        )
+    for row, cause in _too_large(lengths, (durations > 0) & ~short & ~long, settings):
+        faults[row] = f"{listed.id(row)!r:.80} {cause}"
         durations[row] = BAD
     with closing(BadRecords(root, settings.on_error)) as skipped:
-        skipped.add(_faults(listed, durations, faults))
-    rows = np.flatnonzero((durations > 0) & ~short & ~long)
+        skipped.add(faults_among(listed, durations, faults))
+    rows, marked = (
+        np.flatnonzero((durations > 0) & ~short & ~long),
+        int((durations == MARKED).sum()),
+    )
     if not len(rows):
         raise InputError(
             f"No utterance is left to plan: of {len(listed):,}, {(short | long).sum():,} were "
-            f"filtered out and {skipped.count:,} skipped. {skipped.first}".strip()
+            f"filtered out, {marked:,} marked _skipme and {skipped.count:,} skipped. "
+            f"{skipped.first}".strip()
         )
-    name = fingerprint(entries, array_fingerprint(rows), array_fingerprint(kept := durations[rows]))
-    piece = SelectionPiece.named(root, name).write(rows=rows, durations=kept)
+    kept = lengths.at(rows)
+    arrays = {
+        "rows": rows,
+        **kept._asdict(),
+        "turns": None if turns is None else turns[rows],
+        "mix": _mix(listed, rows, kept.durations, settings),
+    }
+    arrays = {name: array for name, array in arrays.items() if array is not None}
+    name = fingerprint(entries, *map(array_fingerprint, arrays.values()))
+    piece = SelectionPiece.named(root, name).write(**arrays)
     filtered = int(short.sum()), int((long & ~short).sum()), float(durations[short | long].sum())
-    return Selection(piece.name, *filtered, skipped.count, skipped.listed)
+    return Selection(piece.name, *filtered, skipped.count, skipped.listed, marked)
 
 
-def _faults(listed: Entries, durations: np.ndarray, found: dict[int, str]) -> Iterator[Problem]:
-    for row in np.flatnonzero(durations == BAD).tolist():
-        yield listed.problem(row, found.get(row) or listed.source(row)["fault"])
+def _lengths(
+    root: Path, listed: Entries, headers: Sequence[str], counts: Sequence[str]
+) -> tuple[Lengths, dict[int, str]]:
+    durations, tokens, faults = np.array(listed.durations), None, {}
+    for counted in (TokenPiece(root, name) for name in counts):
+        tokens = np.zeros(len(listed), np.int64) if tokens is None else tokens
+        tokens[counted.rows] = counted.tokens
+        faults |= counted.faults
+    for piece in (HeaderPiece(root, name) for name in headers):
+        durations[piece.rows] = piece.durations
+        faults |= piece.faults
+    return Lengths(durations, tokens), {int(row): reason for row, reason in faults.items()}
 
 
-def _repeats(listed: Entries, durations: np.ndarray) -> dict[int, str]:
-    """Hashes find the suspects, and the ids themselves decide."""
+def _too_large(
+    lengths: Lengths, wanted: np.ndarray, settings: BatchSettings
+) -> Iterator[tuple[int, str]]:
+    """The utterances that fit no batch, even alone."""
+    budget, (durations, tokens) = Budget.of(Rules.from_settings(settings.model_dump())), lengths
+    advice = "or filter with --max-utterance-duration"
+    for row in np.flatnonzero(wanted & (budget.costs(durations) > budget.seconds)).tolist():
+        cost = budget.costs(durations[row])
+        counts = f" and counts as {cost:g}" if settings.quadratic_duration else ""
+        above = f"above --max-duration {settings.max_duration:g}"
+        yield row, f"lasts {durations[row]:g} s{counts}, {above}; raise that, {advice}"
+    if tokens is not None:
+        for row in np.flatnonzero(wanted & (tokens > budget.tokens)).tolist():
+            yield row, f"has {tokens[row]:,} tokens, above --max-tokens {settings.max_tokens}"
+    if settings.bucket_duration_bins:
+        for row in np.flatnonzero(wanted & (budget.bucket_sizes(lengths) == 0)).tolist():
+            words = "" if tokens is None else f" with {tokens[row]:,} tokens"
+            fits = "which fits none of --bucket-duration-bins"
+            yield row, f"lasts {durations[row]:g} s{words}, {fits}; add a bucket, {advice}"
+
+
+def _repeats(listed: Entries, durations: np.ndarray) -> tuple[dict[int, str], np.ndarray | None]:
+    """Ids that a source gives twice, and each entry's turn among those that share one rightly.
+
+    Hashes find the suspects, and the ids themselves decide.
+    """
     keys = listed.piece.id_keys
     ascending = np.sort(keys)
     shared = ascending[1:][ascending[1:] == ascending[:-1]]
     del ascending
-    firsts, repeats = {}, {}
-    for row in np.flatnonzero(np.isin(keys, shared) & (durations > 0)).tolist():
-        if (first := firsts.setdefault(name := listed.id(row), row)) != row:
+    suspects = np.flatnonzero(np.isin(keys, shared) & (durations > 0))
+    sources = np.searchsorted([one["first"] for one in listed.piece.mix], suspects, "right")
+    firsts, repeats, uses, turns = {}, {}, Counter(), None
+    for row, source in zip(suspects.tolist(), sources.tolist(), strict=True):
+        first = firsts.setdefault((source, name := listed.id(row)), row)
+        if first != row and not listed.source(row).get("nameless"):
             where = listed.problem(first, "").place
             repeats[row] = f"repeated id {name!r:.80}, first used in {where}"
-    return repeats
+            continue
+        uses[name] += 1
+        if uses[name] > 1:
+            turns = np.ones(len(keys), np.int32) if turns is None else turns
+            turns[row] = uses[name]
+    return repeats, turns
+
+
+def _mix(
+    listed: Entries, rows: np.ndarray, durations: np.ndarray, settings: BatchSettings
+) -> np.ndarray | None:
+    if not (sources := listed.piece.mix):
+        return None
+    edges = rows.searchsorted([*(source["first"] for source in sources), len(listed)])
+    if len(empty := np.flatnonzero(np.diff(edges) == 0)):
+        raise InputError(f"No utterance of the source {sources[empty[0]]['name']!r} is left.")
+    weights = [source["weight"] for source in sources]
+    if settings.temperature is not None:
+        seconds = np.add.reduceat(durations, edges[:-1])
+        weights = (seconds / seconds.max()) ** settings.temperature
+    counts = apportion(weights, total := settings.epoch_utterances or len(rows))
+    if len(unused := np.flatnonzero(counts == 0)):
+        raise InputError(
+            f"The source {sources[unused[0]]['name']!r} would have none of an epoch's {total:,} "
+            "utterances. Raise its weight, or --epoch-utterances."
+        )
+    return np.column_stack([edges[:-1], edges[1:], counts])

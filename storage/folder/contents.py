@@ -35,12 +35,19 @@ class _Declared(Generic[Value]):
 
 
 class Fact(_Declared[Value]):
-    """A value in `piece.json`. `parse` makes it from what JSON holds."""
+    """A value in `piece.json`. `parse` makes it from what JSON holds.
 
-    def __init__(self, parse: Callable[[Any], Value] = lambda value: value) -> None:
-        self._parse = parse
+    `absent` is its value in pieces of a format that lacks it.
+    """
+
+    def __init__(
+        self, parse: Callable[[Any], Value] = lambda value: value, absent: Value | None = None
+    ) -> None:
+        self._parse, self._absent = parse, absent
 
     def read(self, piece: "Piece") -> Value:
+        if self._absent is not None and self.name not in piece.record["facts"]:
+            return self._absent
         return self._parse(piece.record["facts"][self.name])
 
 

@@ -63,13 +63,17 @@ class Table:
             else:
                 yield line, {n: cell for n, cell in zip(names, cells, strict=False) if n}
 
-    def with_its_quoting(self, raw: BinaryIO) -> "Table":
-        """Many programs write TSV with no quoting, and then a cell may begin with a quote."""
-        if self.delimiter != "\t":
+    def with_its_quoting(self, raw: BinaryIO, unquoted: str = "\t") -> "Table":
+        """Many programs write TSV with no quoting, and then a cell may begin with a quote.
+
+        `unquoted` has the delimiters of which that is to be expected.
+        """
+        if self.delimiter not in unquoted:
             return self
         with suppress(InputError):
-            # Rows that two stray quotes enclose come out as one cell, with their tabs.
-            if not any("\t" in cell for _, cells in self.cells(raw, "") for cell in cells):
+            # Rows that two stray quotes enclose come out as one cell, with their delimiters.
+            cells = (cell for _, row in self.cells(raw, "") for cell in row)
+            if not any(self.delimiter in cell for cell in cells):
                 return self
         bare = replace(self, quoted=False)
         fits = all(len(cells) == len(self.names) for _, cells in bare.cells(raw, ""))
@@ -124,6 +128,12 @@ def _is_row_of(line: Table, table: Table) -> bool:
     """Unlike a title, it has the same form and fills most of the columns."""
     forms = {(one.delimiter, one.spaced, len(one.names)) for one in (line, table)}
     return len(forms) == 1 and sum(map(bool, line.names)) > max(len(table.names) / 2, 1)
+
+
+def headerless_readings(raw: BinaryIO) -> list[Table]:
+    """With the first row as their names. The delimiters that prose lacks come first."""
+    line = next((line for line in _lines(raw) if line.strip()), "")
+    return sorted(_readings(line, 0), key=lambda table: "\t|;,".index(table.delimiter))
 
 
 def first_row(raw: BinaryIO) -> list[str]:

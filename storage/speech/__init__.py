@@ -2,4 +2,4 @@
 
 from ..folder.job_records import RecordFile
 
-PLAN = RecordFile("plan", "plan.json", "nearfield-plan", 1)
+PLAN = RecordFile("plan", "plan.json", "nearfield-plan", 2)

@@ -1,96 +1,111 @@
-"""Audio headers, and utterances as Lhotse cuts. No command runs unless that is allowed."""
+"""An utterance's audio: its header, and its recording as Lhotse describes one."""
 
+import io
 import os
-import subprocess
 from typing import Any
 
-from ..errors import InputError, Unusable, first_line
+from ..errors import Unusable, first_line
+from .tars import Member, opened_member, read_members
+from .utterance import SPAN_SECONDS
 
-_SPAN_SECONDS = 0.1
-_PATH_FIELDS = ("source", "storage_path", "storage_key")
+# Of a member above this size, only the part that a cut needs is read.
+_WHOLE_BYTES = 2 << 20
+
+Source = dict[str, Any]
 
 
 def audio_header(path: str) -> Any:
-    """Through libsndfile alone: Lhotse's other back ends hand the path to a shell."""
-    from lhotse.audio.backend import LibsndfileBackend
-
     if not os.path.isfile(path):
         raise Unusable(f"its audio {path} does not exist")
     try:
         with open(path, "rb") as file:
-            return LibsndfileBackend().info(file)  # pyright: ignore[reportArgumentType]
+            return _header(file, path)
+    except OSError as error:
+        raise Unusable(f"the header of {path} cannot be read ({error.strerror})") from None
+
+
+def _header(file: Any, name: str) -> Any:
+    """Through libsndfile alone: Lhotse's other back ends hand the path to a shell."""
+    from lhotse.audio.backend import LibsndfileBackend
+
+    try:
+        return LibsndfileBackend().info(file)
     except (RuntimeError, OSError) as error:
         reason = getattr(error, "error_string", None) or first_line(error)
-        raise Unusable(f"the header of {path} cannot be read ({reason.rstrip('.')})") from None
+        raise Unusable(f"the header of {name} cannot be read ({reason.rstrip('.')})") from None
 
 
-def header_duration(source: dict[str, Any]) -> float:
+def _paths(source: Source) -> list[str]:
+    return source["audio"] if isinstance(source["audio"], list) else [source["audio"]]
+
+
+def start_of(source: Source, rate: int) -> float:
+    return source.get("offset", 0) + source.get("samples", [0])[0] / rate
+
+
+def header_duration(source: Source) -> float:
     if "audio" not in source:
         cause = "its audio comes from a command" if "command" in source else "it names no audio"
         raise Unusable(f"it has no duration, and {cause}; give one, such as in utt2dur")
-    duration = audio_header(source["audio"]).duration - source.get("offset", 0)
-    if duration <= 0:
-        raise Unusable(f"{source['audio']} has no audio after {source.get('offset', 0)} s")
-    if abs(source.get("span", duration) - duration) > _SPAN_SECONDS:
+    if "tar" in source:
+        with opened_member(source["tar"], Member(*source["member"])) as file:
+            header = _header(file, source["audio"])
+    else:
+        header = audio_header(_paths(source)[0])
+    start = start_of(source, header.samplerate)
+    if (duration := header.duration - start) <= 0:
+        raise Unusable(f"{source['audio']} has no audio after {start:g} s")
+    first, end = source.get("samples", [0, None])
+    if end is not None:
+        if (end - first) / header.samplerate > duration + SPAN_SECONDS:
+            raise Unusable(f"it ends at sample {end}, and its audio has {header.frames}")
+        return min((end - first) / header.samplerate, duration)
+    if abs(source.get("span", duration) - duration) > SPAN_SECONDS:
         raise Unusable(
             f"its start and end are {source['span']:g} apart, and its audio lasts {duration:g} s; "
-            "give a part of a file as offset and duration"
+            "give a part of a file as offset and duration, or say what its columns mean"
         )
     return duration
 
 
-def make_cut(name: str, duration: float, source: dict[str, Any], allow_commands: bool) -> Any:
-    from lhotse import MonoCut, MultiCut, SupervisionSegment
-    from lhotse.cut.set import deserialize_cut
-    from lhotse.utils import fastcopy
-
-    if not allow_commands and ("command" in source or _runs_command(source)):
-        raise InputError(
-            f"The audio of {name} comes from a shell command in the manifest. "
-            "If you trust it, pass allow_commands=True."
-        )
-    if "cut" in source:
-        return deserialize_cut(source["cut"])
-    recording = _recording(name, source)
-    if "supervision" in source:
-        segment = SupervisionSegment.from_dict(source["supervision"])
-    else:
-        channels = recording.channel_ids
-        place = source.get("offset", 0), duration, channels if channels[1:] else channels[0]
-        labels = {label: source.get(label) for label in ("text", "speaker")}
-        segment = SupervisionSegment(name, recording.id, *place, **labels)
-    # A manifest's rounded duration may reach a little past the file's end.
-    duration = min(duration, recording.duration - segment.start)
-    kind: Any = MultiCut if isinstance(segment.channel, list) else MonoCut
-    supervisions = [fastcopy(segment, start=0, duration=duration)]
-    return kind(name, segment.start, duration, segment.channel, supervisions, recording=recording)
-
-
-def _recording(name: str, source: dict[str, Any]) -> Any:
+def recording_of(name: str, source: Source, duration: float) -> tuple[Any, float]:
+    """With the place in it where the utterance starts."""
     from lhotse import AudioSource, Recording
 
-    if "recording" in source:
-        return Recording.from_dict(source["recording"])
-    if "command" in source:
-        done = subprocess.run(source["command"], shell=True, stdout=subprocess.PIPE)
-        if done.returncode:
-            raise InputError(
-                f"The command for {name} exited {done.returncode}: {source['command']}"
-            )
-        return Recording.from_bytes(done.stdout, name)
-    if "audio" not in source:
-        raise InputError(f"The manifest names no audio for {name}. Ask the sampler for indices.")
-    try:
-        header = audio_header(source["audio"])
-    except Unusable as error:
-        raise InputError(f"Cannot load {name}: {error}.") from None
-    file = AudioSource("file", list(range(header.channels)), source["audio"])
-    return Recording(name, [file], header.samplerate, header.frames, header.duration)
+    if "tar" in source:
+        data, is_cut_out = _member_audio(source, duration)
+        parts = [("memory", data, _header(io.BytesIO(data), source["audio"]))]
+    else:
+        parts, is_cut_out = [("file", path, audio_header(path)) for path in _paths(source)], False
+    if len(shapes := {(header.samplerate, header.frames) for *_, header in parts}) > 1:
+        raise Unusable(f"its channels' files differ in rate or length: {sorted(shapes)}")
+    [(rate, frames)], files, channels = shapes, [], 0
+    for kind, place, header in parts:
+        files.append(AudioSource(kind, list(range(channels, channels + header.channels)), place))
+        channels += header.channels
+    start = 0.0 if is_cut_out else start_of(source, rate)
+    return Recording(name, files, rate, frames, frames / rate), start
 
 
-def _runs_command(value: Any) -> bool:
-    if isinstance(value, dict):
-        piped = any(str(value.get(field)).startswith("pipe:") for field in _PATH_FIELDS)
-        kaldi = "kaldi" in str(value.get("storage_type")) and "|" in str(value.get("storage_path"))
-        return piped or kaldi or value.get("type") == "command" or _runs_command([*value.values()])
-    return isinstance(value, list) and any(map(_runs_command, value))
+def _member_audio(source: Source, duration: float) -> tuple[bytes, bool]:
+    """The member, or a WAV file of the utterance alone, and which of the two."""
+    import soundfile
+    from lhotse.utils import compute_num_samples
+
+    member = Member(*source["member"])
+    if member.size > _WHOLE_BYTES:
+        with opened_member(source["tar"], member) as file:
+            header = _header(file, source["audio"])
+            rate, start = header.samplerate, start_of(source, header.samplerate)
+            if duration < header.duration / 2 and start < header.duration:
+                file.seek(0)
+                first, count = (compute_num_samples(time, rate) for time in (start, duration))
+                return as_wav(soundfile.read(file, count, first, dtype="float32")[0], rate), True
+    return read_members(source["tar"], [member])[0], False
+
+
+def as_wav(samples: Any, rate: int) -> bytes:
+    import soundfile
+
+    soundfile.write(file := io.BytesIO(), samples, rate, "FLOAT", format="WAV")
+    return file.getvalue()

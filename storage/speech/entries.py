@@ -1,7 +1,7 @@
 """A manifest's entries as a piece: every one, good or bad, in the manifest's order."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
@@ -14,7 +14,10 @@ from ..folder.pieces import Piece, drafting
 from ..hashing import fingerprint, short_keys, text_keys
 from ..inputs.skipped import Problem
 from ..ragged import pack_strings, string_at
-from .utterance import Listing, Utterance, problem_at
+from .manifests import listings
+from .sources import Source
+from .tars import TarIndexes
+from .utterance import Utterance, problem_at
 
 BAD = -1.0  # the duration of a bad entry, whose source is {"fault": reason}. NaN is one not known.
 _COLUMNS = {
@@ -23,6 +26,7 @@ _COLUMNS = {
     "durations": np.float64,
 }
 _BATCH_ENTRIES = 8192
+_as_json = json.JSONEncoder(default=str, separators=(",", ":")).encode
 
 
 class EntryPiece(Piece):
@@ -30,10 +34,12 @@ class EntryPiece(Piece):
     ids, ids_offsets, sources, sources_offsets = Array(), Array(), Array(), Array()
     id_keys, numbers, durations = Array(), Array(), Array()
     files = Fact[list[dict[str, Any]]]()  # each one's path, unit and first entry
+    mix = Fact[list[dict[str, Any]]](absent=[])  # each source's name, weight, tags and first entry
+    tars = Fact[list[str]](absent=[])  # the pieces that index them
 
 
-def write_entries(root: Path, listings: Iterable[Listing]) -> EntryPiece:
-    files, count = [], 0
+def write_entries(root: Path, sources: Sequence[Source], is_mix: bool) -> EntryPiece:
+    files, mix, count, indexes = [], [], 0, TarIndexes(root)
     with drafting(root) as draft:
         with ExitStack() as stack:
             append = {
@@ -43,14 +49,18 @@ def write_entries(root: Path, listings: Iterable[Listing]) -> EntryPiece:
             ends = {"ids": 0, "sources": 0}
             for name in ends:
                 append[f"{name}_offsets"](np.zeros(1))
-            for listing in listings:
-                files.append({"path": str(listing.path), "unit": listing.unit, "first": count})
-                entries = iter(listing.entries)
-                while batch := list(islice(entries, _BATCH_ENTRIES)):
-                    _append(append, ends, batch)
-                    count += len(batch)
-        name = fingerprint(files, list(draft.checksums().values()))
-        return draft.commit(EntryPiece.named(root, name), files=files)
+            for source in sources:
+                about = {"name": source.name, "weight": source.weight, "tags": source.tags}
+                mix.append(json.loads(json.dumps(about | {"first": count}, default=str)))
+                for listing in listings(source.manifests, source.layout, indexes):
+                    files.append({"path": str(listing.path), "unit": listing.unit, "first": count})
+                    entries = iter(listing.entries)
+                    while batch := list(islice(entries, _BATCH_ENTRIES)):
+                        _append(append, ends, batch)
+                        count += len(batch)
+        facts = {"files": files, "mix": mix if is_mix else [], "tars": [*indexes.pieces.values()]}
+        name = fingerprint(facts, list(draft.checksums().values()))
+        return draft.commit(EntryPiece.named(root, name), **facts)
 
 
 def _append(
@@ -58,7 +68,8 @@ def _append(
 ) -> None:
     rows = [Utterance("", BAD, {"fault": one}) if isinstance(one, str) else one for _, one in batch]
     ids, durations, sources = zip(*rows, strict=True)
-    for name, strings in (("ids", ids), ("sources", [json.dumps(s) if s else "" for s in sources])):
+    written = [_as_json(source) if source else "" for source in sources]
+    for name, strings in (("ids", ids), ("sources", written)):
         data, offsets = pack_strings(strings)
         append[name](data)
         append[f"{name}_offsets"](ends[name] + offsets[1:])

@@ -1,18 +1,18 @@
-"""Lhotse's cuts, recordings and supervisions, and NeMo's manifests."""
+"""Lhotse's cuts, recordings and supervisions, and manifests of rows, such as NeMo's."""
 
 import json
-import os
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from ..errors import InputError, Unusable, first_line
-from ..inputs.fields import as_id, plain
+from ..inputs.fields import as_id, field_named, plain
 from ..inputs.json_files import as_object, json_unit, json_values
 from ..inputs.streams import opened
-from .utterance import Listing, Utterance, converted, optional_seconds, seconds
+from .layout import KNOWN_FIELDS, OTHER_AUDIO_FIELDS, Layout, UnnamedColumns
+from .utterance import Listing, Utterance, converted, seconds
 
 Kind = Literal["cuts", "recordings", "supervisions", "nemo"]
 _MARKS: dict[str, Kind] = {
@@ -21,13 +21,12 @@ _MARKS: dict[str, Kind] = {
     "sources": "recordings",
     "recording_id": "supervisions",
 }
-OTHER_AUDIO_FIELDS = ("path", "audio", "wav")
-_FIELDS = {*_MARKS, *OTHER_AUDIO_FIELDS, "id", "duration", "offset", "text", "speaker"}
+_FIELDS = {*_MARKS, *KNOWN_FIELDS}
 _LHOTSE_FAULTS = AssertionError, AttributeError, KeyError, RecursionError, TypeError, ValueError
 _SNIFFED_RECORDS = 100
 
 
-def _items(path: Path) -> Generator[tuple[int, Any], None, None]:
+def json_items(path: Path) -> Generator[tuple[int, Any], None, None]:
     with opened(path) as raw:
         yield from json_values(raw)
 
@@ -40,9 +39,10 @@ def _object(item: Any) -> dict[str, Any]:
     return record
 
 
-def kind_of(path: Path) -> Kind:
+def kind_of(path: Path, layout: Layout | None = None) -> Kind:
+    named = layout and (layout.audio_field or layout.duration_field)
     cause = "it is empty"
-    with closing(_items(path)) as items:
+    with closing(json_items(path)) as items:
         for _, (number, item) in zip(range(_SNIFFED_RECORDS), items, strict=False):
             try:
                 record = _object(item)
@@ -53,16 +53,19 @@ def kind_of(path: Path) -> Kind:
                 return "cuts"
             if marks := [name for name in _MARKS if name in record]:
                 return _MARKS[marks[0]]
-            if "duration" in record:
+            paths = (isinstance(record.get(name), str) for name in OTHER_AUDIO_FIELDS)
+            if "duration" in record or any(paths) or (named and field_named(record, named)):
+                return "nemo"
+            if layout and layout.audio_pattern:
                 return "nemo"
             cause = f"its records have the fields {list(record)[:12]}"
-    raise InputError(f"{path} is neither a Lhotse nor a NeMo manifest: {cause}.")
+    raise UnnamedColumns(f"{path} is neither a Lhotse nor a NeMo manifest: {cause}.")
 
 
 def read_recordings(paths: list[Path]) -> dict[str, str]:
     """As JSON, by id."""
     found = {}
-    for path, number, item in ((file, *one) for file in paths for one in _items(file)):
+    for path, number, item in ((file, *one) for file in paths for one in json_items(file)):
         try:
             record = _object(item)
             found[_lhotse("recordings", record).id] = json.dumps(record)
@@ -71,14 +74,19 @@ def read_recordings(paths: list[Path]) -> dict[str, str]:
     return found
 
 
-def json_listing(path: Path, kind: Kind, recordings: dict[str, str] | None) -> Listing:
+def json_listing(
+    path: Path,
+    kind: Kind,
+    recordings: dict[str, str] | None,
+    read_row: Callable[[dict[str, Any]], Utterance],
+) -> Listing:
     convert: Callable[[dict[str, Any]], Utterance] = {
         "cuts": _cut,
         "recordings": _recording,
         "supervisions": partial(_supervision, recordings),
-        "nemo": partial(nemo_utterance, path.parent),
+        "nemo": read_row,
     }[kind]
-    entries = converted(_items(path), lambda item: convert(_object(item)))
+    entries = converted(json_items(path), lambda item: convert(_object(item)))
     return Listing(path, json_unit(path), entries)
 
 
@@ -115,31 +123,6 @@ def _supervision(recordings: dict[str, str] | None, record: dict[str, Any]) -> U
             raise Unusable(f"its recording {segment.recording_id!r} is not among the recordings")
         source["recording"] = json.loads(recordings[segment.recording_id])
     return Utterance(as_id(segment.id), seconds(segment.duration), source)
-
-
-def nemo_utterance(folder: Path, record: dict[str, Any]) -> Utterance:
-    """Also a table's row. Without an `id`, it is known by its file and offset."""
-    others = (path for name in OTHER_AUDIO_FIELDS if isinstance(path := record.get(name), str))
-    audio = record.get("audio_filepath") or record.get("audio_file") or next(others, None)
-    duration = optional_seconds(record.get("duration"))
-    if audio is None:
-        if duration is None or record.get("id") in (None, ""):
-            raise Unusable("it needs an id and a duration, or else an audio_filepath")
-        return Utterance(as_id(record["id"]), duration, {})
-    if not isinstance(audio, str):
-        raise Unusable(f"the audio_filepath is {audio!r:.40}; it must be one path")
-    offset = seconds(record.get("offset") or 0, "offset", zero=True)
-    place = audio if "://" in audio else os.path.join(folder, os.path.expanduser(audio))
-    source = {"audio": place, "offset": offset}
-    if duration is None and (end := record.get("end") or record.get("stop")):
-        with suppress(Unusable):
-            source["span"] = seconds(end) - seconds(record.get("start"), zero=True)
-    source |= {
-        name: str(record[name]) for name in ("text", "speaker") if record.get(name) is not None
-    }
-    named = record.get("id")
-    default = f"{audio}@{offset}" if offset else audio
-    return Utterance(as_id(default if named in (None, "") else named), duration, source)
 
 
 def lhotse_partner(path: Path, kind: Kind) -> Iterator[Path]:

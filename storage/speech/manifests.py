@@ -1,43 +1,79 @@
 """From the paths that a user names to listings of utterances."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-from ..errors import InputError
-from ..inputs.fields import as_id
-from ..inputs.finding import glob_matches, plain_suffix, walk_files
+import bracex
+
+from ..errors import InputError, warn_once
+from ..inputs.finding import glob_matches, plain_suffix
 from ..inputs.remote import local_path
+from ..inputs.streams import opened
+from ..inputs.text_files import decoded
+from .audio_folders import folder_listings
 from .json_manifests import Kind, json_listing, kind_of, lhotse_partner, read_recordings
 from .kaldi import is_kaldi_folder, kaldi_listing
+from .layout import Layout
+from .nemo_tars import manifests_in
+from .rows import RowReader
+from .shar import SharFolder, is_tar, with_fields
 from .tables import delimited_listing, parquet_listing
-from .utterance import Listing, Utterance, converted
+from .tars import TarIndexes
+from .utterance import Listing, Utterance
 
-_AUDIO = {".wav", ".flac", ".mp3", ".ogg", ".opus", ".sph", ".aiff", ".aif", ".m4a"}
+YAML = {".yaml", ".yml"}
 _JSON = {".json", ".jsonl", ".ndjson"}
-_TABLES = {".parquet": parquet_listing, ".pq": parquet_listing}
-_TABLES |= dict.fromkeys([".csv", ".tsv"], delimited_listing)
+_PARQUET = {".parquet", ".pq"}
+_JSON_OR_TABLE = {".list", ".txt"}
+_ENDINGS = {*_JSON, *_PARQUET, *_JSON_OR_TABLE, *YAML, ".csv", ".tsv", ".psv"}
+_MOST_IN_BRACES = 1_000_000
+
+
+def expanded(name: str, role: str) -> list[Path]:
+    """A path, a glob or a pattern such as `audio_{0..511}.tar`, all of which must exist."""
+    if Path(name).exists():
+        return [local_path(name)]
+    # NeMo's spelling of braces, for shells and schedulers that would expand them.
+    pattern = name.replace("_OP_", "{").replace("_CL_", "}")
+    try:
+        names = bracex.expand(pattern, keep_escapes=True, limit=_MOST_IN_BRACES)
+    except bracex.ExpansionLimitException:
+        raise InputError(f"{name} stands for more than {_MOST_IN_BRACES:,} files.") from None
+    paths = map(local_path, names)
+    return [
+        one for path in paths for one in ([path] if path.exists() else glob_matches(path, role))
+    ]
 
 
 def manifest_paths(names: Sequence[str]) -> list[Path]:
-    named = map(local_path, names)
-    paths = [one for p in named for one in ([p] if p.exists() else glob_matches(p, "manifest"))]
-    if not paths:
+    found = [path for name in names for path in expanded(str(name), "manifest")]
+    if not found:
         raise InputError("Name a manifest, a Kaldi data folder or a folder of audio.")
+    if not (paths := [path for path in found if path.is_dir() or not is_tar(path)]):
+        raise InputError(f"{found[0]} is a tar. Name the manifests or the folder that go with it.")
     for path in paths:
-        if not path.is_dir() and plain_suffix(path) not in _JSON | _TABLES.keys():
-            endings = ", ".join(sorted(_JSON | _TABLES.keys()))
+        if not path.is_dir() and plain_suffix(path) not in _ENDINGS:
+            endings = ", ".join(sorted(_ENDINGS))
             raise InputError(
                 f"Cannot tell the format of {path}. Name a folder, or one of {endings}."
             )
     return list(dict.fromkeys(paths))
 
 
-def listings(names: Sequence[str]) -> Iterator[Listing]:
+def listings(names: Sequence[str], layout: Layout, indexes: TarIndexes) -> Iterator[Listing]:
     """Lhotse's recordings are utterances themselves only where there are no supervisions."""
-    paths = manifest_paths(names)
-    kinds: dict[Path, Kind] = {
-        path: kind_of(path) for path in paths if path.is_file() and plain_suffix(path) in _JSON
-    }
+    shar = cache(SharFolder)
+    tars = [str(tar) for pattern in layout.tars for tar in expanded(pattern, "tar")]
+    layout = replace(layout, tars=tuple(dict.fromkeys(tars)))
+    paths = [
+        one
+        for path in manifest_paths(names)
+        for one in (path.is_dir() and (shar(path).cut_files() or manifests_in(path))) or [path]
+    ]
+    paths = list(dict.fromkeys(paths))
+    kinds: dict[Path, Kind] = {path: kind_of(path, layout) for path in paths if _is_json(path)}
     for path, kind in list(kinds.items()):
         for partner in lhotse_partner(path, kind):
             if partner not in kinds:
@@ -46,26 +82,54 @@ def listings(names: Sequence[str]) -> Iterator[Listing]:
     recordings = None
     if "supervisions" in kinds.values() and "recordings" in kinds.values():
         recordings = read_recordings([path for path in kinds if kinds[path] == "recordings"])
+    fields = {path: shar(path.parent).fields_of(path) for path in kinds if kinds[path] == "cuts"}
+    indexes.prepare(file for found in fields.values() for file in found.values() if is_tar(file))
+
+    def listing(path: Path) -> Listing:
+        if not _is_json(path):
+            read = parquet_listing if plain_suffix(path) in _PARQUET else delimited_listing
+            return read(path, layout, indexes)
+        kind = kinds.get(path) or kind_of(path, layout)
+        found = json_listing(path, kind, recordings, RowReader(path, layout, indexes))
+        if kind != "nemo":
+            _note_unused(path, layout)
+        if fields.get(path):
+            found = found._replace(entries=with_fields(iter(found.entries), fields[path], indexes))
+        return found._replace(entries=_noting_absent_tars(found)) if kind == "cuts" else found
+
     for path in paths:
-        if path.is_dir():
-            yield kaldi_listing(path) if is_kaldi_folder(path) else _audio_listing(path)
-        elif path not in kinds:
-            yield _TABLES[plain_suffix(path)](path)
-        elif kinds[path] != "recordings" or recordings is None:
-            yield json_listing(path, kinds[path], recordings)
+        if path.is_dir() and is_kaldi_folder(path):
+            _note_unused(path, layout)
+            yield kaldi_listing(path)
+        elif path.is_dir():
+            yield from folder_listings(path, listing, RowReader(path / "_", layout, indexes))
+        elif kinds.get(path) != "recordings" or recordings is None:
+            yield listing(path)
 
 
-def _audio_listing(folder: Path) -> Listing:
-    files = [path for path in walk_files(folder) if path.suffix.lower() in _AUDIO]
-    if not files:
-        raise InputError(
-            f"{folder} holds no audio files, and is not a Kaldi data folder. "
-            "If it holds manifests, name those."
+def _is_json(path: Path) -> bool:
+    if not path.is_file() or plain_suffix(path) not in _JSON_OR_TABLE:
+        return path.is_file() and plain_suffix(path) in _JSON
+    with opened(path) as raw:
+        return decoded(raw, None).read(256).lstrip().startswith("{")
+
+
+def _note_unused(path: Path, layout: Layout) -> None:
+    if layout != Layout():
+        warn_once(
+            f"The manifests in {str(path.parent)!a} are Lhotse's or Kaldi's, to which the "
+            "settings for fields, channels and tars do not apply."
         )
 
-    def utterance(path: Path) -> Utterance:
-        return Utterance(
-            as_id(path.relative_to(folder).with_suffix("").as_posix()), None, {"audio": str(path)}
-        )
 
-    return Listing(folder, "file", converted(enumerate(files, start=1), utterance))
+def _noting_absent_tars(cuts: Listing) -> Iterator[tuple[int, Utterance | str]]:
+    for number, entry in cuts.entries:
+        source = {} if isinstance(entry, str) else entry.source
+        recording = source.get("cut", {}).get("recording") or {"sources": []}
+        is_in_shar = any(one["type"] == "shar" for one in recording["sources"])
+        if is_in_shar and "recording" not in source.get("members", {}):
+            warn_once(
+                f"Cuts in {str(cuts.path.parent)!a} are of Lhotse Shar, and their audio will not "
+                "load: each cuts.N.jsonl.gz needs its recording.N.tar beside it."
+            )
+        yield number, entry

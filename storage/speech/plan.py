@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..arrays import spans
@@ -17,6 +18,7 @@ from ..folder.contents import Array, Fact
 from ..folder.pieces import Piece
 from . import PLAN
 from .entries import Entries, EntryPiece
+from .tars import TarPiece
 
 TABLE = "plan.parquet"
 _SCHEMA = pa.schema(
@@ -44,9 +46,24 @@ class HeaderPiece(Piece):
     faults = Fact[dict[str, str]]()  # by row
 
 
+class TokenPiece(Piece):
+    """The lengths of transcripts."""
+
+    kind = "tokens"
+    rows, tokens = Array(), Array()
+    faults = Fact[dict[str, str]]()
+
+
 class SelectionPiece(Piece):
     kind = "selections"
     rows, durations = Array(), Array()  # each utterance's place among the entries, and its length
+    # Each of these is there only if the plan has a use for it.
+    tokens = Array()
+    turns = Array()  # from 1, among the utterances that have one id
+    mix = Array()  # for each source: its first utterance, its end, and how many an epoch takes
+
+    def optional(self, array: Array) -> np.ndarray | None:
+        return array.read(self) if self.holds(array) else None
 
 
 class EpochPiece(Piece):
@@ -63,6 +80,7 @@ class PlanRecord:
     entries: str
     selection: str
     epochs: list[str]
+    scatters_short: bool = True  # as format version 1 did; see `Rules`
 
 
 class StoredPlan:
@@ -73,6 +91,19 @@ class StoredPlan:
         selection = SelectionPiece(path, record.selection)
         self.rows = selection.rows
         self.durations = selection.durations
+        self.tokens, self.turns, self.mix = map(
+            selection.optional, (SelectionPiece.tokens, SelectionPiece.turns, SelectionPiece.mix)
+        )
+        self.sources = self.entries.piece.mix
+
+    def id(self, place: int) -> str:
+        name = self.entries.id(int(self.rows[place]))
+        turn = 1 if self.turns is None else self.turns[place]
+        return f"{name}#{turn}" if turn > 1 else name
+
+    def source_numbers(self, places: np.ndarray) -> np.ndarray:
+        firsts = np.zeros(1) if self.mix is None else self.mix[:, 0]
+        return firsts.searchsorted(places, side="right") - 1
 
     def __reduce__(self) -> tuple[Any, ...]:
         return StoredPlan, (self.path, self.record)
@@ -84,16 +115,17 @@ class StoredPlan:
         return Epoch(piece.order, piece.edges) if piece.is_intact() else None
 
     def publish(self) -> None:
-        schema = _SCHEMA.with_metadata({"nearfield.plan": self.record.id})
+        schema = _SCHEMA.append(pa.field("source", pa.string())) if self.sources else _SCHEMA
+        schema = schema.with_metadata({"nearfield.plan": self.record.id})
         with (
             replacing(self.path / TABLE) as temporary,
             pq.ParquetWriter(temporary, schema, compression="zstd") as writer,
         ):
-            for table in self._tables():
+            for table in self._tables(schema):
                 writer.write_table(table)
         PLAN.write(self.path / PLAN.name, asdict(self.record))
 
-    def _tables(self) -> Iterator[pa.Table]:
+    def _tables(self, schema: pa.Schema) -> Iterator[pa.Table]:
         data, offsets = map(pa.py_buffer, self.entries.ids)
         ids = pa.LargeStringArray.from_buffers(len(self.entries), offsets, data)
         for number, name in enumerate(self.record.epochs):
@@ -102,15 +134,17 @@ class StoredPlan:
             for block in spans(len(order), _BLOCK_ROWS):
                 batches = edges.searchsorted(np.arange(block.start, block.stop), side="right") - 1
                 steps, ranks = np.divmod(batches, self.record.settings["world_size"])
-                names = ids.take(self.rows[order[block]]).cast(pa.string())
-                columns = (
-                    np.full(len(steps), number),
-                    steps,
-                    ranks,
-                    names,
-                    self.durations[order[block]],
-                )
-                yield pa.table(list(columns), schema=_SCHEMA)
+                places = order[block]
+                names = ids.take(self.rows[places]).cast(pa.string())
+                if self.turns is not None:
+                    later = self.turns[places] > 1
+                    numbered = pa.array(map(self.id, places[later].tolist()), pa.string())
+                    names = pc.replace_with_mask(names, later, numbered)  # pyright: ignore
+                columns = [np.full(len(steps), number), steps, ranks, names, self.durations[places]]
+                if self.sources:
+                    sources = pa.array([source["name"] for source in self.sources])
+                    columns.append(sources.take(self.source_numbers(places)))
+                yield pa.table(columns, schema=schema)
 
 
 def read_record(root: Path) -> PlanRecord:
@@ -121,14 +155,15 @@ def read_record(root: Path) -> PlanRecord:
     return PLAN.read(root / PLAN.name, lambda fields: PlanRecord(**fields))
 
 
-piece_kinds = EntryPiece, HeaderPiece, SelectionPiece, EpochPiece
+piece_kinds = EntryPiece, TarPiece, HeaderPiece, TokenPiece, SelectionPiece, EpochPiece
 
 
 def pieces_in_use(root: Path) -> list[str]:
     if not PLAN.is_in(root):
         return []
     record = read_record(root)
-    return [record.entries, record.selection, *record.epochs]
+    tars = EntryPiece(root, record.entries).tars
+    return [record.entries, record.selection, *record.epochs, *tars]
 
 
 def open_plan(path: str | os.PathLike[str]) -> StoredPlan:

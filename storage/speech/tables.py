@@ -1,103 +1,137 @@
-"""Tables of utterances: Common Voice's TSV, and Parquet or CSV with ids and durations."""
+"""Tables of utterances: Common Voice's TSV, and Parquet or CSV of any other kind."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pyarrow.types import is_temporal
+import pyarrow as pa
 
 from ..errors import InputError, Unusable
-from ..inputs.delimited import TITLE_ADVICE, Evidence, Table, find_header, first_row
+from ..inputs.delimited import DELIMITERS, TITLE_ADVICE, Evidence, Table, find_header, first_row
 from ..inputs.fields import as_id, plain
 from ..inputs.json_files import as_object
 from ..inputs.parquet_files import ParquetTable
 from ..inputs.streams import opened
 from ..inputs.text_files import decoded
-from .json_manifests import OTHER_AUDIO_FIELDS, nemo_utterance
+from .headerless import headerless_table
+from .layout import AUDIO_FIELDS, KNOWN_FIELDS, OTHER_AUDIO_FIELDS, Layout, UnnamedColumns, roles_of
+from .rows import RowReader
+from .tars import TarIndexes
 from .utterance import Listing, Utterance, converted, optional_seconds
 
-_TIMES = {"duration", "offset", "start", "end", "stop"}
-_COLUMNS = {"id", "audio_filepath", "text", "speaker", *_TIMES}
+_TIMES = "duration", "offset", "start", "end"
 _TOTALS = re.compile(r"(grand |sub ?)?(totals?|totaal|totale|sum|summe|somme|suma|gesamt):?")
+_UNMARKED = {"false", "0", "0.0", "no"}
 _BATCH_ROWS = 4096
 
 Row = dict[str, Any]
 
 
-def parquet_listing(path: Path) -> Listing:
+def parquet_listing(path: Path, layout: Layout, indexes: TarIndexes) -> Listing:
+    with opened(path) as raw:
+        names = [field.name for field in ParquetTable(raw).schema if _is_plain(field)]
+    layout = _for_columns(path, names, layout)
+    known = [plain(name) if plain(name) in KNOWN_FIELDS else name for name in names]
+
     def rows() -> Iterator[Row]:
         with opened(path) as raw:
-            table = ParquetTable(raw)
-            flat = [f.name for f in table.schema if not (f.type.num_fields or is_temporal(f.type))]
-            wanted = _wanted(path, flat)
-            for batch in table.batches([*wanted], _BATCH_ROWS):
-                yield from batch.rename_columns([wanted[n] for n in batch.schema.names]).to_pylist()
+            for batch in ParquetTable(raw).batches(names, _BATCH_ROWS):
+                yield from batch.select(names).rename_columns(known).to_pylist()
 
-    entries = converted(enumerate(rows(), start=1), partial(nemo_utterance, path.parent))
+    entries = converted(enumerate(rows(), start=1), RowReader(path, layout, indexes))
     return Listing(path, "row", entries)
 
 
-def delimited_listing(path: Path) -> Listing:
+def _is_plain(field: pa.Field) -> bool:
+    """Other columns may hold the audio itself, or features."""
+    kind, types = field.type, pa.types
+    if types.is_list(kind) or types.is_large_list(kind):
+        return plain(field.name) in ("audio_filepath", "channel_selector")
+    if types.is_binary(kind) or types.is_large_binary(kind):
+        return plain(field.name) == "id"
+    return not (kind.num_fields or types.is_temporal(kind))
+
+
+def delimited_listing(path: Path, layout: Layout, indexes: TarIndexes) -> Listing:
     with opened(path) as raw:
-        table = find_header(raw, _judge)
+        table = None if layout.columns else find_header(raw, partial(_judge, layout))
+        if table is None and (found := headerless_table(path, raw, layout)):
+            table, layout = found
         if table is None:
-            raise InputError(f"{_lacks_columns(path, first_row(raw))} {TITLE_ADVICE}")
-        is_quoted = '"' in next(islice(decoded(raw, ""), table.header_line - 1, None))
-    names = set(map(plain, table.names))
-    if {"path", "sentence"} <= names and "duration" not in names:
-        convert = partial(_common_voice, path.parent, _clip_durations(path.parent))
-        # Common Voice's own files quote nothing, and their sentences hold stray quotes.
-        table = replace(table, quoted=table.delimiter != "\t" or is_quoted)
-        return Listing(path, "line", converted(_rows(path, table), convert))
-    wanted = {plain(name): role for name, role in _wanted(path, table.names).items()}
-    with opened(path) as raw:
-        table = table.with_its_quoting(raw)
+            raise UnnamedColumns(f"{_lacks_columns(path, first_row(raw))} {TITLE_ADVICE}")
+        names = set(map(plain, table.names))
+        is_plain = table.header_line and not (layout.named or layout.audio_pattern)
+        if is_plain and {"path", "sentence"} <= names and "duration" not in names:
+            # Common Voice's own files quote nothing, and their sentences hold stray quotes.
+            is_quoted = '"' in next(islice(decoded(raw, ""), table.header_line - 1, None))
+            table = replace(table, quoted=table.delimiter != "\t" or is_quoted)
+            convert = partial(_common_voice, path.parent, _clip_durations(path.parent))
+        else:
+            layout = _for_columns(path, table.names, layout)
+            table = table.with_its_quoting(raw, DELIMITERS)
+            convert = _cell_reader(table, layout, RowReader(path, layout, indexes))
+    return Listing(path, "line", converted(_rows(path, table), convert))
 
-    def utterance(row: Row | Unusable) -> Utterance:
-        fields = {role: as_object(row)[name] for name, role in wanted.items()}
-        fields |= {name: fields[name].strip() for name in fields.keys() - {"text"}}
-        if _TOTALS.fullmatch(plain(fields.get("audio_filepath") or fields.get("id", ""))):
+
+def _cell_reader(
+    table: Table, layout: Layout, read_row: RowReader
+) -> Callable[[Row | Unusable], Utterance]:
+    names = tuple(map(plain, table.names))
+    roles = roles_of(names, layout)
+    label = roles.get("audio") or next((n for n in AUDIO_FIELDS if n in names), roles.get("id"))
+    # After semicolons, a comma is surely a decimal one.
+    times = [roles[role] for role in _TIMES if role in roles and table.delimiter == ";"]
+    text = roles.get("text")
+
+    def utterance(found: Row | Unusable) -> Utterance:
+        row = {n: cell if n == text else cell.strip() for n, cell in as_object(found).items()}
+        if _TOTALS.fullmatch(plain(row.get(label or "") or row.get(roles.get("id", ""), ""))):
             raise Unusable("it is a row of totals; remove it")
-        if table.delimiter == ";":  # then a comma is surely a decimal one
-            fields |= {name: fields[name].replace(",", ".") for name in fields.keys() & _TIMES}
-        return nemo_utterance(path.parent, fields)
+        row |= {name: row[name].replace(",", ".") for name in times}
+        if plain(row.get("_skipme", "")) in _UNMARKED:
+            row["_skipme"] = ""
+        return read_row(row)
 
-    return Listing(path, "line", converted(_rows(path, table), utterance))
+    return utterance
 
 
-def _judge(names: Collection[str]) -> Evidence:
-    audio = any(name in names for name in ("audio_filepath", *OTHER_AUDIO_FIELDS))
-    if audio + sum(name in names for name in ("id", "duration")) > 1:
+def _judge(layout: Layout, names: Collection[str]) -> Evidence:
+    named = sum(plain(name) in names for name in layout.named.values())
+    audio = any(name in names for name in AUDIO_FIELDS)
+    if max(named, audio + sum(name in names for name in ("id", "duration"))) > 1:
         return "sure"
-    if "audio_filepath" in names or (audio and "sentence" in names):
+    if named or "audio_filepath" in names or (audio and "sentence" in names):
         return "named"
-    return "guess" if audio else None
+    parts = re.findall(r"\{([^{}]+)\}", layout.audio_pattern or "")
+    return "guess" if audio or any(plain(part) in names for part in parts) else None
 
 
-def _lacks_columns(path: Path, names: list[str]) -> InputError:
-    return InputError(
+def _lacks_columns(path: Path, names: list[str]) -> str:
+    return (
         f"{path} has the columns {names[:20]}. It needs id and duration (in seconds), "
         "or audio_filepath."
     )
 
 
-def _wanted(path: Path, names: list[str]) -> dict[str, str]:
-    """The columns to read, each with the name that it goes by."""
-    wanted = {name: plain(name) for name in names if plain(name) in _COLUMNS}
-    if "audio_filepath" not in wanted.values():
-        wanted |= {
-            n: "audio_filepath" for n in [n for n in names if plain(n) in OTHER_AUDIO_FIELDS][:1]
-        }
-    roles = set(wanted.values())
-    if len(roles) < sum(name in wanted for name in names):
+def _for_columns(path: Path, names: list[str], layout: Layout) -> Layout:
+    """Of several columns that may hold the audio's path, the first does."""
+    known = [plain(name) for name in names if plain(name) in KNOWN_FIELDS]
+    if len(set(known)) < len(known):
         raise InputError(f"{path} has a column twice among {names[:20]}. Remove one.")
-    if not _judge(roles):
-        raise _lacks_columns(path, names)
-    return wanted
+    try:
+        roles = roles_of(tuple(names), layout)
+    except Unusable as error:
+        raise InputError(f"{path}: {error}.") from None
+    audio = [name for name in known if name in AUDIO_FIELDS]
+    if not (audio or layout.audio_pattern or "audio" in roles or {"id", "duration"} <= set(roles)):
+        raise UnnamedColumns(_lacks_columns(path, names))
+    if audio and set(audio) <= set(OTHER_AUDIO_FIELDS) and not layout.audio_field:
+        return replace(layout, audio_field=min(audio, key=lambda name: name == "file_name"))
+    return layout
 
 
 def _rows(path: Path, table: Table) -> Iterator[tuple[int, Row | Unusable]]:
@@ -120,5 +154,5 @@ def _common_voice(folder: Path, milliseconds: dict[str, str], found: Row | Unusa
         raise Unusable("it has no path")
     source = {"audio": str(folder / "clips" / clip), "text": row.get("sentence")}
     duration = optional_seconds(milliseconds.get(clip))
-    source["speaker"] = row.get("client_id")
+    source |= {"speaker": row.get("client_id"), "language": row.get("locale")}
     return Utterance(as_id(Path(clip).stem), duration and duration / 1000, source)

@@ -9,6 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 from ..errors import Unusable
 from ..inputs.skipped import Problem
 
+AUDIO_ENDINGS = {".wav", ".flac", ".mp3", ".ogg", ".opus", ".sph", ".aiff", ".aif", ".m4a"}
+MARKED = -2.0  # the duration of a row that its manifest marks to be left out
+SPAN_SECONDS = 0.1  # by which two accounts of one length may differ
 _DECIMAL_COMMA = re.compile(r"\d+,\d+")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
@@ -18,8 +21,7 @@ Raw = TypeVar("Raw")
 class Utterance(NamedTuple):
     id: str
     duration: float | None  # None until the audio's header is read
-    # One of: `cut`; `supervision`, perhaps with `recording`; or `audio` or `command`, perhaps with
-    # `offset`, `span`, `text` and `speaker`. Empty where a table has only ids and durations.
+    # Where its audio is and what is said of it; docs/formats.md lists the keys.
     source: dict[str, Any]
 
 

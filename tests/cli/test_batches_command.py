@@ -14,6 +14,7 @@ import soundfile
 import tiny
 from places import STORED
 from servers import summary_attached_to
+from spoken import all_cuts, write_lines
 
 from nearfield.core.speech import PlanSampler, selection
 from nearfield.storage import InputError
@@ -31,19 +32,6 @@ def planned(tmp_path):
         return dict(zip(table["id"], table["duration"], strict=True))
 
     return durations
-
-
-def all_cuts(tmp_path, **options):
-    return {
-        cut.id: cut for cuts in PlanSampler(tmp_path / "plan", cuts=True, **options) for cut in cuts
-    }
-
-
-def write_lines(path, rows):
-    path.write_text(
-        "".join((row if isinstance(row, str) else json.dumps(row)) + "\n" for row in rows)
-    )
-    return path
 
 
 def test_the_real_flow(batches, cli, manifest, tmp_path):
@@ -245,6 +233,29 @@ class TestDirectly:
         for epoch, expected in enumerate(json.loads((stored / "batches.json").read_text())):
             sampler.set_epoch(epoch)  # only the first is stored
             assert list(sampler) == expected
+
+    @pytest.mark.parametrize(("name", "ranks"), [("format-1/sized", 3), ("format-2/mix", 2)])
+    def test_stored_plans_and_their_states(self, name, ranks):
+        expected = json.loads((STORED / f"{name}.json").read_text())
+        sampler = PlanSampler(STORED / name, 1, ranks)
+        sampler.load_state_dict(expected["state"])
+        assert list(sampler) == expected["epochs"][2][2:]
+        for epoch, planned in enumerate(expected["epochs"]):
+            sampler.set_epoch(epoch)
+            assert list(sampler) == planned
+
+    def test_a_plan_of_format_1_keeps_its_batches_when_planned_again(self, batches, tmp_path):
+        stored, flags = STORED / "format-1", ("--batch-size", 3, "--world-size", 3)
+        expected = json.loads((stored / "sized.json").read_text())
+        shutil.copytree(stored / "sized", tmp_path / "plan")
+        for epochs in (2, 4):
+            outcome = batches(stored / "sized.csv", *flags, "--epochs", epochs)
+            assert outcome.json["plan"] == expected["state"]["plan"]
+        sampler = PlanSampler(tmp_path / "plan", 1, 3)
+        sampler.set_epoch(3)
+        assert list(sampler) == expected["epochs"][3]
+        shutil.rmtree(tmp_path / "plan")
+        assert batches(stored / "sized.csv", *flags).json["plan"] != expected["state"]["plan"]
 
     def test_real_manifests(self, batches, planned, shared_data):
         folder = shared_data / "speech" / "manifests"

@@ -67,7 +67,8 @@ def test_every_promise_holds_in_every_epoch(case):
         assert all(batches) and len(batches) == planner.steps * ranks
         if rules.batch_size:
             assert max(map(len, batches)) <= rules.batch_size
-            assert sum(len(batch) < rules.batch_size for batch in batches) <= 2 * ranks
+            short = {n // ranks for n, batch in enumerate(batches) if len(batch) < rules.batch_size}
+            assert len(short) <= 2
         else:
             assert all(
                 len(batch) * durations[batch].max() <= rules.max_duration for batch in batches

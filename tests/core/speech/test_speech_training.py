@@ -104,12 +104,25 @@ def test_any_history_of_world_sizes_sees_each_utterance_once(plan):
     check()
 
 
+@pytest.mark.parametrize("worlds", [(2, 7), (4, 200), (3, 7, 11, 1), (8, 9, 9)])
+def test_batches_of_one_resume_on_any_world_size(batches, tmp_path, caplog, worlds):
+    assert batches(tiny.speech_corpus(tmp_path / "data", COUNT), "--batch-size", 1).code == 0
+    state, seen = None, []
+    for turn, world in enumerate(worlds, start=1):
+        samplers = [PlanSampler(tmp_path / "plan", rank, world) for rank in range(world)]
+        for sampler in samplers if state else ():
+            sampler.load_state_dict(state)
+        taken = [list(islice(one, None if turn == len(worlds) else 2)) for one in samplers]
+        assert len(set(map(len, taken))) == 1 and set(map(len, flat(taken))) == {1}
+        left, seen = COUNT - len(seen), seen + flat(flat(taken))
+        state = samplers[0].state_dict()
+    extra = -left % worlds[-1]
+    assert sorted(seen) == sorted([*ITEMS, *flat(in_epoch(tmp_path / "plan", 0))[:extra]])
+    assert not extra or f"repeats {extra}." in caplog.text
+
+
 def test_what_cannot_resume_says_so(plan, batches, tmp_path):
-    sampler, crowd = PlanSampler(plan, 0, 2), PlanSampler(plan, 0, 60)
-    assert len(list(islice(sampler, len(sampler) - 1))) > 5
-    crowd.load_state_dict(sampler.state_dict())
-    with pytest.raises(InputError, match="fewer ranks"):
-        list(crowd)
+    sampler = PlanSampler(plan, 0, 2)
     loader, dataset = make_loader("iterable", False, 1, plan)
     next(iter(loader))
     with pytest.raises(InputError, match="track"):

@@ -1,0 +1,66 @@
+"""A folder of audio, with what any `metadata` table in it says, as in Hugging Face's layout."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from ..errors import InputError, warn_once
+from ..inputs.fields import as_id
+from ..inputs.finding import walk_files
+from .layout import UnnamedColumns
+from .rows import RowReader
+from .utterance import AUDIO_ENDINGS, MARKED, Listing, Utterance, converted
+
+_TABLES = {"metadata.csv", "metadata.jsonl", "metadata.parquet"}
+
+Entry = tuple[int, Utterance | str]
+
+
+def folder_listings(
+    folder: Path, read_table: Callable[[Path], Listing], read_row: RowReader
+) -> Iterator[Listing]:
+    """Each file in the order of the paths, and then the tables' rows that match none."""
+    found = list(walk_files(folder))
+    files = [path for path in found if path.suffix.lower() in AUDIO_ENDINGS]
+    if not files:
+        raise InputError(
+            f"{folder} holds no audio files, and is not a Kaldi data folder. "
+            "If it holds manifests, name those."
+        )
+    present, described, others = set(map(str, files)), defaultdict(list), []
+    for table in (path for path in found if path.name.lower() in _TABLES):
+        try:
+            listing = read_table(table)
+        except UnnamedColumns as error:
+            warn_once(f"{error} It is not used, so its audio has no text.")
+            continue
+        unmatched: list[Entry] = []
+        for number, entry in listing.entries:
+            if isinstance(entry, str):
+                unmatched.append((number, entry))
+            elif (audio := os.path.normpath(str(entry.source.get("audio")))) in present:
+                described[audio].append(entry)
+            elif entry.duration != MARKED:
+                unmatched.append((number, f"its audio {audio} is not in the folder"))
+        others.append(listing._replace(entries=unmatched))
+    if others and (bare := len(present - described.keys())):
+        warn_once(f"{bare:,} audio files in {str(folder)!a} have no row of metadata, so no text.")
+
+    def entries() -> Iterator[Entry]:
+        for number, path in enumerate(files, start=1):
+            name = path.relative_to(folder).with_suffix("").as_posix()
+            rows = described.get(str(path)) or [read_row.whole_file(path)]
+            if rows[1:]:
+                yield from ((number, one) for one in rows)
+            else:
+                yield from converted([(number, rows[0])], partial(_named, name))
+
+    yield Listing(folder, "file", entries())
+    yield from others
+
+
+def _named(name: str, utterance: Utterance) -> Utterance:
+    source = {key: value for key, value in utterance.source.items() if key != "nameless"}
+    return Utterance(as_id(name), utterance.duration, source)

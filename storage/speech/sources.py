@@ -1,0 +1,168 @@
+"""The corpora of a mix, from the command line or from NeMo's `input_cfg`."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError, warn_once
+from ..inputs.finding import plain_suffix
+from ..inputs.job_files import read_yaml
+from ..inputs.remote import is_remote, local_path
+from .layout import Layout
+from .manifests import YAML
+
+_PATH_KEYS = {
+    "nemo": "manifest_filepath",
+    "nemo_tarred": "manifest_filepath",
+    "lhotse": "cuts_path",
+    "lhotse_shar": "shar_path",
+}
+_INHERITED = "text_field", "lang_field", "channel_selector"
+_READ = {"type", "name", "weight", "tags", "input_cfg", "tarred_audio_filepaths"}
+_READ |= {*_PATH_KEYS.values(), *_INHERITED}
+_OWN_FIELDS = {"id", "start", "duration", "channel", "supervisions", "recording", "features"}
+_OWN_FIELDS |= {"custom", "tracks"}
+_DEEPEST = 20
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    manifests: list[str]
+    layout: Layout
+    weight: float = 1.0
+    tags: dict[str, Any] = field(default_factory=dict)
+
+
+def is_config(name: str) -> bool:
+    return plain_suffix(Path(name)) in YAML
+
+
+def named_sources(names: Sequence[str], weights: Sequence[float], layout: Layout) -> list[Source]:
+    """Each name is one source, or a group of them if it is an `input_cfg`."""
+    sources = []
+    for name, weight in zip(names, weights, strict=True):
+        whole = Source("", [name], layout, weight)
+        sources += _Config(local_path(name)).sources(whole) if is_config(name) else [whole]
+    return _with_names(sources)
+
+
+def _with_names(sources: list[Source]) -> list[Source]:
+    """Failing one of its own, a source has the part of its path that the others lack."""
+    paths = [source.manifests[0] for source in sources]
+    shared = os.path.commonpath([os.path.join("/", os.path.dirname(path)) for path in paths])
+    named, uses = [], Counter()
+    for source, path in zip(sources, paths, strict=True):
+        name = source.name or path.removeprefix(shared).strip("/")
+        uses[name] += 1
+        named.append(replace(source, name=f"{name}#{uses[name]}" if uses[name] > 1 else name))
+    return named
+
+
+class _Config:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def sources(
+        self, above: Source, temperatures: Sequence[float] = (), depth: int = 0
+    ) -> Iterator[Source]:
+        content = read_yaml(self._path)
+        for key in ("model", "data", "train_ds"):  # as in a whole training configuration
+            if isinstance(content, dict) and isinstance(content.get(key), dict):
+                content = content[key]
+        if isinstance(content, dict):
+            given = content.get("reweight_temperature")
+            if given is not None:
+                levels = given if isinstance(given, list) else [given] * _DEEPEST
+                temperatures = [self._number(one, "reweight_temperature", 0) for one in levels]
+            self._note_unread(content.keys() - {"input_cfg", "reweight_temperature", *_INHERITED})
+            above, content = self._inherit(above, content), content.get("input_cfg")
+        yield from self._group(content, above, temperatures, depth)
+
+    def _group(
+        self, items: Any, above: Source, temperatures: Sequence[float], depth: int
+    ) -> Iterator[Source]:
+        if depth > _DEEPEST:
+            raise self._fault("its groups contain themselves")
+        if isinstance(items, str):
+            config = _Config(local_path(self._place(items)))
+            yield from config.sources(above, temperatures, depth + 1)
+            return
+        if not (items and isinstance(items, list) and all(isinstance(i, dict) for i in items)):
+            raise self._fault("it needs an input_cfg that is a list of sources")
+        given = [item["weight"] for item in items if item.get("weight") is not None]
+        if 0 < len(given) < len(items):
+            raise self._fault("give a weight to every source of a group, or to none")
+        shares = self._shares(given or [1] * len(items), *temperatures[:1])
+        for item, share in zip(items, shares, strict=True):
+            self._note_unread(item.keys() - _READ)
+            own = replace(self._inherit(above, item), weight=above.weight * share)
+            if item.get("type") == "group":
+                yield from self._group(item.get("input_cfg"), own, temperatures[1:], depth + 1)
+            else:
+                yield from self._corpus(item, own)
+
+    def _shares(self, weights: list[Any], temperature: float = 1.0) -> list[float]:
+        numbers = [self._number(weight, "weight", 1e-300) for weight in weights]
+        numbers = [(number / max(numbers)) ** temperature for number in numbers]
+        return [number / sum(numbers) for number in numbers]
+
+    def _inherit(self, above: Source, item: dict[str, Any]) -> Source:
+        """As in NeMo, a group's tag wins over its members'."""
+        tags = item.get("tags") or {}
+        if not isinstance(tags, dict) or tags.keys() & _OWN_FIELDS:
+            raise self._fault(f"tags must map names to values, and not be {sorted(_OWN_FIELDS)}")
+        fields = {key: str(item[key]) for key in _INHERITED if item.get(key) is not None}
+        # Spelled out at its default, a field is no more required than if it were not.
+        fields = {key: None if key == f"{one}_field" else one for key, one in fields.items()}
+        tags = {str(name): value for name, value in tags.items()} | above.tags
+        return replace(above, layout=replace(above.layout, **fields), tags=tags)
+
+    def _corpus(self, item: dict[str, Any], own: Source) -> Iterator[Source]:
+        if (key := _PATH_KEYS.get(str(item.get("type")))) is None:
+            kinds = ", ".join(["group", *_PATH_KEYS])
+            raise self._fault(f"the type {item.get('type')!r:.40} is not one of {kinds}")
+        paths = item.get(key)
+        if isinstance(paths, dict):  # Shar's files, by field
+            paths = paths.get("cuts")
+            warn_once(f"In {str(self._path)!a}, a shar_path's fields are sought beside its cuts.")
+        parts, tars = _as_lists(paths), _as_lists(item.get("tarred_audio_filepaths") or [])
+        if not parts or len({len(part) for part in parts}) > 1 or len(parts[0]) not in (1, 2):
+            raise self._fault(f"{key} must be a path, or a list of [path] or of [path, weight]")
+        layout = replace(own.layout, tars=tuple(self._place(one[0]) for one in tars if one))
+        own = replace(own, name=str(item.get("name") or ""), layout=layout if tars else own.layout)
+        if len(parts[0]) == 1:
+            yield replace(own, manifests=[self._place(part[0]) for part in parts])
+            return
+        for part, share in zip(parts, self._shares([part[1] for part in parts]), strict=True):
+            yield replace(own, manifests=[self._place(part[0])], weight=own.weight * share)
+
+    def _place(self, name: Any) -> str:
+        if not isinstance(name, str) or "${" in name or name == "???":
+            raise self._fault(f"{name!r:.80} must be a path, written out in full")
+        if is_remote(name):
+            return name
+        return os.path.abspath(self._path.parent / os.path.expanduser(name))
+
+    def _number(self, value: Any, name: str, least: float) -> float:
+        try:
+            if not isinstance(value, bool) and least <= float(value) < float("inf"):
+                return float(value)
+        except (TypeError, ValueError, OverflowError):
+            pass
+        raise self._fault(f"the {name} is {value!r:.40}; it must be a positive number")
+
+    def _note_unread(self, keys: set[Any]) -> None:
+        if keys:
+            warn_once(f"In {str(self._path)!a}, these are not used: {sorted(map(str, keys))!a}.")
+
+    def _fault(self, cause: str) -> InputError:
+        return InputError(f"{self._path}: {cause}.")
+
+
+def _as_lists(value: Any) -> list[list[Any]]:
+    listed = value if isinstance(value, list) else [value]
+    return [one if isinstance(one, list) else [one] for one in listed]
