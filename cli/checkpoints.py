@@ -16,7 +16,7 @@ from ..storage.checkpoints import IMPORT
 from ..storage.errors import InputError
 from ..storage.inputs.remote import absolute_name, is_remote
 from .output import JsonFlag, one_line, print_json, print_rows
-from .running import Flattened, Out, run_flow
+from .running import Flattened, NoServer, Out, run_flow
 
 File = Annotated[Path, Parameter(help="A checkpoint, an index of shards, or a folder with one.")]
 _SHOWN = 20
@@ -55,13 +55,16 @@ def import_(
     out: Out,
     settings: Annotated[ImportSettings, Flattened],
     json: JsonFlag = False,
+    no_server: NoServer = False,
 ) -> None:
     """Write a safetensors model folder, and account for every tensor."""
     file, out = Path(absolute_name(file)), checked_output_folder(out, IMPORT)
     if not (is_remote(file) or file.exists()):
         raise InputError(f"{file} does not exist.")
     try:
-        account = run_flow("import-checkpoint", file, out, settings.with_absolute_paths())
+        account = run_flow(
+            "import-checkpoint", file, out, settings.with_absolute_paths(), no_server=no_server
+        )
     except IncompleteImport as error:
         _print_account(error.account, None, json)
         raise

@@ -11,7 +11,7 @@ from ..core.output_folder import checked_output_folder
 from ..core.retrieval.settings import ReadingSettings
 from ..storage.inputs.remote import is_remote
 from .output import JsonFlag
-from .running import Flattened, Out, absolute_inputs, print_summary, run_flow
+from .running import Flattened, NoServer, Out, absolute_inputs, print_summary, run_flow
 
 Inputs = Annotated[
     list[str],
@@ -32,12 +32,13 @@ def dedup(
     out: Out,
     settings: Annotated[DedupSettings | None, Listing] = None,
     json: JsonFlag = False,
+    no_server: NoServer = False,
 ) -> None:
     from ..core.curation.job import check_local_inputs
 
     settings = (settings or DedupSettings()).with_absolute_paths()
     check_local_inputs(settings.against, out.expanduser().resolve(), settings)
-    _run("dedup", inputs, out, settings, json)
+    _run("dedup", inputs, out, settings, json, no_server)
 
 
 def decontaminate(
@@ -47,13 +48,14 @@ def decontaminate(
     out: Out,
     settings: Annotated[DecontaminateSettings, Listing],
     json: JsonFlag = False,
+    no_server: NoServer = False,
 ) -> None:
     from ..core.evaluation.benchmark import locate_benchmark
 
     settings = settings.with_absolute_paths()
     for data in (data for data in settings.data if not is_remote(data)):
         locate_benchmark(data)
-    _run("decontaminate", inputs, out, settings, json)
+    _run("decontaminate", inputs, out, settings, json, no_server)
 
 
 def order(
@@ -63,14 +65,17 @@ def order(
     out: Out,
     settings: Annotated[OrderSettings | None, Flattened] = None,
     json: JsonFlag = False,
+    no_server: NoServer = False,
 ) -> None:
-    _run("order", inputs, out, (settings or OrderSettings()).with_absolute_paths(), json)
+    _run("order", inputs, out, (settings or OrderSettings()).with_absolute_paths(), json, no_server)
 
 
-def _run(job: str, inputs: list[str], out: Path, settings: ReadingSettings, json: bool) -> None:
+def _run(
+    job: str, inputs: list[str], out: Path, settings: ReadingSettings, json: bool, no_server: bool
+) -> None:
     from ..core.curation.job import check_local_inputs
 
     inputs, out = absolute_inputs(inputs), checked_output_folder(out, JOBS[job].record)
     check_local_inputs(inputs, out, settings)
-    summary = run_flow(job, inputs, out, settings)
+    summary = run_flow(job, inputs, out, settings, no_server=no_server)
     print_summary(summary, summary.rows(), json)

@@ -13,7 +13,7 @@ from ..core.output_folder import checked_output_folder
 from ..storage.evaluation import CONTAMINATION, EVALUATION
 from ..storage.inputs.remote import is_remote
 from .output import JsonFlag, one_line, print_json, print_rows
-from .running import Flattened, Out, absolute_inputs, print_summary, run_flow
+from .running import Flattened, NoServer, Out, absolute_inputs, print_summary, run_flow
 
 Run = Annotated[Path, Parameter(help="The --out folder of `mmlu`.")]
 Show = Annotated[
@@ -21,11 +21,19 @@ Show = Annotated[
 ]
 
 
-def mmlu(*, out: Out, settings: Annotated[MmluSettings, Flattened], json: JsonFlag = False) -> None:
+def mmlu(
+    *,
+    out: Out,
+    settings: Annotated[MmluSettings, Flattened],
+    json: JsonFlag = False,
+    no_server: NoServer = False,
+) -> None:
     settings = settings.with_absolute_paths()
     _check_data(settings)
     try:
-        summary = run_flow("mmlu", checked_output_folder(out, EVALUATION), settings)
+        summary = run_flow(
+            "mmlu", checked_output_folder(out, EVALUATION), settings, no_server=no_server
+        )
     except BelowMinimum as error:
         print_summary(error.summary, summary_rows(error.summary), json)
         raise
@@ -43,6 +51,7 @@ def contamination(
     settings: Annotated[ContaminationSettings | None, Flattened] = None,
     show: Show = 5,
     json: JsonFlag = False,
+    no_server: NoServer = False,
 ) -> None:
     from ..core.curation.job import check_local_inputs
     from ..core.evaluation.any_benchmark import read_any_benchmark
@@ -60,7 +69,7 @@ def contamination(
         asked = settings.question_field, settings.answer_field, settings.encoding
         benchmark, _ = read_any_benchmark(locate_benchmark(settings.data), *asked)
         benchmark.questions(settings.subjects)
-    summary = run_flow("contamination", inputs, out, settings)
+    summary = run_flow("contamination", inputs, out, settings, no_server=no_server)
     for one in summary.leaked[: 0 if json else show]:
         place = f"{one.subject} {one.index} is in {one.document_id}"
         print(f"{one_line(place)}:\n  {one_line(one.preview)}\n")

@@ -5,12 +5,15 @@ import errno
 import gc
 import io
 import os
+import signal
 import sys
 
 from cyclopts import App, CycloptsError, Parameter
 
 from ..core.jobs import JOBS
 from ..storage.errors import InputError, LostManifest, MovedDatabase, NearfieldError
+from ..storage.proxies import bypass_proxies
+from ..tasks import interrupts
 from .output import print_error
 
 # Each module is imported only when its command runs, which keeps `--help` and `show` quick.
@@ -71,8 +74,18 @@ def main(arguments: list[str] | None = None) -> int:
         _spare_full_collections()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may not have every character
         sys.stdout.reconfigure(errors="backslashreplace")
+    bypass_proxies()
     try:
-        return make_app()(arguments, exit_on_error=False, print_error=False) or 0
+        return _run(arguments)
+    finally:
+        if arguments is None and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)  # the libraries' exits would print it
+
+
+def _run(arguments: list[str] | None) -> int:
+    try:
+        with interrupts.handled():
+            return make_app()(arguments, exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
         print_error(_usage_message(error))
         return 2

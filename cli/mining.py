@@ -9,7 +9,7 @@ from ..core.output_folder import checked_output_folder
 from ..storage.curation import NEGATIVES
 from .curation import Listing
 from .output import JsonFlag
-from .running import Out, absolute_inputs, print_summary, run_flow
+from .running import NoServer, Out, absolute_inputs, print_summary, run_flow
 
 
 def negatives(
@@ -22,6 +22,7 @@ def negatives(
     out: Out,
     settings: Annotated[NegativesSettings | None, Listing] = None,
     json: JsonFlag = False,
+    no_server: NoServer = False,
 ) -> None:
     from ..core.curation.job import check_local_inputs
 
@@ -29,5 +30,5 @@ def negatives(
     pairs, out = absolute_inputs(pairs), checked_output_folder(out, NEGATIVES)
     check_local_inputs(pairs, out, settings.for_pairs())
     check_local_inputs(settings.corpus, out, settings)
-    summary = run_flow("negatives", pairs, out, settings)
+    summary = run_flow("negatives", pairs, out, settings, no_server=no_server)
     print_summary(summary, summary.counts(), json)

@@ -1,5 +1,6 @@
 """The commands that serve deployments, and start their runs."""
 
+import signal
 import sys
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
@@ -66,9 +67,11 @@ def serve(
             print_result({"url": url, "deployments": names}, rows, json)
         stdout.flush()
 
+    if callable(signal.getsignal(signal.SIGINT)):  # asyncio stops gently only on Python's own
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with redirect_stdout(sys.stderr), connection.prefect_server(), suppress(KeyboardInterrupt):
-            serving.serve_jobs(named, announce)
+            serving.serve_jobs(named, announce, file)
     finally:
         if exposed:
             local_server.stop_server()

@@ -11,7 +11,7 @@ from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSetti
 from ..core.retrieval.summary import Estimate, Summary, summary_rows
 from ..storage.inputs.remote import is_remote
 from .output import JsonFlag, clock, one_line, print_json, print_rows
-from .running import Flattened, Out, absolute_inputs, print_summary, run_flow
+from .running import Flattened, NoServer, Out, absolute_inputs, print_summary, run_flow
 
 Inputs = Annotated[
     list[str],
@@ -34,8 +34,9 @@ def knn(
     settings: Annotated[KnnSettings | None, Flattened] = None,
     dry_run: DryRun = False,
     json: JsonFlag = False,
+    no_server: NoServer = False,
 ) -> None:
-    _print(_corpus_job("knn", inputs, out, settings or KnnSettings(), dry_run), json)
+    _print(_corpus_job("knn", inputs, out, settings or KnnSettings(), dry_run, no_server), json)
 
 
 def index(
@@ -46,8 +47,9 @@ def index(
     settings: Annotated[IndexSettings | None, Flattened] = None,
     dry_run: DryRun = False,
     json: JsonFlag = False,
+    no_server: NoServer = False,
 ) -> None:
-    _print(_corpus_job("index", inputs, out, settings or IndexSettings(), dry_run), json)
+    _print(_corpus_job("index", inputs, out, settings or IndexSettings(), dry_run, no_server), json)
 
 
 def neighbors(
@@ -64,6 +66,7 @@ def neighbors(
     settings: Annotated[NeighborsSettings | None, Flattened] = None,
     dry_run: DryRun = False,
     json: JsonFlag = False,
+    no_server: NoServer = False,
 ) -> None:
     from ..storage.inputs.vector_files import open_vectors
 
@@ -82,11 +85,11 @@ def neighbors(
             json,
         )
     else:
-        _print(run_flow("neighbors", names, out, settings), json)
+        _print(run_flow("neighbors", names, out, settings, no_server=no_server), json)
 
 
 def _corpus_job(
-    flow: str, inputs: list[str], out: Path, settings: IndexSettings, dry_run: bool
+    flow: str, inputs: list[str], out: Path, settings: IndexSettings, dry_run: bool, no_server: bool
 ) -> Summary | Estimate:
     from ..storage.inputs.finding import find_input_files
 
@@ -96,7 +99,7 @@ def _corpus_job(
     if not any(map(is_remote, inputs)):
         find_input_files(inputs, settings.splits)
     if not dry_run:
-        return run_flow(flow, inputs, out, settings)
+        return run_flow(flow, inputs, out, settings, no_server=no_server)
     from ..core.retrieval.estimate import estimate_corpus
     from ..core.retrieval.job import prepare_corpus_job
 

@@ -13,9 +13,17 @@ from cyclopts import Parameter
 from ..core.jobs import JOBS
 from ..storage.inputs.remote import absolute_name
 from ..storage.path_lists import spelled_out
+from ..storage.proxies import check_proxies
 from .output import print_result
 
 Out = Annotated[Path, Parameter(help="The output folder: new, empty, or from an earlier run.")]
+NoServer = Annotated[
+    bool,
+    Parameter(
+        env_var="NEARFIELD_NO_SERVER",
+        help="Use no Prefect server and open no port, as under a batch scheduler.",
+    ),
+]
 Flattened = Parameter(name="*", group="Settings")
 
 
@@ -29,13 +37,14 @@ def quieten_prefect(level: str = "CRITICAL") -> None:
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", level)
 
 
-def run_flow(name: str, *parameters: object) -> Any:
+def run_flow(name: str, *parameters: object, no_server: bool = False) -> Any:
     quieten_prefect()
     from .. import flows
     from ..tasks.progress import watched_by
     from .progress import ProgressBars
 
-    server = flows.prefect_server(while_starting=JOBS[name].load_flow)
+    check_proxies()
+    server = flows.no_server() if no_server else flows.prefect_server(JOBS[name].load_flow)
     with redirect_stdout(sys.stderr), _warnings_shown(), server, watched_by(ProgressBars()):
         return JOBS[name].load_flow()(*parameters)
 

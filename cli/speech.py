@@ -13,7 +13,7 @@ from ..storage.inputs.remote import absolute_name, is_remote
 from ..storage.path_lists import spelled_out
 from ..storage.speech import PLAN
 from .output import JsonFlag, one_line, print_json
-from .running import Flattened, Out, print_summary, run_flow
+from .running import Flattened, NoServer, Out, print_summary, run_flow
 
 FromZero = Parameter(validator=validators.Number(gte=0))
 
@@ -32,6 +32,7 @@ def batches(
     out: Out,
     settings: Annotated[BatchSettings | None, Flattened] = None,
     json: JsonFlag = False,
+    no_server: NoServer = False,
 ) -> None:
     from ..storage.speech.manifests import manifest_paths
 
@@ -40,7 +41,9 @@ def batches(
     paths = list(map(absolute_name, spelled_out(manifests)))
     if not any(map(is_remote, paths)):
         manifest_paths(paths)  # a mistyped one should not wait for a server
-    summary = run_flow("batches", paths, checked_output_folder(out, PLAN), settings)
+    summary = run_flow(
+        "batches", paths, checked_output_folder(out, PLAN), settings, no_server=no_server
+    )
     print_summary(summary, summary_rows(summary), json)
 
 

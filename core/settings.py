@@ -14,6 +14,10 @@ _PATHS = {"out", *(name for job in JOBS.values() for name in (job.source, *job.p
 _PATHS_OR_NAMES = {"model", "tokenizer", "into", "cross_encoder"}
 
 
+def holds_path(name: str) -> bool:
+    return name in _PATHS | _PATHS_OR_NAMES
+
+
 def absolute_paths(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Settings or a flow's parameters, with their relative paths taken from `folder`."""
 

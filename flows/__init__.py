@@ -18,10 +18,11 @@ if TYPE_CHECKING:  # for editors alone
     from .retrieval import index as index
     from .retrieval import knn as knn
     from .retrieval import neighbors as neighbors
+    from .server.connection import no_server as no_server
     from .server.connection import prefect_server as prefect_server
     from .speech import batches as batches
 
-_EXPORTS = {"server.connection": ["prefect_server"]}
+_EXPORTS = {"server.connection": ["no_server", "prefect_server"]}
 for _job in JOBS.values():
     _EXPORTS.setdefault(_job.module, []).append(_job.function)
 

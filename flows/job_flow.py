@@ -1,22 +1,26 @@
-"""The decorator of every flow: its runs' names, their inputs, and the link to their reports."""
+"""The decorator of every flow: its runs' names, their inputs, and what the server is told."""
 
 import inspect
-from collections.abc import Callable
-from functools import wraps
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial, wraps
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, ParamSpec, TypeVar
 
-from prefect import Flow, get_client
-from prefect.client.schemas.actions import ArtifactCreate
+from prefect import Flow
+from prefect.context import FlowRunContext
 from prefect.runtime import flow_run
 
 from ..core.jobs import JOBS, JobKind
-from ..core.output_folder import REPORT
 from ..storage.path_lists import ENDING, spelled_out
+from ..tasks.watching import is_watched, recorded, watched
+from .forms import shape_form
 from .long_inputs import is_long, short_name, shortened
+from .report_links import linking_reports
 from .server.connection import announce_run, local_server_in_use
-from .server.server_reports import keep_report
+from .server.dead_runs import note_completion
+from .server.lease_keeper import kept_lease
 
 Arguments = ParamSpec("Arguments")
 Outcome = TypeVar("Outcome")
@@ -30,22 +34,16 @@ def _run_name(job: JobKind) -> str:
     return f"{name} to {Path(given['out']).name}".translate(str.maketrans("%&<>", "____"))
 
 
-def _link_report(flow: Any, flow_run: Any, state: Any) -> None:
-    report = Path(flow_run.parameters["out"]).expanduser().absolute() / REPORT
-    if not report.exists():
-        return
-    text = f"The report is the file `{report}`."
-    if local_server_in_use():
-        text = f"[Open the report]({keep_report(flow_run.id, report)})"
-    artifact = ArtifactCreate(
-        key="report", type="markdown", data=text, flow_run_id=flow_run.id, description="Run report"
-    )
-    with get_client(sync_client=True) as client:
-        client.create_artifact(artifact)
-
-
 class _JobFlow(Flow[..., Any]):
     def __call__(self, *arguments: Any, **named: Any) -> Any:
+        through_prefect = partial(self._on_server, *arguments, **named)
+        return watched(through_prefect, partial(self._directly, *arguments, **named))
+
+    def _directly(self, *arguments: Any, **named: Any) -> Any:
+        given = inspect.signature(self.fn).bind(*arguments, **named).arguments
+        return self.fn(**self.validate_parameters(given))
+
+    def _on_server(self, *arguments: Any, **named: Any) -> Any:
         """A long list of paths passes the server as a file."""
         source = JOBS[self.name].source
         # Every flow with a source takes it first.
@@ -59,25 +57,40 @@ class _JobFlow(Flow[..., Any]):
             return super().__call__(**named | {source: listed})
 
 
+@contextmanager
+def _shown(job: JobKind, out: Path) -> Iterator[None]:
+    context = FlowRunContext.get()
+    if not (is_watched() and context and (run := context.flow_run) and run.state):
+        yield
+        return
+    is_local = local_server_in_use()
+    announce_run()
+    with kept_lease(run.state.state_details.deployment_concurrency_lease_id):
+        with linking_reports(job, out):
+            yield
+        if is_local:
+            note_completion(str(run.id))
+
+
 def job_flow(stages: Callable[Arguments, Outcome]) -> Flow[Arguments, Outcome]:
     """The function has the name of a job in `core/jobs.py`."""
     job = JOBS[stages.__name__.replace("_", "-")]
 
     @wraps(stages)
     def announced(*arguments: Arguments.args, **named: Arguments.kwargs) -> Outcome:
-        announce_run()
         given = inspect.signature(stages).bind(*arguments, **named)
         if job.source and isinstance(paths := given.arguments[job.source], list | str):
             names = [paths] if isinstance(paths, str) else paths
             if (listed := spelled_out(names)) != names:
                 given.arguments[job.source] = listed
-        return stages(*given.args, **given.kwargs)
+        with _shown(job, Path(given.arguments["out"])):
+            return stages(*given.args, **given.kwargs)
 
-    hooks: Any = [_link_report]
-    return _JobFlow(
-        announced,
+    flow = _JobFlow(
+        recorded(announced),
         name=job.name,
         persist_result=False,
         flow_run_name=lambda: _run_name(job),
-        on_completion=hooks,
     )
+    shape_form(flow.parameters, job)
+    return flow

@@ -7,12 +7,17 @@ from typing import Literal
 from ..core.checkpoints.account import Account
 from ..core.checkpoints.settings import ImportSettings
 from ..core.evaluation.findings import ContaminationSummary
+from ..core.evaluation.findings import summary_rows as contamination_rows
 from ..core.evaluation.settings import ContaminationSettings, MmluSettings
 from ..core.evaluation.summary import MmluSummary
+from ..core.evaluation.summary import summary_rows as mmlu_rows
 from ..core.output_folder import require_local
 from ..core.refresh import RefreshSteps
+from ..core.reporting import markdown_table
 from ..core.retrieval.settings import KnnSettings
 from ..core.retrieval.summary import Summary
+from ..core.retrieval.summary import summary_rows as map_rows
+from ..tasks.step import attach_summary
 from . import evaluation as evaluating
 from .checkpoints import import_checkpoint
 from .job_flow import job_flow
@@ -63,4 +68,19 @@ def refresh(
         leaks = evaluating.contamination(out / "map", out / "contamination", steps.contamination)
     if steps.evaluation:
         scores = evaluating.mmlu(out / "mmlu", steps.evaluation)
-    return Refreshed(imported, mapped, leaks, scores)
+    attach_summary(_markdown(refreshed := Refreshed(imported, mapped, leaks, scores)))
+    return refreshed
+
+
+def _markdown(done: Refreshed) -> str:
+    tables = {
+        "Import": done.imported and done.imported.counts(),
+        "Map": map_rows(done.map),
+        "Contamination": done.contamination and contamination_rows(done.contamination),
+        "MMLU": done.evaluation and mmlu_rows(done.evaluation),
+    }
+    return "\n\n".join(
+        f"### {title}\n\n{markdown_table(('Result', ''), rows)}"
+        for title, rows in tables.items()
+        if rows
+    )

@@ -10,6 +10,7 @@ from prefect import get_run_logger
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 
 from ..storage.progress import Advance, Progress, unwatched
+from .watching import is_watched, tell_server
 
 _UPDATE_SECONDS = 5
 
@@ -45,12 +46,12 @@ def _current() -> Watcher:
 
 def note(message: str) -> None:
     """Say something in the run's log and in the terminal."""
-    get_run_logger().info("%s", message)
+    tell_server(lambda: get_run_logger().info("%s", message))
     _current().note(message)
 
 
 def warn(message: str) -> None:
-    get_run_logger().warning("%s", message)
+    tell_server(lambda: get_run_logger().warning("%s", message))
     _current().note(f"Warning: {message}")
 
 
@@ -103,7 +104,7 @@ class ProgressArtifact:
 
     def _send(self) -> None:
         artifact, ended = None, False
-        while not ended:
+        while not ended and is_watched():
             ended = self._ended.wait(_UPDATE_SECONDS if artifact else 1)
             percent = round(min(100 * float(self._done) / self._total, 100), 1)
             with suppress(Exception):  # whatever the client raises, the next update tries again

@@ -1,4 +1,4 @@
-"""What runs in a Dask worker. It imports no Prefect, and never needs the server or its password."""
+"""What runs in a worker. It imports no Prefect, and never needs the server or its password."""
 
 import dataclasses
 import logging
@@ -53,18 +53,34 @@ class Reply:
     warnings: list[str] = dataclasses.field(default_factory=list)
 
 
+class Host(NamedTuple):
+    """What a shard needs of the process that it runs in."""
+
+    threads: int
+    report: Callable[[str, float], object]  # progress, under a run's name
+
+
+own_host: list[Host] = []  # in a process of ours, which is no Dask worker
+
+
+def _dask_host() -> Host:
+    from distributed import get_worker
+
+    worker = get_worker()
+    return Host(worker.state.nthreads, worker.log_event)
+
+
 def run_shard(assignment: Assignment, work: Callable[..., Any], *arguments: Any) -> Reply:
     import torch
-    from distributed import get_worker
 
     from ..core.devices import limit_device_memory
 
-    worker, reply = get_worker(), Reply()
-    reporter = _Reporter(worker, assignment.token)
+    host, reply = own_host[0] if own_host else _dask_host(), Reply()
+    reporter = _Reporter(host, assignment.token)
     with _ONE_AT_A_TIME, _keeping_warnings(reply.warnings):
         try:
             reporter.flush()
-            torch.set_num_threads(worker.state.nthreads)
+            torch.set_num_threads(host.threads)
             limit_device_memory(assignment.device, assignment.memory)
             reply.outcome = work(*on_device(arguments, assignment.device), reporter.advance)
             reporter.flush()
@@ -140,8 +156,8 @@ def has_gpu() -> bool:
 
 
 class _Reporter:
-    def __init__(self, worker: Any, token: Path) -> None:
-        self._worker, self._token = worker, token
+    def __init__(self, host: Host, token: Path) -> None:
+        self._host, self._token = host, token
         self._amount, self._sent = 0.0, time.monotonic()
         self._adding = threading.RLock()
 
@@ -156,5 +172,5 @@ class _Reporter:
         if not self._token.exists():
             raise NearfieldError(f"The run has ended, or this worker cannot see {self._token}.")
         if self._amount:
-            self._worker.log_event(self._token.name, float(self._amount))
+            self._host.report(self._token.name, float(self._amount))
         self._amount, self._sent = 0.0, time.monotonic()

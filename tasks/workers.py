@@ -1,4 +1,4 @@
-"""Where shards run: in this process, or on Dask workers.
+"""Where shards run: in this process, or on workers, which are Dask's if ports may be opened.
 
 Prefect's tasks always stay in the flow's process, and wait there for their workers. prefect-dask
 would send the server's password to the cluster, and need every worker to reach the server.
@@ -8,7 +8,8 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,10 @@ from ..core.settings import WorkerSettings
 from ..storage.errors import InputError, NearfieldError, warn_once
 from ..storage.folder.pieces import scratch_path
 from ..storage.progress import Advance, unwatched
+from . import interrupts
+from .own_processes import OwnProcesses
 from .progress import advancer, note
+from .watching import may_open_ports
 from .worker_side import Assignment, Reply, run_shard
 
 _SHARDS_PER_WORKER = 4
@@ -26,6 +30,7 @@ _SHARDS_PER_WORKER = 4
 _LEAST_SHARDS_ON_A_CLUSTER = 32
 _NO_WORKER_SECONDS = 90
 _LOOK_SECONDS = 0.5
+_ALLOWED_FAILURES = 3  # as Dask's default
 
 Outcome = TypeVar("Outcome")
 
@@ -60,9 +65,11 @@ class _Pool:
         self._warned: set[str] = set()
         self._lock = threading.RLock()
         self._looked, self._staffed = -_LOOK_SECONDS, time.monotonic()
-        self._allowed_failures = client.run_on_scheduler(
-            lambda dask_scheduler: dask_scheduler.allowed_failures
-        )
+        self._allowed_failures = _ALLOWED_FAILURES
+        if not isinstance(client, OwnProcesses):
+            self._allowed_failures = client.run_on_scheduler(
+                lambda dask_scheduler: dask_scheduler.allowed_failures
+            )
         client.subscribe_topic(assignment.token.name, lambda event: self.advance(event[1]))
 
     @property
@@ -138,7 +145,7 @@ class _Pool:
                         "The Dask scheduler dropped the work. Finished pieces are kept."
                     )
                 return fetched.result()
-            except KilledWorker:
+            except (KilledWorker, BrokenProcessPool):
                 return None
             finally:
                 future.release()  # which also ends the thread's wait
@@ -159,16 +166,10 @@ def workers_for(
     if _pool.get() or not (settings.scheduler or devices[1:]):  # a job within a job shares them
         yield
         return
-    import torch
-
     from . import dask_clusters
 
     (token := scratch_path(job.root)).touch()
-    if settings.scheduler:
-        cluster = dask_clusters.existing_cluster(settings.scheduler)
-    else:
-        cluster = dask_clusters.local_cluster(devices, torch.get_num_threads())
-    with cluster as client:
+    with _client(devices, settings.scheduler) as client:
         check: Callable[[set[str]], set[str]] = set
         if settings.scheduler:
             note(f"Checking the workers of {settings.scheduler}.")
@@ -183,6 +184,27 @@ def workers_for(
         finally:
             _pool.reset(previous)
             token.unlink(missing_ok=True)
+
+
+@contextmanager
+def _client(devices: Sequence[str], scheduler: str | None) -> Iterator[Any]:
+    """Ctrl-C waits while workers start and stop, since Dask leaves tracebacks if that is cut."""
+    import torch
+
+    from . import dask_clusters
+
+    with interrupts.held_back(), ExitStack() as stack:
+        with interrupts.kept_from_children():
+            if scheduler:
+                cluster = dask_clusters.existing_cluster(scheduler)
+            elif may_open_ports():
+                cluster = dask_clusters.local_cluster(devices, torch.get_num_threads())
+            else:
+                environments = dask_clusters.worker_environments(devices, torch.get_num_threads())
+                cluster = OwnProcesses(environments)
+            client = stack.enter_context(cluster)
+        with interrupts.let_through():
+            yield client
 
 
 def enough_shards(asked: int, per_local_worker: int = _SHARDS_PER_WORKER) -> int:

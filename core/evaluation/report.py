@@ -26,10 +26,11 @@ def write_mmlu_report(record: RunRecord, summary: MmluSummary) -> str:
         seconds=summary.seconds,
         summary=summary,
     )
-    tables = [markdown_summary(summary_rows(summary), summary.seconds)]
+    tables = ["### Summary", markdown_summary(summary_rows(summary), summary.seconds)]
     bars = {f"{name} {one.accuracy:.1%}": one.accuracy for name, one in summary.categories.items()}
     tables.append(markdown_plot("Accuracy by category", bars))
     for name, scores in (("Subcategory", summary.subcategories), ("Subject", summary.subjects)):
+        tables.append(f"### Accuracy by {name.lower()}")
         tables.append(markdown_table((name, "Accuracy"), ((n, str(s)) for n, s in scores.items())))
     return "\n\n".join(tables)
 
@@ -53,4 +54,5 @@ def write_contamination_report(
     rows = [(f"{one.subject} {one.index}", one.document_id) for one in summary.leaked]
     if not rows:
         return counts
-    return f"{counts}\n\n{markdown_table(('Leaked question', 'Document'), rows[:SHOWN_IN_UI])}"
+    table = markdown_table(("Leaked question", "Document"), rows[:SHOWN_IN_UI])
+    return f"{counts}\n\n### Leaked questions\n\n{table}"

@@ -2,14 +2,18 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 from uuid import UUID
 
+import httpx
 from prefect import get_client
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.client.schemas.sorting import FlowRunSort
+from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
 from prefect.types.entrypoint import EntrypointType
 
@@ -17,7 +21,9 @@ from ...core.jobs import JOBS
 from ...storage.errors import NearfieldError
 from ...storage.home import home_folder
 from ..long_inputs import is_long, shortened
+from . import schedules
 from .job_file import Job
+from .schedules import Applied
 
 _POLL_SECONDS = 2
 # A tick that comes during a run is cancelled, not queued.
@@ -26,14 +32,26 @@ _ONE_AT_A_TIME = ConcurrencyLimitConfig(
 )
 
 
-def serve_jobs(jobs: dict[str, Job], when_ready: Callable[[], object]) -> None:
-    """Each run is a process of its own. Stopping pauses the schedules."""
-    runner = Runner("nearfield", query_seconds=_POLL_SECONDS, prefetch_seconds=0, limit=None)
-    forms = [_form_deployment(name) for name in JOBS if name not in jobs]
-    for deployment in [*forms, *(_job_deployment(name, job) for name, job in jobs.items())]:
-        added: Any = runner.add_deployment(deployment)
-        _drop_missed_ticks(added)
-    when_ready()
+def serve_jobs(
+    jobs: dict[str, Job], when_ready: Callable[[], object], file: Path | None = None
+) -> None:
+    """Each run is a process of its own. Stopping pauses the deployments."""
+    polling: dict[str, Any] = {"query_seconds": _POLL_SECONDS, "prefetch_seconds": 0}
+    runner = Runner("nearfield", limit=None, pause_on_shutdown=False, **polling)
+    served: list[UUID] = []
+    with get_client(sync_client=True) as client:
+        try:
+            for name, job in (dict.fromkeys(JOBS) | jobs).items():
+                served.append(_deploy(client, runner, name, job, file))
+            schedules.retire_others(client, served, file)
+            when_ready()
+            _run(runner)
+        finally:
+            with suppress(NearfieldError, httpx.HTTPError, ObjectNotFound):
+                schedules.rest(client, served)
+
+
+def _run(runner: Runner) -> None:
     try:
         asyncio.run(runner.start())
     except Exception as error:  # the runner's task groups wrap whatever its client raised
@@ -42,10 +60,21 @@ def serve_jobs(jobs: dict[str, Job], when_ready: Callable[[], object]) -> None:
         ) from error
 
 
+def _deploy(client: Any, runner: Runner, name: str, job: Job | None, file: Path | None) -> UUID:
+    deployment = _job_deployment(name, job) if job else _form_deployment(name)
+    old, applied = schedules.deployed_as(client, deployment.full_name), Applied.of(file, job)
+    deployment.version, deployment.paused = str(applied), schedules.is_paused_by_user(old)
+    deployment.model_fields_set.discard("schedules")  # or Prefect would replace them all
+    added: Any = runner.add_deployment(deployment)
+    schedules.apply_schedule(client, added, old, applied, job)
+    _drop_missed_ticks(added)
+    return added
+
+
 def _deployment(flow: str, name: str, **options: Any) -> Any:
     module_path = EntrypointType.MODULE_PATH  # a file's path cannot load relative imports
     deploy = JOBS[flow].load_flow().to_deployment
-    return deploy(name, entrypoint_type=module_path, tags=["nearfield"], paused=False, **options)
+    return deploy(name, entrypoint_type=module_path, tags=[schedules.TAG], **options)
 
 
 def _form_deployment(flow: str) -> Any:
@@ -63,7 +92,6 @@ def _job_deployment(name: str, job: Job) -> Any:
         name,
         description=job.description,
         parameters=parameters,
-        schedules=[job.schedule] if job.schedule else [],
         concurrency_limit=_ONE_AT_A_TIME,
     )
 

@@ -1,6 +1,5 @@
 """Pointing Prefect at the user's own server, or else at the local one."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,9 +11,12 @@ from prefect.context import FlowRunContext
 from prefect.utilities.urls import url_for
 
 from ...storage.errors import InputError, first_line
+from ...storage.proxies import bypass_proxies, check_proxies
 from ...tasks.progress import note
+from ...tasks.watching import no_server as no_server
 from .dead_runs import claim_run
-from .local_server import password, running_server, start_server
+from .guard import guard, guarding, is_guarding
+from .local_server import last_server, password, running_server, start_server
 
 _KEEP_ALIVE_SECONDS = 60
 
@@ -27,23 +29,31 @@ def prefect_server(while_starting: Callable[[], object] = lambda: None) -> Itera
     Nearfield's local server, which is started if it is not running. That takes about as long as
     importing a flow, which `while_starting` can do meanwhile.
     """
+    bypass_proxies()
+    check_proxies()
     if url := settings.get_current_settings().api.url:
-        _check_reachable(url)
+        if not is_guarding():
+            _check_reachable(url)
         yield
         return
     server = start_server(while_starting)
-    _bypass_proxies(server.reachable_host)
+    bypass_proxies(server.reachable_host)
     local: dict[Any, str] = {
         settings.PREFECT_API_URL: f"{server.url}/api",
         settings.PREFECT_UI_URL: f"{server.url}/v2",
         settings.PREFECT_API_AUTH_STRING: password(),
     }
-    with settings.temporary_settings(local), _every(_KEEP_ALIVE_SECONDS, server.answers):
+    with (
+        settings.temporary_settings(local),
+        guarding(server),
+        _every(_KEEP_ALIVE_SECONDS, server.answers),
+    ):
         yield
 
 
 def describe_server() -> str:
     """Starts nothing. Raises if the server that a run would use does not answer."""
+    check_proxies()
     if url := settings.get_current_settings().api.url:
         _check_reachable(url)
         return f"{url}, as configured"
@@ -61,6 +71,8 @@ def announce_run() -> None:
         return
     if is_local := local_server_in_use():
         claim_run(str(run.id))
+    if run.deployment_id:
+        guard_if_local()
     if not (run.deployment_id or run.parent_task_run_id):
         note(f"Run: {url_for(run) or run.name}")
         if is_local:
@@ -72,6 +84,12 @@ def local_server_in_use() -> bool:
     return server is not None and settings.get_current_settings().api.url == f"{server.url}/api"
 
 
+def guard_if_local() -> None:
+    """For as long as this process lives, which `serve` started for one run."""
+    if (server := last_server()) and settings.get_current_settings().api.url == f"{server.url}/api":
+        guard(server)
+
+
 def _check_reachable(url: str) -> None:
     try:
         with get_client(sync_client=True) as client:
@@ -81,13 +99,6 @@ def _check_reachable(url: str) -> None:
             f"Cannot use the Prefect server that is configured, {url}: {first_line(error)}. "
             "Start it, or unset PREFECT_API_URL to use Nearfield's local server."
         ) from error
-
-
-def _bypass_proxies(host: str) -> None:
-    """A company's proxy cannot reach this machine's loopback, and must not see the password."""
-    listed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
-    if listed != "*" and host not in listed.split(","):
-        os.environ["no_proxy"] = f"{listed},{host}".lstrip(",")
 
 
 @contextmanager

@@ -11,16 +11,19 @@ import sys
 import time
 import urllib.request
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from http.client import HTTPException
 from pathlib import Path
 
+import psutil
 from filelock import FileLock, Timeout
 
 from ...storage.errors import InputError, NearfieldError
-from ...storage.home import HOME_ADVICE, home_folder
-from ...storage.locks import require_locks
+from .server_folders import host_folder
 
 LOOPBACK = "127.0.0.1"
+_MODULE = f"{__package__}.server_process"
 _START_SECONDS = 180
 _STOP_SECONDS = 20
 
@@ -45,8 +48,16 @@ class Server:
         try:
             with direct.open(f"{self.url}/api/health", timeout=5) as response:
                 return response.status == 200
-        except OSError:
+        except (OSError, HTTPException, NearfieldError):
             return False
+
+    def process(self, folder: Path) -> psutil.Process | None:
+        """Only if that id belongs, on this machine, to the server of that folder."""
+        with suppress(psutil.Error, OSError):
+            found = psutil.Process(self.pid)
+            if _MODULE in found.cmdline() and os.path.samefile(found.cwd(), folder):
+                return found
+        return None
 
 
 def is_loopback(host: str) -> bool:
@@ -57,19 +68,21 @@ def is_loopback(host: str) -> bool:
 
 
 def server_folder() -> Path:
-    folder = home_folder() / "server"
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    require_locks(folder, HOME_ADVICE)
-    return folder
+    return host_folder(_is_in_use_elsewhere)
 
 
-def life_lock() -> FileLock:
-    """Held by the server for as long as it lives, so a stale process id is never trusted."""
-    return FileLock(server_folder() / "server.lock")
+def _is_in_use_elsewhere(folder: Path) -> bool:
+    server = running_server(folder)
+    return server is not None and server.process(folder) is None
 
 
-def state_path() -> Path:
-    return server_folder() / "server.json"
+def life_lock(folder: Path | None = None) -> FileLock:
+    """Held by the server for as long as it lives."""
+    return FileLock((folder or server_folder()) / "server.lock")
+
+
+def state_path(folder: Path | None = None) -> Path:
+    return (folder or server_folder()) / "server.json"
 
 
 def password() -> str:
@@ -82,20 +95,20 @@ def password() -> str:
         return path.read_text().strip()
 
 
-def last_server() -> Server | None:
+def last_server(folder: Path | None = None) -> Server | None:
     """The server that was started last, alive or not."""
     try:
-        return Server(**json.loads(state_path().read_text()))
+        return Server(**json.loads(state_path(folder).read_text()))
     except (OSError, ValueError, TypeError):
         return None
 
 
-def running_server() -> Server | None:
+def running_server(folder: Path | None = None) -> Server | None:
     try:
-        with life_lock().acquire(timeout=0):
+        with life_lock(folder).acquire(timeout=0):
             return None
     except Timeout:
-        return last_server()
+        return last_server(folder)
 
 
 def start_server(
@@ -139,8 +152,14 @@ def stop_server() -> bool:
         server = running_server()
         if server is None:
             return False
+        if (process := server.process(server_folder())) is None:
+            raise NearfieldError(
+                f"Process {server.pid} here is not the server that holds {server_folder()}, so "
+                "nothing was stopped. Stop it on the machine or in the container that started it."
+            )
         for stop_signal in (signal.SIGTERM, signal.SIGKILL):
-            os.kill(server.pid, stop_signal)
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(stop_signal)
             try:
                 with life_lock().acquire(timeout=_STOP_SECONDS):
                     return True
@@ -163,7 +182,7 @@ def _spawn(log: Path, address: list[str]) -> subprocess.Popen[bytes]:
     environment["NEARFIELD_HOME"] = str(server_folder().parent)
     with log.open("wb") as output:
         return subprocess.Popen(
-            [sys.executable, "-m", f"{__package__}.server_process", *address],
+            [sys.executable, "-m", _MODULE, *address],
             cwd=server_folder(),
             env=environment,
             stdin=subprocess.DEVNULL,

@@ -11,6 +11,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ...storage.atomic import write_text
+from .busy_database import patient
 from .dead_runs import end_dead_runs
 from .local_server import (
     LOOPBACK,
@@ -21,6 +22,7 @@ from .local_server import (
     server_folder,
     state_path,
 )
+from .server_folders import database_path
 
 _USUAL_PORT = 4242
 _DEAD_RUN_SECONDS = 5
@@ -32,6 +34,7 @@ def main(host: str = LOOPBACK, port: str = "0") -> None:
     previous = last_server()
     with life_lock().acquire(timeout=10):
         listener = _bind(host, int(port) or (previous.port if previous else _USUAL_PORT))
+        os.dup(listener.fileno())  # so that no other program gets the port while this one ends
         server = Server(os.getpid(), listener.getsockname()[1], host)
         write_text(state_path(), json.dumps(asdict(server)))
         os.environ.update(_prefect_settings())
@@ -50,6 +53,7 @@ def _bind(host: str, port: int) -> socket.socket:
 def _prefect_settings() -> dict[str, str]:
     return {
         "PREFECT_HOME": str(server_folder()),
+        "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{database_path(server_folder())}",
         "PREFECT_SERVER_API_AUTH_STRING": password(),
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(server_folder() / "ui"),
@@ -82,7 +86,7 @@ def _serve(listener: socket.socket, idle_seconds: float) -> None:
 
     from .server_reports import PREFIX, reports_app
 
-    app, reports = create_app(final=True), reports_app()
+    app, reports = patient(create_app(final=True)), reports_app()
     last_request: float | None = None
 
     async def noting_requests(scope: Any, receive: Any, send: Any) -> None:

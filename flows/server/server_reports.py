@@ -16,14 +16,33 @@ from .local_server import password, server_folder
 
 PREFIX = "/reports/"
 # A link carries no password. This page holds nothing, and fetches the report with the UI's.
-_FRAME = """<!doctype html><title>Nearfield report</title><body style="margin: 0">
-<iframe sandbox style="border: 0; width: 100%; height: 100vh; display: block"></iframe>
+_FRAME = """<!doctype html><html lang="en"><title>Nearfield report</title>
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<body style="margin: 0; font: 15px/1.5 system-ui, sans-serif">
+<form hidden style="max-width: 24rem; margin: 4rem auto; padding: 0 1rem">
+<p><label for="password">
+To sign in, paste what <code>nearfield server password</code> prints.</label>
+<p><input id="password" type="password" autofocus> <button>Sign in</button>
+<p role="alert"></p></form>
+<iframe hidden sandbox style="border: 0; width: 100%; height: 100vh; vertical-align: top"></iframe>
 <script>
-const headers = {Authorization: "Basic " + localStorage.getItem("prefect-password")};
-fetch(location.pathname + ".html", {headers}).then(async (response) => {
-  if (response.status === 401) location = "/v2/";
-  else document.querySelector("iframe").srcdoc = await response.text();
-});
+const form = document.forms[0], frame = document.querySelector("iframe"), key = "prefect-password";
+async function show(secret) {
+  const headers = {Authorization: "Basic " + secret};
+  const response = await fetch(location.pathname + ".html", {headers});
+  form.hidden = response.status !== 401;
+  frame.hidden = !form.hidden;
+  if (form.hidden) {
+    localStorage.setItem(key, secret);
+    frame.srcdoc = await response.text();
+  }
+}
+form.onsubmit = async (event) => {
+  event.preventDefault();
+  await show(btoa(encodeURI(form.elements.password.value.trim())));
+  form.querySelector("[role=alert]").textContent = "That is not the password.";
+};
+show(localStorage.getItem(key));
 </script>"""
 
 

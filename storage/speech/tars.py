@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -129,7 +129,7 @@ def read_members(tar: str, members: Sequence[Member]) -> list[bytes]:
 
 
 @contextmanager
-def opened_member(tar: str, member: Member) -> Iterator[IO[bytes]]:
+def opened_member(tar: str, member: Member) -> Iterator[Any]:
     """For reading a part of it."""
     read_members(tar, [member._replace(size=0)])
     place = tarfile.TarInfo()

@@ -124,7 +124,7 @@ def _character(text: np.ndarray, place: int) -> tuple[Any, int]:
         code &= 0x3F >> more
         for n in range(more):
             code = code << 6 | np.int64(text[place + 1 + n]) & 0x3F
-    return code if code < _CODE_POINTS else 0, place + 1 + more
+    return code if code < _CODE_POINTS else 0, place + 1 + more  # pyright: ignore
 
 
 @inlined
