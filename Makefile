@@ -19,7 +19,8 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/python docs/examples/language_reference.py demo/corpus.jsonl
-	$(BIN)/nearfield knn demo/corpus.jsonl --out demo/map
+	$(BIN)/nearfield dedup demo/corpus.jsonl --out demo/distinct
+	$(BIN)/nearfield knn demo/distinct --out demo/map
 	$(BIN)/nearfield show demo/map 100 --neighbors 3
 
 test: install $(NEMO_WHEEL) $(NEMO_SPEECH_WHEEL)

@@ -38,6 +38,7 @@ class JobKind:
     help: str = ""
     source: str | None = None  # the parameter with the input, which names a run
     paths: tuple[str, ...] = ()  # settings that hold a path
+    one_of: tuple[str, ...] = ()  # settings of which at least one is needed
     record: RecordFile | None = None  # the file that says whose an output folder is
     pieces: str | None = None  # its `Pieces`, in `storage/`
     pools: tuple[str, ...] = ("cpu", "gpu")
@@ -118,6 +119,13 @@ _DECLARED = [
         help="Plan speech batches for every epoch, step and rank.",
         source="manifests",
         paths=("tars",),
+        one_of=(
+            "max_duration",
+            "batch_size",
+            "max_tokens",
+            "max_utterances",
+            "bucket_duration_bins",
+        ),
         record=PLAN,
         pieces="speech.plan",
         pools=("cpu",),

@@ -5,7 +5,7 @@ jobs:
     flow: knn
     interval: 1h
     parameters:
-      inputs: [../demo/corpus.jsonl]
+      inputs: [../demo/distinct]
       out: ../demo/map
 
   weekly-dedup:

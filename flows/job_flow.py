@@ -15,9 +15,9 @@ from prefect.runtime import flow_run
 from ..core.jobs import JOBS, JobKind
 from ..storage.path_lists import ENDING, spelled_out
 from ..tasks.watching import is_watched, recorded, watched
-from .forms import shape_form
 from .long_inputs import is_long, short_name, shortened
 from .report_links import linking_reports
+from .scheduling.overrides import with_jobs_own
 from .server.connection import announce_run, local_server_in_use
 from .server.dead_runs import note_completion
 from .server.lease_keeper import kept_lease
@@ -38,6 +38,11 @@ class _JobFlow(Flow[..., Any]):
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         through_prefect = partial(self._on_server, *arguments, **named)
         return watched(through_prefect, partial(self._directly, *arguments, **named))
+
+    def validate_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        return super().validate_parameters(
+            with_jobs_own(self.name, parameters) if is_watched() else parameters
+        )
 
     def _directly(self, *arguments: Any, **named: Any) -> Any:
         given = inspect.signature(self.fn).bind(*arguments, **named).arguments
@@ -86,11 +91,9 @@ def job_flow(stages: Callable[Arguments, Outcome]) -> Flow[Arguments, Outcome]:
         with _shown(job, Path(given.arguments["out"])):
             return stages(*given.args, **given.kwargs)
 
-    flow = _JobFlow(
+    return _JobFlow(
         recorded(announced),
         name=job.name,
         persist_result=False,
         flow_run_name=lambda: _run_name(job),
     )
-    shape_form(flow.parameters, job)
-    return flow

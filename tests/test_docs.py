@@ -1,11 +1,14 @@
 """The manual's commands and snippets, each page's in order, on small files of the names it uses."""
 
+import io
 import json
 import re
 import runpy
 import shlex
 import shutil
 import sys
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
 from pydoc_data.topics import topics
 from string import Template
 
@@ -15,6 +18,7 @@ import tiny
 import tiny_mmlu
 import torch
 from places import ROOT
+from servers import running, wait_for
 
 from nearfield.cli.main import main, make_app
 
@@ -53,6 +57,13 @@ def files(tmp_path_factory):
         SupervisionSegment(c.id, c.id, 0, c.duration, text="a") for c in clips
     )
     CutSet.from_manifests(clips, said).to_file(folder / "cuts.jsonl.gz")
+    for name in ("english", "german"):
+        (folder / name).mkdir()
+    CutSet.from_manifests(clips, said).to_shar(folder / "english", {"recording": "wav"})
+    for shard in range(2):
+        shutil.copy(folder / "speech/manifest.json", folder / f"german/manifest_{shard}.json")
+    (folder / "train.txt").write_text("speech/clips/0.wav|7|a word\n")
+    (folder / "train.csv").write_text("id,wav,start,stop\na,speech/clips/0.wav,80,800\n")
     assert main(["knn", str(folder / "corpus.jsonl"), "--out", str(folder / "map")]) == 0
     assert (
         main(["export", str(folder / "map"), "--format", "nemo", "--to", str(folder / "nemo")]) == 0
@@ -65,19 +76,38 @@ def commands_in(block, variables):
         words = shlex.split(Template(line).substitute(variables), comments=True)
         if len(words) == 1 and "=" in words[0]:
             variables.update([words[0].split("=", 1)])
-        else:
+        elif words:
             yield words
 
 
+def shown_lines(text):
+    """Another Python has other topics, and so other figures and names."""
+    if sys.version_info[:3] != (3, 11, 7):
+        return [line.split()[0][:5] for line in text.splitlines() if line.strip()]
+    return [" ".join(line.split()) for line in text.splitlines()]
+
+
+@pytest.fixture
+def background():
+    with ExitStack() as stack:
+        yield stack
+
+
 @pytest.mark.parametrize("page", [name for name in PAGES if BLOCKS[name]])
-def test_a_pages_blocks_run(page, files, cli, direct, tmp_path, monkeypatch):
+def test_a_pages_blocks_run(page, files, cli, direct, tmp_path, monkeypatch, background):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "user"))
-    variables, names = {}, {}
+    variables, names, printed = {}, {}, ""
     for kind, block in BLOCKS[page]:
-        assert kind in ("sh", "python", "console", "py", "text")
+        assert kind in ("sh", "python", "console", "py", "text", "yaml")
+        if kind == "text" and page == "recipes.md":
+            assert set(shown_lines(block)) <= set(shown_lines(printed)), printed
+        if kind == "yaml":
+            Path(block.split()[1] if block[0] == "#" else "example.yaml").write_text(block)
         if kind in ("python", "py"):
             code = compile(block, page, "exec")
-            exec(code if kind == "python" else "", names)
+            with redirect_stdout(io.StringIO()) as output:
+                exec(code if kind == "python" else "", names)
+            printed = output.getvalue()
         for program, *words in commands_in(block, variables) if kind in ("sh", "console") else ():
             if kind == "console":
                 assert program != "nearfield" or make_app().parse_args(words, exit_on_error=False)
@@ -86,8 +116,13 @@ def test_a_pages_blocks_run(page, files, cli, direct, tmp_path, monkeypatch):
             elif program == "python":
                 monkeypatch.setattr(sys, "argv", words)
                 runpy.run_path(str(ROOT / words[0]), run_name="__main__")
+            elif words[-1] == "&":
+                background.enter_context(
+                    running([tiny.NEARFIELD, *words[:-1]], log := tmp_path / "log")
+                )
+                wait_for(lambda log=log: "Deployments" in log.read_text())
             else:
-                outcome = cli(*words)
+                printed = (outcome := cli(*words)).out
                 assert (program, outcome.code) == ("nearfield", 0), (words, outcome.err)
 
 

@@ -47,10 +47,13 @@ class DedupSummary(CurationSummary):
     recall_interval: tuple[float, float]  # at 95%
     recall_documents: int
     map_recall: float | None  # of the search for paraphrases
+    example: str | None = None  # the first removal, in words
 
     def _own_rows(self) -> Rows:
         yield from super()._own_rows()
         yield from ((f"  {reason}", f"{count:,}") for reason, count in self.reasons.items())
+        if self.example:
+            yield "For example", self.example
         if self.unranked:
             yield "No --keep-by value", f"{self.unranked:,}, taken last"
         low, high = self.recall_interval

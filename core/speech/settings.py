@@ -32,10 +32,12 @@ class BatchSettings(Settings):
 
     max_duration: float | None = setting(
         None,
-        "Seconds in a batch: its length times its longest utterance. One budget is required.",
+        "Seconds in a batch: its length times its longest utterance.",
         gt=0,
     )
-    batch_size: int | None = setting(None, "Utterances in a batch, instead.", ge=1, lt=1 << 31)
+    batch_size: int | None = setting(
+        None, "Utterances in every batch, in place of any other budget.", ge=1, lt=1 << 31
+    )
     max_utterances: int | None = setting(None, "The most utterances in a batch.", ge=1, lt=1 << 31)
     quadratic_duration: float | None = setting(
         None, "For --max-duration, an utterance of d seconds counts as d + d² / this.", gt=0

@@ -10,6 +10,7 @@ from uuid import UUID
 
 import httpx
 from prefect import get_client
+from prefect.client.schemas.actions import DeploymentUpdate
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.client.schemas.sorting import FlowRunSort
@@ -22,6 +23,7 @@ from ...storage.errors import NearfieldError
 from ...storage.home import home_folder
 from ..long_inputs import is_long, shortened
 from . import schedules
+from .forms import form_schema
 from .job_file import Job
 from .schedules import Applied
 
@@ -66,6 +68,8 @@ def _deploy(client: Any, runner: Runner, name: str, job: Job | None, file: Path 
     deployment.version, deployment.paused = str(applied), schedules.is_paused_by_user(old)
     deployment.model_fields_set.discard("schedules")  # or Prefect would replace them all
     added: Any = runner.add_deployment(deployment)
+    form = form_schema(JOBS[deployment.flow_name])
+    client.update_deployment(added, DeploymentUpdate(parameter_openapi_schema=form))
     schedules.apply_schedule(client, added, old, applied, job)
     _drop_missed_ticks(added)
     return added

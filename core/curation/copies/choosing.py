@@ -22,7 +22,7 @@ from .paraphrases import Meanings
 from .sharing import LISTED, PROBES, link_documents
 
 KEPT, COPY, PARAPHRASE = range(3)
-_TRIES = 8  # in each of two rankings of a document's candidates
+_TRIES = 32  # in each of two rankings of a document's candidates
 _MISSED_BY_CHANCE = 1e-4  # of copies that are just at the threshold
 _BLOCK_DOCUMENTS = 1 << 14
 

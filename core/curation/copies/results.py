@@ -57,11 +57,22 @@ def publish_dedup(
         recall_interval=(recall.low, recall.high),
         recall_documents=checked.sampled,
         map_recall=mapped and mapped.recall,
+        example=_example(copies),
     )
     sections = [*_copy_sections(copies, settings.threshold)]
     if mapped and settings.semantic:
         sections += _paraphrase_sections(copies, Path(mapped.out), settings.semantic)
     return summary, publication.report(summary, sections)
+
+
+def _example(copies: Copies) -> str | None:
+    for table in filter(len, _removals(copies)):
+        [row] = table.slice(0, 1).to_pylist()
+        one, other = (f"{row[name]!r:.80}" for name in ("document_id", "matched"))
+        if row["cosine"] is not None:
+            return f"{one} has a cosine of {row['cosine']:.3f} with {other}"
+        return f"{row['share']:.0%} of {one} is in {other}"
+    return None
 
 
 def _reason_numbers(copies: Copies, removed: np.ndarray) -> np.ndarray:
