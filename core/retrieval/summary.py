@@ -73,7 +73,7 @@ def summary_rows(summary: Summary) -> list[tuple[str, str]]:
             ("Texts embedded", f"{summary.embedded:,}"),
         ]
         if summary.copies is not None:
-            rows.append(("Copies", f"{summary.copies:,} documents count as the one they copy"))
+            rows.append(("Copies", f"{summary.copies:,}, each counted as the document it copies"))
         if summary.truncated:
             rows.append(("Truncated", f"{summary.truncated:,} chunks, by the model's window"))
     else:

@@ -57,7 +57,7 @@ def publish_dedup(
         recall_interval=(recall.low, recall.high),
         recall_documents=checked.sampled,
         map_recall=mapped and mapped.recall,
-        example=_example(copies),
+        example=_first_removal(copies),
     )
     sections = [*_copy_sections(copies, settings.threshold)]
     if mapped and settings.semantic:
@@ -65,7 +65,7 @@ def publish_dedup(
     return summary, publication.report(summary, sections)
 
 
-def _example(copies: Copies) -> str | None:
+def _first_removal(copies: Copies) -> str | None:
     for table in filter(len, _removals(copies)):
         [row] = table.slice(0, 1).to_pylist()
         one, other = (f"{row[name]!r:.80}" for name in ("document_id", "matched"))
