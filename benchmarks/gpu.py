@@ -96,7 +96,7 @@ def run_job(
     settings = KnnSettings(**names, k=K, stride=source.stride, search=search, **more)
     summary = run_knn(folder / "corpus.jsonl", folder / "map", settings, stage, crew)
     print(f"{summary.chunks:,} chunks, {summary.embedded:,} embedded, {search} search", end=" ")
-    recall = summary.recall and round(summary.recall, 4)  # None if all text is in one document
+    recall = summary.recall and f"{summary.recall:.4f}"  # None if all text is in one document
     print(f"({summary.search_effort or 'everything'}), recall {recall}")
     print(
         ", ".join(f"{step} {time:.1f}" for step, time in crew.times.seconds.items() if time > 0.05)

@@ -1,8 +1,10 @@
 """Finding a model's or tokenizer's files, and fingerprinting them without loading anything."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from ..storage.checkpoints.shard_index import shard_homes
@@ -17,6 +19,7 @@ _VOCABULARIES = [["tokenizer.json"], ["*vocab*.txt", "*vocab*.json", "merges.txt
 _TOKENIZER_SETTINGS = ["tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"]
 _MODEL_SETTINGS = ["*config*.json", "modules.json", "*.index.json"]
 _SMALL_FILES = ["config.json", "*.jinja", *(pattern for kind in _VOCABULARIES for pattern in kind)]
+_DOWNLOADS = 8  # at a time
 _OTHER_RUNTIMES = {"onnx", "openvino", "coreml"}
 
 
@@ -139,15 +142,23 @@ def _locate(flag: str, name: str, repositories: list[str], needs: _Needs) -> Pat
 
 def _download(repository: str, needs: _Needs) -> Path:
     """The main weights come last, so that a cache that has them has the rest too."""
-    from huggingface_hub import list_repo_files, snapshot_download
+    from huggingface_hub import hf_hub_download, list_repo_files
 
     wanted = _files_to_download(list_repo_files(repository), needs)
     weights = [name for name in _preferred(wanted, _WEIGHTS) if "/" not in name]
-    first = [name for name in wanted if name not in weights]
-    folder = Path(str(snapshot_download(repository, allow_patterns=first)))
+    if not (first := [name for name in wanted if name not in weights]):
+        raise ValueError("it holds no configuration or tokenizer")
+    # File by file, as transformers does: not every mirror can list the files of a commit.
+    path = Path(str(hf_hub_download(repository, first[0])))
+    folder = path.parents[first[0].count("/")]
+
+    def fetch(names: list[str]) -> None:
+        with ThreadPoolExecutor(_DOWNLOADS) as pool:
+            list(pool.map(partial(hf_hub_download, repository, revision=folder.name), names))
+
+    fetch(first[1:])
     shards = _shards(folder) if needs.weights and _ENTRY_POINTS[0] not in weights else []
-    if last := shards or weights:
-        snapshot_download(repository, allow_patterns=last, revision=folder.name)
+    fetch(shards or weights)
     return folder
 
 

@@ -58,8 +58,15 @@ def tell_server(send: Callable[[], object]) -> None:
         if is_watched():
             with interrupts.held_back():
                 send()
-    except (ServerLost, httpx.HTTPError):
+    except Exception as error:
+        if not _is_from_server(error):
+            raise
         warn_once(_LOST)
+
+
+def _is_from_server(error: Exception) -> bool:
+    """An asynchronous client wraps `ServerLost` in a group."""
+    return server_lost.is_set() or isinstance(error, httpx.HTTPError)
 
 
 def recorded(work: Callable[Arguments, Outcome]) -> Callable[Arguments, Outcome]:
@@ -96,9 +103,9 @@ def watched(through_prefect: Callable[[], Outcome], directly: Callable[[], Outco
             try:
                 with interrupts.held_back():
                     return through_prefect()
-            except (ServerLost, httpx.HTTPError) as error:
+            except Exception as error:
                 is_own = attempts and attempts[-1].exception() is error
-                if is_own or not (attempts or server_lost.is_set()):
+                if is_own or not (_is_from_server(error) if attempts else server_lost.is_set()):
                     raise
             warn_once(_LOST)
             return attempts[-1].result() if attempts else directly()

@@ -60,6 +60,7 @@ def files(tmp_path_factory):
     for name in ("english", "german"):
         (folder / name).mkdir()
     CutSet.from_manifests(clips, said).to_shar(folder / "english", {"recording": "wav"})
+    shutil.copytree(folder / "speech/clips", folder / "german/clips")
     for shard in range(2):
         shutil.copy(folder / "speech/manifest.json", folder / f"german/manifest_{shard}.json")
     (folder / "train.txt").write_text("speech/clips/0.wav|7|a word\n")

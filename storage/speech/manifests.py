@@ -1,9 +1,11 @@
 """From the paths that a user names to listings of utterances."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import bracex
 
@@ -62,7 +64,15 @@ def manifest_paths(names: Sequence[str]) -> list[Path]:
     return list(dict.fromkeys(paths))
 
 
-def listings(names: Sequence[str], layout: Layout, indexes: TarIndexes) -> Iterator[Listing]:
+def listings(
+    names: Sequence[str], layout: Layout | None = None, indexes: TarIndexes | None = None
+) -> Iterator[Listing]:
+    """Without `indexes`, those of any tars last only as long as the reading."""
+    with nullcontext("") if indexes else TemporaryDirectory() as scratch:
+        yield from _listings(names, layout or Layout(), indexes or TarIndexes(Path(scratch)))
+
+
+def _listings(names: Sequence[str], layout: Layout, indexes: TarIndexes) -> Iterator[Listing]:
     """Lhotse's recordings are utterances themselves only where there are no supervisions."""
     shar = cache(SharFolder)
     tars = [str(tar) for pattern in layout.tars for tar in expanded(pattern, "tar")]

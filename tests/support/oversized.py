@@ -87,7 +87,7 @@ CASES = {
     "long-label.parquet": ("groups", repeated("group", "x" * MIB, 10_000), "4,096 characters"),
     "wide.npy": ("vectors", wide_vectors, "65,536"),
     "data.tar.gz": ("mmlu", archive, EXPANDS),
-    "aliases.yaml": ("jobs", aliases, "100,000 values"),
+    "aliases.yaml": ("jobs", aliases, "200,000 values"),
 }
 
 

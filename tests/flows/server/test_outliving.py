@@ -65,6 +65,22 @@ def test_a_run_finishes_without_its_server_and_sends_its_port_nothing(home, tiny
         assert wait_for(lambda: client.read_flow_run(name).state.is_completed(), 60)
 
 
+def test_a_job_within_a_job_that_starts_after_the_servers_end(
+    home, model, tokenizer, corpus, tmp_path, monkeypatch
+):
+    from nearfield.core.retrieval import KnnSettings
+    from nearfield.flows import refreshing
+
+    def kill_server(out):
+        os.kill(pid := local_server.running_server().pid, 9)
+        wait_for(lambda: not psutil.pid_exists(pid) or psutil.Process(pid).status() == "zombie")
+
+    monkeypatch.setattr(refreshing, "require_local", kill_server)
+    settings = KnnSettings(model=str(model), tokenizer=str(tokenizer), chunk_size=16, devices="cpu")
+    with flows.prefect_server():
+        assert flows.refresh([str(corpus)], tmp_path / "all", settings).map.recall == 1
+
+
 def test_a_lease_is_renewed_while_a_call_holds_the_interpreter(home, monkeypatch):
     from prefect import get_client, settings
     from prefect.client.schemas.actions import GlobalConcurrencyLimitCreate

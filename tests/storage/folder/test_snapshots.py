@@ -13,6 +13,7 @@ import tiny
 from places import STORED
 
 from nearfield.core.cleanup import free_unused
+from nearfield.core.retrieval.job import resolve_embedding
 from nearfield.core.retrieval.search import shards
 from nearfield.storage import InputError, open_result
 from nearfield.storage.folder.snapshots import stored_snapshots
@@ -216,4 +217,7 @@ def test_chunks_and_keys_are_those_of_format_1(cli, tmp_path):
     assert cli("index", corpus, "--out", out, "--devices", "cpu").code == 0
     record = out / "chunks" / "afffb1180d941df1-9c09de72d648dcd8c30fe17a6c88688f" / "piece.json"
     assert json.loads(record.read_text())["checksum"] == "8c44a965031374a58d7212d8b11782f6"
-    assert (out / "vectors" / "38d4132e069fb9b7-a5f1710a416453a66ea3755aa71061e5").is_dir()
+    assert list(out.glob("vectors/*-a5f1710a416453a66ea3755aa71061e5"))
+    # A released folder embeds with no task, where a new one embeds documents.
+    released = resolve_embedding(open_result(out).manifest.settings["model"], None, "auto", "cpu")
+    assert released.fingerprint.startswith("38d4132e069fb9b7")

@@ -87,17 +87,19 @@ def test_shards_are_found_through_their_index(knn, corpus, built, sharded, tmp_p
 def test_a_download_resumes_wherever_it_was_cut(sharded, tmp_path, monkeypatch):
     names = [str(path.relative_to(sharded)) for path in sharded.rglob("*") if path.is_file()]
 
-    def download(repository, allow_patterns, local_files_only=False, revision=None):
+    def download(repository, name, revision=None):
         nonlocal allowed
-        for name in (name for name in allow_patterns if not (cache / name).exists()):
+        if not (cache / name).exists():
             if (allowed := allowed - 1) < 0:
                 raise KeyboardInterrupt
             (cache / name).parent.mkdir(exist_ok=True, parents=True)
             shutil.copy(sharded / name, cache / name)
-        return cache
+        return cache / name
 
+    monkeypatch.setattr("nearfield.core.model_files._DOWNLOADS", 1)
     monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda _: names)
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *_, **options: cache)
     for cut in range(len(names)):
         cache, allowed = tmp_path / str(cut), cut
         with pytest.raises(KeyboardInterrupt):

@@ -52,6 +52,8 @@ def test_search_equals_brute_force(cli, built, model, tmp_path):
 def test_export(cli, built, tmp_path):
     assert cli("export", built, "--format", "parquet", "--to", tmp_path / "a/b.parquet").code == 0
     table, result = pq.read_table(tmp_path / "a/b.parquet").to_pydict(), open_result(built)
+    for name in ("chunk_key", "char_start", "char_end"):  # test_joining checks these
+        assert len(table.pop(name)) == len(result)
     assert table == {
         "chunk_id": list(range(len(result))),
         "document_id": oracle.document_ids(result),
