@@ -24,6 +24,7 @@ from .server_folders import host_folder
 
 LOOPBACK = "127.0.0.1"
 _MODULE = f"{__package__}.server_process"
+_MODULES = _MODULE, "nearfield.flows.server_process"  # the first release's may still be running
 _START_SECONDS = 180
 _STOP_SECONDS = 20
 
@@ -55,7 +56,8 @@ class Server:
         """Only if that id belongs, on this machine, to the server of that folder."""
         with suppress(psutil.Error, OSError):
             found = psutil.Process(self.pid)
-            if _MODULE in found.cmdline() and os.path.samefile(found.cwd(), folder):
+            is_a_server = any(word in _MODULES for word in found.cmdline())
+            if is_a_server and os.path.samefile(found.cwd(), folder):
                 return found
         return None
 
