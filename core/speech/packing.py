@@ -61,28 +61,30 @@ def _pack(
     edges: np.ndarray,
 ) -> int:
     """Greedily, to the share `low` of the budget for batches that start before `switch`."""
-    batches, start, place = 0, 0, 0
+    duration_edges, token_edges, sizes = budget.duration_edges, budget.token_edges, budget.sizes
+    batches, start, has_tokens = 0, 0, len(tokens) > 0
     while start < len(durations):
         share = max(low if start < switch else high, 1e-300)
         most_seconds, most_tokens = budget.seconds * share, budget.tokens * share
-        longest, cost, wordiest, row, column = 0.0, 0.0, 0, 0, 0
-        for place in range(start, len(durations) + 1):
-            if place == len(durations):
-                break
-            if durations[place] > longest:
-                longest = durations[place]
+        longest, cost, wordiest, row, column, most = -1.0, 0.0, 0, 0, 0, 0.0
+        stop = len(durations)
+        for place in range(start, len(durations)):
+            duration = durations[np.uint64(place)]
+            if duration > longest or (has_tokens and tokens[place] > wordiest):
+                longest = max(longest, duration)
+                wordiest = max(wordiest, tokens[place]) if has_tokens else 0
                 cost = longest + longest * longest / budget.quadratic
-                while longest > budget.duration_edges[row]:
+                while longest > duration_edges[row]:
                     row += 1
-            if len(tokens) and tokens[place] > wordiest:
-                wordiest = tokens[place]
-                while wordiest > budget.token_edges[column]:
+                while wordiest > token_edges[column]:
                     column += 1
-            size = place - start + 1
-            is_over = size * cost > most_seconds or size * wordiest > most_tokens
-            if size > 1 and (is_over or size > budget.sizes[row, column] * share):
+                most = sizes[row, column] * share
+                most = min(most, np.floor(most_tokens) / wordiest) if wordiest else most
+            size = float(place - start + 1)
+            if (size * cost > most_seconds or size > most) and place > start:
+                stop = place
                 break
-        batches, start = batches + 1, place
+        batches, start = batches + 1, stop
         if batches < len(edges):
-            edges[batches] = place
+            edges[batches] = stop
     return batches

@@ -13,8 +13,8 @@ from ...devices import in_order, on_host, worker_threads
 from ..compiled import kernel
 from .cpu.codes import Coded, pack, rough_cosines
 from .cpu.lanes import LANES, above_floor, lowest_bit
-from .cpu.screening import cut_off
 from .cpu.tiles import TILE
+from .cpu.top_k import cut_off
 from .join import Side
 from .recall import sample_rows
 

@@ -36,8 +36,8 @@ def search_exact(join: Join, queries: np.ndarray, k: int, advance: Advance = unw
 
     def fold_queries(number: int) -> int:
         product, columns = Linear(tile_vectors(number), None, TILE), tiles[number]
-        for other, rows in enumerate(tiles[: number + 1]):
-            scores = product(tile_vectors(other)).numpy()
+        for other in range(number, -1, -1):  # its own first, which gives the columns their floors
+            rows, scores = tiles[other], product(tile_vectors(other)).numpy()
             running.fold_rows(scores, rows, queries[columns], groups[columns])
             if other != number:
                 running.fold_columns(scores, columns, queries[rows], groups[rows])

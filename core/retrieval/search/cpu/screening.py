@@ -9,7 +9,7 @@ from ...compiled import kernel
 from .byte_lanes import ROWS
 from .codes import Coded, Panels, half_product, pack, rough_rows
 from .lanes import LANES, above_floor, above_floors, lowest_bit, prefetch
-from .top_k import offer
+from .top_k import cut_off, offer
 
 # Times the sum of the two steps, this is six standard deviations of a rough score's error.
 _SLACK = np.float32(1.25)
@@ -110,23 +110,6 @@ def _score_row(
                 floor = max(floor, offer(state, row, ids[j], score))
             if score >= floors[j]:
                 floors[j] = offer(state, target_rows[j], query_ids[row], score)
-
-
-@kernel
-def cut_off(cosines: np.ndarray, count: int, high: np.float32) -> tuple[np.float32, np.float32]:
-    """Bisects for a value that `count` of these reach, if so many reach -2.
-
-    At least that many reach the first value returned. They differ only where there are ties.
-    """
-    low = np.float32(-2)
-    for _ in range(32):
-        middle, above = (low + high) * np.float32(0.5), np.int32(0)
-        for place in range(len(cosines)):
-            above = np.int32(above + (cosines[place] >= middle))
-        low, high = (middle if above >= count else low), (middle if above <= count else high)
-        if low == high:
-            break
-    return low, high
 
 
 @kernel

@@ -59,7 +59,8 @@ class RunningTopK:
         self, tile: np.ndarray, rows: np.ndarray, ids: np.ndarray, groups: np.ndarray
     ) -> None:
         """Offer `tile[i, j]`, the score of target `ids[j]`, to row `rows[i]`."""
-        _fold_rows(tile, rows, self.groups, ids, groups, self.state)
+        spare = np.empty(len(ids), np.float32)
+        _fold_rows(tile, rows, self.groups, ids, groups, spare, self.state)
 
     def fold_columns(
         self, tile: np.ndarray, rows: np.ndarray, ids: np.ndarray, groups: np.ndarray
@@ -124,25 +125,48 @@ def offer(state: Any, row: int, target: int, score: float) -> float:
 
 
 @kernel
+def cut_off(cosines: np.ndarray, count: int, high: np.float32) -> tuple[np.float32, np.float32]:
+    """Bisects for a value that `count` of these reach, if so many reach -2.
+
+    At least that many reach the first value returned. They differ only where there are ties.
+    """
+    low = np.float32(-2)
+    for _ in range(32):
+        middle, above = (low + high) * np.float32(0.5), np.int32(0)
+        for place in range(len(cosines)):
+            above = np.int32(above + (cosines[place] >= middle))
+        low, high = (middle if above >= count else low), (middle if above <= count else high)
+        if low == high:
+            break
+    return low, high
+
+
+@kernel
 def _fold_rows(
     tile: np.ndarray,
     rows: np.ndarray,
     own_groups: np.ndarray,
     ids: np.ndarray,
     groups: np.ndarray,
+    spare: np.ndarray,
     state: Any,
 ) -> None:
-    scores = state[1]
+    scores, k = state[1], state[1].shape[1]
     for i in range(len(rows)):
         row = rows[i]
-        group, floor = own_groups[row], scores[row, scores.shape[1] - 1]
+        group, floor = own_groups[row], scores[row, k - 1]
+        if floor == -np.inf and len(ids) > 2 * k:  # or it would take scores in only to drop them
+            own, ceiling = tile[i], state[5][row]
+            for j in range(len(spare)):
+                spare[j] = own[j] if (groups[j] != group) & (own[j] <= ceiling) else -np.inf
+            floor = cut_off(spare, k, np.float32(2))[0]
         for start in range(0, len(ids), LANES):
             bits = above_floor(tile, i * tile.shape[1] + start, floor)
             while bits:
                 j = start + lowest_bit(bits)
                 bits &= bits - 1
                 if j < len(ids) and groups[j] != group and tile[i, j] >= floor:
-                    floor = offer(state, row, ids[j], tile[i, j])
+                    floor = max(floor, offer(state, row, ids[j], tile[i, j]))
 
 
 @kernel
