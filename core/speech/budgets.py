@@ -51,7 +51,9 @@ class Budget(NamedTuple):
         loads = np.maximum(
             self.costs(lengths.durations) / self.seconds, 1 / self.bucket_sizes(lengths)
         )
-        return loads if lengths.tokens is None else np.maximum(loads, lengths.tokens / self.tokens)
+        if lengths.tokens is None:
+            return loads
+        return np.maximum(loads, np.maximum(lengths.tokens, 1) / self.tokens)  # never 0
 
 
 def _bucket_sizes(rules: Rules) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -35,6 +35,7 @@ def lhotse_allows(durations, rules):
     return not constraint.exceeded()
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @settings(max_examples=150)
 @given(
     st.integers(40, 400),
@@ -77,6 +78,15 @@ def test_the_check_before_publishing_knows_every_budget(more):
     assert not measures.broken_promises(np.full(3, 2.0), epoch, Rules(9, None), 1, tokens)
     [fault] = measures.broken_promises(np.full(3, 2.0), epoch, Rules(9, None, **more), 1, tokens)
     assert "over the budget" in fault
+
+
+def test_an_empty_transcript_does_not_upset_the_pools_of_a_token_budget():
+    durations, tokens = lengths(20_000)
+    tokens, paddings = np.maximum(tokens, 1), []
+    for tokens[0] in (1, 0):
+        epoch = Planner(durations, Rules(None, None, max_tokens=2000), tokens).epoch(0)
+        paddings.append(measures.padding(tokens, epoch))
+    assert paddings[1] == pytest.approx(paddings[0], rel=0.02)
 
 
 def test_pools_take_transcripts_into_account():
