@@ -32,6 +32,10 @@ class StoredPart:
     lines_before: list[int]  # each segment, in its file
 
     @property
+    def blank(self) -> int:
+        return RecordsPiece(self.root, self.name).blank
+
+    @property
     def rows(self) -> slice:
         return slice(self.first, self.first + self.documents)
 

@@ -111,7 +111,7 @@ def _read_part(
     if (piece := RecordsPiece.named(job.root, name)).is_intact():
         advance(sum(segment.stop - segment.start for segment in part))
         return piece.name
-    reader, facts = PartReader(fields), {"documents": 0, "skipped": 0, "longest": 0}
+    reader, facts = PartReader(fields), {"documents": 0, "skipped": 0, "blank": 0, "longest": 0}
     with reading_as(job.settings.encoding, "--encoding"), drafting(job.root) as draft:
         with (
             batch_writer(draft.path / RecordsPiece.table.name, piece.SCHEMA) as add_good,
@@ -137,6 +137,7 @@ def _read_part(
                         also(as_ragged(batch["text"]))
                 facts["documents"] += len(good)
                 facts["skipped"] += len(bad)
+                facts["blank"] += sum(not one.text or one.text.isspace() for _, one in good)
                 facts["longest"] = max([facts["longest"], *(len(one.text) for _, one in good)])
         line_counts = [reader.line_counts.get(segment.number, 0) for segment in part]
         return draft.commit(piece, **facts, line_counts=line_counts).name

@@ -48,12 +48,15 @@ class DedupSummary(CurationSummary):
     recall_documents: int
     map_recall: float | None  # of the search for paraphrases
     example: str | None = None  # the first removal, in words
+    empty_documents: int = 0
 
     def _own_rows(self) -> Rows:
         yield from super()._own_rows()
         yield from ((f"  {reason}", f"{count:,}") for reason, count in self.reasons.items())
         if self.example:
             yield "For example", self.example
+        if self.empty_documents:
+            yield "Empty", f"{self.empty_documents:,}, which count as copies of each other"
         if self.unranked:
             yield "No --keep-by value", f"{self.unranked:,}, taken last"
         low, high = self.recall_interval

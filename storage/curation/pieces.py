@@ -18,6 +18,7 @@ class RecordsPiece(Piece):
     kind = "records"
     table, bad = File("records.arrow"), File("bad.arrow")
     documents, skipped, longest = Fact[int](), Fact[int](), Fact[int]()
+    blank = Fact[int](absent=0)  # documents with nothing but spaces
     line_counts = Fact[list[int]]()  # of each segment that is a range of a file, else 0
 
     _PLACE = {"segment": pa.int32(), "line": pa.int64()}  # within the part, and within the segment

@@ -139,6 +139,12 @@ def test_keep_by(spell, curate, tmp_path):
     assert_follows_the_rule(tmp_path / "out", TEXTS, curated.kept_by_rule(TEXTS, ranks=ranks))
 
 
+def test_empty_documents_are_counted(curate, tmp_path):
+    other = tiny.write_corpus(tmp_path / "other.jsonl", {"x": OTHER, "y": ""})
+    summary = curate("dedup", {"a": "", "b": PAGE, "c": " \n", "d": "!"}, "--against", other).json
+    assert summary["empty_documents"] == 2 and curated.ids(tmp_path / "out") == ["b", "d"]
+
+
 def test_keep_by_needs_numbers(curate):
     curate("dedup", TEXTS, "--keep-by", "scroe").refused("scroe", "--keep-by")
     curate("dedup", TEXTS, "--keep-by", "id").refused("line 1", "a number or an ISO date")

@@ -227,3 +227,10 @@ def test_named_columns_of_a_table(curate, model, tmp_path):
         rows == [["what", "a list", "a type"], ["which", "a type", "a list"]]
         and summary["short"] == 2
     )
+
+
+@pytest.mark.parametrize("title", ["sep=,", "Our pairs,\n,", "# Exported: 2020-01-31"])
+def test_a_title_above_the_pairs(title, curate, model, tmp_path):
+    (tmp_path / "a.csv").write_text(f"{title}\nasked,answer\nwhat,a list\nwhich,a type\n")
+    summary = curate("negatives", tmp_path / "a.csv", "--model", model).json
+    assert (summary["columns"], summary["pairs"]) == (["asked", "answer", "negative"], 2)
