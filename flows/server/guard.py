@@ -30,8 +30,7 @@ def guard(server: Server) -> None:
 
 @contextmanager
 def guarding(server: Server) -> Iterator[None]:
-    reports_errors, internal = logging.raiseExceptions, logging.getLogger("prefect._internal")
-    level = internal.level
+    reports_errors = logging.raiseExceptions
     guard(server)
     try:
         yield
@@ -40,7 +39,6 @@ def guarding(server: Server) -> Iterator[None]:
         _guarded.pop((server.reachable_host, server.port), None)
         server_lost.clear()
         logging.raiseExceptions = reports_errors
-        internal.setLevel(level)
 
 
 def _send_what_is_queued() -> None:
@@ -55,6 +53,9 @@ def _send_what_is_queued() -> None:
 @cache
 def _install() -> None:
     sys.addaudithook(_before_connecting)
+    # Prefect's queues report each thing that they cannot send, to a logger that ignores its level.
+    queues = logging.getLogger("prefect._internal.concurrency")
+    queues.addFilter(lambda _: not server_lost.is_set())
 
 
 def _before_connecting(event: str, arguments: tuple[Any, ...]) -> None:
@@ -64,8 +65,7 @@ def _before_connecting(event: str, arguments: tuple[Any, ...]) -> None:
         return
     now = last_server(folder)
     if server_lost.is_set() or not (now and now.port == address[1] and now.process(folder)):
-        # Each of Prefect's queues would report each thing that it cannot send.
+        # Prefect's log handler would print an error for each batch that it cannot send.
         logging.raiseExceptions = False
-        logging.getLogger("prefect._internal").setLevel(logging.CRITICAL)
         server_lost.set()
         raise ServerLost("The local Prefect server no longer answers.")

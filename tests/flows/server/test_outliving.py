@@ -56,9 +56,8 @@ def test_a_run_finishes_without_its_server_and_sends_its_port_nothing(home, tiny
         with pytest.raises(BlockingIOError):
             stranger.accept()
     assert (run.returncode, errors.count("no longer answers")) == (0, 1), errors
-    assert (
-        "Traceback" not in errors and "Error" not in errors and json.loads(printed)["recall"] == 1
-    )
+    assert "Traceback" not in errors and "error" not in errors.lower(), errors
+    assert json.loads(printed)["recall"] == 1
     oracle.assert_exact_result(open_result(out))
     name = errors.split("flow-run/")[1].split()[0]
     with flows.prefect_server(), get_client(sync_client=True) as client:
