@@ -1,7 +1,12 @@
-"""What Prefect adds: the flow beside the same calls of `core/`, and runs of many shards."""
+"""What Prefect adds: the flow beside `core/`, runs of many shards, and the loss of the server."""
 
+import os
+import signal
+import statistics
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -12,6 +17,8 @@ from support.common import (
     print_table,
     print_target,
     race,
+    save_quick_embedder,
+    timed,
     workspace,
     write_corpus,
 )
@@ -69,6 +76,33 @@ def many_shards(folder: Path) -> None:
         )
 
 
+def lost_server(folder: Path) -> None:
+    from nearfield.flows.server.local_server import start_server
+
+    write_corpus(corpus := folder / "peps.jsonl", pep_documents())
+    save_quick_embedder(model := folder / "model")
+
+    def seconds(out: Path, kill: bool) -> float:
+        server = start_server()
+        command = "knn", corpus, "--out", out, "--model", model, "--shards", 25
+        with ThreadPoolExecutor(1) as pool:
+            run = pool.submit(timed, lambda: nearfield(*command))
+            while not (run.done() or any(out.glob("vectors/*"))):
+                time.sleep(0.05)
+            if kill:
+                assert not run.done(), "the job ended before the server was killed"
+                os.kill(server.pid, signal.SIGKILL)
+            return run.result()[0]
+
+    rounds = [
+        (seconds(folder / f"kept-{n}", kill=False), seconds(folder / f"lost-{n}", kill=True))
+        for n in range(3)
+    ]
+    kept, lost = map(statistics.median, zip(*rounds, strict=True))
+    print_table(["Server", "Seconds"], [("Up", f"{kept:.1f}"), ("Killed", f"{lost:.1f}")])
+    print_target("seconds added by the server's loss", lost - kept, 60, at_most=True)
+
+
 if __name__ == "__main__":
     if sys.argv[1:]:
         without_prefect(*sys.argv[1:])
@@ -77,3 +111,4 @@ if __name__ == "__main__":
             nearfield("server", "start")
             beside_core(scratch)
             many_shards(scratch)
+            lost_server(scratch)
