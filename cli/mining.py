@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from ..core.curation.settings import NegativesSettings
+from ..core.curation.negatives.settings import NegativesSettings
 from ..core.output_folder import checked_output_folder
 from ..storage.curation import NEGATIVES
 from .curation import Listing

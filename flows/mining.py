@@ -7,10 +7,10 @@ from ..core.curation.negatives.checking import check_negatives
 from ..core.curation.negatives.mining import mine, plan_mining
 from ..core.curation.negatives.pairs import number_pairs
 from ..core.curation.negatives.results import publish_negatives
+from ..core.curation.negatives.settings import NegativesSettings
+from ..core.curation.negatives.summary import NegativesSummary
 from ..core.curation.negatives.vectors import embed_texts
 from ..core.curation.reading import read_corpus
-from ..core.curation.settings import NegativesSettings
-from ..core.curation.summary import NegativesSummary
 from ..core.output_folder import writing_to
 from ..storage.curation import NEGATIVES
 from ..storage.progress import StageTimes

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 
@@ -11,30 +11,11 @@ from ...storage.curation.result import PART, WIKI_PART, publish_corpus
 from ...storage.folder.job_records import RecordFile, timestamp
 from ...storage.inputs.skipped import publish_skipped
 from ..output_folder import REPORT
-from ..reporting import markdown_summary, write_page
 from .job import CurationJob
 from .reading import ReadCorpus
+from .report import Section, write_report
 from .summary import CurationSummary
 from .writing import Output
-
-EXAMPLES = 8  # on each side of a threshold
-EXCERPT_CHARACTERS = 700
-
-Marked = list[tuple[str, bool]]  # stretches of a text, and whether the other text shares each
-
-
-class Example(NamedTuple):
-    figure: str
-    name: str
-    text: Marked
-    other_name: str
-    other_text: Marked
-
-
-class Section(NamedTuple):
-    title: str
-    note: str
-    examples: list[Example]
 
 
 @dataclass(frozen=True)
@@ -80,30 +61,3 @@ class Publication:
         bars: dict[str, dict[str, float]] | None = None,
     ) -> str:
         return write_report(self.job, self.record, summary.rows(), summary.seconds, sections, bars)
-
-
-def write_report(
-    job: CurationJob,
-    record: RecordFile,
-    counts: list[tuple[str, str]],
-    seconds: dict[str, float],
-    sections: Sequence[Section],
-    bars: dict[str, dict[str, float]] | None = None,
-) -> str:
-    """`bars` are shares, under titles. Returns the counts as Markdown."""
-    settings = {
-        name: " ".join(value) or None if isinstance(value, list) else value
-        for name, value in job.settings.model_dump(mode="json").items()
-    }
-    write_page(
-        job.root / REPORT,
-        "curation/report.html.jinja",
-        settings,
-        holds=record.holds,
-        created=timestamp(),
-        counts=counts,
-        seconds=seconds,
-        sections=sections,
-        bars=bars or {},
-    )
-    return markdown_summary(counts, seconds)

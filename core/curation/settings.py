@@ -1,18 +1,11 @@
 """The settings of the jobs that curate training data. Each field is also a command-line flag."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field
 
 from ..evaluation.settings import AnswerField, QuestionField
-from ..retrieval.settings import (
-    MAX_K,
-    EmbeddingSettings,
-    KnnSettings,
-    ModelSettings,
-    QueryPrefix,
-    ReadingSettings,
-)
+from ..retrieval.settings import MAX_K, EmbeddingSettings, KnnSettings, ReadingSettings
 from ..settings import setting
 
 
@@ -71,53 +64,3 @@ class OrderSettings(MappingSettings):
     threshold: float = setting(
         0.8, "Keep a document apart from one that has this share of its word 5-grams.", gt=0, le=1
     )
-
-
-class NegativesSettings(ModelSettings, ReadingSettings):
-    """Which passages become a query's negatives. They mean what `mine_hard_negatives`' do."""
-
-    query_field: str | None = setting(None, "The field with the query. Default: the first.")
-    positive_field: str | None = setting(None, "The field with its passage. Default: the second.")
-    corpus: Paths = setting((), "More passages to choose from, beside the positives.")
-    query_prefix: QueryPrefix = None
-    num_negatives: int = setting(3, "Negatives for each query.", ge=1, le=MAX_K)
-    range_min: int = setting(0, "Skip so many of the best candidates.", ge=0, le=MAX_K)
-    range_max: int | None = setting(None, "Choose among so many of the best.", ge=1, le=MAX_K)
-    max_score: float | None = setting(None, "The highest score of a negative.")
-    min_score: float | None = setting(None, "The lowest score of a negative.")
-    absolute_margin: float | None = setting(
-        None, "A negative scores at least this much below the query's lowest positive."
-    )
-    relative_margin: float | None = setting(
-        None, "The same, as a share of that positive's score, such as 0.05."
-    )
-    sampling_strategy: Literal["top", "random"] = setting(
-        "top", "Take the best in the range, or draw from it."
-    )
-    seed: int = setting(0, "For the random draw.", ge=0, lt=1 << 31)
-    cross_encoder: str | None = setting(
-        None, "A cross-encoder that scores the candidates again. The limits then apply to it."
-    )
-    output_format: Literal["triplet", "n-tuple", "labeled-pair", "labeled-list"] = setting(
-        "triplet", "The table's layout, as sentence-transformers' losses take it."
-    )
-    output_scores: bool = setting(False, "Add the scores, in place of any labels.")
-
-    def for_pairs(self) -> Self:
-        """Only the corpus is split."""
-        return self.model_copy(update={"split": None, "split_at": None})
-
-    @model_validator(mode="after")
-    def _limits_leave_room(self) -> Self:
-        if self.range_max and self.range_max - self.range_min < self.num_negatives:
-            raise ValueError(
-                f"From --range-min {self.range_min} to --range-max {self.range_max} there is no "
-                f"room for {self.num_negatives} negatives"
-            )
-        if (
-            self.min_score is not None
-            and self.max_score is not None
-            and self.min_score > self.max_score
-        ):
-            raise ValueError("--min-score is above --max-score")
-        return self

@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from ...storage.arrays import save_array, spans
 from ...storage.curation.arrow_rows import ArrowRows, batch_writer, mapped_table
-from ...storage.curation.pieces import CutPiece, OutputPiece
+from ...storage.curation.output import OutputPiece
+from ...storage.curation.pieces import CutPiece
 from ...storage.curation.result import published_shards
 from ...storage.curation.shards import Shape, write_shards
 from ...storage.curation.whole_records import whole_records

@@ -8,6 +8,8 @@ import pyarrow as pa
 from ..folder.contents import Array, Fact, File
 from ..folder.pieces import Piece
 from . import CURATED, NEGATIVES
+from .mined import MinedPiece, TextsPiece
+from .output import OutputPiece
 
 TEXT = pa.large_string()
 
@@ -77,37 +79,6 @@ class CutPiece(Piece):
     table = File("cut.arrow")
 
     SCHEMA = pa.schema({"row": pa.int64(), "text": TEXT, "passages": pa.list_(TEXT)})
-
-
-class TextsPiece(Piece):
-    """Distinct texts, in the order in which they first appear."""
-
-    kind = "texts"
-    keys, documents = Array(), Array()  # each one's hash, and the first document that has it
-
-
-class PairsPiece(Piece):
-    """Each query's distinct positives, as numbers of passages."""
-
-    kind = "texts"
-    positives, offsets = Array(), Array()
-    selves = Array()  # the passage that is the query's own text, or -1
-    empty, repeated = Fact[int](), Fact[int]()  # pairs that are left out
-
-
-class MinedPiece(Piece):
-    """A range of queries. A short row ends in -1."""
-
-    kind = "mined"
-    negatives, scores, positive_scores = Array(), Array(), Array()
-
-
-class OutputPiece(Piece):
-    """Shards that are not yet in the folder `corpus`."""
-
-    kind = "output"
-    names_its_files = True
-    documents = Fact[int]()
 
 
 piece_kinds = RecordsPiece, GramPiece, LinkPiece, DecisionPiece, LeakPiece, OutputPiece

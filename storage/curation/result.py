@@ -16,7 +16,8 @@ from ..folder.job_records import RecordFile
 from ..folder.pieces import scratch_path
 from ..hashing import file_checksum
 from . import CORPUS, REMOVED
-from .pieces import OutputPiece, discard_pieces
+from .output import OutputPiece
+from .pieces import discard_pieces
 from .shards import NUMBER_DIGITS
 
 PART, WIKI_PART = "part-", "wiki_"  # WikiExtractor's files are known by their names

@@ -12,7 +12,8 @@ from ....storage.arrays import spans
 from ....storage.corpus.result import open_result
 from ....storage.curation.pieces import RecallPiece
 from ...retrieval.summary import Summary
-from ..publishing import EXAMPLES, EXCERPT_CHARACTERS, Example, Marked, Publication, Section
+from ..publishing import Publication
+from ..report import EXAMPLES, EXCERPT_CHARACTERS, Example, Marked, Section
 from ..settings import DedupSettings
 from ..summary import DedupSummary
 from .choosing import COPY, KEPT, PARAPHRASE

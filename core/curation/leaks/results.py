@@ -11,7 +11,8 @@ from ....storage.curation.arrow_rows import ArrowRows, mapped_table
 from ....storage.curation.pieces import CutPiece
 from ...evaluation.overlap import bare, is_too_short
 from ..documents import Documents, pc
-from ..publishing import EXAMPLES, EXCERPT_CHARACTERS, Example, Marked, Publication, Section
+from ..publishing import Publication
+from ..report import EXAMPLES, EXCERPT_CHARACTERS, Example, Marked, Section
 from ..summary import BenchmarkLeaks, DecontaminateSummary
 from .benchmarks import Benchmarks, Sought, benchmarks_of
 from .finding import Leaks

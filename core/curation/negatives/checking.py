@@ -3,7 +3,7 @@
 import numpy as np
 
 from ....storage.arrays import spans
-from ....storage.curation.pieces import MinedPiece
+from ....storage.curation.mined import MinedPiece
 from ....storage.errors import NearfieldError
 from ....storage.progress import Advance
 from ...crew import Crew

@@ -16,7 +16,7 @@ from ...model_files import locate_model, model_fingerprint
 from ...retrieval.job import Embedding, resolve_embedding
 from ...retrieval.memory import embedding_memory
 from ..job import CurationJob
-from ..settings import NegativesSettings
+from .settings import NegativesSettings
 
 _NO_TEXT = re.compile(r"|(.*[_ -])?id|[qp]id|docid|index|idx|unnamed: \d+|label|score")
 _WORDS_OF_A_NAME = 3

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ....storage.arrays import Computed, spans
-from ....storage.curation.pieces import MinedPiece
+from ....storage.curation.mined import MinedPiece
 from ....storage.errors import InputError, first_line
 from ....storage.hashing import fingerprint, short_keys
 from ....storage.progress import Advance
@@ -18,9 +18,9 @@ from ...retrieval.search.backend import open_backend
 from ...retrieval.search.brute_force import pair_scores
 from ...retrieval.search.exact_method import PIECE_OPERATIONS, search_all
 from ...retrieval.search.join import Join, Side
-from ..settings import NegativesSettings
 from .job import NegativesJob
 from .pairs import Pairs
+from .settings import NegativesSettings
 from .vectors import Embedded
 
 _MOST_PIECE_SLOTS = 1 << 22

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from ....storage.corpus.columns import as_ragged, first_seen_codes, key_column
-from ....storage.curation.pieces import PairsPiece, TextsPiece
+from ....storage.curation.mined import PairsPiece, TextsPiece
 from ....storage.errors import InputError
 from ....storage.folder.pieces import Piece
 from ....storage.hashing import KEY, byte_keys, fingerprint

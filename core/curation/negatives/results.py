@@ -7,15 +7,16 @@ import pyarrow.parquet as pq
 
 from ....storage.atomic import replacing
 from ....storage.curation import NEGATIVES
-from ....storage.curation.pieces import MinedPiece, discard_pieces
+from ....storage.curation.mined import MinedPiece
+from ....storage.curation.pieces import discard_pieces
 from ....storage.folder.job_records import timestamp
 from ....storage.inputs.skipped import publish_skipped
 from ...output_folder import REPORT
-from ..publishing import EXAMPLES, EXCERPT_CHARACTERS, Example, Section, write_report
 from ..reading import ReadCorpus
-from ..summary import NegativesSummary
+from ..report import EXAMPLES, EXCERPT_CHARACTERS, Example, Section, write_report
 from .mining import Mining
 from .pairs import TextSet
+from .summary import NegativesSummary
 from .table import tables
 
 TABLE = "negatives.parquet"

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ....storage.arrays import spans
 from ....storage.corpus.columns import string_column
-from ....storage.curation.pieces import MinedPiece
+from ....storage.curation.mined import MinedPiece
 from ....storage.ragged import Ragged
 from .mining import Mining
 from .pairs import TextSet

@@ -14,7 +14,8 @@ from ...retrieval.summary import Summary
 from ..copies.choosing import heads_of
 from ..copies.dedup import Copies
 from ..job import CurationJob
-from ..publishing import EXAMPLES, EXCERPT_CHARACTERS, Example, Publication, Section
+from ..publishing import Publication
+from ..report import EXAMPLES, EXCERPT_CHARACTERS, Example, Section
 from ..summary import OrderSummary
 from .path import greedy_path, with_copies
 

@@ -1,0 +1,50 @@
+"""What `negatives` did, as the terminal, the report and the Prefect UI all show it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class NegativesSummary:
+    out: str
+    negatives_file: str
+    columns: list[str]
+    pairs: int  # as read
+    empty_pairs: int  # with no query or no positive; these and the repeats are left out
+    repeated_pairs: int
+    queries: int  # distinct, as are the passages
+    passages: int
+    embedded: int  # texts encoded by this run
+    truncated: int  # texts of which the model read only a part
+    negatives: int
+    short: int  # queries with fewer negatives than were asked for
+    rows: int
+    positive_score: float  # means
+    negative_score: float | None
+    checked: int  # queries whose negatives were confirmed by brute force
+    skipped: int
+    skipped_file: str | None
+    seconds: dict[str, float]
+    report: str
+
+    def counts(self) -> list[tuple[str, str]]:
+        notes = {
+            "Skipped records": (self.skipped, "listed in skipped.parquet"),
+            "Empty pairs": (self.empty_pairs, "left out"),
+            "Repeated pairs": (self.repeated_pairs, "left out"),
+            "Truncated": (self.truncated, "texts longer than the model reads"),
+            "Short": (
+                self.short,
+                "queries with fewer negatives than asked, for lack of candidates",
+            ),
+            "Checked": (self.checked, "queries, by brute force"),
+        }
+        others = "" if self.negative_score is None else f", negatives {self.negative_score:.3f}"
+        return [
+            ("Pairs", f"{self.pairs:,}"),
+            ("Queries", f"{self.queries:,}, among {self.passages:,} passages"),
+            ("Texts embedded", f"{self.embedded:,}"),
+            ("Negatives", f"{self.negatives:,}"),
+            ("Mean score", f"positives {self.positive_score:.3f}{others}"),
+            *((name, f"{count:,} {what}") for name, (count, what) in notes.items() if count),
+            ("Table", f"{self.negatives_file} ({self.rows:,} rows of {', '.join(self.columns)})"),
+        ]

@@ -1,0 +1,12 @@
+"""A corpus's new files, before they are published."""
+
+from ..folder.contents import Fact
+from ..folder.pieces import Piece
+
+
+class OutputPiece(Piece):
+    """Shards that are not yet in the folder `corpus`."""
+
+    kind = "output"
+    names_its_files = True
+    documents = Fact[int]()
