@@ -14,7 +14,7 @@ from ..core.jobs import JOBS
 from ..storage.errors import InputError, LostManifest, MovedDatabase, NearfieldError
 from ..storage.proxies import bypass_proxies
 from ..tasks import interrupts
-from .output import print_error
+from .output import print_error, warnings_printed
 
 # Each module is imported only when its command runs, which keeps `--help` and `show` quick.
 _COMMANDS = {
@@ -84,7 +84,7 @@ def main(arguments: list[str] | None = None) -> int:
 
 def _run(arguments: list[str] | None) -> int:
     try:
-        with interrupts.handled():
+        with interrupts.handled(), warnings_printed():
             return make_app()(arguments, exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
         print_error(_usage_message(error))

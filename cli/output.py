@@ -1,13 +1,17 @@
-"""Printing results and errors."""
+"""Printing results, warnings and errors."""
 
 import json
+import logging
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Annotated
 
 from cyclopts import Parameter
+
+from ..storage.warning_log import collecting_warnings
 
 JsonFlag = Annotated[bool, Parameter(name="--json", help="Print one JSON object on stdout.")]
 
@@ -35,6 +39,23 @@ def print_json(content: object) -> None:
 
 def print_error(message: str) -> None:
     print(f"Error: {printable(message)}", file=sys.stderr)
+
+
+class _WarningPrinter(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"Warning: {one_line(record.getMessage())}", file=sys.stderr)
+
+
+@contextmanager
+def warnings_printed() -> Iterator[None]:
+    """Each once, though a command checks its input before its flow reads it."""
+    logger, printer = logging.getLogger("nearfield"), _WarningPrinter(logging.WARNING)
+    logger.addHandler(printer)
+    try:
+        with collecting_warnings():
+            yield
+    finally:
+        logger.removeHandler(printer)
 
 
 def print_rows(rows: Iterable[tuple[str, str]]) -> None:

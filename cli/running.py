@@ -1,10 +1,8 @@
 """What the commands that run flows share."""
 
-import logging
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -45,20 +43,11 @@ def run_flow(name: str, *parameters: object, no_server: bool = False) -> Any:
 
     check_proxies()
     server = flows.no_server() if no_server else flows.prefect_server(JOBS[name].load_flow)
-    with redirect_stdout(sys.stderr), _warnings_shown(), server, watched_by(ProgressBars()):
+    with redirect_stdout(sys.stderr), server, watched_by(ProgressBars()):
         return JOBS[name].load_flow()(*parameters)
-
-
-@contextmanager
-def _warnings_shown() -> Iterator[None]:
-    logger, handler = logging.getLogger("nearfield"), logging.StreamHandler()
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
 
 
 def print_summary(summary: Any, rows: list[tuple[str, str]], json: bool) -> None:
     times = ", ".join(f"{stage} {time:.1f}" for stage, time in summary.seconds.items())
-    print_result(summary, [*rows, ("Seconds", times), ("Report", summary.report)], json)
+    warnings = [("Warning", text) for text in getattr(summary, "warnings", ())]
+    print_result(summary, [*rows, *warnings, ("Seconds", times), ("Report", summary.report)], json)

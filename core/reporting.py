@@ -11,6 +11,7 @@ from typing import Any
 import jinja2
 
 from ..storage.atomic import write_text
+from ..storage.warning_log import warnings_so_far
 
 SHOWN_IN_UI = 50
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~!@#]|(?<=\w):(?=/)|(?<=www)\.|^[-+]|(?<=\d)[.)](?= )")
@@ -37,8 +38,13 @@ def write_page(path: Path, template: str, settings: Mapping[str, Any], **content
         for name, value in sorted(settings.items())
         if value is not None
     }
-    page = environment.get_template(template).render(name=path.parent.name, flags=flags, **content)
-    write_text(path, page)
+    shared = {"name": path.parent.name, "flags": flags, "warnings": warnings_so_far()}
+    write_text(path, environment.get_template(template).render(shared | content))
+
+
+def markdown_warnings() -> str:
+    """The run's, to stand above its summary."""
+    return "".join(f"**Warning:** {as_markdown(text)}\n\n" for text in warnings_so_far())
 
 
 def markdown_summary(counts: Iterable[tuple[str, str]], seconds: Mapping[str, float]) -> str:

@@ -1,6 +1,5 @@
 """Whether Triton's kernels may run, and what happens when one fails its probe."""
 
-import logging
 import os
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -8,13 +7,11 @@ from typing import TypeVar
 
 import torch
 
-from ..storage.errors import first_line
+from ..storage.errors import first_line, warn_once
 
 _OLDEST_GPU = (8, 0)
 
 Checked = TypeVar("Checked")
-
-_logger = logging.getLogger(__name__)
 
 
 def runs_device_code(device: torch.device) -> bool:
@@ -35,11 +32,8 @@ def earned(work: str, device: torch.device, probe: Callable[[], Checked]) -> Che
     try:
         return probe()
     except Exception as error:  # compilers, drivers and launchers each raise their own types
-        _logger.warning(
-            "Triton's kernels for %s failed their check on %s, so plain PyTorch runs, which is "
-            "slower: %s",
-            work,
-            device,
-            first_line(error),
+        warn_once(
+            f"Triton's kernels for {work} failed their check on {device}, so plain PyTorch runs, "
+            f"which is slower: {first_line(error)}"
         )
         return None

@@ -11,6 +11,7 @@ from ..core.evaluation.summary import MmluSummary, at_least
 from ..core.output_folder import writing_to
 from ..storage.evaluation import CONTAMINATION, EVALUATION
 from ..storage.progress import StageTimes
+from ..storage.warning_log import with_warnings
 from ..tasks import evaluation as tasks
 from ..tasks.crew import TaskCrew
 from ..tasks.progress import progress_bar
@@ -41,7 +42,7 @@ def mmlu(out: Path, settings: MmluSettings) -> MmluSummary:
         ):
             answered = each(tasks.answer_subject, job, retrieved, over=job.counts)
         summary = tasks.publish_scores(job, answered, retrieved, timed.seconds)
-    return at_least(summary, settings.min_accuracy)
+    return at_least(with_warnings(summary), settings.min_accuracy)
 
 
 @job_flow

@@ -1,4 +1,4 @@
-"""The decorator of every flow: its runs' names, their inputs, and what the server is told."""
+"""The decorator of every flow: its runs' names, inputs and warnings, and what the server hears."""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -10,11 +10,13 @@ from typing import Any, ParamSpec, TypeVar
 
 from prefect import Flow
 from prefect.context import FlowRunContext
+from prefect.logging.loggers import flow_run_logger
 from prefect.runtime import flow_run
 
 from ..core.jobs import JOBS, JobKind
 from ..storage.path_lists import ENDING, spelled_out
-from ..tasks.watching import is_watched, recorded, watched
+from ..storage.warning_log import collecting_warnings, with_warnings
+from ..tasks.watching import is_watched, recorded, tell_server, watched
 from .long_inputs import is_long, short_name, shortened
 from .report_links import linking_reports
 from .scheduling.overrides import with_jobs_own
@@ -66,12 +68,17 @@ class _JobFlow(Flow[..., Any]):
 def _shown(job: JobKind, out: Path) -> Iterator[None]:
     context = FlowRunContext.get()
     if not (is_watched() and context and (run := context.flow_run) and run.state):
-        yield
+        with collecting_warnings():
+            yield
         return
+    log = flow_run_logger(run, context.flow)
     is_local = local_server_in_use()
     announce_run()
     with kept_lease(run.state.state_details.deployment_concurrency_lease_id):
-        with linking_reports(job, out):
+        with (
+            collecting_warnings(lambda text: tell_server(partial(log.warning, "%s", text))),
+            linking_reports(job, out),
+        ):
             yield
         if is_local:
             note_completion(str(run.id))
@@ -89,7 +96,7 @@ def job_flow(stages: Callable[Arguments, Outcome]) -> Flow[Arguments, Outcome]:
             if (listed := spelled_out(names)) != names:
                 given.arguments[job.source] = listed
         with _shown(job, Path(given.arguments["out"])):
-            return stages(*given.args, **given.kwargs)
+            return with_warnings(stages(*given.args, **given.kwargs))
 
     return _JobFlow(
         recorded(announced),

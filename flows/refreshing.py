@@ -1,6 +1,6 @@
 """The flow that chains the jobs, as a nightly schedule would."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -30,6 +30,7 @@ class Refreshed:
     map: Summary
     contamination: ContaminationSummary | None
     evaluation: MmluSummary | None
+    warnings: list[str] = field(default_factory=list)  # of all its jobs
 
 
 @job_flow

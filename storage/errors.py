@@ -1,7 +1,6 @@
 """Errors whose message is written for the user."""
 
-import logging
-from functools import lru_cache
+from .warning_log import warn_once as warn_once
 
 
 class NearfieldError(Exception):
@@ -36,12 +35,6 @@ def damaged(path: object, error: Exception) -> DamagedError:
         f"{path} is damaged: {cause.rstrip('.')}. "
         "Run the command that built this folder again to rebuild it."
     )
-
-
-@lru_cache
-def warn_once(message: str) -> None:
-    """A file is read more than once in a run."""
-    logging.getLogger(__name__).warning("%s", message)
 
 
 class Unusable(Exception):

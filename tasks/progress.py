@@ -9,6 +9,7 @@ from typing import Any, cast
 from prefect import get_run_logger
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 
+from ..storage.errors import warn_once
 from ..storage.progress import Advance, Progress, unwatched
 from .watching import is_watched, tell_server
 
@@ -50,11 +51,6 @@ def note(message: str) -> None:
     _current().note(message)
 
 
-def warn(message: str) -> None:
-    tell_server(lambda: get_run_logger().warning("%s", message))
-    _current().note(f"Warning: {message}")
-
-
 def advancer() -> Advance:
     """The function that moves the open bar. Any thread may call it."""
     return _advance.get()
@@ -82,7 +78,7 @@ def progress_bar(stage: str, total: int, unit: str) -> Iterator[Advance]:
         artifact.end(finished)
 
 
-SHOWN = Progress(progress_bar, note, warn)
+SHOWN = Progress(progress_bar, note, warn_once)
 
 
 class ProgressArtifact:

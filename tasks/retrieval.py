@@ -12,7 +12,8 @@ from ..core.retrieval.settings import IndexSettings, NeighborsSettings, RunSetti
 from ..core.retrieval.summary import Summary
 from ..core.retrieval.update import searching
 from ..core.retrieval.update.cost import cost_of_changes
-from .progress import SHOWN, note, warn
+from ..storage.warning_log import with_warnings
+from .progress import SHOWN, note
 from .step import attach_summary, step
 
 published_map = step(name="find-published-map")(searching.published_map)
@@ -47,7 +48,6 @@ def publish_and_report(
     root: Path, corpus: EmbeddedCorpus, verified: VerifiedSnapshot, seconds: dict[str, float]
 ) -> Summary:
     result, summary = publishing.publish(root, corpus, verified, seconds)
-    for warning in summary.warnings:
-        warn(warning)
+    summary = with_warnings(summary)
     attach_summary(write_report(result, summary, verified.figures))
     return summary

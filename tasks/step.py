@@ -13,6 +13,7 @@ from prefect.utilities.annotations import quote
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_chain, wait_fixed
 
 from ..core.changed_settings import changed_settings, changes_text
+from ..core.reporting import markdown_warnings
 from ..core.settings import Settings
 from ..storage.folder.job_records import RecordFile
 from .progress import note
@@ -70,7 +71,8 @@ def unvisited(argument: Value) -> Value:
 
 
 def attach_summary(markdown: str) -> None:
-    tell_server(partial(create_markdown_artifact, markdown, "summary", "Run summary"))
+    whole = markdown_warnings() + markdown
+    tell_server(partial(create_markdown_artifact, whole, "summary", "Run summary"))
 
 
 def note_changed_settings(root: Path, record: RecordFile, settings: Settings) -> None:

@@ -14,7 +14,7 @@ from ..storage.errors import NearfieldError, warn_once
 from . import interrupts
 
 _LOST = (
-    "Warning: the Prefect server no longer answers. The work goes on without it, "
+    "The Prefect server no longer answers. The work goes on without it, "
     "and the UI will not show the rest of this run."
 )
 

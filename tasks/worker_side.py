@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from ..storage.errors import NearfieldError, warn_once
+from ..storage.errors import NearfieldError
+from ..storage.warning_log import collecting_warnings
 
 _PACKAGE = __name__.partition(".")[0]
 _REPORT_SECONDS = 0.5
@@ -106,12 +107,12 @@ class _Keeper(logging.Handler):
 @contextmanager
 def _keeping_warnings(messages: list[str]) -> Iterator[None]:
     """And printing none, since a local worker shares the user's terminal."""
-    warn_once.cache_clear()  # a worker outlives the run that it told
     logger, keeper = logging.getLogger(_PACKAGE), _Keeper(messages)
     logger.addHandler(keeper)
     propagated, logger.propagate = logger.propagate, False
     try:
-        yield
+        with collecting_warnings():  # a worker outlives the run that it told
+            yield
     finally:
         logger.propagate = propagated
         logger.removeHandler(keeper)

@@ -62,7 +62,6 @@ class _Pool:
         self.stopped = threading.Event()
         self._workers: set[str] = set()
         self._busy: set[str] = set()
-        self._warned: set[str] = set()
         self._lock = threading.RLock()
         self._looked, self._staffed = -_LOOK_SECONDS, time.monotonic()
         self._allowed_failures = _ALLOWED_FAILURES
@@ -120,9 +119,7 @@ class _Pool:
                 )
         with self._lock:
             for message in reply.warnings:
-                if message not in self._warned:
-                    self._warned.add(message)
-                    warn_once(message)
+                warn_once(message)
         if reply.failure:
             raise reply.failure.error()
         return reply.outcome

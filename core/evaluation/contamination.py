@@ -19,6 +19,7 @@ from ...storage.folder.ownership import is_output_folder
 from ...storage.hashing import fingerprint
 from ...storage.inputs.skipped import publish_skipped
 from ...storage.progress import Advance
+from ...storage.warning_log import collecting_warnings, warn_once
 from ..curation.documents import Documents, StoredPart
 from ..curation.reading import ReadCorpus
 from ..devices import resolve_devices
@@ -109,7 +110,7 @@ def find_copies(job: ContaminationJob, shard: tuple[int, int], advance: Advance)
         [text] = tokenizer.decode([tokens.tolist()])
         rows += _copies(job, text, partial(result.corpus.document_id, document))
         advance(chunks)
-    return piece.write(findings=rows).name
+    return piece.write(findings=rows, warnings=[]).name
 
 
 def find_copies_in_text(
@@ -122,7 +123,7 @@ def find_copies_in_text(
         texts = (text for batch in part.texts() for text in batch.strings())
         for document, text in enumerate(texts, part.first):
             rows += _copies(job, text, partial(documents.id_of, document))
-        piece.write(findings=rows)
+        piece.write(findings=rows, warnings=[])
     advance(part.documents)
     return piece.name
 
@@ -138,9 +139,12 @@ def find_nearest(job: ContaminationJob, advance: Advance) -> str:
     """Every question's nearest passage, so that another threshold needs no new search."""
     piece = job.piece("nearest")
     if piece.is_done():
+        for warning in piece.warnings:
+            warn_once(warning)
         return piece.name
     questions = flat(asked_questions(job))
-    found = nearest_passages(job.corpus, questions, 1, advance)
+    with collecting_warnings() as said:
+        found = nearest_passages(job.corpus, questions, 1, advance)
     rows = [
         _finding(
             question,
@@ -153,7 +157,7 @@ def find_nearest(job: ContaminationJob, advance: Advance) -> str:
         for question, passages in zip(questions, found, strict=True)
         for passage in passages
     ]
-    return piece.write(findings=rows).name
+    return piece.write(findings=rows, warnings=said.messages).name
 
 
 def publish_findings(

@@ -1,6 +1,6 @@
 """What a contamination check found, as the terminal, the report and the Prefect UI all show it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -28,6 +28,7 @@ class ContaminationSummary:
     too_short: int = 0  # questions that ordinary text would hold, and that are not sought
     skipped: int = 0  # bad records of raw text
     skipped_file: str | None = None
+    warnings: list[str] = field(default_factory=list)
 
 
 def one_per_question(rows: list[dict[str, Any]], kind: str) -> list[Finding]:

@@ -1,6 +1,6 @@
 """What an MMLU run found, as the terminal, the report and the Prefect UI all show it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...storage.errors import NearfieldError
 from .statistics import Score
@@ -31,6 +31,7 @@ class MmluSummary:
     leaked: Score | None
     seconds: dict[str, float]
     report: str
+    warnings: list[str] = field(default_factory=list)
 
 
 class BelowMinimum(NearfieldError):

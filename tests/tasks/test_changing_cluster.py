@@ -14,7 +14,8 @@ from servers import free_port, program, running, wait_for
 
 from nearfield.core.retrieval.job import Job
 from nearfield.core.settings import WorkerSettings
-from nearfield.storage.errors import InputError, MovedDatabase, NearfieldError, warn_once
+from nearfield.storage.errors import InputError, MovedDatabase, NearfieldError
+from nearfield.storage.warning_log import collecting_warnings
 from nearfield.tasks.crew import TaskCrew
 from nearfield.tasks.worker_side import on_device
 from nearfield.tasks.workers import workers_for
@@ -99,9 +100,8 @@ def test_a_late_worker_of_another_version_is_named(cluster, tmp_path):
 def test_warnings_and_errors_reach_each_run(cluster, caplog):
     message = "A long message. " * 2000
     for _ in range(2):
-        warn_once.cache_clear()
         caplog.clear()
-        with cluster.crew() as crew:
+        with collecting_warnings(), cluster.crew() as crew:
             crew.each("warn", odd_work.warn, over=range(4))
             with pytest.raises(MovedDatabase) as raised:
                 crew.one("fail", odd_work.fail, message)

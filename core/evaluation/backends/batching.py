@@ -1,15 +1,16 @@
 """Running token sequences through a language model in batches of like length."""
 
-import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import copy_context
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from ....storage.errors import NearfieldError
+from ....storage.errors import NearfieldError, warn_once
 from ....storage.progress import Advance
 from ...devices import attention_for_any_shape, worker_threads
 
@@ -20,8 +21,6 @@ Logits = Callable[[list[int]], torch.Tensor]  # rows -> (rows, places read, voca
 _BATCH_TOKENS = {"cpu": 512, "cuda": 1 << 14}
 # Each row also holds its own copy of the shared prefix's keys and values.
 _HELD_PER_COMPUTED = 8
-
-_logger = logging.getLogger(__name__)
 
 
 class NetworkOutput(NamedTuple):
@@ -55,8 +54,10 @@ class Network(ABC):
         with _naming_lack_of_memory(), attention_for_any_shape(self.model.device):
             shared, logits = self._prepare(prompts, tails)
             batches = self._batches([len(prompt) for prompt in prompts], shared)
+            in_parts = partial(self._in_parts, run)
             with worker_threads(None if self._on_cpu else 1) as pool:
-                for count in pool.map(lambda rows: self._in_parts(run, rows), batches):
+                context = copy_context()  # so that a thread's warning reaches the summary
+                for count in pool.map(lambda rows: context.copy().run(in_parts, rows), batches):
                     advance(count)
         return NetworkOutput(logprobs, likeliest)
 
@@ -82,7 +83,7 @@ class Network(ABC):
         except torch.OutOfMemoryError:
             if len(rows) == 1:
                 raise
-            _logger.warning("Out of memory: halving a batch of %d prompts.", len(rows))
+            warn_once("Out of memory: going on with smaller batches of prompts.")
         # Outside the handler, whose traceback would keep the failed batch's tensors alive.
         middle = len(rows) // 2
         return self._in_parts(run, rows[:middle]) + self._in_parts(run, rows[middle:])

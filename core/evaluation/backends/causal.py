@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import logging
 import threading
 from itertools import takewhile
 from typing import Any
@@ -10,12 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from ....storage.errors import warn_once
 from ....storage.progress import unwatched
 from .batching import Logits, Network, Tokens
 
 _PROBES = [[5, 6, 7, 8, 9, 10, 11], [5, 6, 7, 8, 12]]
-
-_logger = logging.getLogger(__name__)
 
 
 class CausalNetwork(Network):
@@ -79,7 +77,7 @@ class CausalNetwork(Network):
         except (AttributeError, TypeError, ValueError, RuntimeError, IndexError):
             self.shares_prefix = False
         if not self.shares_prefix:
-            _logger.warning("This model's cache cannot be shared, so each prompt is run whole.")
+            warn_once("This model's cache cannot be shared, so each prompt is run whole.")
 
 
 def common_length(sequences: list[Tokens]) -> int:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Generator, Iterable, Iterator
+from contextvars import copy_context
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -72,6 +73,14 @@ class Encoder:
         modules = (module for module in self.model.modules() if not isinstance(module, tables))
         return 2 * sum(weight.numel() for m in modules for weight in m.parameters(recurse=False))
 
+    @property
+    def window(self) -> int:
+        """How many tokens of a text are read, for a model that has cut one short."""
+        first = self.model[0]
+        if is_static(self.model):  # its own length is infinite, and its tokenizer cuts
+            return first.tokenizer.truncation["max_length"]
+        return getattr(first, f"{self._task}_length", None) or self.model.max_seq_length
+
     def encode(self, texts: list[str], advance: Advance = unwatched) -> np.ndarray:
         """A float16 row for each text, of length 1 if `unit`."""
         [encoded] = self.encode_each([Ragged.of_strings(texts)], advance)
@@ -81,8 +90,7 @@ class Encoder:
         """For callers that have no summary in which to count what was truncated."""
         encoded = list(self.encode_each(parts, advance))
         if any(part.truncated.any() for part in encoded):
-            window = self.model.max_seq_length
-            warn_once(f"The embedding model reads only {window:,} tokens of a longer text.")
+            warn_once(f"The embedding model reads only {self.window:,} tokens of a longer text.")
         return np.concatenate([part.vectors for part in encoded])
 
     def encode_each(
@@ -94,7 +102,9 @@ class Encoder:
             runner = one if runs_device_code(device) else pool
             windows = in_order(pool, lambda work: work(), self._tokenizing(parts), cores)
             steps = (step for window in windows for step in window)
-            for step, arrived in in_order(runner, self._start, steps, 8 * cores):
+            # In the run's context, so that a thread's warning reaches the summary.
+            starts = (partial(copy_context().run, self._start, step) for step in steps)
+            for step, arrived in in_order(runner, lambda start: start(), starts, 8 * cores):
                 if step.batch is None or arrived is None:
                     yield step.encoded
                 else:
@@ -131,9 +141,7 @@ class Encoder:
                         "Free it, or choose a smaller --model or --chunk-size."
                     ) from error
                 self.batch_tokens = min(self.batch_tokens, batch.tokens // 2)
-                _logger.warning(
-                    "Out of memory: going on with %d tokens a batch.", self.batch_tokens
-                )
+                warn_once(f"Out of memory: going on with {self.batch_tokens:,} tokens a batch.")
         # Outside the handler, whose traceback would keep the failed batch's tensors alive.
         return self._run_in_parts(take(texts, batch.rows))
 

@@ -36,7 +36,7 @@ def count_truncated(corpus: Corpus, vectors: ChunkVectors, encoder: Encoder) -> 
 def truncation_warning(truncated: int, chunks: int, encoder: Encoder) -> str:
     return (
         f"{truncated:,} of the {chunks:,} chunks are truncated: the model reads only "
-        f"{encoder.model.max_seq_length:,} of its own tokens. Lower --chunk-size."
+        f"{encoder.window:,} of its own tokens. Lower --chunk-size."
     )
 
 

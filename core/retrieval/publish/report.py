@@ -18,7 +18,7 @@ _SAMPLE_NEIGHBORS = 3
 def write_report(result: Result, summary: Summary, figures: Figures | None) -> str:
     """Returns the same in short, as Markdown."""
     bars = _bars(np.array(figures.histogram)) if figures else []
-    counts = [*(("Warning", text) for text in summary.warnings), *summary_rows(summary)]
+    counts = summary_rows(summary)
     write_page(
         Path(summary.report),
         "retrieval/publish/report.html.jinja",

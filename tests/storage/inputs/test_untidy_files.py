@@ -11,9 +11,9 @@ from nearfield.core.evaluation.benchmark import read_benchmark
 from nearfield.flows.scheduling.job_file import read_jobs
 from nearfield.storage import InputError
 from nearfield.storage.corpus.chunks import Vocabulary
-from nearfield.storage.errors import warn_once
 from nearfield.storage.nemo.dataset_writer import dataset_writer
 from nearfield.storage.speech.manifests import listings
+from nearfield.storage.warning_log import collecting_warnings
 
 
 @pytest.mark.parametrize(
@@ -76,9 +76,9 @@ def test_records_inside_one_object(content, advice, tmp_path):
     ],
 )
 def test_text_that_may_be_elsewhere(name, content, texts, warning, tmp_path, caplog):
-    warn_once.cache_clear()
     content = content if isinstance(content, str) else parquet(content)
-    assert read_one(tmp_path, name, content) == texts
+    with collecting_warnings():
+        assert read_one(tmp_path, name, content) == texts
     assert [warning in message for message in caplog.messages] == ([True] if warning else [])
 
 
