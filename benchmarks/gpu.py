@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
@@ -25,7 +26,7 @@ from tokenizers import Tokenizer
 
 from nearfield.core.devices import attention_for_any_shape
 from nearfield.core.model_files import locate_model, locate_tokenizer
-from nearfield.core.retrieval import KnnSettings, Summary
+from nearfield.core.retrieval import KnnSettings, Summary, nearest
 from nearfield.core.retrieval.embed.embedding import load_encoder
 from nearfield.core.retrieval.search.backend import open_backend
 from nearfield.core.retrieval.search.join import Join, Side
@@ -163,6 +164,25 @@ def exact_beside_plain(result: Result) -> None:
     print_target("exact speed-up", min(seconds[n] for n in peers) / seconds["Nearfield"], 4)
 
 
+def nearest_on_a_tensor(result: Result) -> None:
+    """Its recall is measured here too, in float64 on a sample of the rows."""
+    vectors = torch.from_numpy(result.chunk_vectors[:]).to(OPTIONS.device).float()
+    groups = torch.tensor(result.corpus.chunk_documents[:], device=OPTIONS.device)
+    lines = []
+    for rows, recall in (len(vectors) // 5, None), (len(vectors), 0.95):
+        given, labels = vectors[:rows], groups[:rows]
+        seconds, found = timed(partial(nearest, given, K, groups=labels, recall=recall))
+        unit, hits = torch.nn.functional.normalize(given.double()), []
+        for sample in torch.linspace(0, rows - 1, 2048).long().split(64):
+            scores = (unit[sample] @ unit.T).masked_fill_(labels[sample, None] == labels, -2)
+            least = scores.topk(K).values[:, -1:] - 1e-9
+            hits.append(scores.gather(1, found.ids[sample].clamp(min=0)) >= least)
+        measured = torch.cat(hits).double().mean()
+        figures = f"{seconds:.2f}", f"{found.recall:.4f}", f"{measured:.4f}"
+        lines.append([f"{rows:,}", recall or "exact", *figures])
+    print_table(["nearest, rows", "Asked", "Seconds", "Its recall", "In float64"], lines)
+
+
 def main(folder: Path) -> None:
     card = torch.cuda.get_device_name(OPTIONS.device) if ON_GPU else "no GPU"
     rate, cores = product_rate(), len(os.sched_getaffinity(0))
@@ -184,6 +204,7 @@ def main(folder: Path) -> None:
             print_target("share of the embed stage with the device busy", np.mean(busy), 0.8)
         print_target("seconds for clustered search", seconds["search"], 10, at_most=True)
         exact_beside_plain(result)
+        nearest_on_a_tensor(result)
         width = result.chunk_vectors.shape[1]
 
     print("\nAfter an edit of one document in a thousand:")
