@@ -21,6 +21,13 @@ from ...storage.ragged import Ragged
 pc: Any = pyarrow.compute  # its functions are made at run time
 
 
+def compared_texts(records: pa.RecordBatch | pa.Table) -> Ragged:
+    """Each one's packed parts, or else its text."""
+    parts, texts = records["parts"], records["text"]
+    is_plain = parts.null_count == len(parts)
+    return as_ragged(texts if is_plain else pc.coalesce(parts, texts.cast(pa.large_binary())))
+
+
 @dataclass(frozen=True)
 class StoredPart:
     root: Path
@@ -48,6 +55,11 @@ class StoredPart:
 
     def texts(self) -> Iterator[Ragged]:
         return map(as_ragged, self.table()["text"].chunks)
+
+    def compared(self) -> Iterator[tuple[Ragged, Ragged]]:
+        """Batches of texts and of packed parts, which are empty for a plain text. Both mapped."""
+        batches = self.table().to_batches()
+        return ((as_ragged(one["text"]), as_ragged(one["parts"])) for one in batches)
 
 
 @dataclass(frozen=True)
@@ -101,9 +113,13 @@ class Documents:
         """The second text of a pair, and otherwise the only one."""
         return pc.coalesce(*self._rows.take(documents, ["paired", "text"]).columns)
 
-    def ranks(self) -> np.ndarray:
-        """NaN where a document has none."""
-        return np.concatenate([part.table()["rank"].to_numpy() for part in self.parts])
+    def compared(self, documents: np.ndarray) -> Ragged:
+        return compared_texts(self._rows.take(documents, ["text", "parts"]))
+
+    def ranks(self, column: str) -> np.ndarray:
+        """One of a rank's values, as a float. NaN where a document has no rank."""
+        values = (pc.struct_field(part.table()["rank"], column) for part in self.parts)
+        return np.concatenate([some.cast(pa.float64()).to_numpy() for some in values])
 
     @cached_property
     def _segments(self) -> tuple[np.ndarray, pa.Table]:

@@ -1,26 +1,22 @@
 """The read stage: store the text of each part of a corpus, unless its very bytes have been read."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import astuple, dataclass, replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from ...storage.corpus.columns import as_ragged
 from ...storage.curation.arrow_rows import batch_writer, mapped_table
 from ...storage.curation.pieces import RecordsPiece
 from ...storage.errors import InputError, Unusable
 from ...storage.folder.pieces import drafting
 from ...storage.hashing import fingerprint
-from ...storage.inputs.chats import ChatText
 from ...storage.inputs.documents import BadRecord, DefaultId, Document, Fields, place
-from ...storage.inputs.fields import is_empty
 from ...storage.inputs.finding import InputFile
 from ...storage.inputs.parts import Part, Segment, cut_into_parts, lines_before, segment_checksum
+from ...storage.inputs.record_text import JoinedText
 from ...storage.inputs.skipped import Problem
 from ...storage.inputs.text_files import reading_as
 from ...storage.progress import Advance
@@ -28,11 +24,12 @@ from ...storage.ragged import Ragged
 from ..bad_records import BadRecords
 from ..crew import Crew
 from ..retrieval.chunk.corpus_reader import PartReader, corpus_fields
-from .documents import Documents, StoredPart
+from .documents import Documents, StoredPart, compared_texts
 from .job import CurationJob
+from .ranks import as_rank
 
-# Work on a part's texts as they come, for the cores that parsing leaves idle. It is given the
-# folder and the name of the part.
+# Work on a part's compared texts as they come, for the cores that parsing leaves idle. It is given
+# the folder and the name of the part.
 Beside = Callable[[Path, str], AbstractContextManager[Callable[[Ragged], None]]]
 
 
@@ -66,8 +63,11 @@ def read_corpus(
 ) -> ReadCorpus:
     """A `kept` one of the `fields` ranks the documents. `others` are a second corpus's files."""
     stamps, plain = {file.path: _stamp(file.path) for file in files}, corpus_fields(job.settings)
+    if not (fields := fields or plain).paired:
+        whole = {"more_texts": not plain.is_named, "compared": beside is not None}
+        fields, plain = replace(fields, **whole), replace(plain, **whole)
     with reading_as(job.settings.encoding, "--encoding"):
-        own = [(part, fields or plain) for part in cut_into_parts(files, fields or plain)]
+        own = [(part, fields) for part in cut_into_parts(files, fields)]
         parts = own + [(part, replace(plain, id=None)) for part in cut_into_parts(others, plain)]
     size = sum(segment.stop - segment.start for part, _ in parts for segment in part)
     names = crew.each("read", _read_part, job, beside, over=parts, total=size, unit="bytes")
@@ -134,7 +134,7 @@ def _read_part(
                 if good:
                     add_good(batch := _good_batch(good, fields))
                     if also:
-                        also(as_ragged(batch["text"]))
+                        also(compared_texts(batch))
                 facts["documents"] += len(good)
                 facts["skipped"] += len(bad)
                 facts["blank"] += sum(not one.text or one.text.isspace() for _, one in good)
@@ -155,16 +155,21 @@ def _good_batch(records: list[tuple[int, Document]], fields: Fields) -> pa.Recor
         for is_read in (fields.kept, fields.paired)
     )
     names = [None if type(one) is DefaultId else one for one in ids]
-    columns = (
-        segments,
-        lines,
-        names,
-        texts,
-        ranks,
-        [type(text) is ChatText for text in texts],
-        paired,
-    )
-    return pa.record_batch(list(columns), schema=RecordsPiece.SCHEMA)
+    joined = [type(text) is JoinedText for text in texts]
+    columns = {
+        "segment": segments,
+        "line": lines,
+        "name": names,
+        "text": texts,
+        "is_joined": joined,
+        "parts": [
+            text.packed if is_joined and fields.compared else None
+            for text, is_joined in zip(texts, joined, strict=True)
+        ],
+        "rank": [rank and rank._asdict() for rank in ranks],
+        "paired": paired,
+    }
+    return pa.record_batch(columns, schema=RecordsPiece.SCHEMA)
 
 
 def _bad_batch(records: list[tuple[Any, ...]]) -> pa.RecordBatch:
@@ -177,18 +182,7 @@ def _ranked(record: Document | BadRecord, field: str) -> Document | BadRecord:
     if isinstance(record, BadRecord):
         return record
     try:
-        return record._replace(extras=(_as_rank(record.extras[0]),))
+        return record._replace(extras=(as_rank(record.extras[0]),))
     except Unusable:
         held = f"field {field!r} holds {record.extras[0]!r:.40}"
         return BadRecord(record.line, f"{held}, and --keep-by needs a number or an ISO date")
-
-
-def _as_rank(value: Any) -> float | None:
-    if is_empty(value) or (isinstance(value, str) and not value.strip()):
-        return None
-    with suppress(TypeError, ValueError, OverflowError):
-        return None if math.isnan(number := float(value)) else number
-    with suppress(ValueError):
-        date = datetime.fromisoformat(str(value).strip())
-        return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
-    raise Unusable

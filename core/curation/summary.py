@@ -1,7 +1,7 @@
 """What a run did, as the terminal, the report and the Prefect UI all show it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...storage.curation import REMOVED
 
@@ -19,6 +19,7 @@ class CurationSummary:
     skipped_file: str | None
     seconds: dict[str, float]
     report: str
+    warnings: list[str] = field(default_factory=list)
 
     def rows(self) -> list[tuple[str, str]]:
         skipped = [("Skipped records", f"{self.skipped:,}, listed in skipped.parquet")]

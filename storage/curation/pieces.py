@@ -24,9 +24,12 @@ class RecordsPiece(Piece):
     line_counts = Fact[list[int]]()  # of each segment that is a range of a file, else 0
 
     _PLACE = {"segment": pa.int32(), "line": pa.int64()}  # within the part, and within the segment
+    _RANK = pa.struct({"rounded": pa.float64(), "rest": pa.float64(), "is_date": pa.bool_()})
     SCHEMA = pa.schema(
         _PLACE
-        | {"name": TEXT, "text": TEXT, "rank": pa.float64(), "is_chat": pa.bool_(), "paired": TEXT}
+        | {"name": TEXT, "text": TEXT, "rank": _RANK, "paired": TEXT}
+        # Of turns or several fields. A job that compares them keeps them packed, too.
+        | {"is_joined": pa.bool_(), "parts": pa.large_binary()}
     )
     BAD_SCHEMA = pa.schema(_PLACE | {"reason": TEXT})
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, BinaryIO, NamedTuple, cast
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,12 @@ from ..nemo.datasets import open_dataset
 from ..progress import Advance
 from . import limits
 from .arrow_files import open_table
-from .chats import CHAT_FIELDS, chat_text, is_chat
+from .chats import is_chat
 from .delimited import TITLE_ADVICE, Evidence, Table, find_header, first_row
-from .fields import ABSENT, USUAL_TEXT_FIELDS, as_id, field_named, is_empty, plain, value_at
+from .fields import ABSENT, as_id, field_named, is_empty, leaves, plain, value_at
 from .finding import InputFile, plain_suffix
 from .json_files import as_object, json_values
+from .record_text import SEVERAL, Layout, joined_text, layout_of, media_of, settled_text
 from .streams import opened
 from .text_files import as_unicode, decoded, lines_of, whole_text
 from .text_sections import sections, wiki_articles
@@ -51,7 +52,7 @@ class BadRecord(NamedTuple):
 
 @dataclass(frozen=True)
 class Fields:
-    text: str = "text"
+    text: str = "text"  # or several, with commas between
     id: str | None = None  # None: `id` where a record has one, else its file and line
     wants_id: bool = True
     text_label: str = "the text field"  # what messages call the two settings
@@ -60,6 +61,12 @@ class Fields:
     kept: tuple[str, ...] = ()  # more fields to read, which a record may lack
     paired: str | None = None  # a field with a second text
     paired_label: str = ""
+    is_named: bool = False  # the user chose `text`
+    more_texts: bool = False  # also read a task's usual fields, where a record has them
+    compared: bool = False  # the texts will be compared, so media count and none may go unread
+
+    def layout(self, names: Collection[str]) -> Layout:
+        return layout_of(tuple(names), self.text, self.more_texts)
 
 
 _Positioned = Iterator[tuple[Document | BadRecord, int]]  # with the bytes of the file read so far
@@ -146,9 +153,10 @@ def _warn_of_records_inside(row: dict[str, Any], name: str) -> None:
 
 def corpus_table(file: InputFile, raw: BinaryIO, fields: Fields) -> tuple[Table, Fields]:
     def judge(names: list[str]) -> Evidence:
-        if plain(settled_fields(fields, names).text) not in names:
+        own = settled_fields(fields, names).layout(names).own
+        if any(plain(name) not in names for name in own):
             return None
-        if plain(fields.id or _DEFAULT_ID_FIELD) in names:
+        if len(own) > 1 or plain(fields.id or _DEFAULT_ID_FIELD) in names:
             return "sure"
         if fields.paired and plain(fields.paired) in names:
             return "sure"
@@ -160,7 +168,7 @@ def corpus_table(file: InputFile, raw: BinaryIO, fields: Fields) -> tuple[Table,
         raise InputError(f"{lack} {TITLE_ADVICE}")
     names = [plain(name) for name in table.names]
     fields = settled_fields(fields, names)
-    for name in (fields.text, fields.id or _DEFAULT_ID_FIELD):
+    for name in (*fields.layout(names).own, fields.id or _DEFAULT_ID_FIELD):
         if names.count(plain(name)) > 1:
             raise InputError(f"{file.path} has the column {name!r} twice. Remove one.")
     if len(names) == 1 and plain_suffix(file.path) == ".tsv":
@@ -191,15 +199,26 @@ def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned
     def columns_of(field: str) -> list[str]:
         return [n for n in names if plain(n) in (plain(field), plain(field.partition(".")[0]))]
 
-    needed = {fields.text_label: fields.text, fields.id_label: fields.id}
-    for label, field in (needed | {fields.paired_label: fields.paired}).items():
+    layout = fields.layout(names)
+    needed = [(fields.text_label, name) for name in layout.own]
+    for label, field in [
+        *needed,
+        (fields.id_label, fields.id),
+        (fields.paired_label, fields.paired),
+    ]:
         if field is not None and not columns_of(field):
             raise _no_column(file, field, label, names)
-    wanted = fields.text, fields.id or _DEFAULT_ID_FIELD, fields.paired, *fields.kept
+    wanted = [
+        *layout.own,
+        *layout.more,
+        fields.id or _DEFAULT_ID_FIELD,
+        fields.paired,
+        *fields.kept,
+    ]
+    wanted += layout.others * _minds_other_fields(fields) + layout.media * fields.compared
     columns = list({column for field in wanted if field for column in columns_of(field)})
     batches = table.batches(columns, _PARQUET_BATCH_ROWS)
-    unread = dict.fromkeys(_other_text_fields(names), True)  # for the warning about empty text
-    rows = (unread | row for batch in batches for row in batch.to_pylist())
+    rows = (row for batch in batches for row in batch.to_pylist())
     size, count = file.path.stat().st_size, table.rows
     for number, row in enumerate(rows, start=1):
         yield as_record(file, number, row, fields), size * number // count
@@ -209,24 +228,17 @@ def _no_column(file: InputFile, field: str, label: str, names: list[str]) -> Inp
     return InputError(f"{file.path} has no column {field!r}. Choose one of {names} with {label}.")
 
 
-def _other_text_fields(names: Collection[str]) -> list[str]:
-    return [name for name in names if plain(name) in USUAL_TEXT_FIELDS]
-
-
 def settled_fields(fields: Fields, names: Collection[str]) -> Fields:
-    """A file with no `text`, and just one of the usual other names, has its text there."""
-    others = _other_text_fields(names) or [name for name in names if plain(name) in CHAT_FIELDS]
-    if fields.text == "text" and len(others) == 1 and "text" not in map(plain, names):
-        return replace(fields, text=others[0])
-    return fields
+    """A file with no `text` may have its text under other usual names."""
+    return replace(fields, text=settled_text(names)) if fields.text == "text" else fields
 
 
 def as_record(file: InputFile, line: int, value: object, fields: Fields) -> Document | BadRecord:
     try:
         row = as_object(value)
-        text = _text(row, fields.text, fields.text_label)
-        if not text and fields.text == "text":
-            _warn_of_text_elsewhere(row)
+        text = _record_text(row, fields)
+        if (not text or text.isspace()) and _minds_other_fields(fields):
+            _refuse_text_elsewhere(row, fields)
         found = _id(row, fields.id, fields.id_label) if fields.wants_id else None
         extras = _extras(row, fields) if fields.kept or fields.paired else ()
         name = _default_id(file, line) if found is None else found
@@ -245,12 +257,34 @@ def _default_id(file: InputFile, line: int) -> str:
     return DefaultId(as_unicode(f"{file.label}:{line}"))
 
 
-def _warn_of_text_elsewhere(row: dict[str, Any]) -> None:
-    if filled := [name for name in _other_text_fields(row) if row[name]]:
-        warn_once(
-            "A record with nothing in 'text' counts as empty, though it has the field "
-            f"{filled[0]!r}. If the text is there, name that field."
+def _minds_other_fields(fields: Fields) -> bool:
+    return (fields.compared or not fields.is_named) and not fields.paired
+
+
+def _refuse_text_elsewhere(row: dict[str, Any], fields: Fields) -> None:
+    layout = fields.layout(row)
+    for name in (name for name in layout.others if "".join(leaves(row[name])).strip()):
+        own = ",".join(layout.own)
+        raise Unusable(
+            f"{own!r} is empty, but the field {name!r} holds text; read that with "
+            f"{fields.text_label} {name}, or both with {fields.text_label} {own},{name}"
         )
+
+
+def _record_text(row: dict[str, Any], fields: Fields) -> str:
+    label = fields.text_label
+    if not (fields.more_texts or fields.compared or "," in fields.text):
+        return _text(row, fields.text, label)
+    own, more, _, media = fields.layout(row)
+    about = media_of(row, media) if media and fields.compared else []
+    if len(own) == 1 and not (more or about):
+        return _text(row, own[0], label)
+    values = [(name, _field(row, name, label)) for name in own]
+    if len(own) == 1 and fields.text != SEVERAL and not is_chat(values[0][1]):
+        values = [(own[0], _text(row, own[0], label))]  # which refuses what is no text
+    text = joined_text(values, [(name, row[name]) for name in more], about)
+    limits.check_record(len(text))
+    return as_unicode(text)
 
 
 def _list_with(row: dict[str, Any], name: str) -> str | None:
@@ -283,7 +317,7 @@ def _as_text(text: object, name: str, label: str) -> str:
     if is_empty(text):
         return ""
     if is_chat(text):
-        text = chat_text(cast(Any, text))
+        return joined_text([(name, text)], [], [])
     if isinstance(text, bytes):
         text = text.decode(errors="surrogateescape")
     if isinstance(text, dict) and "0" in text:

@@ -1,7 +1,7 @@
 """A record's fields, whose names may be in another case, have spaces round them, or be nested."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from ..errors import Unusable
@@ -49,6 +49,22 @@ def with_value_at(value: Any, path: str, new: object) -> Any:
 
 def is_empty(value: object) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))  # pandas' empty cell
+
+
+def _decoded(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
+
+
+def leaves(value: Any, spell: Callable[[bytes], str] = _decoded) -> Iterator[str]:
+    """All that a value holds, as texts that are not empty. An object's have their names."""
+    if isinstance(value, list | tuple):
+        yield from (text for one in value for text in leaves(one, spell))
+    elif isinstance(value, dict):
+        for name in sorted(value):
+            if text := "\n".join(leaves(value[name], spell)):
+                yield f"{name}: {text}"
+    elif not is_empty(value) and (text := spell(value) if type(value) is bytes else str(value)):
+        yield text
 
 
 def as_id(value: object) -> str:

@@ -80,7 +80,7 @@ def _in_turn(grams: Sequence[GramPiece], own_pieces: int, ranks: np.ndarray | No
     """The other corpus first. Then by highest rank, then longest, then earliest."""
     shorter = -np.concatenate([piece.characters for piece in grams])
     own = sum(len(piece.characters) for piece in grams[:own_pieces])
-    order = np.lexsort([shorter[:own]] + ([] if ranks is None else [-ranks]))  # NaN sorts last
+    order = np.lexsort([shorter[:own]] + ([] if ranks is None else [*-ranks]))  # NaN sorts last
     return np.r_[own + np.argsort(shorter[own:], kind="stable"), order].astype(np.int32)
 
 

@@ -50,9 +50,17 @@ def ranking_fields(settings: DedupSettings) -> Fields:
 def ranks_of(documents: Documents, field: str | None) -> np.ndarray | None:
     if field is None:
         return None
-    if np.isnan(ranks := documents.ranks()).all():
+    are_dates = documents.ranks("is_date")
+    if np.isnan(are_dates).all():
         raise InputError(f"No document has anything in the field {field!r}. Check --keep-by.")
-    return ranks
+    if (are_dates == 0).any() and (are_dates == 1).any():
+        found = documents.described(np.array([np.argmax(are_dates == n) for n in (0, 1)]))
+        number, date = (f"{found['file'][n]}, line {found['line'][n]}" for n in (0, 1))
+        raise InputError(
+            f"The field {field!r} holds a number in {number}, and a date in {date}. "
+            "--keep-by cannot rank those together: write all as dates, or all as numbers."
+        )
+    return np.array([documents.ranks("rest"), documents.ranks("rounded")])
 
 
 def find_copies(
@@ -71,7 +79,7 @@ def find_copies(
         mapped, cosine = paraphrases
         rule = Rule(threshold, len(own.parts), Path(mapped.out), cosine, mapped.snapshot)
     decision, pieces = choose(job.root, grams, rule, ranks, memory, crew)
-    unranked = 0 if ranks is None else int(np.isnan(ranks).sum())
+    unranked = 0 if ranks is None else int(np.isnan(ranks[0]).sum())
     return Copies(everything, len(own), grams, decision, [*pieces, *everything.names], unranked)
 
 

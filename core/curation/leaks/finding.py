@@ -100,7 +100,7 @@ def _search(sought: Sought, part: StoredPart, advance: Advance) -> str:
 def cut_leaks(
     sought: Sought, stored: Documents, leaks: Leaks, least: float, crew: Crew
 ) -> list[CutPiece]:
-    """A document that is left with no word, or is a chat, is in no piece: it goes whole."""
+    """A document that is left with no word, or has turns or several fields, goes whole."""
     leaking = np.unique(leaks.documents[leaks.counts])
     edges = np.searchsorted(leaking, [part.first for part in stored.parts[1:]])
     parts = list(zip(stored.parts, np.split(leaking, edges), strict=True))
@@ -125,7 +125,7 @@ def _cut_part(
                 for row in (documents - part.first).tolist():
                     finder, text = benchmarks_of(sought).finder, table["text"][row].as_py()
                     text, passages = without_leaks(text, finder, least, stock)
-                    if bare(text) and not table["is_chat"][row].as_py():
+                    if bare(text) and not table["is_joined"][row].as_py():
                         add(pa.record_batch([[row], [text], [passages]], schema=piece.SCHEMA))
             draft.commit(piece)
     advance(len(documents))

@@ -19,7 +19,8 @@ Records = list[tuple[int, Document | BadRecord]]  # each with its segment's numb
 def corpus_fields(settings: ReadingSettings) -> Fields:
     labels = "--text-field", "--id-field"
     kept = settings.kept_fields if isinstance(settings, IndexSettings) else ()
-    return Fields(settings.text_field, settings.id_field, True, *labels, settings.split_at, kept)
+    named = settings.text_field, settings.id_field
+    return Fields(*named, True, *labels, settings.split_at, kept, is_named=named[0] != "text")
 
 
 def corpus_files(inputs: Sequence[str], settings: ReadingSettings) -> InputFiles:

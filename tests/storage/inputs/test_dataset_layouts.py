@@ -72,7 +72,7 @@ def test_wikiextractors_two_forms(tmp_path):
     assert "</doc>" in records(tmp_path / "cut")[1].reason
 
 
-def test_conversations(tmp_path, caplog):
+def test_conversations(tmp_path):
     parts = [{"type": "text", "text": "Look"}, {"type": "image_url", "image_url": "u"}]
     turns = [{"role": "user", "content": parts}, {"role": "assistant", "content": "A cat"}]
     (tmp_path / "a.jsonl").write_text(json.dumps({"messages": turns}))
@@ -80,7 +80,6 @@ def test_conversations(tmp_path, caplog):
     pq.write_table(pa.table({"conversations": shared}), tmp_path / "b.parquet")
     (tmp_path / "c.jsonl").write_text(json.dumps({"messages": turns, "content": "its own"}))
     assert texts(tmp_path) == ["Look\n\nA cat", "Hi\n\nHello", "its own"]
-    assert "not text" in caplog.text
 
 
 @pytest.mark.parametrize(

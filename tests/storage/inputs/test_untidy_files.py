@@ -68,10 +68,7 @@ def test_records_inside_one_object(content, advice, tmp_path):
     [
         ("a.json", '{"text": "about", "data": [{"text": "a"}]}', ["about"], "are in 'data'"),
         ("a.json", '{"text": "a"}\n{"text": "b", "replies": [{"text": "c"}]}', ["a", "b"], ""),
-        ("a.json", '{"text": null, "Content": "a"}', [""], "the field 'Content'"),
         ("a.json", '{"text": null, "body": ""}\n{"text": "a", "body": "b"}', ["", "a"], ""),
-        ("a.csv", "id,text,body\n1,,a", [""], "the field 'body'"),
-        ("a.parquet", [{"text": None, "body": "a"}], [""], "the field 'body'"),
         ("a.parquet", [{"text": "a", "body": "b"}], ["a"], ""),
     ],
 )
