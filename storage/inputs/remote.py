@@ -4,6 +4,7 @@ import glob
 import os
 import re
 import shutil
+from collections.abc import Iterable
 from hashlib import sha256
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -42,17 +43,29 @@ def absolute_name(name: object) -> str:
 
 def local_path(name: object) -> Path:
     """The path, folder or glob on this machine."""
-    address = absolute_name(name)
-    if not is_remote(address):
-        return Path(address)
+    return local_paths([name])[0]
+
+
+def local_paths(names: Iterable[object]) -> list[Path]:
+    """Those on one server share a connection, and what it has listed."""
+    servers: dict[str, Any] = {}
+    addresses = map(absolute_name, names)
+    return [_fetched(one, servers) if is_remote(one) else Path(one) for one in addresses]
+
+
+def _fetched(address: str, servers: dict[str, Any]) -> Path:
     import fsspec
     from filelock import FileLock
 
-    scheme = address.partition(":")[0]
+    scheme, server = address.partition(":")[0], "/".join(address.split("/")[:3])
     (home_folder() / "remote").mkdir(parents=True, exist_ok=True)
     require_locks(home_folder() / "remote", HOME_ADVICE)
     try:
-        files, path = fsspec.core.url_to_fs(address, use_listings_cache=False, **_options(scheme))
+        if server not in servers:
+            # fsspec reuses its file systems, and some keep their listings whatever they are told.
+            fresh = {"skip_instance_cache": True, "use_listings_cache": False}
+            servers[server] = fsspec.core.url_to_fs(address, **fresh, **_options(scheme))[0]
+        files, path = servers[server], fsspec.core.strip_protocol(address)
         listed = _listing(files, path, scheme)
         if not listed:
             raise FileNotFoundError("nothing is there")

@@ -1,10 +1,13 @@
-"""Input from an S3 server and a web server, both on loopback."""
+"""Input from an S3 server, a web server and a mock of the Hugging Face Hub, all on loopback."""
 
+import hashlib
 import io
+import json
 import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
 
 import numpy as np
 import pytest
@@ -12,7 +15,7 @@ import tiny
 from servers import free_port, program, running
 
 from nearfield.storage import open_result
-from nearfield.storage.inputs.remote import local_path
+from nearfield.storage.inputs.remote import local_path, local_paths
 
 pytestmark = [pytest.mark.usefixtures("direct"), pytest.mark.xdist_group("remote")]
 
@@ -108,3 +111,67 @@ def test_a_download_takes_the_proxy_and_as_long_as_it_needs(monkeypatch):
             monkeypatch.delenv(name, raising=False)
         assert local_path(address).read_text() == address
         proxy.shutdown()
+
+
+class Hub(BaseHTTPRequestHandler):
+    """One data set with no folders. Its server has the `files`, and notes what is `asked`."""
+
+    def do_GET(self):
+        files, path = self.server.files, unquote(urlsplit(self.path).path)
+        self.server.asked.append(path)
+        name = path.partition("/main")[2].strip("/")
+        if "/resolve/" in path:
+            return self.answer(200, files[name])
+        if "/tree/" not in path:
+            return self.answer(200, b'{"id": "team/set"}')
+        if name:
+            return self.answer(404, b"{}")
+        listed = [
+            {"type": "file", "path": n, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
+            for n, data in files.items()
+        ]
+        self.answer(200, json.dumps(listed).encode())
+
+    def answer(self, status, data):
+        self.send_response(status)
+        self.send_header("Content-Length", str(len(data)))
+        if status == 404:
+            self.send_header("X-Error-Code", "EntryNotFound")
+        self.end_headers()
+        self.wfile.write(data)
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.files, server.asked = {}, []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", url)
+        template = url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield server
+        server.shutdown()
+
+
+def test_a_second_call_sees_the_hub_as_it_is(hub):
+    address = "hf://datasets/team/set"
+    for files in ({"a.txt": b"one", "b.txt": b"two"}, {"a.txt": b"new", "c.txt": b"three"}):
+        hub.files = files
+        assert local_path(f"{address}/a.txt").read_bytes() == files["a.txt"]
+        assert {one.name: one.read_bytes() for one in local_path(address).iterdir()} == files
+    hub.asked.clear()
+    local_paths(f"{address}/{name}" for name in hub.files)
+    assert sum(path.endswith("/tree/main") for path in hub.asked) == 1
+    assert not any("/resolve/" in path for path in hub.asked)
+
+
+def test_a_remote_input_cfg_leads_to_the_manifests_beside_it(hub, batches):
+    hub.files["mix.yaml"] = b"- {type: nemo, manifest_filepath: m.json}"
+    for hours in (1, 2):
+        hub.files["m.json"] = json.dumps({"id": "a", "duration": 3600 * hours}).encode()
+        outcome = batches("hf://datasets/team/set/mix.yaml", "--batch-size", 1)
+        assert outcome.json["hours"] == hours
