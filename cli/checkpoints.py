@@ -78,4 +78,5 @@ def _print_account(account: Account, out: Path | None, json: bool) -> None:
     for title, lines in account.details().items():
         more = [f"and {len(lines) - _SHOWN:,} more, which --json lists"] if lines[_SHOWN:] else []
         print("\n  ".join(map(one_line, [f"{title}:", *lines[:_SHOWN], *more])), end="\n\n")
-    print_rows([*account.counts(), *([("Model", str(out))] if out else [])])
+    warnings = [("Warning", text) for text in account.warnings]
+    print_rows([*account.counts(), *warnings, *([("Model", str(out))] if out else [])])

@@ -1,8 +1,8 @@
 from .account import IncompleteImport as IncompleteImport
-from .flax_cells import GRUCell as GRUCell
-from .flax_rules import Fill as Fill
-from .flax_rules import flax_rule as flax_rule
-from .flax_target import restore_flax as restore_flax
+from .flax.cells import GRUCell as GRUCell
+from .flax.rules import Fill as Fill
+from .flax.rules import flax_rule as flax_rule
+from .flax.target import restore_flax as restore_flax
 from .importing import import_checkpoint as import_checkpoint
 from .importing import load_checkpoint as load_checkpoint
 from .inspection import inspect_checkpoint as inspect_checkpoint

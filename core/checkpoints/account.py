@@ -31,14 +31,18 @@ class Account:
     target_prefix: str
     notes: list[str]
     applied: list[str] = field(default_factory=list)  # scales, adapters and renamings
+    unused_body: list[str] = field(default_factory=list)  # those of `unused` that the body needs
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def warning(self) -> str | None:
         if not self.unused:
             return None
+        if self.unused_body:
+            return f"{_body_left(self)}. The model computes something else than was trained."
         return (
-            f"{len(self.unused):,} of the checkpoint's tensors have no place in the model, and are "
-            f"left behind, such as {self.unused[0]}. --strict makes that an error."
+            f"{len(self.unused):,} of the checkpoint's tensors are no weights of the model's body, "
+            f"and are left behind, such as {self.unused[0]}. --strict makes that an error."
         )
 
     @property
@@ -55,25 +59,42 @@ class Account:
 
     def details(self) -> dict[str, list[str]]:
         hints = {name: f" (perhaps {source})" for name, source in self.suggestions.items()}
+        body = set(self.unused_body)
         lists = {
             "Missing": [name + hints.get(name, "") for name in self.missing],
             "Mismatched": list(map(str, self.mismatched)),
-            "Unused": self.unused,
+            "Unused weights of the body": self.unused_body,
+            "Unused": [name for name in self.unused if name not in body],
             "Applied": self.applied,
             "Check": self.notes,
         }
         return {title: lines for title, lines in lists.items() if lines}
 
 
-class IncompleteImport(NearfieldError):
-    """Tensors are missing, mismatched or, if `strict`, unused. Nothing was loaded or written."""
+def _body_left(account: Account) -> str:
+    return (
+        f"{len(account.unused_body):,} trained tensors of the checkpoint's body have no place in "
+        f"the model, such as {account.unused_body[0]}"
+    )
 
-    def __init__(self, account: Account) -> None:
-        super().__init__(account)
-        self.account = account
+
+class IncompleteImport(NearfieldError):
+    """Tensors are missing, mismatched, or unused though the body needs them or `strict` is set.
+
+    Nothing was loaded or written.
+    """
+
+    def __init__(self, account: Account, strict: bool = False) -> None:
+        super().__init__(account, strict)
+        self.account, self._strict = account, strict
 
     def __str__(self) -> str:
         account = self.account
+        if account.is_complete and not self._strict:
+            return (
+                f"{_body_left(account)}. Nothing was written. Import into the model that was "
+                "trained, or pass --allow-partial to leave them behind."
+            )
         if account.is_complete:
             return (
                 f"--strict: {len(account.unused):,} of the checkpoint's tensors have no place in "

@@ -20,13 +20,20 @@ def is_fp8(dtype: torch.dtype) -> bool:
 
 
 def unscaled(tensors: Tensors) -> list[str]:
-    """The fp8 weights that are left. One with anything like a scale beside it is refused."""
+    """The fp8 weights that are left, which must be plain casts."""
     left = [name for name, one in tensors.items() if is_fp8(one.dtype)]
     layers = {name.rpartition(".")[0] for name in left}
     for name in tensors:
         layer, _, last = name.rpartition(".")
         if layer in layers and "scale" in last and last not in _OF_ACTIVATIONS:
             raise InputError(f"{name} stands beside fp8 weights, and is no scale that is known.")
+    for name in (name for name in left if tensors[name].size):
+        # Scaling stretches a weight to the top of its type's range, far above any trained value.
+        if tensors[name].read().bfloat16().abs().max() >= torch.finfo(tensors[name].dtype).max / 2:
+            raise InputError(
+                f"{name} was scaled to the range of fp8, and its scale is not in the checkpoint. "
+                "Save the scales too, or the weights dequantised."
+            )
     return left
 
 

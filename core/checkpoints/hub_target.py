@@ -31,7 +31,7 @@ class HubTarget:
         self._modules: dict[tuple[str, str], list[Slot]] = {}
         self.slots: list[Slot] = []
         self.network: Any = None
-        is_embedder = (folder / "modules.json").exists()
+        self.is_embedder = is_embedder = (folder / "modules.json").exists()
         for name, path, kind in _modules_of(folder) if is_embedder else [("", "", "Transformer")]:
             if kind.endswith("Transformer") and not self._transformer:
                 self.network = model = _empty_model(folder / path, architecture, is_embedder)

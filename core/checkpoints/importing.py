@@ -4,7 +4,7 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from importlib import import_module
 from pathlib import Path
@@ -21,6 +21,7 @@ from ...storage.folder.job_records import timestamp
 from ...storage.folder.pieces import scratch_path
 from ...storage.inputs.remote import local_path
 from ...storage.progress import SILENT, Advance, Progress, StageTimes
+from ...storage.warning_log import collecting_warnings
 from ..model_files import locate_base, locate_template
 from ..output_folder import REPORT, checked_output_folder, require_local, writing_to
 from ..reporting import SHOWN_IN_UI, as_markdown, markdown_table, write_page
@@ -34,7 +35,7 @@ from .slots import Target
 from .torch_target import TorchTarget
 
 if TYPE_CHECKING:
-    from .flax_target import FlaxTarget
+    from .flax.target import FlaxTarget
 
 PathLike = str | os.PathLike[str]
 _FACTORY = re.compile(r"[\w.]+:\w+")
@@ -51,14 +52,13 @@ def load_checkpoint(file: PathLike, module: Any, **options: Any) -> Account:
     with open_checkpoint(path := local_path(file)) as stored:
         filled, account = match(prepare(path, stored, target, settings), target, settings)
         target.load(filled)
-    if account.warning:
-        SILENT.warn(account.warning)
-    return account
+    return _with_warnings(account, SILENT, account.notes)  # nothing else would show the notes
 
 
 def import_checkpoint(file: PathLike, out: PathLike, settings: ImportSettings) -> Account:
     """Write a safetensors model folder. After `IncompleteImport` nothing has been written."""
-    return import_with_progress(file, out, settings, SILENT)
+    with collecting_warnings():  # for the report
+        return import_with_progress(file, out, settings, SILENT)
 
 
 def import_with_progress(
@@ -74,6 +74,7 @@ def import_with_progress(
             target = _named_target(settings)
             prepared = prepare(file, stored, target, settings, _base_of(target, settings.into))
             filled, account = match(prepared, target, settings)
+        account = _with_warnings(account, progress)
         with writing_to(out, IMPORT) as root:
             (staged := scratch_path(root)).mkdir()
             size = sum(one.size for one in filled.values())
@@ -83,9 +84,14 @@ def import_with_progress(
                 used = {"checkpoint": str(file), "settings": settings.model_dump()}
                 publish_model(staged, root, used | asdict(account))
             write_report(root, file, settings, account, timed.seconds)
-    if account.warning:
-        progress.warn(account.warning)
     return account
+
+
+def _with_warnings(account: Account, progress: Progress, more: Sequence[str] = ()) -> Account:
+    warnings = [*filter(None, [account.warning]), *more]
+    for warning in warnings:
+        progress.warn(warning)
+    return replace(account, warnings=warnings)
 
 
 def _base_of(target: Target, name: str) -> Callable[[], Tensors] | None:
@@ -122,7 +128,7 @@ def _module_target(module: Any, settings: MatchSettings) -> "TorchTarget | FlaxT
         return TorchTarget(module, settings.seed)
     if not isinstance(module, getattr(sys.modules.get("flax.nnx"), "Module", ())):
         raise InputError(f"A {type(module).__name__} is neither a PyTorch nor a Flax NNX module.")
-    from .flax_target import FlaxTarget
+    from .flax.target import FlaxTarget
 
     return FlaxTarget(module, settings.flatten)
 
@@ -142,7 +148,7 @@ def _made_by(name: str, seed: int) -> Any:
             maker = factory.__init__ if isinstance(factory, type) else factory
             if "rngs" not in inspect.signature(maker).parameters:
                 return factory()
-            from .flax_library import nnx
+            from .flax.library import nnx
 
             return factory(rngs=nnx.Rngs(seed))
     except Exception as error:  # the user's own code

@@ -9,7 +9,8 @@ from itertools import product
 from ...storage.checkpoints.tensors import Tensors, dtype_name
 from ...storage.errors import InputError
 from .account import Account, IncompleteImport, Mismatch
-from .names import is_counter, prefixes_of
+from .leftovers import body_among
+from .names import as_prefix, is_counter, prefixes_of
 from .prefixes import Lookup, Prefixes, infer_prefixes
 from .preparing import Prepared
 from .saved_layouts import as_in_memory
@@ -28,9 +29,9 @@ def match(prepared: Prepared, target: Target, settings: MatchSettings) -> tuple[
         with suppress(InputError):  # they may have changed the prefix that was given
             other = _match(prepared._replace(tensors=tensors, applied=applied), target, settings)
             filled, account = max((filled, account), other, key=lambda one: len(one[0]))
-    fits = account.is_complete or (settings.allow_partial and filled)
+    fits = (account.is_complete and not account.unused_body) or (settings.allow_partial and filled)
     if not fits or (settings.strict and account.unused):
-        raise IncompleteImport(account)
+        raise IncompleteImport(account, settings.strict)
     return filled, account
 
 
@@ -51,12 +52,13 @@ def _match(prepared: Prepared, target: Target, settings: MatchSettings) -> tuple
     used = {name for slot in (*loaded, *mismatched) for name in found[slot]}
     unused = [name for name in tensors if name not in used]
     missing = [slot for slot in slots if slot.name not in found]
-    left = dict.fromkeys(origin for name in unused for origin in tensors[name].origins)
+    body = body_among(unused, used, tensors, pair, as_prefix(settings.prefix or ""), target)
     account = Account(
         loaded=loaded,
         missing=[slot.name for slot in missing],
         mismatched=list(mismatched.values()),
-        unused=[name for name in left if not name.startswith(FROM_BASE)],
+        unused=_stored_names(unused, tensors),
+        unused_body=_stored_names(body, tensors),
         passed_over=prepared.passed_over,
         sources={name: origins[found[name][0]] for name in loaded},
         suggestions={n: origins[s] for n, s in _suggestions(missing, unused, tensors).items()},
@@ -66,6 +68,11 @@ def _match(prepared: Prepared, target: Target, settings: MatchSettings) -> tuple
         applied=prepared.applied,
     )
     return {name: tensors[found[name][0]] for name in loaded}, account
+
+
+def _stored_names(names: list[str], tensors: Tensors) -> list[str]:
+    origins = dict.fromkeys(origin for name in names for origin in tensors[name].origins)
+    return [name for name in origins if not name.startswith(FROM_BASE)]
 
 
 def _assign(lookup: Lookup, main: Prefixes) -> dict[str, list[str]]:

@@ -48,7 +48,7 @@ def prepare(
         tensors, applied = with_scales_applied(tensors)
         if bare := unscaled(tensors):
             notes.append(
-                f"{len(bare):,} fp8 tensors, such as {bare[0]}, have no scale. Is it lost?"
+                f"{len(bare):,} fp8 tensors, such as {bare[0]}, have no scale and need none."
             )
     if has_lora(tensors) and not has_lora(slot.name for slot in target.slots):
         layers = target.network.modules() if target.network else ()

@@ -13,8 +13,10 @@ class MatchSettings(Settings):
     target_prefix: str | None = setting(None, "The part of the model to fill. Default: infer.")
     rename: list[str] = setting([], "OLD=NEW, such as blocks.{n}.attn=layer.{n}.attention.")
     flatten: list[str] = setting([], "LAYER=CHANNELS, for a Flax Linear that follows a flatten.")
-    allow_partial: bool = setting(False, "Initialise missing and mismatched tensors afresh.")
-    strict: bool = setting(False, "Fail if any of the checkpoint's tensors is unused.")
+    allow_partial: bool = setting(
+        False, "Initialise missing and mismatched tensors afresh, and leave extra layers behind."
+    )
+    strict: bool = setting(False, "Fail if any of the checkpoint's tensors is unused, even a head.")
     lora_scale: float | None = setting(
         None, "lora_alpha / r, for merging LoRA. Default: as adapter_config.json says.", ge=0
     )

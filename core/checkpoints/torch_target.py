@@ -15,7 +15,7 @@ from .slots import Filled, Slot
 
 
 class TorchTarget:
-    notes = ()
+    notes, is_embedder = (), False
 
     def __init__(self, module: torch.nn.Module, seed: int, untied: Container[str] = ()) -> None:
         self.network, self._seed = module, seed

@@ -14,6 +14,7 @@ from nearfield.core.checkpoints import (
     load_checkpoint,
     restore_flax,
 )
+from nearfield.storage import InputError
 
 R = {"rngs": nnx.Rngs(0)}
 
@@ -74,7 +75,10 @@ def test_batch_norm_and_a_linear_after_a_flatten(size, load):
     source = nn.Sequential(conv(2, 3, 1), norm(3), nn.Flatten(), nn.Linear(width, 4))
     layers = nnx.Conv(2, 3, (1,) * len(size), **R), nnx.BatchNorm(3, **R), flatten
     target = nnx.Sequential(*layers, nnx.Linear(width, 4, **R))
-    assert "--flatten layers.3=" in load(source, target).notes[0]
+    with pytest.raises(InputError, match=r"--flatten layers\.3=CHANNELS"):
+        load(source, target)
+    load(source, target, flatten=["layers.3=1"])
+    agree(target.layers[3].kernel[...], source[3].weight.T)
     assert load(source, target, flatten=["layers.3=3"]).notes == []
     inputs = torch.randn(2, 2, *size)
     agree(target(channels_last(inputs)), source(inputs))
@@ -140,6 +144,17 @@ def test_the_stock_gru_cell_never_drops_a_bias(load, tmp_path):
     load_checkpoint(tmp_path / "file", target)
     inputs, h = torch.randn(2, 3), torch.randn(2, 4)
     agree(target(h.numpy(), inputs.numpy())[0], source(inputs, h))
+
+
+def test_layers_and_biases_that_the_module_lacks(load):
+    deeper = nn.Sequential(nn.Linear(3, 4), nn.Linear(4, 5))
+    for source, target, left in (
+        (deeper, nnx.Sequential(nnx.Linear(3, 4, **R)), ["1.weight", "1.bias"]),
+        (deeper[0], nnx.Linear(3, 4, use_bias=False, **R), ["bias"]),
+    ):
+        with pytest.raises(IncompleteImport, match="body"):
+            load(source, target)
+        assert load(source, target, allow_partial=True).unused_body == left
 
 
 def test_a_users_own_rule(load):

@@ -65,6 +65,10 @@ def test_fp8_scales(tmp_path, name, block):
         load_checkpoint(tmp_path / "a.safetensors", model)
     save_file({"0.weight": codes}, tmp_path / "a.safetensors")
     assert "no scale" in load_checkpoint(tmp_path / "a.safetensors", model).notes[0]
+    stretched = codes.float() * 448 / codes.float().abs().max()
+    save_file({"0.weight": stretched.to(codes.dtype)}, tmp_path / "a.safetensors")
+    with pytest.raises(InputError, match="its scale is not in the checkpoint"):
+        load_checkpoint(tmp_path / "a.safetensors", model)
 
 
 def test_lora(imported, state, tmp_path):
@@ -169,11 +173,17 @@ def test_a_distributed_checkpoint(imported, state, tmp_path):
 
 def test_layers_that_are_left_behind(imported, state, tmp_path):
     deeper = state | {n.replace("layers.1", "layers.2"): t for n, t in state.items()}
-    strict = imported(deeper, "--strict")
+    failed = imported(deeper)
+    assert (failed.code, "9 trained tensors" in failed.err) == (1, True)
+    assert len(json.loads(failed.out)["unused_body"]) == 9 and "--allow-partial" in failed.err
+    strict = imported(deeper, "--strict", "--allow-partial")
     assert (strict.code, "--strict: 9 of" in strict.err) == (1, True)
     assert not (tmp_path / "out").exists()
-    outcome = imported(deeper)
-    assert (outcome.code, "Warning: 9 of the checkpoint's tensors" in outcome.err) == (0, True)
+    outcome = imported(deeper, "--allow-partial")
+    assert (outcome.code, "Warning: 9 trained tensors" in outcome.err) == (0, True)
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "model.layers.2.mlp" in page and page.count("9 trained tensors") == 1
+    assert [text[:17] for text in outcome.json["warnings"]] == ["9 trained tensors"]
     imported(deeper, into=tmp_path / "out").refused("the --into model")
     torch.save({"weight": torch.ones(1, 1), "more": torch.ones(1)}, tmp_path / "a.pt")
     with pytest.raises(IncompleteImport, match="more"):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .flax_library import jax, nnx
+from .library import jax, nnx
 
 
 class GRUCell(nnx.GRUCell):

@@ -1,6 +1,6 @@
 """Flax, or a message that names the extra."""
 
-from ...storage.errors import InputError
+from ....storage.errors import InputError
 
 try:
     import jax

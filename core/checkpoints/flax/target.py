@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...storage.checkpoints.model_folder import WEIGHTS
-from ...storage.checkpoints.reading import open_checkpoint
-from ...storage.checkpoints.safetensors_files import write_safetensors
-from ...storage.errors import InputError
-from .flax_library import jax, nnx
-from .flax_rules import Fill, fills_of
-from .slots import Filled, Slot
-from .torch_target import cast
+from ....storage.checkpoints.model_folder import WEIGHTS
+from ....storage.checkpoints.reading import open_checkpoint
+from ....storage.checkpoints.safetensors_files import write_safetensors
+from ....storage.errors import InputError
+from ..slots import Filled, Slot
+from ..torch_target import cast
+from .library import jax, nnx
+from .rules import Fill, fills_of
 
 _IN_RNN = re.compile(
     r"(?P<stack>(.*?\.)??)((?P<n>\d+)\.)?((?P<way>forward|backward)_rnn\.)?(cell\.)?"
@@ -24,7 +24,7 @@ _IN_RNN = re.compile(
 
 
 class FlaxTarget:
-    network = None
+    network, is_embedder = None, False
 
     def __init__(self, module: Any, flatten: Sequence[str]) -> None:
         self._module = module
@@ -41,7 +41,8 @@ class FlaxTarget:
         for path, variable in _variables(module).items():
             self._add(path[:-1], Fill(variable, {str(path[-1]): variable.shape}))
         self.slots = list(self._slots.values())
-        self.notes = list(_traps_in(named, channels))
+        self.notes = list(_traps_in(named))
+        _require_flattens(named, channels)
 
     def _add(self, path: tuple[Any, ...], fill: Fill) -> None:
         if id(fill.variable) in self._fills:
@@ -146,13 +147,9 @@ def _as_array(tensor: torch.Tensor) -> np.ndarray:
     return (tensor.float() if narrow else tensor).numpy()
 
 
-def _traps_in(layers: Mapping[str, Any], flattened: Container[str]) -> Iterator[str]:
+def _traps_in(layers: Mapping[str, Any]) -> Iterator[str]:
     """Layers that load and may still differ from PyTorch's. A checkpoint cannot tell."""
-    convolutions = {
-        n: one for n, one in layers.items() if isinstance(one, nnx.Conv | nnx.ConvTranspose)
-    }
-    linears = {name: layer for name, layer in layers.items() if isinstance(layer, nnx.Linear)}
-    for name, layer in convolutions.items():
+    for name, layer in _of_kind(layers, nnx.Conv | nnx.ConvTranspose).items():
         if layer.padding == "SAME" and np.max(layer.strides or 1) > 1:
             yield f"{name}: strided SAME padding differs from PyTorch's. Give it as numbers."
     norms = [
@@ -162,9 +159,25 @@ def _traps_in(layers: Mapping[str, Any], flattened: Container[str]) -> Iterator[
     ]
     if norms:
         yield f"{', '.join(norms[:3])}: epsilon is Flax's 1e-6, and PyTorch's default is 1e-5."
-    channels = {layer.out_features for layer in convolutions.values()}
+
+
+def _require_flattens(layers: Mapping[str, Any], flattened: Container[str]) -> None:
+    """A Linear after a flatten would load without a fault, and give wrong outputs."""
+    channels = {one.out_features for one in _of_kind(layers, nnx.Conv | nnx.ConvTranspose).values()}
+    linears, cells = _of_kind(layers, nnx.Linear), _of_kind(layers, nnx.RNNCellBase)
+    widths = channels | {one.features for one in _of_kind(layers, nnx.Embed).values()}
+    widths |= {n * getattr(one, "hidden_features", 0) for one in cells.values() for n in (1, 2)}
     for name, layer in linears.items():
-        fed = channels | {other.out_features for other in linears.values() if other is not layer}
-        could_be_flat = any(layer.in_features % count == 0 for count in channels)
-        if could_be_flat and layer.in_features not in fed and name not in flattened:
-            yield f"{name}: if it follows a flatten, pass --flatten {name}=CHANNELS."
+        fed = widths | {other.out_features for other in linears.values() if other is not layer}
+        could_be_flat = any(layer.in_features % count == 0 for count in channels - {1})
+        is_settled = name in flattened or name.rpartition(".")[0] in cells
+        if could_be_flat and layer.in_features not in fed and not is_settled:
+            raise InputError(
+                f"No layer gives the {layer.in_features:,} inputs of {name}, so it may follow a "
+                f"flatten, which Flax orders differently. Pass --flatten {name}=CHANNELS, or "
+                f"--flatten {name}=1 if its inputs are in PyTorch's order."
+            )
+
+
+def _of_kind(layers: Mapping[str, Any], kind: Any) -> dict[str, Any]:
+    return {name: layer for name, layer in layers.items() if isinstance(layer, kind)}

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .flax_cells import GRUCell
-from .flax_library import nnx
+from .cells import GRUCell
+from .library import nnx
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Flax NNX modules as the targets of an import."""
