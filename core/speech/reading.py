@@ -21,17 +21,21 @@ from ...storage.speech.entries import BAD, Entries, write_entries
 from ...storage.speech.layout import Layout, UnexplainedTimes, UnnamedColumns
 from ...storage.speech.plan import HeaderPiece, TokenPiece
 from ...storage.speech.sources import Source, is_config, named_sources
+from ...storage.speech.times import UnplacedRow
 from ...storage.speech.utterance import seconds
 from ..model_files import locate_tokenizer
 from .rules import numbers_in
 from .settings import BatchSettings
 
 _HEADER_THREADS = 8  # they mostly wait for the disk
+_TIMES_ADVICE = (
+    "If they are places in that file, name them with --start-field and --end-field, and give "
+    "--time-unit seconds or samples. If not, remove or rename them"
+)
 _ADVICE = {
     UnnamedColumns: "Name other columns with --audio-field, --id-field, --duration-field and "
     "--text-field, or those of a table with no header with --columns.",
-    UnexplainedTimes: "If they are places in that file, name them with --start-field and "
-    "--end-field, and give --time-unit seconds or samples. If not, remove or rename them.",
+    UnexplainedTimes: f"{_TIMES_ADVICE}.",
 }
 
 
@@ -99,15 +103,23 @@ def read_headers(root: Path, entries: str, shard: tuple[int, int], advance: Adva
 
     def duration(row: int) -> float:
         advance(1)
+        source = listed.source(row)
         try:
-            return header_duration(listed.source(row))
+            return header_duration(source)
         except Unusable as error:
-            faults[str(row)] = str(error)
+            faults[str(row)] = str(error) + _about_times(source, error)
             return BAD
 
     with ThreadPoolExecutor(_HEADER_THREADS) as pool:
         durations = np.array(list(pool.map(duration, rows.tolist())))
     return piece.write(rows=rows, durations=durations, faults=faults).name
+
+
+def _about_times(source: dict[str, Any], error: Unusable) -> str:
+    if isinstance(error, UnplacedRow):
+        return f". {_TIMES_ADVICE}"
+    needed = f", and only it can tell what the row's start and end mean. {_TIMES_ADVICE}"
+    return needed if "times" in source else ""
 
 
 def count_tokens(root: Path, entries: str, shard: tuple[int, int], settings: BatchSettings) -> str:

@@ -64,8 +64,7 @@ def select(
     durations = lengths.durations
     repeats, turns = _repeats(listed, durations)
     durations[list(faults := faults | repeats)] = BAD
-    short = (durations > 0) & (durations < (settings.min_duration or 0))
-    long = durations > (settings.max_utterance_duration or np.inf)
+    short, long = _outside_limits(listed, durations, settings)
     for row, cause in _too_large(lengths, (durations > 0) & ~short & ~long, settings):
         faults[row] = f"{listed.id(row)!r:.80} {cause}"
         durations[row] = BAD
@@ -107,6 +106,21 @@ def _lengths(
         durations[piece.rows] = piece.durations
         faults |= piece.faults
     return Lengths(durations, tokens), {int(row): reason for row, reason in faults.items()}
+
+
+def _outside_limits(
+    listed: Entries, durations: np.ndarray, settings: BatchSettings
+) -> tuple[np.ndarray, np.ndarray]:
+    """Those too short and too long. A setting wins over a source's own limit."""
+    short, long = np.zeros((2, len(durations)), bool)
+    sources = listed.piece.mix or [{"first": 0}]
+    for source, after in zip(sources, [*sources[1:], {}], strict=True):
+        rows, least = slice(source["first"], after.get("first")), settings.min_duration
+        least = source.get("min_duration", 0) if least is None else least
+        most = settings.max_utterance_duration or source.get("max_duration", np.inf)
+        short[rows] = (durations[rows] > 0) & (durations[rows] < least)
+        long[rows] = durations[rows] > most
+    return short, long
 
 
 def _too_large(

@@ -40,6 +40,7 @@ class BatchSummary:
     token_padding: float | None = None
     tokens_from: str | None = None
     sources: list[SourceSummary] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 def summary_rows(summary: BatchSummary) -> list[tuple[str, str]]:

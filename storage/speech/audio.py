@@ -6,6 +6,7 @@ from typing import Any
 
 from ..errors import Unusable, first_line
 from .tars import Member, opened_member, read_members
+from .times import placed
 from .utterance import SPAN_SECONDS
 
 # Of a member above this size, only the part that a cut needs is read.
@@ -39,8 +40,14 @@ def _paths(source: Source) -> list[str]:
     return source["audio"] if isinstance(source["audio"], list) else [source["audio"]]
 
 
-def start_of(source: Source, rate: int) -> float:
-    return source.get("offset", 0) + source.get("samples", [0])[0] / rate
+def start_of(source: Source, header: Any) -> float:
+    if "times" in source:
+        return _placed(source, header)[0]
+    return source.get("offset", 0) + source.get("samples", [0])[0] / header.samplerate
+
+
+def _placed(source: Source, header: Any) -> tuple[float, float]:
+    return placed(source["times"], source["offset"], header.duration, header.samplerate)
 
 
 def header_duration(source: Source) -> float:
@@ -52,7 +59,7 @@ def header_duration(source: Source) -> float:
             header = _header(file, source["audio"])
     else:
         header = audio_header(_paths(source)[0])
-    start = start_of(source, header.samplerate)
+    start = start_of(source, header)
     if (duration := header.duration - start) <= 0:
         raise Unusable(f"{source['audio']} has no audio after {start:g} s")
     first, end = source.get("samples", [0, None])
@@ -60,12 +67,7 @@ def header_duration(source: Source) -> float:
         if (end - first) / header.samplerate > duration + SPAN_SECONDS:
             raise Unusable(f"it ends at sample {end}, and its audio has {header.frames}")
         return min((end - first) / header.samplerate, duration)
-    if abs(source.get("span", duration) - duration) > SPAN_SECONDS:
-        raise Unusable(
-            f"its start and end are {source['span']:g} apart, and its audio lasts {duration:g} s; "
-            "give a part of a file as offset and duration, or say what its columns mean"
-        )
-    return duration
+    return _placed(source, header)[1] if "times" in source else duration
 
 
 def recording_of(name: str, source: Source, duration: float) -> tuple[Any, float]:
@@ -83,7 +85,7 @@ def recording_of(name: str, source: Source, duration: float) -> tuple[Any, float
     for kind, place, header in parts:
         files.append(AudioSource(kind, list(range(channels, channels + header.channels)), place))
         channels += header.channels
-    start = 0.0 if is_cut_out else start_of(source, rate)
+    start = 0.0 if is_cut_out else start_of(source, parts[0][2])
     return Recording(name, files, rate, frames, frames / rate), start
 
 
@@ -96,7 +98,7 @@ def _member_audio(source: Source, duration: float) -> tuple[bytes, bool]:
     if member.size > _WHOLE_BYTES:
         with opened_member(source["tar"], member) as file:
             header = _header(file, source["audio"])
-            rate, start = header.samplerate, start_of(source, header.samplerate)
+            rate, start = header.samplerate, start_of(source, header)
             if duration < header.duration / 2 and start < header.duration:
                 file.seek(0)
                 first, count = (compute_num_samples(time, rate) for time in (start, duration))

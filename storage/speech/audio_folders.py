@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from ..errors import InputError, warn_once
+from ..errors import InputError
 from ..inputs.fields import as_id
 from ..inputs.finding import walk_files
 from .layout import UnnamedColumns
 from .rows import RowReader
-from .utterance import AUDIO_ENDINGS, MARKED, Listing, Utterance, converted
+from .utterance import AUDIO_ENDINGS, MARKED, Listing, Utterance, converted, problem_at
 
 _TABLES = {"metadata.csv", "metadata.jsonl", "metadata.parquet"}
 
@@ -34,8 +34,7 @@ def folder_listings(
         try:
             listing = read_table(table)
         except UnnamedColumns as error:
-            warn_once(f"{error} It is not used, so its audio has no text.")
-            continue
+            raise UnnamedColumns(f"{error} If it does not describe the audio, move it.") from None
         unmatched: list[Entry] = []
         for number, entry in listing.entries:
             if isinstance(entry, str):
@@ -45,11 +44,13 @@ def folder_listings(
             elif entry.duration != MARKED:
                 unmatched.append((number, f"its audio {audio} is not in the folder"))
         others.append(listing._replace(entries=unmatched))
-    if others and (bare := len(present - described.keys())):
-        warn_once(f"{bare:,} audio files in {str(folder)!a} have no row of metadata, so no text.")
+    cause = _first_fault(others)
 
     def entries() -> Iterator[Entry]:
         for number, path in enumerate(files, start=1):
+            if others and str(path) not in described:
+                yield number, f"{path} has no row of metadata, so no text{cause}"
+                continue
             name = path.relative_to(folder).with_suffix("").as_posix()
             rows = described.get(str(path)) or [read_row.whole_file(path)]
             if rows[1:]:
@@ -59,6 +60,14 @@ def folder_listings(
 
     yield Listing(folder, "file", entries())
     yield from others
+
+
+def _first_fault(tables: list[Listing]) -> str:
+    """A row that cannot be used may be the one that a file lacks."""
+    for table in tables:
+        for number, reason in table.entries:
+            return f" (see {problem_at(table.path, table.unit, number, '').place}: {reason})"
+    return ""
 
 
 def _named(name: str, utterance: Utterance) -> Utterance:

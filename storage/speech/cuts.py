@@ -22,12 +22,12 @@ def make_cut(name: str, duration: float, source: Source, allow_commands: bool) -
             f"The audio of {name} comes from a shell command in the manifest. "
             "If you trust it, pass allow_commands=True."
         )
-    if "cut" in source:
-        cut = fill_cut(deserialize_cut(source["cut"]), source)
+    try:
+        if "cut" not in source:
+            return _new_cut(name, duration, source)
+        cut = _with_channel(fill_cut(deserialize_cut(source["cut"]), source), source.get("channel"))
         cut.id = name
         return cut
-    try:
-        return _new_cut(name, duration, source)
     except Unusable as error:
         raise InputError(f"Cannot load {name}: {error}.") from None
 
@@ -49,11 +49,28 @@ def _new_cut(name: str, duration: float, source: Source) -> Any:
     kind: Any = MultiCut if isinstance(segment.channel, list) else MonoCut
     supervisions = [fastcopy(segment, start=0, duration=duration)]
     cut = kind(name, segment.start, duration, segment.channel, supervisions, recording=recording)
-    if source.get("channel") == "average" and kind is MultiCut:
-        cut = _averaged(cut)
+    if "supervision" in source or source.get("channel") == "average":
+        cut = _with_channel(cut, source.get("channel")).with_id(name)
     text = {} if supervisions[0].text is None or "supervision" in source else {"text": segment.text}
     cut.custom = text | source.get("custom", {})  # NeMo's adapter has the text here too
     return cut
+
+
+def _with_channel(cut: Any, chosen: Any) -> Any:
+    """As in NeMo, channels count from 0 among the cut's own."""
+    from lhotse import MultiCut
+
+    if chosen is None:
+        return cut
+    places = _channel(chosen, list(range(cut.num_channels or 1)))
+    if (cut.num_channels or 1) == 1:
+        return cut
+    if chosen == "average":
+        return _averaged(cut)
+    if not isinstance(cut, MultiCut):
+        raise Unusable("a channel of a mixed cut cannot be chosen")
+    places = places if isinstance(places, list) else [places]
+    return cut.with_channels([cut.channel[place] for place in places])
 
 
 def _averaged(cut: Any) -> Any:
@@ -62,8 +79,9 @@ def _averaged(cut: Any) -> Any:
     from lhotse.utils import fastcopy
 
     recording = Recording.from_bytes(as_wav(cut.load_audio().mean(0), cut.sampling_rate), cut.id)
-    supervisions = [fastcopy(cut.supervisions[0], channel=0)]
-    return MonoCut(cut.id, 0, recording.duration, 0, supervisions, recording=recording)
+    said = [fastcopy(one, channel=0) for one in cut.supervisions]
+    custom = getattr(cut, "custom", None)
+    return MonoCut(cut.id, 0, recording.duration, 0, said, recording=recording, custom=custom)
 
 
 def _channel(chosen: Any, present: list[int]) -> int | list[int]:

@@ -34,7 +34,9 @@ class EntryPiece(Piece):
     ids, ids_offsets, sources, sources_offsets = Array(), Array(), Array(), Array()
     id_keys, numbers, durations = Array(), Array(), Array()
     files = Fact[list[dict[str, Any]]]()  # each one's path, unit and first entry
-    mix = Fact[list[dict[str, Any]]](absent=[])  # each source's name, weight, tags and first entry
+    mix = Fact[list[dict[str, Any]]](
+        absent=[]
+    )  # each source's name, weight, tags, limits, first entry
     tars = Fact[list[str]](absent=[])  # the pieces that index them
 
 
@@ -51,8 +53,9 @@ def write_entries(root: Path, sources: Sequence[Source], is_mix: bool) -> EntryP
                 append[f"{name}_offsets"](np.zeros(1))
             for source in sources:
                 about = {"name": source.name, "weight": source.weight, "tags": source.tags}
-                mix.append(json.loads(json.dumps(about | {"first": count}, default=str)))
-                for listing in listings(source.manifests, source.layout, indexes):
+                about |= source.limits | {"first": count}
+                mix.append(json.loads(json.dumps(about, default=str)))
+                for listing in (one for part in source.sets() for one in listings(*part, indexes)):
                     files.append({"path": str(listing.path), "unit": listing.unit, "first": count})
                     entries = iter(listing.entries)
                     while batch := list(islice(entries, _BATCH_ENTRIES)):

@@ -1,6 +1,7 @@
 """Tables with no header, whose columns are named by the user or plain from the first row."""
 
 from dataclasses import replace
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import BinaryIO
 
@@ -28,7 +29,7 @@ def headerless_table(path: Path, raw: BinaryIO, layout: Layout) -> tuple[Table, 
     first = "".join(cells[:1]).strip()
     if Path(first).suffix.lower() in AUDIO_ENDINGS and _is_text_alone(cells[1:]):
         names = ["audio_filepath", "text"][: len(cells)]
-    elif len(cells) in (2, 3) and delimiter == "|" and _is_ljspeech(path.parent, first, layout):
+    elif delimiter == "|" and _say_one_text(cells[1:]) and _is_ljspeech(path.parent, first, layout):
         names = list(_LJSPEECH[: len(cells)])
         layout = replace(layout, audio_pattern=layout.audio_pattern or _LJSPEECH_AUDIO)
     else:
@@ -45,6 +46,14 @@ def _cells(table: Table) -> list[str]:
 def _is_text_alone(cells: list[str]) -> bool:
     """A number could be a duration, a speaker or what is said."""
     return not cells or (len(cells) == 1 and any(map(str.isalpha, cells[0])))
+
+
+def _say_one_text(cells: list[str]) -> bool:
+    """Other corpora have LJSpeech's layout with a speaker before or after the text."""
+    if len(cells) != 2 or not cells[1].strip():
+        return len(cells) in (1, 2)
+    written, spoken = (cell.casefold()[:200] for cell in cells)
+    return SequenceMatcher(None, written, spoken, autojunk=False).ratio() >= 0.5
 
 
 def _is_ljspeech(folder: Path, name: str, layout: Layout) -> bool:

@@ -1,6 +1,7 @@
 """Lhotse's cuts, recordings and supervisions, and manifests of rows, such as NeMo's."""
 
 import json
+import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import partial
@@ -68,7 +69,9 @@ def read_recordings(paths: list[Path]) -> dict[str, str]:
     for path, number, item in ((file, *one) for file in paths for one in json_items(file)):
         try:
             record = _object(item)
-            found[_lhotse("recordings", record).id] = json.dumps(record)
+            name = _lhotse("recordings", record).id
+            _anchor(record, str(path.parent))
+            found[name] = json.dumps(record)
         except Unusable as error:
             raise InputError(f"{path}, record {number}: {error}.") from None
     return found
@@ -86,8 +89,32 @@ def json_listing(
         "supervisions": partial(_supervision, recordings),
         "nemo": read_row,
     }[kind]
-    entries = converted(json_items(path), lambda item: convert(_object(item)))
-    return Listing(path, json_unit(path), entries)
+    folder = str(path.parent)
+
+    def utterance(item: Any) -> Utterance:
+        found = convert(record := _object(item))
+        if kind != "nemo":
+            _anchor(record, folder)
+        return found
+
+    return Listing(path, json_unit(path), converted(json_items(path), utterance))
+
+
+def _anchor(value: Any, folder: str) -> None:
+    """Relative paths of audio and arrays start from the manifest's folder, as in NeMo.
+
+    One that leads to nothing there is left to start from the working folder, as in Lhotse.
+    """
+    if isinstance(value, dict):
+        key = "source" if value.get("type") == "file" else "storage_path"
+        if isinstance(path := value.get(key), str) and not os.path.isabs(path):
+            is_folder = str(value.get("storage_type")).endswith("_files")
+            inside = [str(value.get("storage_key"))] if is_folder else []
+            if os.path.isfile(os.path.join(folder, path, *inside)):
+                value[key] = os.path.join(folder, path)
+    for part in value.values() if isinstance(value, dict) else value:
+        if isinstance(part, dict | list):
+            _anchor(part, folder)
 
 
 def _lhotse(kind: Kind, record: dict[str, Any]) -> Any:

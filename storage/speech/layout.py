@@ -16,8 +16,8 @@ _USUAL = {
     "text_file": ("text_filepath",),
     "duration": ("duration",),
     "offset": ("offset",),
-    "start": ("start",),
-    "end": ("end", "stop"),
+    "start": ("start", "start_time", "begin", "begin_time"),
+    "end": ("end", "stop", "end_time"),
     "speaker": ("speaker", "spk_id"),
     "language": ("lang", "language"),
     "channel": ("channel_selector",),
@@ -51,6 +51,7 @@ class Layout:
     audio_pattern: str | None = None  # such as wavs/{id}.wav
     channel_selector: str | None = None  # a number, `average` or a field's name
     tars: tuple[str, ...] = ()
+    shar_fields: tuple[tuple[str, tuple[str, ...]], ...] = ()  # each with its files
 
     @property
     def channel(self) -> int | str | None:

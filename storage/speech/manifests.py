@@ -9,21 +9,22 @@ from tempfile import TemporaryDirectory
 
 import bracex
 
-from ..errors import InputError, warn_once
+from ..errors import InputError, Unusable, warn_once
 from ..inputs.finding import glob_matches, plain_suffix
-from ..inputs.remote import local_path
+from ..inputs.remote import local_path, local_paths
 from ..inputs.streams import opened
 from ..inputs.text_files import decoded
 from .audio_folders import folder_listings
+from .cuts import custom_fields
 from .json_manifests import Kind, json_listing, kind_of, lhotse_partner, read_recordings
 from .kaldi import is_kaldi_folder, kaldi_listing
 from .layout import Layout
 from .nemo_tars import manifests_in
-from .rows import RowReader
+from .rows import RowReader, as_channel
 from .shar import SharFolder, is_tar, with_fields
 from .tables import delimited_listing, parquet_listing
 from .tars import TarIndexes
-from .utterance import Listing, Utterance
+from .utterance import Listing, Utterance, converted
 
 YAML = {".yaml", ".yml"}
 _JSON = {".json", ".jsonl", ".ndjson"}
@@ -43,7 +44,7 @@ def expanded(name: str, role: str) -> list[Path]:
         names = bracex.expand(pattern, keep_escapes=True, limit=_MOST_IN_BRACES)
     except bracex.ExpansionLimitException:
         raise InputError(f"{name} stands for more than {_MOST_IN_BRACES:,} files.") from None
-    paths = map(local_path, names)
+    paths = local_paths(names)
     return [
         one for path in paths for one in ([path] if path.exists() else glob_matches(path, role))
     ]
@@ -92,7 +93,8 @@ def _listings(names: Sequence[str], layout: Layout, indexes: TarIndexes) -> Iter
     recordings = None
     if "supervisions" in kinds.values() and "recordings" in kinds.values():
         recordings = read_recordings([path for path in kinds if kinds[path] == "recordings"])
-    fields = {path: shar(path.parent).fields_of(path) for path in kinds if kinds[path] == "cuts"}
+    cuts = [path for path in kinds if kinds[path] == "cuts"]
+    fields = _named_fields(cuts, layout) or {one: shar(one.parent).fields_of(one) for one in cuts}
     indexes.prepare(file for found in fields.values() for file in found.values() if is_tar(file))
 
     def listing(path: Path) -> Listing:
@@ -101,16 +103,15 @@ def _listings(names: Sequence[str], layout: Layout, indexes: TarIndexes) -> Iter
             return read(path, layout, indexes)
         kind = kinds.get(path) or kind_of(path, layout)
         found = json_listing(path, kind, recordings, RowReader(path, layout, indexes))
-        if kind != "nemo":
-            _note_unused(path, layout)
         if fields.get(path):
             found = found._replace(entries=with_fields(iter(found.entries), fields[path], indexes))
-        return found._replace(entries=_noting_absent_tars(found)) if kind == "cuts" else found
+        if kind == "cuts":
+            found = found._replace(entries=_noting_absent_tars(found))
+        return found if kind == "nemo" else _with_layout(found, layout)
 
     for path in paths:
         if path.is_dir() and is_kaldi_folder(path):
-            _note_unused(path, layout)
-            yield kaldi_listing(path)
+            yield _with_layout(kaldi_listing(path), layout)
         elif path.is_dir():
             yield from folder_listings(path, listing, RowReader(path / "_", layout, indexes))
         elif kinds.get(path) != "recordings" or recordings is None:
@@ -124,12 +125,40 @@ def _is_json(path: Path) -> bool:
         return decoded(raw, None).read(256).lstrip().startswith("{")
 
 
-def _note_unused(path: Path, layout: Layout) -> None:
-    if layout != Layout():
+def _named_fields(cuts: list[Path], layout: Layout) -> dict[Path, dict[str, Path]]:
+    """As in Lhotse, a field's nth file goes with the nth file of cuts."""
+    fields: dict[Path, dict[str, Path]] = {}
+    for field, patterns in layout.shar_fields:
+        files = [file for pattern in patterns for file in expanded(pattern, field)]
+        if len(files) != len(cuts):
+            raise InputError(
+                f"A shar_path names {len(cuts):,} files of cuts and {len(files):,} of {field}, "
+                f"such as {patterns[0]}. Name one for each."
+            )
+        for path, file in zip(cuts, files, strict=True):
+            fields.setdefault(path, {})[field] = file
+    return fields
+
+
+def _with_layout(listing: Listing, layout: Layout) -> Listing:
+    """Lhotse's and Kaldi's fields are fixed, so only the channel can be chosen."""
+    if replace(layout, channel_selector=None, shar_fields=()) != Layout():
         warn_once(
-            f"The manifests in {str(path.parent)!a} are Lhotse's or Kaldi's, to which the "
-            "settings for fields, channels and tars do not apply."
+            f"The manifests in {str(listing.path.parent)!a} are Lhotse's or Kaldi's, to which the "
+            "settings for fields and tars do not apply."
         )
+    if not (name := layout.channel_selector):
+        return listing
+
+    def with_channel(entry: Utterance | str) -> Utterance:
+        if isinstance(entry, str):
+            raise Unusable(entry)
+        chosen = custom_fields(entry.source).get(name) if layout.channel is None else layout.channel
+        if chosen is None:
+            raise Unusable(f"it has no field {name!r} to choose its channel by")
+        return entry._replace(source=entry.source | {"channel": as_channel(chosen)})
+
+    return listing._replace(entries=converted(listing.entries, with_channel))
 
 
 def _noting_absent_tars(cuts: Listing) -> Iterator[tuple[int, Utterance | str]]:

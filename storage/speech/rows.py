@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..errors import Unusable, warn_once
+from ..errors import Unusable
 from ..inputs.fields import ABSENT, as_id, is_empty, value_at
 from .layout import AUDIO_FIELDS, OTHER_AUDIO_FIELDS, Layout, UnexplainedTimes, roles_of
 from .nemo_tars import TarredSet
@@ -26,7 +26,7 @@ class RowReader:
     def __init__(self, path: Path, layout: Layout, indexes: TarIndexes) -> None:
         self._path, self._folder, self._layout = path, str(path.parent), layout
         self._tarred = TarredSet(path, layout.tars, indexes)
-        self._files_with_times: set[int] = set()
+        self._times_by_file: dict[int, int] = {}  # as hashes
 
     def __call__(self, row: Row) -> Utterance:
         if row.get("_skipme"):
@@ -52,7 +52,7 @@ class RowReader:
             return Utterance(as_id(values["id"]), duration, source)
         source |= {name: str(values[name]) for name in ("speaker", "language") if name in values}
         if (channel := values.get("channel", layout.channel)) is not None:
-            source["channel"] = _channel(channel if layout.channel is None else layout.channel)
+            source["channel"] = as_channel(channel if layout.channel is None else layout.channel)
         source |= self._whereabouts(audio, values.get("shard")) | {"offset": offset}
         if "id" in values:
             return Utterance(as_id(values["id"]), duration, source)
@@ -91,25 +91,28 @@ class RowReader:
                 lasts = f", and its duration is {duration:g} s" if duration else ""
                 raise Unusable(f"its end is {span:g} s after its start{lasts}")
             return offset, span, {}
-        if audio and "offset" not in values and values.keys() & {"start", "end"}:
-            self._pass_over_times(str(audio))
-        if duration is None and "end" in values:
-            with suppress(Unusable):
-                span = seconds(values["end"]) - seconds(values.get("start"), zero=True)
-                return offset, None, {"span": span}
-        return offset, duration, {}
+        if not (audio and values.keys() & {"start", "end"}) or ("offset" in values and duration):
+            return offset, duration, {}
+        start = _time(values.get("start", offset or None))
+        end = None if start is None and "start" in values else _time(values.get("end"))
+        if "offset" not in values:
+            self._require_own_file(str(audio), f"{values.get('start')} {values.get('end')}")
+        if "end" not in values and (start == 0 or "offset" in values):
+            return offset, duration, {}
+        if start == 0 and end and duration and abs(end - duration) <= SPAN_SECONDS:
+            return offset, duration, {}  # the same in either meaning
+        return offset, None, {"times": [start, end, duration]}
 
-    def _pass_over_times(self, audio: str) -> None:
-        """Beside a clip of its own, they say where it was cut from."""
-        if hash(audio) in self._files_with_times:
+    def _require_own_file(self, audio: str, times: str) -> None:
+        if self._times_by_file.setdefault(hash(audio), hash(times)) != hash(times):
             raise UnexplainedTimes(
                 f"In {self._path}, several rows name {audio!r:.80} and have a start or an end."
             )
-        self._files_with_times.add(hash(audio))
-        warn_once(
-            f"{str(self._path)!a} has starts or ends. Unless they are named they are not used, "
-            "and each row is read from the beginning of its file."
-        )
+
+
+def _time(value: object) -> float | None:
+    with suppress(Unusable):
+        return seconds(value, zero=True)
 
 
 def _is_blank(value: object) -> bool:
@@ -163,7 +166,7 @@ def _in_samples(values: Row, layout: Layout, offset: float) -> tuple[float, floa
     return 0 if layout.start_field else offset, None, {"samples": [start, end]}
 
 
-def _channel(value: Any) -> int | str | list[int]:
+def as_channel(value: Any) -> int | str | list[int]:
     if isinstance(value, float) or (isinstance(value, str) and value.isdecimal()):
         value = int(value) if float(value).is_integer() else value
     numbers = value if isinstance(value, list) and value else [value]

@@ -1,16 +1,18 @@
 """The corpora of a mix, from the command line or from NeMo's `input_cfg`."""
 
 import os
+import posixpath
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, warn_once
 from ..inputs.finding import plain_suffix
 from ..inputs.job_files import read_yaml
-from ..inputs.remote import is_remote, local_path
+from ..inputs.remote import absolute_name, is_remote, local_path
 from .layout import Layout
 from .manifests import YAML
 
@@ -25,6 +27,9 @@ _READ = {"type", "name", "weight", "tags", "input_cfg", "tarred_audio_filepaths"
 _READ |= {*_PATH_KEYS.values(), *_INHERITED}
 _OWN_FIELDS = {"id", "start", "duration", "channel", "supervisions", "recording", "features"}
 _OWN_FIELDS |= {"custom", "tracks"}
+_LIMITS = "min_duration", "max_duration"
+# With these, NeMo's limits are for cuts of other lengths than the manifests give.
+_RESHAPING = "truncate_duration", "cut_into_windows_duration", "pad_min_duration"
 _DEEPEST = 20
 
 
@@ -35,6 +40,15 @@ class Source:
     layout: Layout
     weight: float = 1.0
     tags: dict[str, Any] = field(default_factory=dict)
+    tars: list[str] = field(default_factory=list)  # those of each manifest, if it has its own
+    limits: dict[str, float] = field(default_factory=dict)  # min_duration and max_duration
+
+    def sets(self) -> list[tuple[list[str], Layout]]:
+        """The manifests that are read together, with their layout."""
+        if not self.tars:
+            return [(self.manifests, self.layout)]
+        pairs = dict.fromkeys(zip(self.manifests, self.tars, strict=True))
+        return [([manifest], replace(self.layout, tars=(tars,))) for manifest, tars in pairs]
 
 
 def is_config(name: str) -> bool:
@@ -46,7 +60,7 @@ def named_sources(names: Sequence[str], weights: Sequence[float], layout: Layout
     sources = []
     for name, weight in zip(names, weights, strict=True):
         whole = Source("", [name], layout, weight)
-        sources += _Config(local_path(name)).sources(whole) if is_config(name) else [whole]
+        sources += _Config(name).sources(whole) if is_config(name) else [whole]
     return _with_names(sources)
 
 
@@ -63,8 +77,8 @@ def _with_names(sources: list[Source]) -> list[Source]:
 
 
 class _Config:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, name: str) -> None:
+        self._address, self._path = absolute_name(name), local_path(name)
 
     def sources(
         self, above: Source, temperatures: Sequence[float] = (), depth: int = 0
@@ -78,7 +92,10 @@ class _Config:
             if given is not None:
                 levels = given if isinstance(given, list) else [given] * _DEEPEST
                 temperatures = [self._number(one, "reweight_temperature", 0) for one in levels]
-            self._note_unread(content.keys() - {"input_cfg", "reweight_temperature", *_INHERITED})
+            limits = () if any(map(content.get, _RESHAPING)) else _LIMITS
+            read = {"input_cfg", "reweight_temperature", *_INHERITED, *limits}
+            self._note_unread(content.keys() - read)
+            above = replace(above, limits=self._limits(content, limits) | above.limits)
             above, content = self._inherit(above, content), content.get("input_cfg")
         yield from self._group(content, above, temperatures, depth)
 
@@ -88,7 +105,7 @@ class _Config:
         if depth > _DEEPEST:
             raise self._fault("its groups contain themselves")
         if isinstance(items, str):
-            config = _Config(local_path(self._place(items)))
+            config = _Config(self._place(items))
             yield from config.sources(above, temperatures, depth + 1)
             return
         if not (items and isinstance(items, list) and all(isinstance(i, dict) for i in items)):
@@ -98,6 +115,7 @@ class _Config:
             raise self._fault("give a weight to every source of a group, or to none")
         shares = self._shares(given or [1] * len(items), *temperatures[:1])
         for item, share in zip(items, shares, strict=True):
+            self._require_known(item)
             self._note_unread(item.keys() - _READ)
             own = replace(self._inherit(above, item), weight=above.weight * share)
             if item.get("type") == "group":
@@ -125,26 +143,49 @@ class _Config:
         if (key := _PATH_KEYS.get(str(item.get("type")))) is None:
             kinds = ", ".join(["group", *_PATH_KEYS])
             raise self._fault(f"the type {item.get('type')!r:.40} is not one of {kinds}")
-        paths = item.get(key)
+        key = "shar_path" if key == "cuts_path" and item.get("shar_path") else key  # as in NeMo
+        own, paths = replace(own, name=str(item.get("name") or "")), item.get(key)
         if isinstance(paths, dict):  # Shar's files, by field
+            files = {str(name): tuple(self._places(value)) for name, value in paths.items()}
+            fields = tuple(one for one in files.items() if one[0] != "cuts")
+            own = replace(own, layout=replace(own.layout, shar_fields=fields))
             paths = paths.get("cuts")
-            warn_once(f"In {str(self._path)!a}, a shar_path's fields are sought beside its cuts.")
-        parts, tars = _as_lists(paths), _as_lists(item.get("tarred_audio_filepaths") or [])
+        parts = _as_lists(paths)
         if not parts or len({len(part) for part in parts}) > 1 or len(parts[0]) not in (1, 2):
             raise self._fault(f"{key} must be a path, or a list of [path] or of [path, weight]")
-        layout = replace(own.layout, tars=tuple(self._place(one[0]) for one in tars if one))
-        own = replace(own, name=str(item.get("name") or ""), layout=layout if tars else own.layout)
+        own = replace(own, manifests=[self._place(part[0]) for part in parts])
+        own = self._with_tars(own, item.get("tarred_audio_filepaths") or [])
         if len(parts[0]) == 1:
-            yield replace(own, manifests=[self._place(part[0]) for part in parts])
+            yield own
             return
-        for part, share in zip(parts, self._shares([part[1] for part in parts]), strict=True):
-            yield replace(own, manifests=[self._place(part[0])], weight=own.weight * share)
+        for n, share in enumerate(self._shares([part[1] for part in parts])):
+            manifests, tars = own.manifests[n : n + 1], own.tars[n : n + 1]
+            yield replace(own, manifests=manifests, tars=tars, weight=own.weight * share)
+
+    def _with_tars(self, own: Source, given: Any) -> Source:
+        """Several manifests are several sets, whose shards and members may have the same names."""
+        if not (tars := self._places(given)):
+            return own
+        if len(own.manifests) == 1:
+            return replace(own, layout=replace(own.layout, tars=tuple(tars)))
+        if not len(own.manifests) == len(tars) == len(_as_lists(given)):
+            raise self._fault(
+                f"{len(own.manifests):,} manifests need as many entries in tarred_audio_filepaths, "
+                "in the same order, each one path or a pattern such as audio_{0..63}.tar"
+            )
+        return replace(own, tars=tars)
+
+    def _places(self, value: Any) -> list[str]:
+        return [self._place(name) for names in _as_lists(value) for name in names]
 
     def _place(self, name: Any) -> str:
         if not isinstance(name, str) or "${" in name or name == "???":
             raise self._fault(f"{name!r:.80} must be a path, written out in full")
         if is_remote(name):
             return name
+        if is_remote(self._address) and not name.startswith(("/", "~")):
+            scheme, _, path = self._address.partition("://")
+            return f"{scheme}://{posixpath.normpath(posixpath.join(path, '..', name))}"
         return os.path.abspath(self._path.parent / os.path.expanduser(name))
 
     def _number(self, value: Any, name: str, least: float) -> float:
@@ -154,6 +195,20 @@ class _Config:
         except (TypeError, ValueError, OverflowError):
             pass
         raise self._fault(f"the {name} is {value!r:.40}; it must be a positive number")
+
+    def _limits(self, content: dict[str, Any], keys: Sequence[str]) -> dict[str, float]:
+        """NeMo's defaults, -1 and infinity, are no limits."""
+        given = {key: content.get(key) for key in keys}
+        given = {key: one for key, one in given.items() if one not in (None, -1, 0, float("inf"))}
+        return {key: self._number(one, key, 0) for key, one in given.items()}
+
+    def _require_known(self, item: dict[str, Any]) -> None:
+        """Without these, a source would have other cuts or another share than was meant."""
+        if item.get("extra_fields"):
+            raise self._fault("extra_fields cannot be filled in; put them in the manifest's rows")
+        for key in map(str, item.keys() - _READ):
+            if meant := get_close_matches(key, _READ - item.keys(), 1, 0.8):
+                raise self._fault(f"a source has the key {key!r:.40}; write {meant[0]}")
 
     def _note_unread(self, keys: set[Any]) -> None:
         if keys:

@@ -65,7 +65,8 @@ def delimited_listing(path: Path, layout: Layout, indexes: TarIndexes) -> Listin
             raise UnnamedColumns(f"{_lacks_columns(path, first_row(raw))} {TITLE_ADVICE}")
         names = set(map(plain, table.names))
         is_plain = table.header_line and not (layout.named or layout.audio_pattern)
-        if is_plain and {"path", "sentence"} <= names and "duration" not in names:
+        has_times = roles_of(tuple(names), Layout()).keys() & _TIMES
+        if is_plain and {"path", "sentence"} <= names and not has_times:
             # Common Voice's own files quote nothing, and their sentences hold stray quotes.
             is_quoted = '"' in next(islice(decoded(raw, ""), table.header_line - 1, None))
             table = replace(table, quoted=table.delimiter != "\t" or is_quoted)

@@ -11,6 +11,7 @@ from unittest import mock
 from zipfile import ZipFile
 
 import bracex
+import lhotse
 
 WHEEL = Path(sys.prefix, "peers", "nemo_toolkit-3.0.0-py3-none-any.whl")
 SHA256 = "f1d8238e35909464cf426e5792af3113a7060de419f194b83bedd81cbe909394"
@@ -27,10 +28,9 @@ def _run(name):
     return module
 
 
-def _function(module, name):
+def _function(module, name, **scope):
     """Alone, since its module imports most of NeMo."""
     [node] = [one for one in ast.parse(_source(module)).body if getattr(one, "name", "") == name]
-    scope = {}
     exec(ast.unparse(node), scope)
     return scope[name]
 
@@ -51,7 +51,14 @@ def load():
     for name in stand_ins:
         del sys.modules[name]
     adapters.expand_sharded_filepaths = lambda paths: bracex.expand(str(paths))
+    kinds = {name: getattr(lhotse.cut, name) for name in ("Cut", "MixedCut", "PaddingCut")}
+    kinds |= {"Recording": lhotse.Recording, "Features": lhotse.Features, "Path": Path}
+    kinds |= {"Array": lhotse.array.Array, "TemporalArray": lhotse.array.TemporalArray}
+    cutset = f"{COMMON}.data.lhotse.cutset"
     return SimpleNamespace(
+        resolve_paths=_function(
+            cutset, "resolve_relative_paths", get_full_path=manifest.get_full_path, **kinds
+        ),
         loose=adapters.LazyNeMoIterator,
         tarred=adapters.LazyNeMoTarredIterator,
         parse_line=getattr(manifest, "__parse_item"),

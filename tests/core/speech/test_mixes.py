@@ -115,7 +115,8 @@ class TestCommand:
         config = {"input_cfg": [corpus("a", weight=1), group], "reweight_temperature": [1, 0.5]}
         (path := tmp_path / "mix.yaml").write_text(yaml.dump({"train_ds": config | {"shuffle": 1}}))
         outcome = batches(path)
-        assert "'shuffle'" in outcome.err
+        assert "'shuffle'" in outcome.err and "'shuffle'" in outcome.json["warnings"][0]
+        assert "shuffle" in (tmp_path / "plan/report.html").read_text()
         counts = {one["name"]: one["epoch_utterances"] for one in outcome.json["sources"]}
         assert counts == {"a/manifest.json": 30, "b/manifest.json": 45, "C": 15}
         tags = {

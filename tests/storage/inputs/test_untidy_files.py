@@ -135,8 +135,8 @@ def test_a_start_and_end_that_are_not_the_whole_file(batches, direct, tmp_path):
     length = soundfile.info(tiny.speech_corpus(tmp_path, 1).parent / "clips" / "0.wav").duration
     (table := tmp_path / "t.csv").write_text(f"path,start,end\nclips/0.wav,7,{7 + length}")
     assert batches(table).json["utterances"] == 1
-    table.write_text("path,start,end\nclips/0.wav,0,0.05")
-    batches(table).refused("line 2", "offset and duration")
+    table.write_text("path,start,end\nclips/0.wav,7,7.05")
+    batches(table).refused("line 2", "--start-field")
 
 
 @pytest.mark.parametrize(

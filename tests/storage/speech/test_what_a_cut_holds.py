@@ -104,7 +104,62 @@ def test_samples_are_not_taken_for_seconds(batches, tmp_path):
     batches(table, *flags, "--time-unit", "seconds").refused("2000 s after", "0.25 s")
     clip(tmp_path / "a.wav", 0.1)
     batches(table, *flags, "--time-unit", "samples").refused("sample 2000", "has 800")
-    assert "not used" in batches(table).err
+    batches(table).refused("line 2", "end 2000", "audio of 0.1 s")
+
+
+def timed_row(folder, fields, name):
+    """With an audio file of two seconds."""
+    row = {"id": "u", "wav": "a.wav", **fields}
+    rows = [row] if name.endswith("json") else [",".join(row), ",".join(map(str, row.values()))]
+    return write_lines(folder / name, rows), clip(folder / "a.wav", 2)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.json"])
+@pytest.mark.parametrize(
+    ("fields", "start", "end"),
+    [
+        ({"start": 0.5, "end": 1.25}, 0.5, 1.25),
+        ({"start": 0.5, "end": 1.25, "duration": 0.75}, 0.5, 1.25),
+        ({"start": 0.0625, "end": 2}, 0.0625, 2),
+        ({"start": 1, "end": 2.04}, 1, 2),
+        ({"start": 0.5, "duration": 0.75}, 0.5, 1.25),
+        ({"start_time": 0.5, "end_time": 1.25}, 0.5, 1.25),
+        ({"offset": 0.5, "end": 1.25}, 0.5, 1.25),
+        ({"start": 4000, "stop": 10_000, "duration": 0.75}, 0.5, 1.25),
+        ({"start": 500, "end": 1250, "duration": 0.75}, 0.5, 1.25),
+        ({"start": 0.5, "end": 2.5}, 0, 2),
+        ({"start": 70, "end": 72, "duration": 2}, 0, 2),
+        ({"start": 70, "end": 73, "duration": 2}, 0, 2),
+        ({"start": 70, "duration": 2}, 0, 2),
+        ({"start": 80_000, "end": 96_000}, 0, 2),
+        ({"start": "0:01:10", "end": "0:01:12", "duration": 2}, 0, 2),
+        ({"start": 70, "end": 71, "offset": 0.5, "duration": 1}, 0.5, 1.5),
+    ],
+)
+def test_the_audios_length_says_what_a_start_and_end_mean(
+    batches, tmp_path, name, fields, start, end
+):
+    manifest, audio = timed_row(tmp_path, fields, name)
+    assert batches(manifest).json["hours"] == pytest.approx((end - start) / 3600)
+    same(all_cuts(tmp_path)["u"].load_audio(), audio[:, int(start * RATE) : int(end * RATE)])
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"start": 1.5, "end": 2.5},
+        {"start": 70, "end": 71, "duration": 1},
+        {"start": 0.5, "end": 1, "duration": 2},
+        {"start": 4000, "end": 10_000},
+        {"start": 4000, "end": 10_000, "duration": 2},
+        {"start": 0.5},
+        {"start": 1, "end": 0.5},
+        {"start": "0:00:01", "end": 2},
+        {"wav": "absent.wav", "start": 1, "end": 2, "duration": 1},
+    ],
+)
+def test_times_that_the_length_does_not_explain(batches, tmp_path, fields):
+    batches(timed_row(tmp_path, fields, "t.csv")[0]).refused("line 2", "--start-field")
 
 
 def test_a_folder_with_metadata(batches, tmp_path):
@@ -116,12 +171,14 @@ def test_a_folder_with_metadata(batches, tmp_path):
     write_lines(folder / "test/metadata.jsonl", [{"file_name": "./c.wav", "text": "three"}])
     assert batches(table).code == 0
     assert texts(tmp_path) == {"a.wav": "one", "b.wav": "two"}
-    outcome = batches(folder)
-    assert "1 audio files" in outcome.err and outcome.json["marked"] == 1
-    expected = {"train/a": "one", "train/b": "two", "train/bare": None, "test/c": "three"}
-    assert texts(tmp_path) == expected
+    batches(folder).refused("bare.wav has no row of metadata")
+    summary = batches(folder, "--on-error", "skip").json
+    assert (summary["skipped"], summary["marked"]) == (1, 1)
+    assert texts(tmp_path) == {"train/a": "one", "train/b": "two", "test/c": "three"}
     (folder / "train/b.wav").unlink()
     batches(folder).refused("metadata.csv, line 2", "b.wav")
+    write_lines(table, ["clip,words", "a.wav,one"])
+    batches(folder).refused("metadata.csv", "--audio-field")
 
 
 def test_a_wenet_list(batches, tmp_path):
@@ -146,6 +203,8 @@ def test_ljspeech(batches, tmp_path):
         assert cut.normalized_text == SAID[name].upper()
     assert batches(tmp_path / "data").code == 0
     assert texts(tmp_path) == {f"wavs/{name}": text for name, text in SAID.items()}
+    speakers = write_lines(tmp_path / "data/metadata.csv", ["a|ann|It began at last"])
+    batches(speakers).refused("--columns")
 
 
 @pytest.mark.parametrize("delimiter", "|\t;,")
