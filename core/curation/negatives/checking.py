@@ -9,6 +9,7 @@ from ....storage.progress import Advance
 from ...crew import Crew
 from ...retrieval.search.brute_force import cosines, pair_scores
 from ...retrieval.search.recall import SCORE_TOLERANCE, sample_rows
+from .copies import are_copies, likeness_to_positives
 from .mining import Mining
 
 _SAMPLE = 128
@@ -33,6 +34,8 @@ def _check(
     ascending = np.sort(ids, axis=1)
     outside = (scores > ceilings + SCORE_TOLERANCE) | (scores < least - SCORE_TOLERANCE)
     _require(~(mining.pairs.barred(queries, ids) & (ids >= 0)), "a positive as a negative")
+    copies = _copies(mining, queries, ids, piece.templated, ids >= 0)
+    _require(~copies, "a copy of a positive as a negative")
     _require(~(outside & (ids >= 0)), "a score outside the limits")
     _require((np.diff(ascending) > 0) | (ascending[:, 1:] < 0), "a repeated negative")
     if not len(own := sample[(sample >= rows.start) & (sample < rows.stop)] - rows.start):
@@ -46,6 +49,9 @@ def _check(
         found = cosines(join.queries.vectors[queries[own]], join.targets.vectors[block])
         everyone = np.broadcast_to(np.arange(block.start, block.stop), found.shape)
         found[mining.pairs.barred(queries[own], everyone)] = np.nan
+        rivals = found >= true.min(axis=1, keepdims=True) - SCORE_TOLERANCE
+        rivals &= (found <= ceilings[own] + SCORE_TOLERANCE) & (found >= least - SCORE_TOLERANCE)
+        found[_copies(mining, queries[own], everyone, piece.templated[own], rivals)] = np.nan
         for counts, slack in ((surely, SCORE_TOLERANCE), (perhaps, -SCORE_TOLERANCE)):
             allowed = (found <= ceilings[own] - slack) & (found >= least + slack)
             for slot in range(ids.shape[1]):
@@ -54,6 +60,15 @@ def _check(
     lowest = mining.last_rank - ids.shape[1] + np.arange(ids.shape[1])
     _require(surely <= np.where(filled, lowest, ranks), "a better negative left out")
     _require((perhaps > ranks) | ~filled, "a negative from before --range-min")
+
+
+def _copies(
+    mining: Mining, queries: np.ndarray, ids: np.ndarray, templated: np.ndarray, among: np.ndarray
+) -> np.ndarray:
+    marks, rows = np.zeros(ids.shape, bool), among.nonzero()[0]
+    alike = likeness_to_positives(mining.pairs, queries[rows], ids[among])
+    marks[among] = are_copies(alike, templated[rows])
+    return marks
 
 
 def _require(marks: np.ndarray, fault: str) -> None:

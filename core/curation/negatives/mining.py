@@ -12,12 +12,13 @@ from ....storage.arrays import Computed, spans
 from ....storage.curation.mined import MinedPiece
 from ....storage.errors import InputError, first_line
 from ....storage.hashing import fingerprint, short_keys
-from ....storage.progress import Advance
+from ....storage.progress import Advance, unwatched
 from ...crew import Crew
 from ...retrieval.search.backend import open_backend
 from ...retrieval.search.brute_force import pair_scores
 from ...retrieval.search.exact_method import PIECE_OPERATIONS, search_all
 from ...retrieval.search.join import Join, Side
+from .copies import find_copies
 from .job import NegativesJob
 from .pairs import Pairs
 from .settings import NegativesSettings
@@ -27,6 +28,8 @@ _MOST_PIECE_SLOTS = 1 << 22
 _RESCORED_QUERIES = 512  # in a piece
 _RESCORED_AT_ONCE = 1 << 14
 _DEEPEST = 1024  # candidates that a cross-encoder scores for one query, unless the range is longer
+_LEAST_DEPTH = 16  # enough to show whether a positive has a template
+_RULE = 2  # of what is barred; in each piece's name
 _USUAL_POSITIVES = 32  # a query with more does not make every other query's search deeper
 _LIMITS = {"num_negatives", "range_min", "range_max", "max_score", "min_score", "seed"}
 _LIMITS |= {"absolute_margin", "relative_margin", "sampling_strategy"}
@@ -93,7 +96,7 @@ def mine(mining: Mining, crew: Crew) -> list[tuple[slice, MinedPiece]]:
     operations = 2 * np.prod(mining.passages.vectors.shape)
     by_time = PIECE_OPERATIONS[job.devices[0].partition(":")[0]] // operations
     by_memory = min(mining.memory // 256, _MOST_PIECE_SLOTS) // (
-        mining.last_rank + mining.most_positives
+        max(mining.last_rank, _LEAST_DEPTH) + mining.most_positives
     )
     size = (
         _RESCORED_QUERIES
@@ -111,16 +114,22 @@ def _mine_rows(mining: Mining, rows: slice, advance: Advance) -> str:
         (mining.queries.links, mining.passages.links, mining.pairs.table.name),
     )
     rules = job.settings.model_dump(include=_LIMITS), job.cross_encoder and job.cross_encoder[1]
-    if (
-        piece := MinedPiece.named(job.root, fingerprint(sources, rules, rows.start, rows.stop))
-    ).is_intact():
+    name = fingerprint(sources, rules, _RULE, rows.start, rows.stop)
+    if (piece := MinedPiece.named(job.root, name)).is_intact():
         advance(rows.stop - rows.start)
         return piece.name
     search = (_Rescoring if job.cross_encoder else _Search)(mining, rows, advance)
     ids, scores = _drawn(
         job.settings, short_keys(mining.pairs.queries.text_keys[rows]), search.allowed()
     )
-    return piece.write(negatives=ids, scores=scores, positive_scores=search.positive_scores).name
+    return piece.write(
+        negatives=ids,
+        scores=scores,
+        positive_scores=search.positive_scores,
+        copies=search.copies,
+        first_copies=search.first_copies,
+        templated=search.templated,
+    ).name
 
 
 class _Search:
@@ -139,6 +148,8 @@ class _Search:
         self._ceilings = mining.ceilings(rows, self.positive_scores)
         shape = len(self._queries), mining.last_rank
         self._found = np.full(shape, -1), np.full(shape, -np.inf, np.float32)
+        self.copies, self.first_copies = np.zeros(shape[0], int), np.full(shape[0], -1)
+        self.templated = np.zeros(shape[0], bool)
 
     def _scores(self, queries: np.ndarray, passages: np.ndarray) -> np.ndarray:
         return pair_scores(self._mining.join(), queries, passages[:, None])[:, 0]
@@ -152,24 +163,40 @@ class _Search:
         spare = 1 << np.ceil(np.log2(self._positives.lengths + 1)).astype(int)
         for more in np.unique(spare).tolist():
             own = np.flatnonzero(spare == more)
-            depth = min(self._mining.last_rank + more, len(join.targets))
-            for part in spans(len(own), max(_MOST_PIECE_SLOTS // depth, 1)):
-                top = search_all(
-                    self._backend, join, self._queries[own[part]], depth, self._advance
-                )
-                self._keep(own[part], top.ids, top.scores)
+            depth = max(self._mining.last_rank, _LEAST_DEPTH) + more
+            own = self._search(join, own, depth, self._advance)
+            while len(own):
+                own = self._search(join, own, depth := 4 * depth, unwatched)
         return self._found
 
+    def _search(self, join: Join, own: np.ndarray, depth: int, advance: Advance) -> np.ndarray:
+        """Returns the queries that copies have left short, and that may find more further down."""
+        depth, least = min(depth, len(join.targets)), self._mining.job.settings.min_score
+        goes_on = np.zeros(len(own), bool)
+        for part in spans(len(own), max(_MOST_PIECE_SLOTS // depth, 1)):
+            top = search_all(self._backend, join, self._queries[own[part]], depth, advance)
+            self._keep(own[part], top.ids, top.scores)
+            goes_on[part] = (top.ids[:, -1] >= 0) & (least is None or top.scores[:, -1] >= least)
+        return own[goes_on & (self._found[0][own, -1] < 0) & (depth < len(join.targets))]
+
     def _keep(self, own: np.ndarray, ids: np.ndarray, scores: np.ndarray) -> None:
-        least = self._mining.job.settings.min_score
+        mining, queries = self._mining, self._queries[own]
+        least = mining.job.settings.min_score
         fits = scores <= self._ceilings[own, None].astype(np.float32)
-        fits &= ~self._mining.pairs.barred(self._queries[own], ids) & (
-            least is None or scores >= least
-        )
-        ids, scores = np.where(fits, ids, -1), np.where(fits, scores, -np.inf)
-        order = np.argsort(-scores, axis=1, kind="stable")[:, : self._mining.last_rank]
-        for kept, values in zip(self._found, (ids, scores), strict=True):
-            kept[own, : order.shape[1]] = np.take_along_axis(values, order, axis=1)
+        fits &= ~mining.pairs.barred(queries, ids) & (least is None or scores >= least)
+        ids, scores = _best_first(ids, scores, fits)
+        copies, self.templated[own] = find_copies(mining.pairs, queries, ids, mining.last_rank)
+        self.copies[own] = copies.sum(axis=1)
+        first = ids[np.arange(len(own)), copies.argmax(axis=1)]
+        self.first_copies[own] = np.where(copies.any(axis=1), first, -1)
+        for kept, values in zip(self._found, _best_first(ids, scores, ~copies), strict=True):
+            kept[own, : values.shape[1]] = values[:, : mining.last_rank]
+
+
+def _best_first(ids: np.ndarray, scores: np.ndarray, fits: np.ndarray) -> Found:
+    ids, scores = np.where(fits, ids, -1), np.where(fits, scores, -np.inf)
+    order = np.argsort(-scores, axis=1, kind="stable")
+    return np.take_along_axis(ids, order, axis=1), np.take_along_axis(scores, order, axis=1)
 
 
 class _Rescoring(_Search):

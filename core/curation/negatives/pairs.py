@@ -1,6 +1,7 @@
 """The distinct queries and passages, and which passages answer which query."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -43,7 +44,7 @@ class TextSet:
     def pieces_with(self, numbers: np.ndarray) -> list[Piece]:
         return []  # the read stage has checked them
 
-    @property
+    @cached_property
     def mean_bytes(self) -> float:
         sample = np.linspace(0, len(self) - 1, _SAMPLED_TEXTS, dtype=int)
         return float(self.text_bytes(sample).lengths.mean())

@@ -14,6 +14,7 @@ from ....storage.inputs.skipped import publish_skipped
 from ...output_folder import REPORT
 from ..reading import ReadCorpus
 from ..report import EXAMPLES, EXCERPT_CHARACTERS, Example, Section, write_report
+from .likeness import likeness
 from .mining import Mining
 from .pairs import TextSet
 from .summary import NegativesSummary
@@ -58,6 +59,7 @@ def publish_negatives(
         embedded=sum(side.encoded for side in sides),
         truncated=sum(side.truncated for side in sides),
         negatives=int(filled.sum()),
+        copies=sum(int(piece.copies.sum()) for _, piece in mined),
         short=int((~filled[:, -1]).sum()),
         rows=pq.read_metadata(path).num_rows,
         positive_score=float(np.concatenate([piece.positive_scores for _, piece in mined]).mean()),
@@ -69,14 +71,34 @@ def publish_negatives(
         report=str(job.root / REPORT),
     )
     note = "If a negative answers its query, raise the margin or --range-min."
-    section = Section("Queries and their hardest negatives", note, _examples(mining, mined))
-    return summary, write_report(job, NEGATIVES, summary.counts(), seconds, [section])
+    sections = [Section("Queries and their hardest negatives", note, _examples(mining, mined))]
+    if summary.copies:
+        note = "They repeat a positive or a part of it, so they are no negatives of its query."
+        sections.append(Section("Passages that were passed over", note, _copies(mining, mined)))
+    return summary, write_report(job, NEGATIVES, summary.counts(), seconds, sections)
+
+
+def _shown(texts: TextSet, number: int) -> str:
+    return texts.text_bytes(np.array([number])).strings()[0][:EXCERPT_CHARACTERS]
+
+
+def _copies(mining: Mining, mined: list[tuple[slice, MinedPiece]]) -> list[Example]:
+    pairs, examples = mining.pairs, []
+    firsts = np.concatenate([piece.first_copies for _, piece in mined])
+    queries = np.flatnonzero(firsts >= 0)
+    for query in np.unique(queries[np.linspace(0, len(queries) - 1, EXAMPLES, dtype=int)]).tolist():
+        own = pairs.positives[query]
+        asked, copy = (np.full(len(own), number) for number in (query, firsts[query]))
+        texts = map(pairs.passages.text_bytes, (own, copy))
+        likest = own[likeness(pairs.queries.text_bytes(asked), *texts).argmax()]
+        positive, other = ([(_shown(pairs.passages, one), False)] for one in (likest, copy[0]))
+        examples.append(
+            Example("positive", _shown(pairs.queries, query), positive, "Passed over", other)
+        )
+    return examples
 
 
 def _examples(mining: Mining, mined: list[tuple[slice, MinedPiece]]) -> list[Example]:
-    def shown(texts: TextSet, number: int) -> str:
-        return texts.text_bytes(np.array([number])).strings()[0][:EXCERPT_CHARACTERS]
-
     pairs, examples = mining.pairs, []
     for query in np.unique(np.linspace(0, len(pairs.queries) - 1, EXAMPLES, dtype=int)).tolist():
         rows, piece = next(one for one in mined if one[0].stop > query)
@@ -85,13 +107,13 @@ def _examples(mining: Mining, mined: list[tuple[slice, MinedPiece]]) -> list[Exa
             piece.scores[query - rows.start, 0],
         )
         own = piece.positive_scores[pairs.positives.part(rows).offsets[query - rows.start]]
-        positive = [(shown(pairs.passages, pairs.positives[query][0]), False)]
+        positive = [(_shown(pairs.passages, pairs.positives[query][0]), False)]
         other = (
             ("No negative", [])
             if negative < 0
-            else (f"Negative, {score:.3f}", [(shown(pairs.passages, negative), False)])
+            else (f"Negative, {score:.3f}", [(_shown(pairs.passages, negative), False)])
         )
         examples.append(
-            Example(f"positive, {own:.3f}", shown(pairs.queries, query), positive, *other)
+            Example(f"positive, {own:.3f}", _shown(pairs.queries, query), positive, *other)
         )
     return examples

@@ -1,6 +1,6 @@
 """What `negatives` did, as the terminal, the report and the Prefect UI all show it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +16,7 @@ class NegativesSummary:
     embedded: int  # texts encoded by this run
     truncated: int  # texts of which the model read only a part
     negatives: int
+    copies: int  # of positives, that would otherwise have been candidates
     short: int  # queries with fewer negatives than were asked for
     rows: int
     positive_score: float  # means
@@ -25,6 +26,7 @@ class NegativesSummary:
     skipped_file: str | None
     seconds: dict[str, float]
     report: str
+    warnings: list[str] = field(default_factory=list)
 
     def counts(self) -> list[tuple[str, str]]:
         notes = {
@@ -32,6 +34,7 @@ class NegativesSummary:
             "Empty pairs": (self.empty_pairs, "left out"),
             "Repeated pairs": (self.repeated_pairs, "left out"),
             "Truncated": (self.truncated, "texts longer than the model reads"),
+            "Passed over": (self.copies, "copies or excerpts of a query's positives"),
             "Short": (
                 self.short,
                 "queries with fewer negatives than asked, for lack of candidates",
