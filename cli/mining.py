@@ -15,7 +15,9 @@ from .running import NoServer, Out, absolute_inputs, print_summary, run_flow
 def negatives(
     pairs: Annotated[
         list[str],
-        Parameter(name="PAIRS", help="JSON, Parquet or CSV files with a query and a positive."),
+        Parameter(
+            name="PAIRS", help="JSON, Parquet or CSV files of queries and positives, or qrels."
+        ),
     ],
     /,
     *,
@@ -29,6 +31,7 @@ def negatives(
     settings = (settings or NegativesSettings()).with_absolute_paths()
     pairs, out = absolute_inputs(pairs), checked_output_folder(out, NEGATIVES)
     check_local_inputs(pairs, out, settings.for_pairs())
+    check_local_inputs(settings.queries, out, settings.for_pairs())
     check_local_inputs(settings.corpus, out, settings)
     summary = run_flow("negatives", pairs, out, settings, no_server=no_server)
     print_summary(summary, summary.counts(), json)

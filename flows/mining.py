@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from ..core.curation.job import text_files
 from ..core.curation.negatives.checking import check_negatives
+from ..core.curation.negatives.inputs import find_inputs
 from ..core.curation.negatives.mining import mine, plan_mining
 from ..core.curation.negatives.pairs import number_pairs
+from ..core.curation.negatives.reading import read_pairs
 from ..core.curation.negatives.results import publish_negatives
 from ..core.curation.negatives.settings import NegativesSettings
 from ..core.curation.negatives.summary import NegativesSummary
 from ..core.curation.negatives.vectors import embed_texts
-from ..core.curation.reading import read_corpus
 from ..core.output_folder import writing_to
 from ..storage.curation import NEGATIVES
 from ..storage.progress import StageTimes
@@ -28,7 +28,7 @@ def negatives(
     """Find, for each pair of a query and its passage, near passages that are not its answer.
 
     Args:
-        pairs: Files, folders or globs of records, each with a query and a positive passage.
+        pairs: Files, folders or globs of records, each with a query and its passages, or qrels.
         out: The output folder: new, empty, or from an earlier run.
         settings: Which passages become negatives.
     """
@@ -36,16 +36,13 @@ def negatives(
     with writing_to(out, NEGATIVES) as root:
         note_changed_settings(root, NEGATIVES, settings)
         crew = TaskCrew(root)
-        files = text_files(pairs, root, settings.for_pairs(), crew.progress)
-        others = (
-            text_files(settings.corpus, root, settings, crew.progress) if settings.corpus else []
-        )
-        job = tasks.check(root, settings, unvisited(files), unvisited(others))
+        inputs = find_inputs(pairs, root, settings, crew.progress)
+        job = tasks.check(root, settings, unvisited(inputs))
         with workers_for(job, settings, settings.memory_bytes):
             with timed("read"):
-                read = read_corpus(job, files, crew, job.fields, others)
+                read = read_pairs(job, inputs, crew)
                 memory = job.memory(len(read.everything), 0)
-                numbered = crew.one("number-pairs", number_pairs, read.documents, read.everything)
+                numbered = crew.one("number-pairs", number_pairs, read)
             with timed("embed"):
                 passages = embed_texts(numbered.passages, job.documents, memory, crew)
                 queries = embed_texts(numbered.queries, job.queries, memory, crew)

@@ -63,19 +63,15 @@ def read_corpus(
 ) -> ReadCorpus:
     """A `kept` one of the `fields` ranks the documents. `others` are a second corpus's files."""
     stamps, plain = {file.path: _stamp(file.path) for file in files}, corpus_fields(job.settings)
-    if not (fields := fields or plain).paired:
-        whole = {"more_texts": not plain.is_named, "compared": beside is not None}
-        fields, plain = replace(fields, **whole), replace(plain, **whole)
+    whole = {"more_texts": not plain.is_named, "compared": beside is not None}
+    fields, plain = replace(fields or plain, **whole), replace(plain, **whole)
     with reading_as(job.settings.encoding, "--encoding"):
         own = [(part, fields) for part in cut_into_parts(files, fields)]
         parts = own + [(part, replace(plain, id=None)) for part in cut_into_parts(others, plain)]
-    size = sum(segment.stop - segment.start for part, _ in parts for segment in part)
-    names = crew.each("read", _read_part, job, beside, over=parts, total=size, unit="bytes")
-    everything = Documents.of(job.root, [part for part, _ in parts], names)
+    everything = store_parts(job, parts, crew, beside)
     documents = Documents(everything.parts[: len(own)])
     with closing(bad := BadRecords(job.root, job.settings.on_error)):
-        for part in everything.parts:
-            bad.add(_problems(RecordsPiece(job.root, part.name), part))
+        bad.add(bad_records(everything))
     if not len(documents):
         where = files[0].path if len(files) == 1 else f"the {len(files):,} input files"
         skipped = f"Skipped records: {bad.count:,}. The first: {bad.first}"
@@ -85,6 +81,19 @@ def read_corpus(
         raise InputError(f"{others[0].path} holds no documents.")
     job.memory(len(everything), everything.longest)
     return ReadCorpus(documents, everything, stamps, bad.count, bad.listed)
+
+
+def store_parts(
+    job: CurationJob, parts: list[tuple[Part, Fields]], crew: Crew, beside: Beside | None = None
+) -> Documents:
+    size = sum(segment.stop - segment.start for part, _ in parts for segment in part)
+    names = crew.each("read", _read_part, job, beside, over=parts, total=size, unit="bytes")
+    return Documents.of(job.root, [part for part, _ in parts], names)
+
+
+def bad_records(documents: Documents) -> Iterator[Problem]:
+    for part in documents.parts:
+        yield from _problems(RecordsPiece(part.root, part.name), part)
 
 
 def _problems(piece: RecordsPiece, part: StoredPart) -> Iterator[Problem]:
@@ -122,6 +131,8 @@ def _read_part(
                 if fields.kept:
                     records = [(segment, _ranked(one, fields.kept[0])) for segment, one in records]
                 good = [(n - part[0].number, r) for n, r in records if isinstance(r, Document)]
+                if fields.pairs:  # a row for each passage
+                    good = [(n, r._replace(extras=(one,))) for n, r in good for one in r.extras]
                 bad = [
                     (n - part[0].number, r.line, r.reason)
                     for n, r in records
@@ -152,7 +163,7 @@ def _good_batch(records: list[tuple[int, Document]], fields: Fields) -> pa.Recor
     lines, ids, texts, _, extras = zip(*documents, strict=True)
     ranks, paired = (
         [one[0] for one in extras] if is_read else [None] * len(lines)
-        for is_read in (fields.kept, fields.paired)
+        for is_read in (fields.kept, fields.pairs)
     )
     names = [None if type(one) is DefaultId else one for one in ids]
     joined = [type(text) is JoinedText for text in texts]

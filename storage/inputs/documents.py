@@ -3,7 +3,7 @@
 from collections.abc import Collection, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, Protocol
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from .streams import opened
 from .text_files import as_unicode, decoded, lines_of, whole_text
 from .text_sections import sections, wiki_articles
 
-_DEFAULT_ID_FIELD = "id"
+_DEFAULT_ID_FIELD, _TITLE = "id", "title"
 _PARQUET_BATCH_ROWS = 256
 
 
@@ -37,17 +37,29 @@ class Document(NamedTuple):
     id: str
     text: str
     tokens: np.ndarray | None = None  # of a dataset that is already tokenised, with no `text`
-    extras: tuple[Any, ...] = ()  # its paired text, and then what it has in the `kept` fields
+    extras: tuple[Any, ...] = ()  # what it has in the `kept` fields, or a query's passages
 
     @property
     def size(self) -> int:
         """About its characters."""
-        return len(self.text) if self.tokens is None else 4 * len(self.tokens)
+        own = len(self.text) if self.tokens is None else 4 * len(self.tokens)
+        return (
+            own + sum(len(one) for one in self.extras if type(one) is str) if self.extras else own
+        )
 
 
 class BadRecord(NamedTuple):
     line: int
     reason: str
+
+
+class PairLayout(Protocol):
+    """How a record holds a query and its passages."""
+
+    @property
+    def names(self) -> tuple[str, ...]: ...
+
+    def pairs(self, file: InputFile, row: dict[str, Any]) -> tuple[str, list[str | None]]: ...
 
 
 @dataclass(frozen=True)
@@ -59,8 +71,9 @@ class Fields:
     id_label: str = "the id field"
     split_at: str | None = None  # starts each of a file's sections; None: they are paragraphs
     kept: tuple[str, ...] = ()  # more fields to read, which a record may lack
-    paired: str | None = None  # a field with a second text
-    paired_label: str = ""
+    pairs: PairLayout | None = None  # which then reads each record
+    table: Table | None = None  # of a CSV or TSV file, if it is known
+    titled: bool = False  # put any `title` before the text
     is_named: bool = False  # the user chose `text`
     more_texts: bool = False  # also read a task's usual fields, where a record has them
     compared: bool = False  # the texts will be compared, so media count and none may go unread
@@ -158,10 +171,10 @@ def corpus_table(file: InputFile, raw: BinaryIO, fields: Fields) -> tuple[Table,
             return None
         if len(own) > 1 or plain(fields.id or _DEFAULT_ID_FIELD) in names:
             return "sure"
-        if fields.paired and plain(fields.paired) in names:
-            return "sure"
         return "named" if plain(fields.text) in names else "guess"
 
+    if fields.table:
+        return fields.table.with_its_quoting(raw), fields
     table = find_header(raw, judge)
     if table is None:
         lack = _no_column(file, fields.text, fields.text_label, first_row(raw))
@@ -179,7 +192,7 @@ def corpus_table(file: InputFile, raw: BinaryIO, fields: Fields) -> tuple[Table,
 def _read_table(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
     table, fields = corpus_table(file, raw, fields)
     id_name = plain(fields.id or _DEFAULT_ID_FIELD)
-    id_is_text = id_name == plain(fields.text)
+    id_is_text = fields.pairs or id_name == plain(fields.text)
     for number, row in table.rows(raw, file.path):
         value = row if id_is_text else _with_bare_id(row, id_name)
         yield as_record(file, number, value, fields), raw.tell()
@@ -201,20 +214,11 @@ def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned
 
     layout = fields.layout(names)
     needed = [(fields.text_label, name) for name in layout.own]
-    for label, field in [
-        *needed,
-        (fields.id_label, fields.id),
-        (fields.paired_label, fields.paired),
-    ]:
+    for label, field in [*needed, (fields.id_label, fields.id)]:
         if field is not None and not columns_of(field):
             raise _no_column(file, field, label, names)
-    wanted = [
-        *layout.own,
-        *layout.more,
-        fields.id or _DEFAULT_ID_FIELD,
-        fields.paired,
-        *fields.kept,
-    ]
+    wanted = [*layout.own, *layout.more, fields.id or _DEFAULT_ID_FIELD, *fields.kept]
+    wanted += [*(fields.pairs.names if fields.pairs else ()), *[_TITLE] * fields.titled]
     wanted += layout.others * _minds_other_fields(fields) + layout.media * fields.compared
     columns = list({column for field in wanted if field for column in columns_of(field)})
     batches = table.batches(columns, _PARQUET_BATCH_ROWS)
@@ -236,11 +240,15 @@ def settled_fields(fields: Fields, names: Collection[str]) -> Fields:
 def as_record(file: InputFile, line: int, value: object, fields: Fields) -> Document | BadRecord:
     try:
         row = as_object(value)
+        if fields.pairs:
+            query, passages = fields.pairs.pairs(file, row)
+            return Document(line, _default_id(file, line), query, None, tuple(passages))
         text = _record_text(row, fields)
         if (not text or text.isspace()) and _minds_other_fields(fields):
             _refuse_text_elsewhere(row, fields)
+        text = with_title(row, text) if fields.titled else text
         found = _id(row, fields.id, fields.id_label) if fields.wants_id else None
-        extras = _extras(row, fields) if fields.kept or fields.paired else ()
+        extras = _extras(row, fields) if fields.kept else ()
         name = _default_id(file, line) if found is None else found
         return Document(line, name, text, None, extras)
     except Unusable as error:
@@ -248,9 +256,16 @@ def as_record(file: InputFile, line: int, value: object, fields: Fields) -> Docu
 
 
 def _extras(row: dict[str, Any], fields: Fields) -> tuple[Any, ...]:
-    paired = [_text(row, fields.paired, fields.paired_label)] if fields.paired else []
     values = (value_at(row, name) for name in fields.kept)
-    return *paired, *(None if value is ABSENT or is_empty(value) else value for value in values)
+    return tuple(None if value is ABSENT or is_empty(value) else value for value in values)
+
+
+def with_title(row: dict[str, Any], text: str) -> str:
+    """Joined by a space, as BEIR and Tevatron give a passage to a model."""
+    title = value_at(row, _TITLE)
+    if not isinstance(title, str) or not title.strip() or text.startswith(f"{title}\n"):
+        return text
+    return f"{as_unicode(title)} {text}" if text else as_unicode(title)
 
 
 def _default_id(file: InputFile, line: int) -> str:
@@ -258,7 +273,7 @@ def _default_id(file: InputFile, line: int) -> str:
 
 
 def _minds_other_fields(fields: Fields) -> bool:
-    return (fields.compared or not fields.is_named) and not fields.paired
+    return (fields.compared or not fields.is_named) and not fields.pairs
 
 
 def _refuse_text_elsewhere(row: dict[str, Any], fields: Fields) -> None:
@@ -274,14 +289,14 @@ def _refuse_text_elsewhere(row: dict[str, Any], fields: Fields) -> None:
 def _record_text(row: dict[str, Any], fields: Fields) -> str:
     label = fields.text_label
     if not (fields.more_texts or fields.compared or "," in fields.text):
-        return _text(row, fields.text, label)
+        return field_text(row, fields.text, label)
     own, more, _, media = fields.layout(row)
     about = media_of(row, media) if media and fields.compared else []
     if len(own) == 1 and not (more or about):
-        return _text(row, own[0], label)
-    values = [(name, _field(row, name, label)) for name in own]
+        return field_text(row, own[0], label)
+    values = [(name, field_value(row, name, label)) for name in own]
     if len(own) == 1 and fields.text != SEVERAL and not is_chat(values[0][1]):
-        values = [(own[0], _text(row, own[0], label))]  # which refuses what is no text
+        values = [(own[0], field_text(row, own[0], label))]  # which refuses what is no text
     text = joined_text(values, [(name, row[name]) for name in more], about)
     limits.check_record(len(text))
     return as_unicode(text)
@@ -295,7 +310,7 @@ def _list_with(row: dict[str, Any], name: str) -> str | None:
     return None
 
 
-def _field(row: dict[str, Any], name: str, label: str) -> object:
+def field_value(row: dict[str, Any], name: str, label: str) -> object:
     if (value := value_at(row, name)) is ABSENT:
         if holder := _list_with(row, name):
             raise Unusable(
@@ -306,9 +321,9 @@ def _field(row: dict[str, Any], name: str, label: str) -> object:
     return value
 
 
-def _text(row: dict[str, Any], name: str, label: str) -> str:
+def field_text(row: dict[str, Any], name: str, label: str) -> str:
     if type(text := row.get(name)) is not str:
-        text = _as_text(_field(row, name, label), name, label)
+        text = _as_text(field_value(row, name, label), name, label)
     limits.check_record(len(text))
     return as_unicode(text)
 
@@ -334,7 +349,7 @@ def _id(row: dict[str, Any], name: str | None, label: str) -> str | None:
     if type(value := row.get(name or _DEFAULT_ID_FIELD)) is str and value.isascii():
         return value
     if name:
-        value = _field(row, name, label)
+        value = field_value(row, name, label)
     elif is_empty(value := row.get(field_named(row, _DEFAULT_ID_FIELD) or _DEFAULT_ID_FIELD)):
         return None
     try:

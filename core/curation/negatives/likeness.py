@@ -54,14 +54,14 @@ def _words(text: np.ndarray) -> Words:
 
 
 def _by_words(query: np.ndarray, positive: Words, passage: Words) -> Likeness:
-    sides = (positive, passage), (passage, positive)
-    edits = [new for words, holder in sides if (new := _edits(words, holder)) is not None]
-    if not edits:
+    sides = _edits(positive, passage), _edits(passage, positive)
+    if not (runs := [_longest_run(marks) for marks in sides if marks is not None]):
         return Likeness.DISTINCT
-    if not (longest := min(map(_longest_run, edits))):
+    has_a_passage, is_excerpt = min(runs) >= _OWN_PASSAGE, sides[0] is None
+    if not min(runs) or (is_excerpt and not has_a_passage):
         return Likeness.COPY
     lacks_a_word = not set(_words(query)).isdisjoint(set(positive) - set(passage))
-    return Likeness(Likeness.COPY - (longest >= _OWN_PASSAGE) - lacks_a_word)
+    return Likeness(Likeness.COPY - has_a_passage - lacks_a_word)
 
 
 def _edits(words: Words, holder: Words) -> np.ndarray | None:

@@ -13,6 +13,7 @@ from ....storage.folder.pieces import Piece
 from ....storage.hashing import KEY, byte_keys, fingerprint
 from ....storage.ragged import Ragged
 from ..documents import Documents, StoredPart, pc
+from .reading import ReadPairs
 
 _SAMPLED_TEXTS = 256
 
@@ -73,14 +74,16 @@ class Pairs:
         return is_positive | (passages == self.table.selves[queries][:, None]) | (passages < 0)
 
 
-def number_pairs(own: Documents, everything: Documents) -> Pairs:
-    root, name = own.parts[0].root, fingerprint(everything.names, len(own.parts))
+def number_pairs(read: ReadPairs) -> Pairs:
+    everything = read.everything
+    name = fingerprint(everything.names, len(read.own), len(read.corpus))
+    root = everything.parts[0].root
     queries, passages = (
         TextsPiece.named(root, f"{side}-{name}") for side in ("queries", "passages")
     )
     pairs = PairsPiece.named(root, name)
     if not all(piece.is_intact() for piece in (queries, passages, pairs)):
-        _number(own, everything, queries, passages, pairs)
+        _number(read, queries, passages, pairs)
     return Pairs(TextSet(everything, queries, False), TextSet(everything, passages, True), pairs)
 
 
@@ -88,6 +91,7 @@ def _keys(parts: list[StoredPart], column: str) -> tuple[np.ndarray, np.ndarray]
     """And whether each has more than spaces."""
     keys, filled = [np.empty(0, KEY)], [np.empty(0, bool)]
     for batch in (batch for part in parts for batch in part.table()[column].chunks):
+        batch = pc.fill_null(batch, "")
         keys.append(byte_keys(as_ragged(batch).byte_strings()))
         filled.append(pc.utf8_length(pc.utf8_trim_whitespace(batch)).to_numpy() > 0)
     return np.concatenate(keys), np.concatenate(filled)
@@ -99,32 +103,31 @@ def _distinct(*keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return codes, np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
 
 
-def _number(
-    own: Documents,
-    everything: Documents,
-    queries: TextsPiece,
-    passages: TextsPiece,
-    pairs: PairsPiece,
-) -> None:
-    (asked, has_query), (answers, has_answer) = (_keys(own.parts, n) for n in ("text", "paired"))
-    others, has_text = _keys(everything.parts[len(own.parts) :], "text")
-    if not len(rows := np.flatnonzero(has_query & has_answer)):
+def _number(read: ReadPairs, queries: TextsPiece, passages: TextsPiece, pairs: PairsPiece) -> None:
+    texts, has_text = _keys(read.everything.parts, "text")
+    own = np.arange(len(read.usable))
+    asking = own if read.queries is None else read.queries
+    answering = own if read.positives is None else read.positives
+    answers, has_answer = _keys(read.own, "paired") if read.positives is None else (texts, has_text)
+    is_whole = (asking >= 0) & (answering >= 0) & has_text[asking] & has_answer[answering]
+    if not len(rows := np.flatnonzero(read.usable & is_whole)):
         raise InputError("Every pair lacks its query or its positive. Check the two fields.")
-    owners, firsts = _distinct(asked[rows])
-    queries.write(keys=(asked := asked[rows[firsts]]), documents=rows[firsts])
+    asking, answering = asking[rows], answering[rows]
+    owners, firsts = _distinct(texts[asking])
+    queries.write(keys=(asked := texts[asking[firsts]]), documents=asking[firsts])
+    corpus = sum(part.documents for part in read.corpus)
+    others = len(own) + np.flatnonzero(has_text[len(own) :][:corpus])
     # The corpus comes first, so that ties fall as in sentence-transformers.
-    keys = np.concatenate([others[has_text], answers[rows]])
+    keys = np.concatenate([texts[others], answers[answering]])
     codes, firsts = _distinct(keys, asked)
     firsts, selves = firsts[firsts < len(keys)], codes[len(keys) :]
-    passages.write(
-        keys=keys[firsts], documents=np.r_[len(own) + np.flatnonzero(has_text), rows][firsts]
-    )
+    passages.write(keys=keys[firsts], documents=np.r_[others, answering][firsts])
     positives = codes[len(keys) - len(rows) : len(keys)]
     kept = np.sort(np.unique(owners * len(firsts) + positives, return_index=True)[1])
     pairs.write(
         positives=positives[kept[np.argsort(owners[kept], kind="stable")]],
         offsets=np.r_[0, np.cumsum(np.bincount(owners[kept]))],
         selves=np.where(selves < len(firsts), selves, -1),
-        empty=len(own) - len(rows),
+        empty=int(read.usable.sum()) - len(rows),
         repeated=len(rows) - len(kept),
     )

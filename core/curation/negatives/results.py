@@ -12,11 +12,11 @@ from ....storage.curation.pieces import discard_pieces
 from ....storage.folder.job_records import timestamp
 from ....storage.inputs.skipped import publish_skipped
 from ...output_folder import REPORT
-from ..reading import ReadCorpus
 from ..report import EXAMPLES, EXCERPT_CHARACTERS, Example, Section, write_report
 from .likeness import likeness
 from .mining import Mining
 from .pairs import TextSet
+from .reading import ReadPairs
 from .summary import NegativesSummary
 from .table import tables
 
@@ -25,7 +25,7 @@ TABLE = "negatives.parquet"
 
 def publish_negatives(
     mining: Mining,
-    corpus: ReadCorpus,
+    corpus: ReadPairs,
     mined: list[tuple[slice, MinedPiece]],
     checked: int,
     seconds: dict[str, float],
@@ -51,7 +51,9 @@ def publish_negatives(
         out=str(job.root),
         negatives_file=str(path),
         columns=first.schema.names,
-        pairs=len(corpus.documents),
+        understood=job.understood,
+        pairs=int(corpus.usable.sum()),
+        not_positive=corpus.rejected,
         empty_pairs=pairs.table.empty,
         repeated_pairs=pairs.table.repeated,
         queries=len(pairs.queries),

@@ -12,8 +12,20 @@ from ..settings import Paths
 class NegativesSettings(ModelSettings, ReadingSettings):
     """Which passages become a query's negatives. They mean what `mine_hard_negatives`' do."""
 
-    query_field: str | None = setting(None, "The field with the query. Default: the first.")
-    positive_field: str | None = setting(None, "The field with its passage. Default: the second.")
+    query_field: str | None = setting(
+        None, "The field with the query. Default: by its usual names, else the first."
+    )
+    positive_field: str | None = setting(
+        None, "The field with its passage, or a list of them. Default: likewise, else the second."
+    )
+    label_field: str | None = setting(
+        None, "The field that says whether a pair is right, or none. Default: by its usual names."
+    )
+    min_label: float | None = setting(None, "Of graded labels, the lowest that marks a positive.")
+    positive_label: str | None = setting(
+        None, "The label that marks a positive. Default: 1 or yes."
+    )
+    queries: Paths = setting((), "The texts of queries that the pairs give by id.")
     corpus: Paths = setting((), "More passages to choose from, beside the positives.")
     query_prefix: QueryPrefix = None
     num_negatives: int = setting(3, "Negatives for each query.", ge=1, le=MAX_K)
@@ -45,6 +57,8 @@ class NegativesSettings(ModelSettings, ReadingSettings):
 
     @model_validator(mode="after")
     def _limits_leave_room(self) -> Self:
+        if self.min_label is not None and self.positive_label is not None:
+            raise ValueError("Give --min-label or --positive-label, not both")
         if self.range_max and self.range_max - self.range_min < self.num_negatives:
             raise ValueError(
                 f"From --range-min {self.range_min} to --range-max {self.range_max} there is no "

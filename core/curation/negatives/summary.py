@@ -8,7 +8,9 @@ class NegativesSummary:
     out: str
     negatives_file: str
     columns: list[str]
+    understood: str  # which fields were read as what
     pairs: int  # as read
+    not_positive: int  # passages whose label says so; they are no pairs
     empty_pairs: int  # with no query or no positive; these and the repeats are left out
     repeated_pairs: int
     queries: int  # distinct, as are the passages
@@ -31,6 +33,7 @@ class NegativesSummary:
     def counts(self) -> list[tuple[str, str]]:
         notes = {
             "Skipped records": (self.skipped, "listed in skipped.parquet"),
+            "Not positive": (self.not_positive, "by their label, and left out"),
             "Empty pairs": (self.empty_pairs, "left out"),
             "Repeated pairs": (self.repeated_pairs, "left out"),
             "Truncated": (self.truncated, "texts longer than the model reads"),
@@ -43,6 +46,7 @@ class NegativesSummary:
         }
         others = "" if self.negative_score is None else f", negatives {self.negative_score:.3f}"
         return [
+            ("Read as", self.understood),
             ("Pairs", f"{self.pairs:,}"),
             ("Queries", f"{self.queries:,}, among {self.passages:,} passages"),
             ("Texts embedded", f"{self.embedded:,}"),

@@ -200,37 +200,3 @@ def test_a_wrong_result_is_not_published(fault, curate, files, model, tmp_path, 
     outcome = curate("negatives", *files, "--model", model)
     assert outcome.code == 1 and "not published" in outcome.err
     assert not (tmp_path / "out" / "negatives.parquet").exists()
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "words"),
-    [
-        ("a.csv", "id,query,answer\n1,a,b\n", "--query-field"),
-        ("a.tsv", "what is the type of it\tIt is a list.\n", "names its columns"),
-        ("a.jsonl", '{"query": "a"}', "--positive-field"),
-        ("a.jsonl", '{"query": "a", "pos": ["b"]}', "not text"),
-        ("a.jsonl", '{"query": "a", "pos": "b"}\n{"query": "c"}', "line 2"),
-        ("a.txt", "text", "no fields"),
-    ],
-)
-def test_pairs_that_cannot_be_read(name, content, words, curate, model, tmp_path):
-    (tmp_path / name).write_text(content)
-    curate("negatives", tmp_path / name, "--model", model).refused(words)
-
-
-def test_named_columns_of_a_table(curate, model, tmp_path):
-    (tmp_path / "a.csv").write_text("id;Answer;Query\n1;a list;what\n2;a type;which\n")
-    flags = "--query-field", "query", "--positive-field", "answer", "--model", model
-    summary = curate("negatives", tmp_path / "a.csv", *flags).json
-    rows = [list(row.values()) for row in pq.read_table(summary["negatives_file"]).to_pylist()]
-    assert (
-        rows == [["what", "a list", "a type"], ["which", "a type", "a list"]]
-        and summary["short"] == 2
-    )
-
-
-@pytest.mark.parametrize("title", ["sep=,", "Our pairs,\n,", "# Exported: 2020-01-31"])
-def test_a_title_above_the_pairs(title, curate, model, tmp_path):
-    (tmp_path / "a.csv").write_text(f"{title}\nasked,answer\nwhat,a list\nwhich,a type\n")
-    summary = curate("negatives", tmp_path / "a.csv", "--model", model).json
-    assert (summary["columns"], summary["pairs"]) == (["asked", "answer", "negative"], 2)

@@ -1,0 +1,122 @@
+"""The read stage of `negatives`, which also finds the texts that ids stand for."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import accumulate, groupby, pairwise
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from ....storage.arrays import spans
+from ....storage.errors import InputError
+from ....storage.inputs.documents import Fields, place
+from ....storage.inputs.parts import Part, cut_into_parts
+from ....storage.inputs.skipped import Problem
+from ....storage.inputs.text_files import reading_as
+from ...bad_records import BadRecords
+from ...crew import Crew
+from ..documents import Documents, StoredPart, pc
+from ..job import CurationJob
+from ..reading import bad_records, store_parts
+from .inputs import Inputs, Source
+
+_PROBLEMS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class ReadPairs:
+    everything: Documents  # the pairs, the corpus, and the texts of query ids
+    own: list[StoredPart]
+    corpus: list[StoredPart]
+    usable: np.ndarray  # marks the pairs that no label rejects, and whose ids are known
+    queries: np.ndarray | None  # where pairs have ids: the document of each, or -1 for an empty one
+    positives: np.ndarray | None
+    rejected: int
+    skipped: int
+    skipped_path: Path | None
+
+
+def read_pairs(job: CurationJob, inputs: Inputs, crew: Crew) -> ReadPairs:
+    with reading_as(job.settings.encoding, "--encoding"):
+        groups = [_parts(one) for one in (inputs.pairs, inputs.corpus, inputs.queries)]
+    everything = store_parts(job, [part for group in groups for part in group], crew)
+    edges = pairwise(accumulate(map(len, groups), initial=0))
+    own, corpus, asked = (everything.parts[start:stop] for start, stop in edges)
+    job.memory(len(everything), everything.longest)
+    texts, paired = (_column(own, name) for name in ("text", "paired"))
+    usable, found = paired.is_valid().to_numpy().copy(), []
+    rejected = int((~usable).sum())
+    with closing(bad := BadRecords(job.root, job.settings.on_error)):
+        bad.add(bad_records(everything))
+        if corpus and not sum(part.documents for part in corpus):
+            raise InputError(f"{inputs.corpus[0][0].path} holds no documents.")
+        sides = (texts, asked), (paired, corpus * inputs.layout.positive_is_id)
+        for ids, parts in sides:
+            found.append(documents := _documents_of(ids, parts, everything) if parts else None)
+            if documents is not None:
+                is_named = pc.fill_null(pc.not_equal(ids, ""), False).to_numpy()
+                unknown = usable & (documents < 0) & is_named
+                bad.add(_unknown(np.flatnonzero(unknown), ids, own, parts))
+                usable &= ~unknown
+    if not usable.any():
+        raise _no_pairs(inputs, rejected, bad)
+    queries, positives = found
+    return ReadPairs(
+        everything, own, corpus, usable, queries, positives, rejected, bad.count, bad.listed
+    )
+
+
+def _parts(sources: list[Source]) -> list[tuple[Part, Fields]]:
+    return [
+        (part, fields)
+        for fields, alike in groupby(sources, key=lambda source: source[1])
+        for part in cut_into_parts([file for file, _ in alike], fields)
+    ]
+
+
+def _column(parts: list[StoredPart], name: str) -> pa.ChunkedArray:
+    return pa.concat_tables(part.table().select([name]) for part in parts)[name]
+
+
+def _documents_of(ids: pa.ChunkedArray, parts: list[StoredPart], stored: Documents) -> np.ndarray:
+    """-1 for an id that none has. Only the pairs' ids are hashed: a corpus has far more."""
+    wanted = pc.drop_null(pc.unique(ids))
+    places = pc.index_in(pc.utf8_trim_whitespace(_column(parts, "name")), wanted)
+    rows = np.flatnonzero(places.is_valid().to_numpy())
+    places, rows = pc.drop_null(places).to_numpy(), rows + parts[0].first
+    found = np.full(len(wanted) + 1, -1)
+    found[places] = rows
+    for place_, row in zip(*(one[found[places] != rows] for one in (places, rows)), strict=True):
+        if stored.text_of(row) != stored.text_of(found[place_]):
+            at = stored.described(np.array([row, found[place_]]))
+            where = (f"{file}:{line}" for file, line in zip(at["file"], at["line"], strict=True))
+            name = wanted[place_].as_py()
+            raise InputError(f"The id {name!r:.80} has two texts: {' and '.join(where)}. Keep one.")
+    return found[pc.fill_null(pc.index_in(ids, wanted), len(wanted)).to_numpy()]
+
+
+def _unknown(
+    rows: np.ndarray, ids: pa.ChunkedArray, own: list[StoredPart], parts: list[StoredPart]
+) -> Iterator[Problem]:
+    files = {str(one.file.path): one.file for part in own for one in part.segments}
+    sought = {one.file.path for part in parts for one in part.segments}
+    where = f"{parts[0].segments[0].file.path}{' or the files with it' * (len(sought) > 1)}"
+    stored = Documents(own)
+    for block in spans(len(rows), _PROBLEMS_AT_ONCE):
+        at = stored.described(rows[block])
+        columns = at["file"], at["line"], ids.take(rows[block])
+        for path, line, name in zip(*(one.to_pylist() for one in columns), strict=True):
+            file = files.get(path) or own[0].segments[0].file
+            yield Problem(
+                file.path, line, place(file, line), f"the id {name!r:.80} is not in {where}"
+            )
+
+
+def _no_pairs(inputs: Inputs, rejected: int, bad: BadRecords) -> InputError:
+    lack = f"No pairs were found in {inputs.pairs[0][0].path}, read as {inputs.understood}."
+    if bad.count:
+        return InputError(f"{lack} Skipped records: {bad.count:,}. The first: {bad.first}")
+    advice = " No label marks a positive: pass --positive-label, or --label-field none."
+    return InputError(lack + advice * bool(rejected))
