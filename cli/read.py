@@ -3,12 +3,16 @@
 from dataclasses import asdict
 from pathlib import Path
 from textwrap import indent
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter, validators
 
 from ..storage.corpus.result import Chunk, Neighbor, open_result
+from ..storage.errors import InputError
 from .output import JsonFlag, one_line, print_error, print_json, print_result, print_rows, printable
+
+if TYPE_CHECKING:
+    from ..core.verification import Verified
 
 Folder = Annotated[Path, Parameter(name="DIR", help="The --out folder of a finished run.")]
 Database = Annotated[Path | None, Parameter(help="The database's place, if it has moved.")]
@@ -77,6 +81,13 @@ def verify(
     snapshot: Snapshot = None,
     json: JsonFlag = False,
 ) -> int:
+    from ..core.verification import other_record, verify_folder
+
+    if record := other_record(root := folder.expanduser().resolve()):
+        if database or snapshot:
+            raise InputError(f"--database and --snapshot are for maps, and {root} holds none.")
+        return _print_verified(verify_folder(root, record), json)
+
     from ..core.retrieval.publish.verify import verify as verify_result
     from ..core.retrieval.summary import recall_text
 
@@ -95,6 +106,21 @@ def verify(
         if found.recall is not None:
             recall = recall_text(found.recall, found.recall_interval, found.sampled_rows)
             rows.append(("Recall", recall))
+        print_rows(rows)
+    return 0 if found.ok else 1
+
+
+def _print_verified(found: "Verified", json: bool) -> int:
+    for problem in found.problems:
+        print_error(problem)
+    if json:
+        print_json({"ok": found.ok, **asdict(found)})
+    elif found.ok:
+        intact = f"{found.files - len(found.only_read):,} files and {found.pieces:,} pieces"
+        rows = [("Result", found.kind), ("Checksums", f"{intact} are intact")]
+        rows += [("No checksum", f"{name} can be read") for name in found.only_read]
+        if found.unlisted:
+            rows.append(("Not listed", f"{len(found.unlisted):,}, such as {found.unlisted[0]}"))
         print_rows(rows)
     return 0 if found.ok else 1
 

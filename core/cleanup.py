@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..storage.atomic import sync
+from ..storage.atomic import left_temporaries, sync
 from ..storage.errors import InputError
 from ..storage.folder.job_records import stored_formats
 from ..storage.folder.leases import unless_leased
@@ -14,6 +14,7 @@ from ..storage.folder.manifest import (
     has_lost_manifest,
     lease_path,
     read_manifest,
+    snapshot_ids,
     snapshot_path,
 )
 from ..storage.folder.ownership import is_output_folder
@@ -43,7 +44,7 @@ def free_unused(folder: Path, keep: int, unpin_unused: bool = False) -> Collecte
         current = read_manifest(root) if has_snapshots else None
         _require_record(root)
         kept = _newest(current, stored_snapshots(root), keep)
-        others = {path.stem for path in root.glob(f"{SNAPSHOTS}/[!.]*")} - kept.keys()
+        others = snapshot_ids(root) - kept.keys()
         for snapshot in sorted(others):
             if reason := _remove_snapshot(root, snapshot, unpin_unused):
                 kept[snapshot] = reason
@@ -52,7 +53,7 @@ def free_unused(folder: Path, keep: int, unpin_unused: bool = False) -> Collecte
         for piece in unused:
             freed += _size(piece.path)
             piece.discard()
-        for path in [*root.glob(".*.tmp"), *root.glob(f"{SNAPSHOTS}/.*.tmp")]:
+        for path in [*left_temporaries(root), *left_temporaries(root / SNAPSHOTS)]:
             path.unlink()
     return Collected(kept, len(others - kept.keys()), len(unused), freed, unknown)
 
@@ -103,7 +104,7 @@ def _newest(current: Manifest | None, manifests: list[Manifest], keep: int) -> d
 
 def _remove_snapshot(root: Path, snapshot: str, unpin_unused: bool) -> str | None:
     """Returns why it must stay, if it must."""
-    with unless_leased(root, snapshot) as free:
+    with unless_leased(lease_path(root, snapshot)) as free:
         reason = pin_reason(root, snapshot, unpin_unused) or (None if free else "open in a reader")
         if reason and snapshot_path(root, snapshot).exists():
             return reason

@@ -4,11 +4,9 @@ from pathlib import Path
 
 from ..storage.corpus.result import Result
 from ..storage.corpus.side_pieces import recorded_inputs
-from ..storage.corpus.vectors import ChunkVectors
 from ..storage.errors import InputError
-from ..storage.faiss_files import faiss_shape, has_export_mark
-from ..storage.folder.snapshots import stored_snapshots
-from ..storage.nemo.side_file import read_facts, side_path
+from ..storage.faiss_files import has_export_mark
+from ..storage.nemo.side_file import is_described, read_facts
 from .output_folder import require_local, require_not_input
 
 _NEMO_FILES = "train.bin", "train.idx", "db.bin", "db.idx", "knn.idx"
@@ -26,7 +24,7 @@ def export_result(result: Result, to: Path, format: str, faiss_factory: str | No
     inputs = [*named, *map(settings.get, ("groups", "faiss_index", "database", "database_groups"))]
     for path in [to / name for name in _NEMO_FILES] if format == "nemo" else [to]:
         require_not_input(path, "--to", inputs)
-        if path.is_file() and path.stat().st_size and not _is_export(path, format, result):
+        if path.is_file() and path.stat().st_size and not _is_export(path, format):
             raise InputError(
                 f"--to would write over {path}, which is no earlier {format} export. "
                 "Name another place, or remove it first."
@@ -67,17 +65,13 @@ def _export_table(result: Result, to: Path, format: str) -> int:
     )
 
 
-def _is_export(path: Path, format: str, result: Result) -> bool:
+def _is_export(path: Path, format: str) -> bool:
     if format == "nemo":  # no other command writes datasets of these names
-        own = side_path(path.with_suffix(".idx")).exists()
-        beside = side_path(path.with_name("train.idx")).exists()
-        return own and beside and (path.name != "knn.idx" or "run" not in read_facts(path))
-    if format == "faiss" and has_export_mark(path):
-        return True
-    if format == "faiss":  # the first release left no mark, so its exports go by their shape
-        stored = stored_snapshots(result.path)
-        shapes = [ChunkVectors(result.path, one.links).shape for one in stored]
-        return not side_path(path).exists() and faiss_shape(path) in shapes
+        if path.name == "knn.idx":
+            return is_described(path) and "run" not in read_facts(path)
+        return is_described(path.with_suffix(".idx"), path.with_suffix(".bin"))
+    if format == "faiss":
+        return has_export_mark(path)
     from ..storage.corpus.parquet_export import is_export
 
     return is_export(path)

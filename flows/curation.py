@@ -16,6 +16,7 @@ from ..core.curation.leaks.results import Cuts, kept_documents, publish_decontam
 from ..core.curation.order.ordering import find_order, publish_order
 from ..core.curation.publishing import Publication
 from ..core.curation.reading import read_corpus
+from ..core.curation.reordering import require_one_shape, write_in_order
 from ..core.curation.settings import (
     DecontaminateSettings,
     DedupSettings,
@@ -23,7 +24,7 @@ from ..core.curation.settings import (
     OrderSettings,
 )
 from ..core.curation.summary import DecontaminateSummary, DedupSummary, OrderSummary
-from ..core.curation.writing import require_one_shape, write_in_order, write_kept
+from ..core.curation.writing import write_kept
 from ..core.output_folder import writing_to
 from ..core.retrieval.summary import Summary
 from ..storage.curation import DECONTAMINATION, DEDUP, MAP, ORDER
@@ -72,7 +73,7 @@ def dedup(inputs: list[str], out: Path, settings: DedupSettings | None = None) -
             with timed("verify"):
                 checked = check_copies(job, settings, copies, crew)
             with timed("write"):
-                output = write_kept(job, DEDUP, corpus.documents, copies.kept, crew)
+                output = write_kept(job, corpus.documents, copies.kept, crew)
         publication = Publication(job, DEDUP, corpus, output, timed.seconds)
         return tasks.publish(
             publish_dedup, unvisited((publication, settings, copies, checked, mapped))
@@ -106,7 +107,7 @@ def decontaminate(
                 cuts = Cuts(stored, pieces)
             with timed("write"):
                 kept = kept_documents(stored, leaks, cuts)
-                output = write_kept(job, DECONTAMINATION, stored, kept, crew, cuts.names)
+                output = write_kept(job, stored, kept, crew, cuts.names)
         publication = Publication(job, DECONTAMINATION, corpus, output, timed.seconds)
         found = publication, sought, leaks, cuts, least
         return tasks.publish(publish_decontamination, unvisited(found))
@@ -129,8 +130,8 @@ def order(inputs: list[str], out: Path, settings: OrderSettings | None = None) -
         job = tasks.check(root, settings, unvisited(files), settings.for_map())
         with workers_for(job, settings, settings.memory_bytes):
             with timed("read"):
+                shape = require_one_shape(job, files)
                 corpus = read_corpus(job, files, crew, beside=storing_grams)
-                require_one_shape(job, corpus.documents)
             with timed("copies"):
                 copies = find_copies(job, corpus, settings.threshold, crew)
             with timed("map"):
@@ -139,7 +140,7 @@ def order(inputs: list[str], out: Path, settings: OrderSettings | None = None) -
                 ordering = crew.one("walk", find_order, job, copies, root / MAP)
             with timed("write"):
                 output = write_in_order(
-                    job, ORDER, corpus.documents, map_array(ordering.path), crew
+                    job, shape, corpus.documents, map_array(ordering.path), crew
                 )
         publication = Publication(job, ORDER, corpus, output, timed.seconds)
         return tasks.publish(publish_order, unvisited((publication, copies, ordering, mapped)))

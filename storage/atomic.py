@@ -30,6 +30,11 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def left_temporaries(folder: Path) -> list[Path]:
+    """Those of `replacing`, where a run was killed."""
+    return list(folder.glob(f".*.{'[0-9a-f]' * 8}.tmp"))
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8")

@@ -3,12 +3,14 @@
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...storage.curation import MAP
 from ...storage.curation.result import require_only_shards
 from ...storage.errors import InputError
+from ...storage.folder.ownership import is_output_folder
 from ...storage.inputs.finding import InputFile
 from ...storage.inputs.remote import is_remote
 from ...storage.inputs.text_files import reading_as
@@ -62,14 +64,31 @@ def text_files(
     for file in found.files:
         if file.format == "tokens":
             raise InputError(f"{file.path} holds tokens. Name the text that they were made from.")
-        if file.path.resolve().is_relative_to(root):
-            raise InputError(f"--out would write over the input {file.path}. Name another folder.")
+        _require_outside(file.path, root)
     return found.files
 
 
+def _require_outside(path: Path, root: Path) -> None:
+    if path.resolve().is_relative_to(root):
+        raise InputError(f"--out would write over the input {path}. Name another folder.")
+
+
 def require_apart(files: Sequence[InputFile], others: Sequence[InputFile]) -> None:
-    for path in {one.path.resolve() for one in files} & {one.path.resolve() for one in others}:
-        raise InputError(f"{path} is both an input and in --against, so all of it would go.")
+    """A link, hard or symbolic, is another name for the same file."""
+    against = {_identity(one.path): one.path for one in others}
+    for file in files if against else ():
+        if other := against.get(_identity(file.path)):
+            named = "" if other == file.path else f" as {other}"
+            raise InputError(
+                f"{file.path} is both an input and in --against{named}, so all of it would go."
+            )
+
+
+def _identity(path: Path) -> object:
+    with suppress(OSError):  # its reader will say what is wrong
+        found = path.stat()
+        return (found.st_dev, found.st_ino) if found.st_ino else path.resolve()
+    return path
 
 
 def check_local_inputs(inputs: Sequence[str], root: Path, settings: ReadingSettings) -> None:
@@ -86,11 +105,15 @@ def prepare_curation(
     more_paths: Sequence[Path] = (),
 ) -> CurationJob:
     """`mapping` is given if the job will embed."""
+    for path in more_paths:
+        _require_outside(path, root)
     require_only_shards(root)
     devices, read = ("cpu",), (files[0].path, files[-1].path, *more_paths)
     if mapping:
         from ..retrieval.job import prepare_corpus_job
 
+        if any(root.glob(f"{MAP}/*")) and not is_output_folder(root / MAP):
+            raise InputError(f"{root / MAP} was not written by Nearfield. Move it elsewhere.")
         embedding = prepare_corpus_job(root / MAP, mapping)
         devices, read = embedding.devices, (*read, *embedding.paths_read)
     job = CurationJob(root, settings, devices, read)

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from ...storage.curation import CORPUS
-from ...storage.curation.result import PART, WIKI_PART, publish_corpus
+from ...storage.curation.result import publish_corpus
 from ...storage.folder.job_records import RecordFile, timestamp
 from ...storage.inputs.skipped import publish_skipped
 from ..output_folder import REPORT
@@ -38,16 +38,14 @@ class Publication:
             "output": self.output.name,
             "pieces": sorted({*documents.names, *pieces}),
         }
-        formats = {segment.file.format for part in documents.parts for segment in part.segments}
-        stem = WIKI_PART if formats == {"wiki"} else PART
         (root / REPORT).unlink(missing_ok=True)  # a kill must not leave it beside another corpus
-        publish_corpus(root, self.record, fields, self.output.shards, stem, removed)
+        publish_corpus(root, self.record, fields, self.output.corpus, removed)
         skipped_file = publish_skipped(root, self.corpus.skipped_path)
         return {
             "out": str(root),
             "corpus": str(root / CORPUS),
             "documents": len(documents),
-            "shards": sum(1 for _ in (root / CORPUS).iterdir()),
+            "shards": len(self.output.corpus.shards),
             "skipped": self.corpus.skipped,
             "skipped_file": skipped_file and str(skipped_file),
             "seconds": self.seconds,

@@ -1,183 +1,183 @@
-"""The write stage: the records that stay, or all of them in a new order, as they came."""
+"""The write stage: each input file again, under its name, with the records that stay."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ...storage.arrays import save_array, spans
-from ...storage.curation.arrow_rows import ArrowRows, batch_writer, mapped_table
+from ...storage.arrays import save_array
+from ...storage.curation.arrow_rows import mapped_table
+from ...storage.curation.listing import Listing
 from ...storage.curation.output import OutputPiece
 from ...storage.curation.pieces import CutPiece
-from ...storage.curation.result import published_shards
-from ...storage.curation.shards import Shape, write_shards
-from ...storage.curation.whole_records import whole_records
-from ...storage.errors import InputError
-from ...storage.folder.job_records import RecordFile
+from ...storage.curation.read_back import Meant, difference
+from ...storage.curation.result import NewCorpus, published_corpus
+from ...storage.curation.saved_datasets import saved_datasets, side_files
+from ...storage.curation.shards import Shape, Shard, write_shard
+from ...storage.curation.whole_records import Edits, whole_records
+from ...storage.errors import InputError, NearfieldError, Unusable
 from ...storage.folder.pieces import drafting, scratch_path
 from ...storage.hashing import array_fingerprint, fingerprint
-from ...storage.inputs.parts import PART_BYTES
+from ...storage.inputs.finding import InputFile
+from ...storage.inputs.parts import PART_BYTES, Segment
 from ...storage.inputs.text_files import reading_as
 from ...storage.mapping import map_array
 from ...storage.progress import Advance
-from ..crew import Crew, even_parts
+from ..crew import Crew
 from ..retrieval.chunk.corpus_reader import corpus_fields
 from .documents import Documents, StoredPart
 from .job import CurationJob
 
-_BLOCK_BYTES = 8 << 20
-_BLOCK_ROWS = 1 << 14
-
-Shaped = Iterator[tuple[Shape, pa.RecordBatch]]
+_VERSION = 2  # of how records are written; what an earlier one wrote is not reused
 
 
 @dataclass(frozen=True)
 class Output:
     name: str  # the fingerprint of all that decides it
-    shards: list[OutputPiece] | dict[str, str]  # new ones, or the checksums of those published
+    corpus: NewCorpus | Listing  # a new one, or the one that is published
 
 
 class _Selection(NamedTuple):
     name: str
     part: StoredPart
     cuts: str | None
-
-
-class _Spool(NamedTuple):
-    path: Path
-    shape: Shape | None  # None if it has no records
-    row_bytes: int  # in the heaviest batch
+    even_empty: list[bool]  # for each segment: whether it is written with no record
 
 
 def write_kept(
     job: CurationJob,
-    record: RecordFile,
     documents: Documents,
     kept: np.ndarray,
     crew: Crew,
     cuts: Sequence[str | None] = (),
 ) -> Output:
-    """`cuts` has each part's piece of new texts."""
-    selections = [
-        _Selection(fingerprint(_source(part), array_fingerprint(kept[part.rows]), cut), part, cut)
-        for part, cut in zip(documents.parts, cuts or [None] * len(documents.parts), strict=True)
-    ]
+    """`cuts` has each part's piece of new texts. A file that loses all its records is left out,
+    unless a saved dataset lists it."""
+    names = _output_names(segment.file for part in documents.parts for segment in part.segments)
+    datasets, selections = saved_datasets(names), []
+    for part, cut in zip(documents.parts, cuts or [None] * len(documents.parts), strict=True):
+        listed = [segment.file.path.parent in datasets for segment in part.segments]
+        own = fingerprint(source_of(part), array_fingerprint(kept[part.rows]), cut, listed)
+        # Two parts may be alike, and each needs files of its own.
+        selections.append(_Selection(f"{own}-{len(selections)}", part, cut, listed))
     name = fingerprint([one.name for one in selections])
-    if (shards := published_shards(job.root, record, name)) is not None:
-        return Output(name, shards)
+    if listing := published_corpus(job.root, name):
+        return Output(name, listing)
     save_array(marks := scratch_path(job.root, ".npy"), kept)
-    # Two parts may be alike, and each needs files of its own.
-    numbered = [one._replace(name=f"{one.name}-{n}") for n, one in enumerate(selections)]
-    asked = {"over": numbered, "total": int(kept.sum()), "unit": "documents"}
-    pieces = crew.each("write", _write_selection, job, marks, **asked)
-    return Output(name, [OutputPiece(job.root, piece) for piece in pieces])
+    asked = {"over": selections, "total": int(kept.sum()), "unit": "documents"}
+    shards = defaultdict(list)
+    for written in crew.each("write", _write_selection, job, marks, **asked):
+        piece = OutputPiece(job.root, written)
+        for file, published in zip(sorted(piece.record["files"]), piece.names, strict=True):
+            shards[published].append((piece, file))
+    return Output(name, NewCorpus(shards, side_files(datasets, name)))
 
 
-def _source(part: StoredPart) -> str:
-    return fingerprint(part.name, [segment.file.path.name for segment in part.segments])
+def source_of(part: StoredPart) -> str:
+    return fingerprint(_VERSION, part.name, [segment.file.label for segment in part.segments])
+
+
+def full_parts(documents: Documents) -> int:
+    """How many the text would fill, which for compressed files is more than were read."""
+    return max(sum(part.path.stat().st_size for part in documents.parts) // PART_BYTES, 1)
+
+
+def _output_name(file: InputFile) -> str:
+    """Its path below what the user named, but in no hidden folder, such as that of downloads."""
+    *folders, name = PurePosixPath(file.label).parts
+    return str(PurePosixPath(*(folder.lstrip(".") for folder in folders), name))
+
+
+def _output_names(files: Iterable[InputFile]) -> dict[Path, str]:
+    owners: dict[str, Path] = {}
+    for file in files:
+        if (other := owners.setdefault(name := _output_name(file), file.path)) != file.path:
+            raise InputError(f"{other} and {file.path} would both become {name}. Rename one.")
+    return {path: name for name, path in owners.items()}
 
 
 def _write_selection(job: CurationJob, marks: Path, selection: _Selection, advance: Advance) -> str:
-    kept = map_array(marks)[selection.part.rows]
     if (piece := OutputPiece.named(job.root, selection.name)).is_intact():
         advance(piece.documents)
         return piece.name
-    cuts = selection.cuts and mapped_table(CutPiece(job.root, selection.cuts).table)
-    return _write(job, piece, _records(job, selection.part, kept, cuts, advance))
-
-
-def _write(job: CurationJob, piece: OutputPiece, records: Shaped) -> str:
+    part, names = selection.part, []
+    kept, table = map_array(marks)[part.rows], part.table()
+    cuts = mapped_table(CutPiece(job.root, selection.cuts).table) if selection.cuts else None
     with drafting(job.root) as draft:
-        return draft.commit(piece, documents=write_shards(draft.path, records)).name
+        for (segment, rows), even_empty in zip(
+            segment_rows(part), selection.even_empty, strict=True
+        ):
+            if not (even_empty or kept[rows].any()):
+                continue
+            stored, texts = table[rows], _new_texts(cuts, rows)
+            lines = stored["line"].to_numpy()
+            edits = {int(lines[row]): text for row, text in texts.items()}
+            records = records_on(job, segment, lines[kept[rows]], edits, advance)
+            shape, first = next(records)
+            batches = chain([first], (batch for _, batch in records))
+            shard = write_shard(draft.path, len(names), shape, batches)
+            names.append(_output_name(segment.file))
+            require_as_meant(job, shard, names[-1], _meant(stored, kept[rows], texts))
+        return draft.commit(piece, documents=int(kept.sum()), names=names).name
 
 
-def _records(
-    job: CurationJob, part: StoredPart, kept: np.ndarray, cuts: pa.Table | None, advance: Advance
-) -> Shaped:
-    table, fields = part.table(), corpus_fields(job.settings)
-    lines = table["line"].to_numpy()
-    edges = np.searchsorted(table["segment"].to_numpy(), np.arange(len(part.segments) + 1))
-    cut_rows = cuts["row"].to_numpy() if cuts else np.empty(0, int)
-    for segment, start, stop in zip(part.segments, edges, edges[1:], strict=False):
-        wanted, found = lines[start:stop][kept[start:stop]], 0
-        own = range(*np.searchsorted(cut_rows, [start, stop]))
-        edits = {int(lines[cut_rows[n]]): cuts["text"][n].as_py() for n in own} if cuts else {}
-        with reading_as(job.settings.encoding, "--encoding"):
-            for shape, held, batch in whole_records(segment, fields, edits) if len(wanted) else ():
-                chosen = wanted.take(np.searchsorted(wanted, held), mode="clip") == held
-                yield shape, (batch := batch if chosen.all() else batch.filter(chosen))
-                found += len(batch)
-                advance(len(batch))
-        if found != len(wanted):
-            raise InputError(f"{segment.file.path} changed during the run. Run the job again.")
+def segment_rows(part: StoredPart) -> Iterator[tuple[Segment, slice]]:
+    edges = np.searchsorted(part.table()["segment"].to_numpy(), np.arange(len(part.segments) + 1))
+    return zip(part.segments, map(slice, edges.tolist(), edges[1:].tolist()), strict=True)
 
 
-def require_one_shape(job: CurationJob, documents: Documents) -> None:
-    """Records can change places only among files of one format. This reads the start of each."""
-    fields, shapes = corpus_fields(job.settings), []
-    with reading_as(job.settings.encoding, "--encoding"):
-        for segment in (one for part in documents.parts for one in part.segments if not one.start):
-            if first := next(whole_records(segment, fields, {}), None):
-                shapes.append((first.shape, segment.file.path))
-    for shape, path in shapes:
-        if not shape.mixes_with(shapes[0][0]):
+def _new_texts(cuts: pa.Table | None, rows: slice) -> dict[int, str]:
+    """By their place among these rows of the part."""
+    if cuts is None:
+        return {}
+    own = cuts[slice(*np.searchsorted(cuts["row"].to_numpy(), [rows.start, rows.stop]))]
+    places = (own["row"].to_numpy() - rows.start).tolist()
+    return dict(zip(places, own["text"].to_pylist(), strict=True))
+
+
+def _meant(stored: pa.Table, kept: np.ndarray, texts: dict[int, str]) -> Iterator[Meant]:
+    columns = (
+        zip(b["name"].to_pylist(), b["text"].to_pylist(), strict=True) for b in stored.to_batches()
+    )
+    for row, ((name, text), stays) in enumerate(
+        zip(chain.from_iterable(columns), kept, strict=True)
+    ):
+        if stays:
+            yield Meant(name, texts[row], is_cut=True) if row in texts else Meant(name, text)
+
+
+def records_on(
+    job: CurationJob, segment: Segment, lines: np.ndarray, edits: Edits, advance: Advance
+) -> Iterator[tuple[Shape, pa.RecordBatch]]:
+    """At least one batch, though it may be empty."""
+    found, path = None, segment.file.path
+    records = whole_records(segment, corpus_fields(job.settings), edits)
+    while True:
+        try:
+            with reading_as(job.settings.encoding, "--encoding"):
+                some = next(records, None)
+        except Unusable as error:
             raise InputError(
-                f"{shapes[0][1]} and {path} differ in format or columns, so their records cannot "
-                "share a file. Order them in separate runs, or save them alike."
-            )
+                f"{path}: with its leak cut out, {error}. Leave out --cut, so that it goes whole."
+            ) from None
+        if some is None:
+            break
+        batch = some.among(lines) if len(lines) and len(some.lines) else some.batch[:0]
+        found = (found or 0) + len(batch)
+        advance(len(batch))
+        yield some.shape, batch
+    if found != len(lines):
+        raise InputError(f"{path} changed during the run. Run the job again.")
 
 
-def write_in_order(
-    job: CurationJob, record: RecordFile, documents: Documents, order: np.ndarray, crew: Crew
-) -> Output:
-    name = fingerprint(list(map(_source, documents.parts)), array_fingerprint(order))
-    if (shards := published_shards(job.root, record, name)) is not None:
-        return Output(name, shards)
-    size = sum(part.path.stat().st_size for part in documents.parts)
-    blocks = even_parts(len(order), max(size // PART_BYTES, 1))
-    pieces = [OutputPiece.named(job.root, f"{name}-{block.start}") for block in blocks]
-    if left := [one for one in zip(pieces, blocks, strict=True) if not one[0].is_intact()]:
-        counted = {"total": len(order), "unit": "documents"}
-        spools = crew.each("gather", _spool, job, over=documents.parts, **counted)
-        lengths = [part.documents for part in documents.parts]
-        save_array(path := scratch_path(job.root, ".npy"), order)
-        counted["total"] = sum(block.stop - block.start for _, block in left)
-        crew.each("write", _write_block, job, spools, lengths, path, over=left, **counted)
-    return Output(name, [OutputPiece(job.root, piece.name) for piece in pieces])
-
-
-def _spool(job: CurationJob, part: StoredPart, advance: Advance) -> _Spool:
-    """A copy of the part in which any record can be reached."""
-    path, row_bytes = scratch_path(job.root, ".arrow"), 1
-    records = _records(job, part, np.ones(part.documents, bool), None, advance)
-    if (first := next(records, None)) is None:
-        return _Spool(path, None, row_bytes)
-    with batch_writer(path, first[1].schema) as add:
-        for _, batch in chain([first], records):
-            add(batch)
-            row_bytes = max(row_bytes, batch.nbytes // max(len(batch), 1))
-    return _Spool(path, first[0], row_bytes)
-
-
-def _write_block(
-    job: CurationJob,
-    spools: list[_Spool],
-    lengths: list[int],
-    order: Path,
-    asked: tuple[OutputPiece, slice],
-    advance: Advance,
-) -> str:
-    (piece, block), rows = asked, ArrowRows([spool.path for spool in spools], lengths)
-    shape = next(spool.shape for spool in spools if spool.shape)
-    at_once = np.clip(_BLOCK_BYTES // max(spool.row_bytes for spool in spools), 1, _BLOCK_ROWS)
-
-    def records() -> Shaped:
-        for some in spans(block.stop, int(at_once), block.start):
-            yield from ((shape, batch) for batch in rows.take(map_array(order)[some]).to_batches())
-            advance(some.stop - some.start)
-
-    return _write(job, piece, records())
+def require_as_meant(job: CurationJob, shard: Shard, name: str, meant: Iterator[Meant]) -> None:
+    if fault := difference(shard, corpus_fields(job.settings), meant):
+        raise NearfieldError(
+            f"The new {name} does not read back as it was meant to: {fault}. Nothing was "
+            "published. If the input changed during the run, run the job again."
+        )

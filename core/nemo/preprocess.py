@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
@@ -10,13 +11,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from ...storage.curation.listing import listing_around
 from ...storage.errors import InputError
 from ...storage.inputs.documents import BadRecord, Fields, place, read_documents
-from ...storage.inputs.finding import InputFile
+from ...storage.inputs.finding import InputFile, find_input_files, is_own_work
 from ...storage.inputs.text_files import reading_as
 from ...storage.nemo.dataset_writer import Padding, dataset_writer
 from ...storage.nemo.datasets import dataset_paths
-from ...storage.nemo.side_file import SIDE_MARK
+from ...storage.nemo.side_file import SIDE_MARK, is_described
 from ...storage.progress import unwatched
 from ..background import Background
 from ..output_folder import require_not_input
@@ -26,6 +28,7 @@ from .tokenizers import named_tokenizer
 
 _BATCH_CHARACTERS = 1 << 19
 _BATCH_DOCUMENTS = 4096
+_ANY_JSON = "**/*.json*"  # the default of --files-filter
 
 Split = Callable[[str], list[str]]
 
@@ -43,8 +46,7 @@ def preprocess(flags: Flags, note: Note) -> dict[str, Any]:
     with reading_as(flags.encoding, "--encoding"), ExitStack() as outputs:
         for key in dict.fromkeys(flags.json_keys):
             prefix = Path(f"{flags.output_prefix}_{key}_{level}").expanduser()
-            for path in dataset_paths(prefix):
-                require_not_input(path, "--output-prefix", [file.path for file in files])
+            _require_replaceable(prefix, files)
             add = outputs.enter_context(dataset_writer(prefix, tokenizer.vocabulary, padding))
             counts = {"documents": 0, "empty_documents": 0, "tokens": 0}
             documents = _tokenised(_batches(files, key), split, tokenizer, threads)
@@ -61,6 +63,16 @@ def preprocess(flags: Flags, note: Note) -> dict[str, Any]:
                 raise InputError(f"{flags.input} has no document with any text under {key!r}.")
             written.append({"prefix": str(prefix), **counts})
     return {"datasets": written}
+
+
+def _require_replaceable(prefix: Path, files: list[InputFile]) -> None:
+    for path in (paths := dataset_paths(prefix)):
+        require_not_input(path, "--output-prefix", [file.path for file in files])
+        if path.is_file() and path.stat().st_size and not is_described(*paths):
+            raise InputError(
+                f"--output-prefix would write over {path}, which is no dataset that Nearfield "
+                "wrote. Name another place, or remove it first."
+            )
 
 
 def _padding(flags: Flags) -> Padding | None:
@@ -83,18 +95,33 @@ def _padding(flags: Flags) -> Padding | None:
 
 def _input_files(flags: Flags) -> list[InputFile]:
     path = Path(flags.input).expanduser()
+    if listing_around(path.resolve()):
+        return _cleaned_files(path.resolve(), flags)
     if not (path.is_dir() if flags.preproc_folder else path.is_file()):
         expected = "a folder" if flags.preproc_folder else "a file; a folder needs --preproc-folder"
         raise InputError(f"--input {path} is not {expected}.")
     paths = [path]
     if flags.preproc_folder:
         found = sorted(path.glob(flags.files_filter))
-        paths = [file for file in found if file.is_file() and SIDE_MARK not in file.name]
+        files = (file for file in found if file.is_file() and SIDE_MARK not in file.name)
+        paths = [file for file in files if not is_own_work(file.parent)]
         if not paths:
             raise InputError(f"No file in {path} matches --files-filter {flags.files_filter}.")
-    elif flags.files_filter != "**/*.json*":
+    elif flags.files_filter != _ANY_JSON:
         raise InputError("--files-filter needs --preproc-folder.")
     return [InputFile(file, "lines" if flags.text_file else "jsonl", file.name) for file in paths]
+
+
+def _cleaned_files(folder: Path, flags: Flags) -> list[InputFile]:
+    """All that the result's record lists, in any format, unless a filter of the user's chooses."""
+    files = find_input_files([str(folder)], flags.text_file).files
+    if flags.files_filter != _ANY_JSON:
+        wanted = {path.resolve() for path in folder.glob(flags.files_filter)}
+        if not (files := [file for file in files if file.path.resolve() in wanted]):
+            raise InputError(f"No file in {folder} matches --files-filter {flags.files_filter}.")
+    if flags.text_file and (other := next((f for f in files if f.format != "text"), None)):
+        raise InputError(f"--text_file is for plain text, and {other.path} holds records.")
+    return [replace(file, format="lines") if flags.text_file else file for file in files]
 
 
 def _splitter(flags: Flags) -> Split:

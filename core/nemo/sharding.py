@@ -5,9 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...storage.errors import InputError
-from ...storage.faiss_files import faiss_shape
-from ...storage.nemo.binary import MAP_MAGIC
-from ...storage.nemo.side_file import SIDE_MARK
+from ...storage.nemo.side_file import SIDE_MARK, is_described
 from ..faiss_library import faiss_reason, load_faiss
 from ..output_folder import require_not_input
 from ..retrieval.search.faiss.indexes import holds_ids, read_index
@@ -25,14 +23,10 @@ def check_stage(flags: Flags) -> None:
         raise InputError(f"--output_file {flags.output} is a folder. Name a file.")
     read = "input_file", "learned_index", "faiss_index"
     require_not_input(flags.output, "--output_file", [getattr(flags, n, None) for n in read])
-    if (
-        flags.output.is_file()
-        and flags.output.stat().st_size
-        and not _is_index_or_map(flags.output)
-    ):
+    if flags.output.is_file() and flags.output.stat().st_size and not is_described(flags.output):
         raise InputError(
-            f"--output_file would write over {flags.output}, which is no index or map. "
-            "Name another place, or remove it first."
+            f"--output_file would write over {flags.output}, which is no index or map that "
+            "Nearfield wrote. Name another place, or remove it first."
         )
     needed = {1: ["input_file", "shard_id", "total_shards"], 2: ["shard_index_input"]}
     flags.require(*needed.get(flags.stage, ["input_file"]))
@@ -42,11 +36,6 @@ def check_stage(flags: Flags) -> None:
             raise InputError(f"--{name} needs --stage {stages[0]}.")
     if flags.stage == 1 and (shard := flags.shard_id) >= (shards := flags.total_shards):
         raise InputError(f"--shard_id {shard} must be from 0 to below --total_shards {shards}.")
-
-
-def _is_index_or_map(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(MAP_MAGIC)) == MAP_MAGIC or bool(faiss_shape(path))
 
 
 def shard_range(flags: Flags, chunks: int) -> range:

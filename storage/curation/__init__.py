@@ -4,17 +4,19 @@ from pathlib import Path
 
 from ..folder.job_records import RecordFile
 
-DEDUP = RecordFile("corpus without copies", "dedup.json", "nearfield-dedup", 1)
-DECONTAMINATION = RecordFile(
-    "corpus without leaks", "decontamination.json", "nearfield-decontamination", 1
-)
-ORDER = RecordFile("ordered corpus", "order.json", "nearfield-order", 1)
-CURATED = DEDUP, DECONTAMINATION, ORDER
-NEGATIVES = RecordFile("hard negatives", "negatives.json", "nearfield-negatives", 1)
-
 CORPUS = "corpus"
 REMOVED = "removed.parquet"
 MAP = "map"  # a result of its own, for a job that embeds
+
+DEDUP = RecordFile("corpus without copies", "dedup.json", "nearfield-dedup", 1, (REMOVED,))
+DECONTAMINATION = RecordFile(
+    "corpus without leaks", "decontamination.json", "nearfield-decontamination", 1, (REMOVED,)
+)
+ORDER = RecordFile("ordered corpus", "order.json", "nearfield-order", 1)
+CURATED = DEDUP, DECONTAMINATION, ORDER
+NEGATIVES = RecordFile(
+    "hard negatives", "negatives.json", "nearfield-negatives", 1, ("negatives.parquet",)
+)
 
 
 def corpus_in(folder: Path) -> Path:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from ..arrow_arrays import joined, taken
 from ..errors import damaged
 
 _OPEN_FILES = 8192
@@ -40,13 +41,13 @@ class ArrowRows:
 
     def take(self, rows: np.ndarray, columns: list[str] | None = None) -> pa.Table:
         """Of at least one row. Arrow's own `take` would first join all the batches."""
-        order, taken = np.argsort(rows, kind="stable"), []
+        order, found = np.argsort(rows, kind="stable"), []
         for part, in_part in _split(rows[order], self._starts):
             batches, starts = self._open(part)
             for number, in_batch in _split(in_part, starts):
                 batch = batches[number].select(columns) if columns else batches[number]
-                taken.append(batch.take(in_batch - starts[number]))
-        return pa.Table.from_batches(taken).take(np.argsort(order))
+                found.append(taken(batch, in_batch - starts[number]))
+        return pa.Table.from_batches([taken(joined(found), np.argsort(order))])
 
 
 def _split(rows: np.ndarray, starts: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

@@ -1,9 +1,9 @@
 """Putting a new corpus in place, with the list of what was removed and the record of the run."""
 
-import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,50 +15,55 @@ from ..errors import DamagedError, InputError
 from ..folder.job_records import RecordFile
 from ..folder.pieces import scratch_path
 from ..hashing import file_checksum
-from . import CORPUS, REMOVED
+from . import CORPUS, CURATED, REMOVED
+from .listing import Listing, corpus_contents, read_listing
 from .output import OutputPiece
 from .pieces import discard_pieces
-from .shards import NUMBER_DIGITS
 
-PART, WIKI_PART = "part-", "wiki_"  # WikiExtractor's files are known by their names
-_OURS = re.compile(rf"({PART}|{WIKI_PART})\d{{5,}}([.-].*)?|\.DS_Store|Thumbs\.db", re.DOTALL)
+
+@dataclass(frozen=True)
+class NewCorpus:
+    """By their paths below `corpus`. Several workers may each have written a stretch of a shard."""
+
+    shards: Mapping[str, list[tuple[OutputPiece, str]]]
+    side_files: Mapping[str, bytes] = field(default_factory=dict)
+
+
+def _listing(root: Path) -> Listing | None:
+    with suppress(DamagedError):
+        return next((read_listing(root, one) for one in CURATED if one.is_in(root)), None)
+    return None
 
 
 def require_only_shards(root: Path) -> None:
-    for path in root.glob(f"{CORPUS}/*"):
-        if not _OURS.fullmatch(path.name):
-            raise InputError(
-                f"{path} was not written by Nearfield, and this run would replace its folder. "
-                "Move it elsewhere."
-            )
+    listing = _listing(root)
+    for path in listing.unlisted() if listing else corpus_contents(root):
+        raise InputError(
+            f"{path} is not listed in the record of an earlier run, and this run would replace "
+            f"{root / CORPUS}. Move it elsewhere."
+        )
 
 
-def published_shards(root: Path, record: RecordFile, output: str) -> dict[str, str] | None:
-    """Their checksums by name, if the folder holds this very output and nothing has touched it."""
-    with suppress(DamagedError, FileNotFoundError):
-        made, shards = record.read(root / record.name, lambda f: (f["output"], f["shards"]))
-        if made == output and shards == {
-            path.name: file_checksum(path) for path in (root / CORPUS).iterdir()
-        }:
-            return shards
-    return None
+def published_corpus(root: Path, output: str) -> Listing | None:
+    """If the folder holds this very output, and nothing has touched it."""
+    listing = _listing(root)
+    is_there = listing and listing.output == output and (root / CORPUS).is_dir()
+    return listing if listing and is_there and listing.is_intact() else None
 
 
 def publish_corpus(
     root: Path,
     record: RecordFile,
     fields: dict[str, Any],
-    shards: Sequence[OutputPiece] | dict[str, str],
-    stem: str,
+    corpus: NewCorpus | Listing,
     removed: tuple[pa.Schema, Iterable[pa.Table]] | None,
 ) -> None:
-    """`shards` are new ones, or else those that are published.
-
-    The folder `corpus` goes first and comes last, so whenever it is there, all else describes it.
-    """
-    new = None
-    if not isinstance(shards, dict):
-        shards = _gather(new := scratch_path(root), shards, stem)
+    """The folder `corpus` goes first and comes last, so whenever it is there, all describes it."""
+    if isinstance(corpus, Listing):
+        new, shards, side_files = None, corpus.shards, corpus.side_files
+    else:
+        shards, side_files = _gather(new := scratch_path(root), corpus)
+    sizes = {name: ((new or root / CORPUS) / name).stat().st_size for name in shards}
     listed = scratch_path(root)
     if removed:
         with listed.open("wb") as file, pq.ParquetWriter(file, removed[0]) as writer:
@@ -70,20 +75,40 @@ def publish_corpus(
     if removed:
         with replacing(root / REMOVED) as temporary:
             shutil.move(listed, temporary)
-    record.write(root / record.name, fields | {"shards": shards})
+    files = {"shards": shards, "sizes": sizes, "side_files": side_files}
+    record.write(root / record.name, fields | files)
     if new:
         new.rename(root / CORPUS)
         sync(root)
     discard_pieces(root, but=frozenset(fields["pieces"]))
 
 
-def _gather(folder: Path, pieces: Sequence[OutputPiece], stem: str) -> dict[str, str]:
-    files = [(piece, name) for piece in pieces for name in sorted(piece.record["files"])]
-    digits, checksums = max(len(str(len(files))), 5), {}
-    folder.mkdir()
-    for number, (piece, name) in enumerate(files):
-        published = f"{stem}{number:0{digits}d}{name[NUMBER_DIGITS:]}"
-        (piece.path / name).rename(folder / published)
-        checksums[published] = piece.record["files"][name]
-    sync(folder)
-    return checksums
+def _gather(folder: Path, corpus: NewCorpus) -> tuple[dict[str, str], dict[str, str]]:
+    """The checksums of the shards, and of the side files."""
+    paths = [folder / name for name in (*corpus.shards, *corpus.side_files)]
+    folders = sorted({folder, *(up for path in paths for up in path.parents if up > folder)})
+    for one in folders:
+        one.mkdir()
+    shards = {name: _joined(folder / name, parts) for name, parts in corpus.shards.items()}
+    for name, content in corpus.side_files.items():
+        (folder / name).write_bytes(content)
+        sync(folder / name)
+    for one in folders:
+        sync(one)
+    return shards, {name: file_checksum(folder / name) for name in corpus.side_files}
+
+
+def _joined(path: Path, stretches: list[tuple[OutputPiece, str]]) -> str:
+    if path.exists():
+        raise InputError(f"This file system cannot tell {path.name} from another input's name.")
+    (piece, name), *later = stretches
+    (piece.path / name).rename(path)
+    if not later:
+        return piece.record["files"][name]
+    with path.open("ab") as whole:
+        for piece, name in later:
+            with (piece.path / name).open("rb") as stretch:
+                shutil.copyfileobj(stretch, whole, 1 << 20)
+            (piece.path / name).unlink()
+    sync(path)
+    return file_checksum(path)

@@ -1,36 +1,40 @@
 """A corpus file's records with all their fields, as they are spelled there, to be written again."""
 
 import codecs
-import csv
 import html
 import io
-import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import chain, islice, pairwise
-from typing import Any, BinaryIO, NamedTuple, TextIO
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, TextIO
 
 import numpy as np
 import pyarrow as pa
 
+from ..arrow_arrays import taken
+from ..errors import InputError, Unusable
 from ..inputs.arrow_files import ArrowTable, open_table
-from ..inputs.delimited import Table
 from ..inputs.documents import Fields, corpus_table, settled_fields
-from ..inputs.fields import field_named, with_value_at
+from ..inputs.fields import field_named, plain
 from ..inputs.finding import plain_suffix
-from ..inputs.json_files import is_json_lines, json_values, parsed_line, value_sources
+from ..inputs.json_files import is_json_lines, line_values, parsed_line, value_sources
 from ..inputs.parts import Segment, range_text
-from ..inputs.streams import opened
-from ..inputs.text_files import decoded, encoding_of, lines_of, without_mark
+from ..inputs.streams import decompressed, opened
+from ..inputs.text_files import decoded, encoding_of, is_utf_8, lines_of, without_mark
 from ..inputs.text_sections import sections, wiki_sections
 from ..progress import unwatched
-from .shards import ARROW_FILE, FILES, Shape, text_batch
+from .edits import recoded, with_cell, with_ends_of, with_json_text, with_texts
+from .pandas_index import named_range_index
+from .shards import Shape, text_batch
 
 _BATCH_ROWS = 4096
 _BATCH_CHARACTERS = 1 << 20
-_TABLE_ROWS = 256
 _PACKINGS = {".gzip": ".gz", ".zstd": ".zst"} | {end: end for end in (".gz", ".zst", ".xz", ".bz2")}
 
 Edits = Mapping[int, str]  # a new text, by the line of its record
+Edit = Callable[[str, str], str]  # of a record, with its new text
 
 
 class Records(NamedTuple):
@@ -40,8 +44,19 @@ class Records(NamedTuple):
     lines: np.ndarray
     batch: pa.RecordBatch
 
+    def among(self, wanted: np.ndarray) -> pa.RecordBatch:
+        """Those on these lines, which ascend."""
+        nearest = wanted.take(np.searchsorted(wanted, self.lines), mode="clip")
+        rows = np.flatnonzero(nearest == self.lines)
+        batch = self.batch if len(rows) == len(self.batch) else taken(self.batch, rows)
+        for number in _coded_texts(self.shape):  # or the texts that go would stay in the dictionary
+            column = recoded(batch[number].dictionary_decode(), batch.field(number).type)
+            batch = batch.set_column(number, batch.field(number), column)
+        return batch
+
 
 def whole_records(segment: Segment, fields: Fields, edits: Edits) -> Iterator[Records]:
+    """Raises `Unusable` for an edit that the format cannot hold."""
     read = {
         "jsonl": _json,
         "parquet": _columns,
@@ -55,9 +70,13 @@ def whole_records(segment: Segment, fields: Fields, edits: Edits) -> Iterator[Re
         yield from read(segment, raw, fields, edits)
 
 
-def _ending(segment: Segment, default: str) -> str:
+def packing_of(path: Path) -> str:
+    return _PACKINGS.get(path.suffix.lower(), "")
+
+
+def _shape(segment: Segment, usual_ending: str = "") -> Shape:
     path = segment.file.path
-    return (plain_suffix(path) or default) + _PACKINGS.get(path.suffix.lower(), "")
+    return Shape(segment.file.format, plain_suffix(path) or usual_ending, packing_of(path))
 
 
 def _unchanged(text: TextIO) -> TextIO:
@@ -71,7 +90,7 @@ def _ended(line: str) -> str:
 
 
 def _spelled(
-    shape: Shape, records: Iterable[tuple[int, str]], edits: Edits, edit: Callable[[str, str], str]
+    shape: Shape, records: Iterable[tuple[int, str]], edits: Edits, edit: Edit
 ) -> Iterator[Records]:
     lines, held, size = [], [], 0
     for line, record in records:
@@ -85,34 +104,46 @@ def _spelled(
         yield Records(shape, np.array(lines), text_batch(held))
 
 
-def _by_line(
-    shape: Shape, text: TextIO, edits: Edits, edit: Callable[[str, str], str]
-) -> Iterator[Records]:
+def _by_line(shape: Shape, text: TextIO, edits: Edits, edit: Edit) -> Iterator[Records]:
     """A block at a time, which takes half as long as a line at a time."""
-    first = 1
+    first, mark = 1, codecs.BOM_UTF8 if shape.format == "jsonl" else b""
     while block := text.read(_BATCH_CHARACTERS):
         data = _ended(block + text.readline()).encode(errors="surrogateescape")
-        held = [line.removeprefix(codecs.BOM_UTF8) for line in data.splitlines(keepends=True)]
+        held = [line.removeprefix(mark) for line in data.splitlines(keepends=True)]
         lines = np.arange(first, first := first + len(held))
         for place, line in enumerate(lines.tolist() if edits else ()):
             if line in edits:
-                held[place] = edit(held[place].decode(errors="replace"), edits[line]).encode()
+                record = edit(held[place].decode(errors="surrogateescape"), edits[line])
+                held[place] = record.encode(errors="surrogateescape")
         yield Records(shape, lines, text_batch(held))
 
 
+def _from_each(starts: Iterable[tuple[int, object]], raw: BinaryIO) -> Iterator[tuple[int, str]]:
+    """The lines from each start up to the next."""
+    numbers = np.fromiter((line for line, _ in starts), np.int64)
+    lines = islice(
+        lines_of(_unchanged(decoded(raw, ""))), numbers[0] - 1 if len(numbers) else 0, None
+    )
+    for start, stop in pairwise(chain(map(int, numbers), [0])):
+        yield start, _ended("".join(islice(lines, stop - start if stop else None)))
+
+
 def _json(segment: Segment, raw: BinaryIO, fields: Fields, edits: Edits) -> Iterator[Records]:
-    shape, field, end = Shape(_ending(segment, ".jsonl")), segment.text_field, "\n"
-    if edits and not field:
-        first = next(value for _, value in json_values(raw) if isinstance(value, dict))
-        field = settled_fields(fields, first).text
+    shape, field, end = _shape(segment, ".jsonl"), segment.text_field, "\n"
     encoding = "utf-8" if segment.text_field else encoding_of(raw)
     is_lines = segment.text_field or is_json_lines(raw, encoding)
+    if not field:
+        text = decoded(raw, None, encoding)
+        values = (
+            (v for _, v in line_values(text)) if is_lines else map(parsed_line, value_sources(text))
+        )
+        field = settled_fields(fields, next((v for v in values if isinstance(v, dict)), {})).text
+    shape = replace(shape, text_field=field)
     if not is_lines and decoded(raw, None, encoding).read(1 << 16).lstrip().startswith("["):
-        shape, end = Shape(shape.ending, head="[\n", tail="\n]\n", trimmed=2), ",\n"
+        shape, end = replace(shape, head="[\n", tail="\n]\n", separators=(b",\n",)), ",\n"
 
     def edit(record: str, text: str) -> str:
-        row = with_value_at(parsed_line(record.rstrip().removesuffix(",")), field or "", text)
-        return json.dumps(row, ensure_ascii=False) + end
+        return with_json_text(record, field, text)
 
     if is_lines:
         text = range_text(raw, segment, "", unwatched) if segment.text_field else None
@@ -123,80 +154,126 @@ def _json(segment: Segment, raw: BinaryIO, fields: Fields, edits: Edits) -> Iter
 
 def _table(segment: Segment, raw: BinaryIO, fields: Fields, edits: Edits) -> Iterator[Records]:
     table, fields = corpus_table(segment.file, raw, fields)
-    starts = np.fromiter((line for line, _ in table.cells(raw, segment.file.path)), np.int64)
-    lines = map(without_mark, lines_of(_unchanged(decoded(raw, ""))))
-    [head] = islice(lines, table.header_line - 1, table.header_line)
-    shape = Shape(_ending(segment, ""), head=_ended(head), is_quoted=table.quoted)
-    column = table.names.index(field_named(table.names, fields.text) or "")
-
-    def records() -> Iterator[tuple[int, str]]:
-        for start, stop in pairwise(chain([table.header_line + 1], map(int, starts), [0])):
-            yield start, _ended("".join(islice(lines, stop - start if stop else None)))
+    starts = chain([(table.header_line, None)], table.cells(raw, segment.file.path))
+    records = _from_each(starts, raw)
+    head = without_mark(io.StringIO(next(records)[1], newline="").readline())
+    shape = replace(_shape(segment), text_field=fields.text, head=head, is_quoted=table.quoted)
 
     def edit(record: str, text: str) -> str:
-        return _with_cell(table, record, column, text)
+        column = table.names.index(field_named(table.names, fields.text) or "")
+        return with_cell(table, record, column, text)
 
-    return _spelled(shape, islice(records(), 1, None), edits, edit)
-
-
-def _with_cell(table: Table, record: str, column: int, text: str) -> str:
-    quoting: Any = csv.QUOTE_MINIMAL if table.quoted else csv.QUOTE_NONE
-    lines = io.StringIO(record, newline="")
-    form = {"delimiter": table.delimiter, "quoting": quoting, "skipinitialspace": table.spaced}
-    cells = next(csv.reader(lines, **form))
-    cells[column] = text
-    if not table.quoted:
-        return table.delimiter.join(cells) + "\n"
-    csv.writer(written := io.StringIO(), delimiter=table.delimiter).writerow(cells)
-    return written.getvalue().removesuffix("\r\n") + ("\r\n" if record[-2:] == "\r\n" else "\n")
+    return _spelled(shape, records, edits, edit)
 
 
 def _columns(segment: Segment, raw: BinaryIO, fields: Fields, edits: Edits) -> Iterator[Records]:
-    table = open_table(raw)
-    schema, done = table.schema, 0
-    shape = Shape(".parquet", schema=schema)
+    """The first batch is empty, so that a file with no rows has a shape too."""
+    table, done = open_table(raw), 0
+    if table.loses_nanoseconds:
+        raise InputError(
+            f"{segment.file.path} has INT96 times with nanoseconds, and others outside the years "
+            "1677 to 2262. No Arrow type holds both. Save its times in microseconds."
+        )
+    path = settled_fields(fields, table.schema.names).text
+    index = named_range_index(table.schema, table.rows)
+    shape = replace(_shape(segment, ".parquet"), text_field=path, schema=(index or table).schema)
     if isinstance(table, ArrowTable):
-        # Only a stream may change its dictionaries as it goes.
-        is_stream = table.is_stream or "dictionary<" in schema.to_string()
-        shape = Shape(".arrow" if is_stream else ARROW_FILE, schema=schema)
-    path = settled_fields(fields, schema.names).text
-    name = field_named(schema.names, path) or field_named(schema.names, path.partition(".")[0])
-    for batch in table.batches(schema.names, _TABLE_ROWS):
+        shape = replace(shape, packing="", container="stream" if table.is_stream else "file")
+    shape = replace(shape, changes_dictionaries=bool(_coded_texts(shape)))
+    yield Records(shape, np.empty(0, int), text_batch([]))
+    for batch in table.whole_batches():
         lines = np.arange(done, done := done + len(batch)) + 1
-        if edits and not edits.keys().isdisjoint(lines.tolist()):
-            rows = zip(lines.tolist(), batch.select([name]).to_pylist(), strict=True)
-            new = [with_value_at(row, path, edits[n]) if n in edits else row for n, row in rows]
-            column = pa.array([row[name] for row in new], schema.field(name).type)
-            batch = batch.set_column(schema.names.index(name), schema.field(name), column)
-        yield Records(shape, lines, batch)
+        if edits and (
+            texts := {n: edits[at] for n, at in enumerate(lines.tolist()) if at in edits}
+        ):
+            batch = with_texts(batch, path, texts)
+        yield Records(shape, lines, index.added_to(batch, lines - 1) if index else batch)
+
+
+def _coded_texts(shape: Shape) -> list[int]:
+    """The columns of text that are dictionaries."""
+    if shape.schema is None:
+        return []
+    layout = Fields(shape.text_field or "", more_texts=True).layout(shape.schema.names)
+    names, columns = set(map(plain, layout.own + layout.more)), enumerate(shape.schema)
+    return [
+        n for n, one in columns if plain(one.name) in names and pa.types.is_dictionary(one.type)
+    ]
 
 
 def _file(segment: Segment, raw: BinaryIO, fields: Fields, edits: Edits) -> Iterator[Records]:
-    path = segment.file.path
-    is_unpacked = edits and path.suffix.lower() in _PACKINGS
-    name, content = (
-        path.stem if is_unpacked else path.name,
-        edits[1].encode() if edits else raw.read(),
-    )
-    columns = {"content": pa.array([content], pa.large_binary()), "name": [name]}
-    yield Records(FILES, np.array([1]), pa.record_batch(columns))
+    content, name = b"".join(decompressed(raw)), segment.file.path.name
+    if edits:
+        content = _with_whole_text(content, encoding_of(raw), edits[1])
+    shape, name = _shape(segment), name.encode(errors="replace").decode()
+    yield Records(shape, np.array([1]), text_batch([content], [name]))
+
+
+def _with_whole_text(content: bytes, encoding: str, text: str) -> bytes:
+    """In the encoding of its file, like the files beside it that are copied."""
+    if is_utf_8(encoding):
+        encoding = "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8"
+    return with_ends_of(content.decode(encoding), text).encode(encoding)
+
+
+def _within(record: str, text: str) -> str:
+    """With the spaces round the record, which are no part of its text."""
+    before, after = record[: len(record) - len(record.lstrip())], record[len(record.rstrip()) :]
+    return before + with_ends_of(record, text) + after
 
 
 def _lines(segment: Segment, raw: BinaryIO, fields: Fields, edits: Edits) -> Iterator[Records]:
-    shape = Shape(_ending(segment, ".txt"))
-    return _by_line(shape, _unchanged(decoded(raw, "")), edits, lambda _, text: f"{text}\n")
+    return _by_line(_shape(segment, ".txt"), _unchanged(decoded(raw, "")), edits, _within)
 
 
 def _sections(segment: Segment, raw: BinaryIO, fields: Fields, edits: Edits) -> Iterator[Records]:
-    found = sections(lines_of(decoded(raw, None)), fields.split_at)
-    records = ((line, f"{text}\n\n") for line, text in found)
-    shape = Shape(_ending(segment, ".txt"), trimmed=1)
-    return _spelled(shape, records, edits, lambda _, text: f"{text}\n\n")
+    shape, start = _shape(segment, ".txt"), fields.split_at
+    records = _from_each(sections(lines_of(decoded(raw, None)), start), raw)
+    return _headed(shape, start, records, edits) if start else _paragraphs(shape, records, edits)
+
+
+def _paragraphs(
+    shape: Shape, records: Iterable[tuple[int, str]], edits: Edits
+) -> Iterator[Records]:
+    def closed(record: str) -> str:
+        is_closed = io.StringIO(record, newline="").readlines()[-1].isspace()
+        return record if is_closed else record + with_ends_of(record, "\n")
+
+    def edit(record: str, text: str) -> str:
+        """A blank line, where a whole line was cut, would make two documents of one."""
+        return _within(record, "\n".join(filter(str.strip, text.split("\n"))))
+
+    shape = replace(shape, separators=(b"\r\n", b"\n", b"\r"))
+    return _spelled(shape, ((line, closed(one)) for line, one in records), edits, edit)
+
+
+def _headed(
+    shape: Shape, start: str, records: Iterator[tuple[int, str]], edits: Edits
+) -> Iterator[Records]:
+    def headings(record: str) -> list[int]:
+        lines = io.StringIO(record, newline=None)
+        return [n for n, line in enumerate(lines) if re.search(start, line.rstrip("\n"))]
+
+    def edit(record: str, text: str) -> str:
+        if headings(edited := _within(record, text)) != headings(record):
+            raise Unusable(
+                f"the section {record.strip().splitlines()[0]!r:.60} would lose its start"
+            )
+        return edited
+
+    first = list(islice(records, 1))
+    for one in _spelled(shape, first, edits, edit):
+        # What stands above a file's first heading would run on from any section before it.
+        opens = [None if headings(first[0][1]) else ""]
+        yield one._replace(batch=text_batch(one.batch["content"].to_pylist(), opens))
+    yield from _spelled(shape, records, edits, edit)
 
 
 def _wiki(segment: Segment, raw: BinaryIO, fields: Fields, edits: Edits) -> Iterator[Records]:
     def edit(record: str, text: str) -> str:
-        return f"{record.splitlines()[0]}\n{html.escape(text, quote=False)}\n</doc>\n"
+        start, stop = len(io.StringIO(record, newline="").readline()), record.rindex("</doc>")
+        body = _within(record[start:stop], html.escape(text, quote=False))
+        return record[:start] + body + record[stop:]
 
-    found = wiki_sections(lines_of(_unchanged(decoded(raw, None))))
-    return _spelled(Shape(_ending(segment, "")), ((n, f"{t}\n") for n, t in found), edits, edit)
+    records = _from_each(wiki_sections(lines_of(decoded(raw, None))), raw)
+    return _spelled(_shape(segment), records, edits, edit)

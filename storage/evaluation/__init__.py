@@ -2,5 +2,9 @@
 
 from ..folder.job_records import RecordFile
 
-EVALUATION = RecordFile("evaluation", "evaluation.json", "nearfield-mmlu", 1)
-CONTAMINATION = RecordFile("findings", "contamination.json", "nearfield-contamination", 1)
+EVALUATION = RecordFile(
+    "evaluation", "evaluation.json", "nearfield-mmlu", 1, ("predictions.parquet",)
+)
+CONTAMINATION = RecordFile(
+    "findings", "contamination.json", "nearfield-contamination", 1, ("findings.parquet",)
+)

@@ -10,8 +10,10 @@ from typing import Any, TypeVar
 
 from ..atomic import write_text
 from ..errors import DamagedError, InputError, damaged
+from ..hashing import file_checksum
 
 Record = TypeVar("Record")
+CHECKSUMS = "checksums"
 
 
 @dataclass(frozen=True)
@@ -20,15 +22,25 @@ class RecordFile:
     name: str
     format: str
     version: int
+    tables: tuple[str, ...] = ()  # that stand beside it when it is written, with their checksums
 
     def is_in(self, root: Path) -> bool:
         return (root / self.name).is_file()
 
     def write(self, path: Path, fields: dict[str, Any]) -> None:
         content = {"format": self.format, "format_version": self.version, **fields}
+        if tables := [name for name in self.tables if (path.parent / name).exists()]:
+            content[CHECKSUMS] = {name: file_checksum(path.parent / name) for name in tables}
         write_text(path, json.dumps(content, indent=1))
 
+    def checksums(self, root: Path) -> dict[str, str]:
+        """Of the files beside it. The records of earlier releases have none."""
+        return self._read(root / self.name, lambda fields: dict(fields.get(CHECKSUMS, {})))
+
     def read(self, path: Path, build: Callable[[dict[str, Any]], Record]) -> Record:
+        return self._read(path, lambda f: build({n: f[n] for n in f if n != CHECKSUMS}))
+
+    def _read(self, path: Path, build: Callable[[dict[str, Any]], Record]) -> Record:
         try:
             content = json.loads(path.read_bytes())
             if not isinstance(content, dict) or content.pop("format", None) != self.format:

@@ -1,4 +1,4 @@
-"""A reader's hold on a snapshot: a shared file lock, which dies with the process that has it."""
+"""A reader's hold on a snapshot or a piece: a shared file lock, which dies with its process."""
 
 import fcntl
 import os
@@ -10,20 +10,25 @@ from pathlib import Path
 from .manifest import lease_path
 
 
-class Lease:
-    def __init__(self, root: Path, snapshot: str) -> None:
+class FileLease:
+    def __init__(self, path: Path) -> None:
         self.release = lambda: None
         # A snapshot that is not yet published has no lock file, and some file systems no locks.
         with suppress(OSError):
-            descriptor = os.open(lease_path(root, snapshot), os.O_RDONLY)
+            descriptor = os.open(path, os.O_RDONLY)
             self.release = weakref.finalize(self, os.close, descriptor)
             fcntl.flock(descriptor, fcntl.LOCK_SH)
 
 
+class Lease(FileLease):
+    def __init__(self, root: Path, snapshot: str) -> None:
+        super().__init__(lease_path(root, snapshot))
+
+
 @contextmanager
-def unless_leased(root: Path, snapshot: str) -> Iterator[bool]:
-    """Yield whether no reader holds the snapshot. If so, none can take it during the block."""
-    with lease_path(root, snapshot).open("ab") as file:
+def unless_leased(path: Path) -> Iterator[bool]:
+    """Yield whether no reader holds the file. If so, none can take it during the block."""
+    with path.open("ab") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -1,6 +1,7 @@
 """`manifest.json`: which pieces make up a result, and the settings that shaped them."""
 
 import json
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,14 @@ def snapshot_path(root: Path, snapshot: str) -> Path:
 
 def lease_path(root: Path, snapshot: str) -> Path:
     return root / SNAPSHOTS / f"{snapshot}.lock"
+
+
+def snapshot_ids(root: Path) -> set[str]:
+    """Of damaged ones too, but not the names of files that the user put beside them."""
+    found = (
+        re.fullmatch(r"([0-9a-f]{12,})\.(json|lock)", p.name) for p in root.glob(f"{SNAPSHOTS}/*")
+    )
+    return {name[1] for name in found if name}
 
 
 def holds_manifest(root: Path) -> bool:

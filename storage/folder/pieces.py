@@ -3,6 +3,7 @@
 import inspect
 import json
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Callable, Iterator, Sequence, Set
@@ -20,9 +21,11 @@ from ..atomic import sync
 from ..errors import DamagedError, damaged
 from ..hashing import Checksum, file_checksum, fingerprint
 from .contents import Array, Fact, File
+from .leases import FileLease, unless_leased
 
 SCRATCH = "tmp"
 _RECORD = "piece.json"
+_KEY = re.compile(r"([a-z]+-)*[0-9a-f]{16,}(-[0-9a-z]+)*")
 # While a run writes to the folder, this has a mark for each piece that it wrote or checked.
 CHECKED = f"{SCRATCH}/checked"
 # Linux allows a process 65,530 maps.
@@ -57,8 +60,9 @@ class Piece:
 
     @classmethod
     def stored(cls, root: Path, family: str = "") -> list[Self]:
-        paths = sorted(root.glob(f"{cls.kind}/{family[:16]}*/"))
-        return [cls.named(root, path.name) for path in paths]
+        """Not a folder that the user made among them, such as a copy of one."""
+        paths = sorted(root.glob(f"{cls.kind}/{family[:16]}*/{_RECORD}"))
+        return [cls.named(root, p.parent.name) for p in paths if _KEY.fullmatch(p.parent.name)]
 
     @cached_property
     def record(self) -> dict[str, Any]:
@@ -130,6 +134,13 @@ class Piece:
             with suppress(OSError):  # a copy of the folder is checked once
                 os.utime(self.path / _RECORD)
         return True
+
+    def lease(self) -> FileLease:
+        return FileLease(self.path / _RECORD)
+
+    def is_leased(self) -> bool:
+        with unless_leased(self.path / _RECORD) as free:
+            return not free
 
     def discard(self) -> None:
         # Moved first, so that a kill cannot leave half a piece under its name.

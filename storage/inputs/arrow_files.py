@@ -9,16 +9,20 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
+from ..arrow_arrays import row_bytes
 from ..errors import InputError
 from . import limits
 from .parquet_files import ParquetTable
 
 _FILE_MAGIC, _STREAM_MAGIC = b"ARROW1", b"\xff" * 4
 _STREAM_END = _STREAM_MAGIC + bytes(4)
-DATASET_STATE = "state.json"
+DATASET_STATE, DATASET_SPLITS = "state.json", "dataset_dict.json"
+_BATCH_BYTES = 16 << 20
 
 
 class ArrowTable:
+    loses_nanoseconds = False
+
     def __init__(self, raw: BinaryIO) -> None:
         self._data = pa.py_buffer(mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ))
         self.is_stream = self._data[:4].to_pybytes() == _STREAM_MAGIC
@@ -35,6 +39,12 @@ class ArrowTable:
             batch.validate(full=True)  # or a damaged offset would be followed
             yield from (batch.slice(start, most_rows) for start in range(0, len(batch), most_rows))
 
+    def whole_batches(self) -> Iterator[pa.RecordBatch]:
+        for batch in self._stored():
+            batch.validate(full=True)
+            rows = max(_BATCH_BYTES * len(batch) // max(row_bytes(batch), 1), 1)
+            yield from (batch.slice(start, rows) for start in range(0, len(batch), rows))
+
     def column(self, name: str) -> pa.ChunkedArray:
         """Whole, with any text as a dictionary."""
         parts = [batch.column(0) for batch in self.batches([name], self.rows or 1)]
@@ -47,7 +57,7 @@ class ArrowTable:
         for batch in (
             reader if self.is_stream else map(reader.get_batch, range(reader.num_record_batches))
         ):
-            limits.check_expansion(self._data.size, unpacked := unpacked + batch.nbytes)
+            limits.check_expansion(self._data.size, unpacked := unpacked + row_bytes(batch))
             yield batch
 
 

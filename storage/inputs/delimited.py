@@ -33,9 +33,14 @@ class Table:
     def cells(self, raw: BinaryIO, name: object) -> Iterator[tuple[int, list[str]]]:
         """The rows below the header that hold anything, each with its first line."""
         quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
-        lines = islice(_lines(raw), self.header_line, None)
+
+        def lines() -> Iterator[str]:
+            below = islice(lines_of(decoded(raw, "")), self.header_line, None)
+            for number, text in enumerate(below, start=self.header_line + 1):
+                yield self.without_seam(text) if number == line else text
+
         reader = csv.reader(
-            lines,
+            lines(),
             delimiter=self.delimiter,
             quoting=quoting,
             skipinitialspace=self.spaced,
@@ -50,6 +55,15 @@ class Table:
         except csv.Error as error:
             cause = str(error).replace("\t", "\\t")
             raise InputError(f"{name}, line {line}: {cause}. Check its quotes.") from error
+
+    def without_seam(self, row: str) -> str:
+        """Where joined files meet, a byte-order mark starts a row. In a cell, U+FEFF is text."""
+        if not row.startswith("\ufeff"):
+            return row
+        bare = without_mark(row)
+        first = plain(bare.partition(self.delimiter)[0])
+        is_seam = not self.header_line or first in ("", plain(self.names[0])) or bare[0] == '"'
+        return bare if is_seam else row
 
     def rows(self, raw: BinaryIO, name: object) -> Iterator[tuple[int, dict[str, str] | Unusable]]:
         names = [plain(one) for one in self.names]

@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Literal
 
 from ..corpus.parquet_export import is_export
-from ..curation import corpus_in
+from ..curation import CORPUS, corpus_in
+from ..curation.listing import listing_around
 from ..errors import InputError, warn_once
 from ..folder.ownership import is_output_folder
 from ..nemo.datasets import dataset_paths, open_dataset
 from ..nemo.side_file import SIDE_MARK
-from .arrow_files import DATASET_STATE, saved_dataset_files
+from .arrow_files import DATASET_SPLITS, DATASET_STATE, saved_dataset_files
 from .delimited import find_header
 from .fields import USUAL_TEXT_FIELDS
 from .json_files import json_unit
@@ -25,6 +26,8 @@ from .streams import opened
 from .text_files import decoded
 
 Format = Literal["jsonl", "parquet", "table", "text", "lines", "sections", "wiki", "tokens"]
+
+_Found = tuple[dict[Path, Format], list[Path]]  # with the files that are passed over
 
 _FORMATS: dict[str, Format] = {
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
@@ -72,21 +75,42 @@ def find_input_files(inputs: Sequence[str], any_text: bool = False) -> InputFile
     passed_over: list[Path] = []
     bases: list[Path] = []
     for named in inputs:
-        path = corpus_in(local_path(named))
-        is_text = any_text and path.is_file() and not _format(path) and path.suffix != ".idx"
-        candidates: list[tuple[Path, Format | None]] = (
-            [(path, "text")] if is_text else _candidates(path)
-        )
-        found = _corpus_among(path, {file: kind for file, kind in candidates if kind})
+        path = corpus_in(given := local_path(named))
+        found, others = _in_result(given, any_text) or _at(path, any_text)
         if not found:
             raise InputError(f"{path} has no corpus files. Nearfield reads {_ENDINGS}.")
         _warn_of_tokens_beside_text(path, found)
         formats.update(found)
-        passed_over += [file for file, kind in candidates if file not in found]
+        passed_over += others
         bases.append(next(folder for folder in (path, *path.parents) if folder.is_dir()))
     base = os.path.commonpath(bases)
     files = [InputFile(path, kind, os.path.relpath(path, base)) for path, kind in formats.items()]
     return InputFiles(files, [path for path in passed_over if path not in formats])
+
+
+def _at(path: Path, any_text: bool) -> _Found:
+    if any_text and path.is_file() and not _format(path) and path.suffix != ".idx":
+        return {path: "text"}, []
+    candidates = _candidates(path)
+    found = _corpus_among(path, {file: kind for file, kind in candidates if kind})
+    return found, [file for file, _ in candidates if file not in found]
+
+
+def _in_result(named: Path, any_text: bool) -> _Found | None:
+    """All that a cleaned corpus's record lists, in its order, whatever the formats and names."""
+    if (listing := listing_around(named)) is None:
+        return None
+    folder = corpus_in(named)
+    others = [file for file in listing.unlisted() if file.is_relative_to(folder)]
+    if folder == named and (added := next(filter(_format_in_folder, others), None)):
+        raise InputError(
+            f"{added} is no part of the result in {listing.root}. Name that folder to read the "
+            "result alone, or name the files with a glob."
+        )
+    found: dict[Path, Format] = {}
+    for file in listing.intact_shards(folder):
+        found[file] = _format(file) or (None if any_text else _format_by_content(file)) or "text"
+    return found, others
 
 
 def _corpus_among(named: Path, found: dict[Path, Format]) -> dict[Path, Format]:
@@ -110,7 +134,7 @@ def _corpus_among(named: Path, found: dict[Path, Format]) -> dict[Path, Format]:
 def _without_dataset_extras(found: dict[Path, Format]) -> dict[Path, Format]:
     """Arrow files that `save_to_disk` does not list count only alone: they may be caches."""
     arrow = {file for file in found if file.suffix.lower() in _ARROW}
-    extras = {file for file in found if file.name == "dataset_dict.json" and arrow}
+    extras = {file for file in found if file.name == DATASET_SPLITS and arrow}
     for folder in {file.parent for file in arrow}:
         if (listed := saved_dataset_files(folder)) is not None:
             extras.add(folder / DATASET_STATE)
@@ -156,7 +180,7 @@ def _candidates(path: Path) -> list[tuple[Path, Format | None]]:
             candidates += _candidates(match)
         else:
             candidates.append((match, _format_in_folder(match)))
-    outputs = {folder for folder in {file.parent for file, _ in candidates} if _in_output(folder)}
+    outputs = {folder for folder in {file.parent for file, _ in candidates} if is_own_work(folder)}
     return [(file, kind) for file, kind in candidates if file.parent not in outputs]
 
 
@@ -171,8 +195,11 @@ def glob_matches(path: Path, role: str) -> list[Path]:
     return matches
 
 
-def _in_output(folder: Path) -> bool:
-    if folder == corpus_in(folder.parent):
+def is_own_work(folder: Path) -> bool:
+    """Whether it is in an output folder, and outside the corpus that a job wrote there."""
+    if any(
+        one.name == CORPUS and one == corpus_in(one.parent) for one in (folder, *folder.parents)
+    ):
         return False
     return any(map(is_output_folder, (folder, *folder.parents)))
 

@@ -4,15 +4,20 @@ import io
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ..arrow_arrays import dictionaries, inner_arrays, row_bytes
+from ..corpus.columns import as_ragged
 from . import limits
 from .streams import decompressed
 
 _MAGIC = b"PAR1"
 _BATCH_BYTES = 1 << 28
 _BYTES_PER_VALUE = 8
+_STORED_BATCH_BYTES = 16 << 20
+_WHOLE_BATCH_ROWS = 1 << 16
 
 
 class ParquetTable:
@@ -22,25 +27,40 @@ class ParquetTable:
         is_packed = raw.read(4) != _MAGIC and next(decompressed(raw), b"").startswith(_MAGIC)
         # Parquet is read from its end.
         self._source = io.BytesIO(b"".join(decompressed(raw))) if is_packed else raw
+        self._time_unit = "us"
         self._file = self._open()
+        self.loses_nanoseconds = self._settle_time_unit()
         self.schema: pa.Schema = self._file.schema_arrow
         self.rows: int = self._file.metadata.num_rows
 
     def batches(self, columns: Sequence[str], most_rows: int) -> Iterator[pa.RecordBatch]:
-        groups = [self._chunks(group, columns) for group in range(self._file.num_row_groups)]
-        declared = sum(
-            max(chunk.total_uncompressed_size, _BYTES_PER_VALUE * chunk.num_values)
-            for chunks in groups
-            for chunk in chunks
-        )
-        limits.check_expansion(self._size, declared)
         unpacked = 0
+        for batch in self._batches(columns, most_rows):
+            limits.check_expansion(self._size, unpacked := unpacked + _decoded_bytes(batch))
+            yield batch
+
+    def whole_batches(self) -> Iterator[pa.RecordBatch]:
+        """To be copied, which a value that every row repeats does not make much slower."""
+        return self._batches(None, _WHOLE_BATCH_ROWS)
+
+    def _batches(self, columns: Sequence[str] | None, most_rows: int) -> Iterator[pa.RecordBatch]:
+        names = self.schema.names if columns is None else columns
+        groups = [self._chunks(group, names) for group in range(self._file.num_row_groups)]
+        declared = [
+            sum(max(one.total_uncompressed_size, _BYTES_PER_VALUE * one.num_values) for one in some)
+            for some in groups
+        ]
+        limits.check_expansion(self._size, sum(declared))
         for group, chunks in enumerate(groups):
-            row_bytes = sum(self._repeated_bytes(group, chunk) for chunk in chunks)
-            rows = min(max(_BATCH_BYTES // max(row_bytes, 1), 1), most_rows)
-            for batch in self._file.iter_batches(rows, [group], [*columns], use_threads=False):
-                limits.check_expansion(self._size, unpacked := unpacked + batch.nbytes)
-                yield batch
+            stored = self._file.metadata.row_group(group).num_rows
+            repeated = sum(self._repeated_bytes(group, chunk) for chunk in chunks)
+            rows = min(
+                _BATCH_BYTES // max(repeated, 1),
+                _STORED_BATCH_BYTES * stored // max(declared[group], 1),
+                most_rows,
+            )
+            wanted = None if columns is None else [*columns]
+            yield from self._file.iter_batches(max(rows, 1), [group], wanted, use_threads=False)
 
     def column(self, name: str) -> pa.ChunkedArray:
         """Whole, with any text as a dictionary."""
@@ -53,7 +73,24 @@ class ParquetTable:
         return self._open(read_dictionary=[name]).read([name], use_threads=False).column(0)
 
     def _open(self, **options: Any) -> pq.ParquetFile:
+        options = {"coerce_int96_timestamp_unit": self._time_unit} | options
         return pq.ParquetFile(self._source, buffer_size=1 << 20, pre_buffer=False, **options)
+
+    def _settle_time_unit(self) -> bool:
+        """Spark's INT96 times reach the year 9999, and nanoseconds only 2262. Microseconds serve
+        unless a time is finer. Returns whether neither unit holds them all."""
+        leaves = self._file.schema
+        paths = [one.path for one in leaves if one.physical_type == "INT96"]
+        if not paths:
+            return False
+        finer, is_fine, is_far = self._open(coerce_int96_timestamp_unit="ns"), False, False
+        readings = (_times(file, paths) for file in (self._file, finer))
+        for micro, nano in zip(*readings, strict=True):
+            is_fine |= bool((micro * 1000 != nano).any())  # both wrap round alike
+            is_far |= bool((abs(micro) >= np.iinfo(np.int64).max // 1000).any())
+        if is_fine and not is_far:
+            self._time_unit, self._file = "ns", finer
+        return is_fine and is_far
 
     def _chunks(self, group: int, columns: Sequence[str]) -> list[Any]:
         stored, starts = self._file.metadata.row_group(group), tuple(f"{n}." for n in columns)
@@ -70,7 +107,30 @@ class ParquetTable:
         elif chunk.has_dictionary_page:
             path = [chunk.path_in_schema]
             coded = self._open(read_dictionary=path, metadata=self._file.metadata)
-            longest = next(coded.iter_batches(1, [group], path, use_threads=False)).nbytes
+            first = next(coded.iter_batches(1, [group], path, use_threads=False))
+            sizes = [_lengths(one).max(initial=0) for one in dictionaries(first.column(0))]
+            longest = int(max(sizes, default=first.nbytes))
         else:
             return 0
         return longest * chunk.num_values // rows
+
+
+def _lengths(texts: pa.Array) -> np.ndarray:
+    return np.diff(as_ragged(texts.cast(pa.large_binary())).offsets)
+
+
+def _decoded_bytes(batch: pa.RecordBatch) -> int:
+    coded = (column for column in batch if isinstance(column, pa.DictionaryArray))
+    return row_bytes(batch) + sum(column.dictionary_decode().nbytes for column in coded)
+
+
+def _times(file: pq.ParquetFile, paths: list[str]) -> Iterator[np.ndarray]:
+    def within(array: pa.Array) -> Iterator[np.ndarray]:
+        if pa.types.is_timestamp(array.type):
+            yield array.drop_null().view(pa.int64()).to_numpy()
+        for inner in inner_arrays(array):
+            yield from within(inner)
+
+    for batch in file.iter_batches(columns=paths, use_threads=False):
+        for column in batch:
+            yield from within(column)

@@ -53,6 +53,14 @@ def read_facts(path: Path, *companions: Path) -> dict[str, Any]:
     return facts
 
 
+def is_described(path: Path, *companions: Path) -> bool:
+    """Whether Nearfield wrote these very files."""
+    try:
+        return bool(read_facts(path, *companions))
+    except (InputError, OSError):
+        return False
+
+
 def write_facts(facts: dict[str, Any], path: Path, *companions: Path) -> None:
     content = {"format_version": _VERSION, "identity": identity([path, *companions]), **facts}
     write_text(side_path(path), json.dumps(content, indent=1))

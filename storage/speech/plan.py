@@ -13,9 +13,10 @@ import pyarrow.parquet as pq
 
 from ..arrays import spans
 from ..atomic import replacing
-from ..errors import InputError
+from ..errors import InputError, damaged
 from ..folder.contents import Array, Fact
 from ..folder.pieces import Piece
+from ..table_digest import TableDigest
 from . import PLAN
 from .entries import Entries, EntryPiece
 from .tars import TarPiece
@@ -29,6 +30,7 @@ _SCHEMA = pa.schema(
     ]
 )
 _BLOCK_ROWS = 1 << 18
+_HELD_EPOCHS = 32  # each takes a file descriptor, and a reader can compute any epoch again
 
 
 class Epoch(NamedTuple):
@@ -84,9 +86,12 @@ class PlanRecord:
 
 
 class StoredPlan:
-    def __init__(self, path: Path, record: PlanRecord) -> None:
+    def __init__(self, path: Path, record: PlanRecord, is_held: bool = False) -> None:
+        """While it `is_held`, `gc` spares it, though a later run may have replaced it."""
         self.path = path
         self.record = record
+        held = [record.entries, record.selection, *record.epochs[:_HELD_EPOCHS]] if is_held else []
+        self._leases = [Piece(path, name).lease() for name in held]
         self.entries = Entries(path, record.entries)
         selection = SelectionPiece(path, record.selection)
         self.rows = selection.rows
@@ -106,7 +111,7 @@ class StoredPlan:
         return firsts.searchsorted(places, side="right") - 1
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return StoredPlan, (self.path, self.record)
+        return StoredPlan, (self.path, self.record, bool(self._leases))
 
     def stored_epoch(self, number: int) -> Epoch | None:
         if number >= len(self.record.epochs):
@@ -114,9 +119,26 @@ class StoredPlan:
         piece = EpochPiece(self.path, self.record.epochs[number])
         return Epoch(piece.order, piece.edges) if piece.is_intact() else None
 
-    def publish(self) -> None:
+    def _schema(self) -> pa.Schema:
         schema = _SCHEMA.append(pa.field("source", pa.string())) if self.sources else _SCHEMA
-        schema = schema.with_metadata({"nearfield.plan": self.record.id})
+        return schema.with_metadata({"nearfield.plan": self.record.id})
+
+    def check_table(self) -> None:
+        """Raises `DamagedError` unless the table has the very rows that the pieces give."""
+        meant, found = TableDigest(), TableDigest()
+        for batch in (one for table in self._tables(self._schema()) for one in table.to_batches()):
+            meant.add(batch)
+        try:
+            with (self.path / TABLE).open("rb") as file:
+                for batch in pq.ParquetFile(file).iter_batches():
+                    found.add(batch)
+            if found.hexdigest() != meant.hexdigest():
+                raise ValueError("its rows are not those of the plan")
+        except (OSError, ValueError, pa.ArrowException) as error:
+            raise damaged(self.path / TABLE, error) from error
+
+    def publish(self) -> None:
+        schema = self._schema()
         with (
             replacing(self.path / TABLE) as temporary,
             pq.ParquetWriter(temporary, schema, compression="zstd") as writer,
@@ -159,13 +181,17 @@ piece_kinds = EntryPiece, TarPiece, HeaderPiece, TokenPiece, SelectionPiece, Epo
 
 
 def pieces_in_use(root: Path) -> list[str]:
+    """By the folder's plan, and by any earlier one that a trainer has open."""
     if not PLAN.is_in(root):
         return []
-    record = read_record(root)
-    tars = EntryPiece(root, record.entries).tars
-    return [record.entries, record.selection, *record.epochs, *tars]
+    record, kinds = read_record(root), (EntryPiece, SelectionPiece, EpochPiece)
+    own = {record.entries, record.selection, *record.epochs}
+    others = (piece for kind in kinds for piece in kind.stored(root) if piece.name not in own)
+    held = [piece for piece in others if piece.is_leased()]
+    entries = [EntryPiece(root, record.entries), *(p for p in held if isinstance(p, EntryPiece))]
+    return sorted(own.union((piece.name for piece in held), *(piece.tars for piece in entries)))
 
 
 def open_plan(path: str | os.PathLike[str]) -> StoredPlan:
     root = Path(path).expanduser().resolve()
-    return StoredPlan(root, read_record(root))
+    return StoredPlan(root, read_record(root), is_held=True)

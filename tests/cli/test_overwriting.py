@@ -11,6 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 import tiny
 
+from nearfield.storage import open_result
+
 pytestmark = pytest.mark.usefixtures("direct")
 
 
@@ -24,7 +26,9 @@ def test_an_export_replaces_only_an_export(knn, cli, corpus, tmp_path, format):
     assert knn(corpus, out).code == 0
     pq.write_table(pa.table({"text": ["a"]}), other)
     (tmp_path / "link").symlink_to(out / "manifest.json")
-    faiss.write_index(faiss.IndexFlatIP(32), str(tmp_path / "own.faiss"))
+    rows, dimensions = open_result(out).chunk_vectors.shape
+    (own := faiss.IndexFlatIP(dimensions)).add(np.ones((rows, dimensions), np.float32))
+    faiss.write_index(own, str(tmp_path / "own.faiss"))
     before = contents(tmp_path)
     refusals = {
         corpus: "the input",
@@ -68,6 +72,25 @@ def test_nemos_files_spare_a_dataset_and_follow_a_moved_database(knn, index, cli
         cli(*asked, corpus).refused("no index or map")
         cli(*asked, to / "db.idx").refused("the input")
         cli(*asked, out / "manifest.json").refused("into the result")
+
+
+def test_nemos_commands_spare_files_of_their_formats(cli, corpus, tokenizer, tmp_path):
+    named = "--tokenizer-library", "huggingface", "--tokenizer-type", tokenizer
+    preprocess = "nemo", "preprocess", "--input", corpus, "--output-prefix", tmp_path / "a", *named
+    assert cli(*preprocess).code == cli(*preprocess).code == 0
+    (data := tmp_path / "a_text_document.bin").write_bytes(data.read_bytes()[::-1])
+    faiss.write_index(faiss.IndexFlatIP(32), str(own := tmp_path / "own.faiss"))
+    before = contents(tmp_path)
+    cli(*preprocess).refused("no dataset that Nearfield wrote")
+    cli("nemo", "build-index", "--input_file", data, "--output_file", own).refused(own)
+    assert contents(tmp_path) == before
+
+
+def test_gc_spares_a_users_files_among_the_snapshots(neighbors, cli, tmp_path):
+    assert neighbors(np.eye(3), None).code == 0
+    (notes := tmp_path / "map" / "snapshots" / "notes.json").write_text("{}")
+    cli("gc", tmp_path / "map")
+    assert notes.exists()
 
 
 def test_no_job_starts_inside_a_result(neighbors):

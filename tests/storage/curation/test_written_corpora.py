@@ -100,7 +100,7 @@ def test_each_job_keeps_the_format_and_every_field(name, curate, tiny_flags, cut
     write(source, ROWS)
     for job, flags in {"dedup": (), "decontaminate": cutting, "order": tiny_flags}.items():
         assert curate(job, source, *flags, out=job).code == 0
-        assert shard(tmp_path / job).name == f"part-00000{name[1:]}"
+        assert shard(tmp_path / job).name == (f"part-00000{name[1:]}" if job == "order" else name)
     assert read(shard(tmp_path / "dedup")) == [ROWS[0], *ROWS[2:]]
     assert read(shard(tmp_path / "decontaminate")) == [
         *ROWS[:-1],
@@ -145,16 +145,20 @@ def test_parquet_keeps_its_types_and_cuts_inside_a_struct(curate, tiny_flags, cu
     assert ordered.sort_by("seen").to_pylist() == given.to_pylist()
 
 
-def test_text_files_stay_files(curate, cutting, tmp_path):
+def test_text_files_stay_files(curate, tiny_flags, cutting, tmp_path):
     for number, row in enumerate(ROWS):
         (tmp_path / "in" / str(number)).mkdir(parents=True)
         (tmp_path / "in" / str(number) / "page.md").write_text(row["text"], "utf-16")
     assert curate("dedup", tmp_path / "in").code == 0
-    paths = sorted(tmp_path.glob("out/corpus/*"))
+    paths = sorted(tmp_path.glob("out/corpus/*/*"))
     assert [path.read_text("utf-16") for path in paths] == [row["text"] for row in ROWS[1:]]
-    assert paths[0].name == "part-00000-page.md"
+    assert paths[0] == tmp_path / "out/corpus/0/page.md"
     assert curate("decontaminate", tmp_path / "in", *cutting, out="cut").code == 0
-    assert max(tmp_path.glob("cut/corpus/*")).read_text() == f"{TEXTS[1][::-1]} "
+    assert (tmp_path / "cut/corpus/7/page.md").read_text("utf-16") == f"{TEXTS[1][::-1]} "
+    assert curate("order", tmp_path / "out", *tiny_flags, out="order").code == 0
+    ordered = sorted(tmp_path.glob("order/corpus/*"))
+    assert [path.name for path in ordered] == [f"part-0000{n}-page.md" for n in range(7)]
+    assert sorted(p.read_bytes() for p in ordered) == sorted(p.read_bytes() for p in paths)
 
 
 @pytest.mark.parametrize(
@@ -187,11 +191,30 @@ def test_mixed_formats_keep_their_order_but_cannot_be_reordered(curate, tiny_fla
     curate("order", folder, *tiny_flags, out="order").refused("0a.parquet", "1a.json", "differ")
 
 
-def test_a_large_file_becomes_shards_that_are_an_input_again(curate, tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "SHARD_BYTES", 5000)
-    monkeypatch.setattr("nearfield.storage.curation.whole_records._BATCH_CHARACTERS", 1000)
-    texts = tiny.documents(300)
-    assert curate("dedup", texts).json["shards"] > 10
+@pytest.mark.parametrize("name", ["a.jsonl", "a.jsonl.gz"], ids=["plain", "only named as packed"])
+def test_a_file_that_is_read_in_parts_comes_out_as_one(
+    name, curate, tmp_path, small_parts, written
+):
+    source = tiny.write_corpus(tmp_path / "a.jsonl", texts := tiny.documents(300)).rename(
+        tmp_path / name
+    )
+    given = source.read_bytes()
+    source.write_bytes(given * 2)  # so that its later parts lose every record
+    assert curate("dedup", source).json["shards"] == 1 and written.count("output") > 5
+    unpack = gzip.decompress if name.endswith(".gz") else bytes
+    assert unpack((tmp_path / "out" / "corpus" / name).read_bytes()) == given
+    for source in ("out", "out/corpus", "out/corpus/*.jsonl*"):
+        assert curate("dedup", tmp_path / source, out="next").json["kept"] == len(texts)
+        assert unpack(shard(tmp_path / "next").read_bytes()) == given
+
+
+def test_an_ordered_corpus_becomes_shards_that_are_an_input_again(
+    curate, tiny_flags, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(shards, "SHARD_BYTES", 2000)
+    monkeypatch.setattr("nearfield.core.curation.reordering._BLOCK_BYTES", 1000)
+    assert curate("order", tiny.documents(60), *tiny_flags).json["shards"] > 5
+    texts = curated.ids(tmp_path / "out")
     for source in ("out", "out/corpus", "out/corpus/*.jsonl"):
         assert curate("dedup", tmp_path / source, out="next").code == 0
         assert curated.ids(tmp_path / "next") == list(texts)
