@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from nearfield.core.checkpoints import IncompleteImport, load_checkpoint
+from nearfield.core.checkpoints import IncompleteImport
 from nearfield.storage import InputError
 
 
@@ -35,15 +35,6 @@ def assert_same(first, second):
         {n: t for n, t in m.state_dict().items() if "tracked" not in n} for m in (first, second)
     ]
     torch.testing.assert_close(*states, rtol=0, atol=0)
-
-
-@pytest.fixture
-def load(tmp_path):
-    def run(content, module, **options):
-        torch.save(content, tmp_path / "file")
-        return load_checkpoint(tmp_path / "file", module, **options)
-
-    return run
 
 
 @pytest.mark.parametrize("prefix", ["", "module.", "model.0.auto_model.", "_orig_mod.bert."])

@@ -11,7 +11,6 @@ from nearfield.core.checkpoints import (
     ImportSettings,
     IncompleteImport,
     import_checkpoint,
-    load_checkpoint,
 )
 
 SIZES = {"hidden_size": 8, "intermediate_size": 12, "num_attention_heads": 2, "vocab_size": 20}
@@ -25,15 +24,6 @@ def network():
 
 def layer(name, outputs=4):
     return {f"{name}.weight": torch.rand(outputs, 4), f"{name}.bias": torch.rand(outputs)}
-
-
-@pytest.fixture
-def load(tmp_path):
-    def run(state, module, **options):
-        torch.save(state, tmp_path / "file")
-        return load_checkpoint(tmp_path / "file", module, **options)
-
-    return run
 
 
 BODY = [
