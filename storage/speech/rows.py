@@ -93,7 +93,7 @@ class RowReader:
             return offset, span, {}
         if not (audio and values.keys() & {"start", "end"}) or ("offset" in values and duration):
             return offset, duration, {}
-        start = _time(values.get("start", offset or None))
+        start = _time(values.get("start", values.get("offset")))
         end = None if start is None and "start" in values else _time(values.get("end"))
         if "offset" not in values:
             self._require_own_file(str(audio), f"{values.get('start')} {values.get('end')}")

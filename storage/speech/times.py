@@ -52,12 +52,14 @@ def _part(
     start: Time, end: Time, duration: Time, spans: dict[int, float]
 ) -> tuple[float, float] | None:
     """The times as places in the file. Only a duration can show another unit than seconds."""
+    if start is None:
+        return None
     if end is None:
-        return (start, duration) if start is not None and duration else None
+        return (start, duration) if duration else None
     if not duration:
-        return (start or 0, spans[1]) if spans else None
+        return (start, spans[1]) if spans else None
     unit = min(spans, key=lambda unit: abs(spans[unit] - duration), default=None)
-    return ((start or 0) / unit, spans[unit]) if unit and _agree(spans[unit], duration) else None
+    return (start / unit, spans[unit]) if unit and _agree(spans[unit], duration) else None
 
 
 def _marks_less(end: Time, spans: dict[int, float], length: float, rest: float) -> bool:

@@ -153,6 +153,7 @@ def test_the_audios_length_says_what_a_start_and_end_mean(
         {"start": 4000, "end": 10_000},
         {"start": 4000, "end": 10_000, "duration": 2},
         {"start": 0.5},
+        {"start": "", "end": 1},
         {"start": 1, "end": 0.5},
         {"start": "0:00:01", "end": 2},
         {"wav": "absent.wav", "start": 1, "end": 2, "duration": 1},
