@@ -67,6 +67,16 @@ class MapPiece(MapRows):
     attempt = Fact[int]()
     trained = Fact[str | None]()
     effort = Fact(_tuning)  # None for exact search
+    # Beside a map that was ranked by precise vectors: the candidates that float16 gave.
+    rounded_neighbors, rounded_scores = Array(), Array()
+    rounded_copies, rounded_copy_scores = Array(), Array()
+
+    ROUNDED = rounded_neighbors, rounded_scores, rounded_copies, rounded_copy_scores
+
+    def searched_arrays(self) -> list[np.ndarray]:
+        """What the search of the float16 vectors found, which is what an update repairs."""
+        is_ranked = self.holds(MapPiece.rounded_neighbors)
+        return [array.read(self) for array in (self.ROUNDED if is_ranked else self.ARRAYS)]
 
 
 class ChoicePiece(Piece):

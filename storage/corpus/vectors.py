@@ -30,6 +30,8 @@ class VectorPiece(GivenVectors, StorePiece):
 class VectorRows(Piece):
     kind = "links"
     vector_pieces = Fact[list[tuple[str, int]]]()  # with their rows
+    # The same rows as they were given, where float16 cannot tell them apart.
+    precise_pieces = Fact[list[tuple[str, int]]](absent=[])
     chunk_vectors = Array()  # places in those pieces, taken end to end
     vector_keys = Array()  # each chunk's, unless all those pieces have their own
 
@@ -42,9 +44,13 @@ class FitPiece(Piece):
 
 
 def write_vector_rows(
-    table: Piece, pieces: Sequence[GivenVectors], rows: Iterable[np.ndarray], count: int
+    table: Piece,
+    pieces: Sequence[GivenVectors],
+    rows: Iterable[np.ndarray],
+    count: int,
+    precise: Sequence[GivenVectors] = (),
 ) -> VectorRows:
-    name = fingerprint(table.name, [(piece.name, piece.checksum) for piece in pieces])
+    name = fingerprint(table.name, [(piece.name, piece.checksum) for piece in [*pieces, *precise]])
     if (written := VectorRows.named(table.root, name)).is_intact():
         return written
     vectors = PieceList(pieces, [piece.rows for piece in pieces]).stacked(VectorPiece.vectors)
@@ -57,7 +63,8 @@ def write_vector_rows(
             with draft.appender(VectorRows.vector_keys, KEY, (count,)) as append:
                 for block in spans(count, _BLOCK_ROWS):
                     append(vector_keys(vectors[places[block]]))
-        return draft.commit(written, vector_pieces=[(piece.name, piece.rows) for piece in pieces])
+        listed = [[(piece.name, piece.rows) for piece in some] for some in (pieces, precise)]
+        return draft.commit(written, vector_pieces=listed[0], precise_pieces=listed[1])
 
 
 class ChunkVectors(Indirect):
@@ -66,8 +73,16 @@ class ChunkVectors(Indirect):
     def __init__(self, root: Path, name: str) -> None:
         self.links = VectorRows(root, name)
         self._stored = PieceList.listed(root, self.links.vector_pieces)
-        self.pieces = [self.links, *self._stored.pieces]
+        self._precise = PieceList.listed(root, self.links.precise_pieces)
+        self.pieces = [self.links, *self._stored.pieces, *self._precise.pieces]
         super().__init__(self._stored.stacked(VectorPiece.vectors), self.links.chunk_vectors)
+
+    @property
+    def precise(self) -> Rows | None:
+        """With every digit that was given, if those are kept. They are not of length 1."""
+        if not self._precise.pieces:
+            return None
+        return Indirect(self._precise.stacked(GivenVectors.vectors), self.rows)
 
     @property
     def keys(self) -> Rows:

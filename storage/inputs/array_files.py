@@ -43,8 +43,37 @@ def _shards(named: Path, left_out: list[Path]) -> list[Path]:
     if not shards:
         raise InputError(f"{named} has no files that end in {', '.join(_ENDINGS)}.")
     if others := sorted(set(files) - set(shards)):
+        _refuse_lost_shards(shards, others)
         warn_once(f"Files passed over as not arrays: {len(others):,}, such as {str(others[0])!a}")
     return sorted(shards, key=by_numbers)
+
+
+def _refuse_lost_shards(shards: list[Path], others: list[Path]) -> None:
+    """Without one, every later row would have the wrong number. A file beside its shard is none."""
+    stems = {_stem(shard) for shard in shards}
+    series = set(map(_unnumbered, stems))
+    for other in others:
+        if _stem(other) not in stems and _unnumbered(_stem(other)) in series:
+            raise InputError(
+                f"{other} is named like the other shards, but does not end in {shards[0].suffix}. "
+                "Unpack or convert it, or pass a quoted glob that leaves it out."
+            )
+
+
+def _stem(path: Path) -> str:
+    """Without its endings, of which a number is none."""
+    return re.sub(r"(\.[A-Za-z]\w*)+$", "", str(path))
+
+
+def _unnumbered(name: str) -> str:
+    return re.sub(r"\d+", "0", name)
+
+
+def is_in_shell_order(paths: list[Path]) -> bool:
+    """Whether these are one numbered series, sorted as text so that 10 comes before 2."""
+    names = list(map(str, paths))
+    is_series = len(set(map(_unnumbered, names))) == 1
+    return is_series and names == sorted(names) != sorted(names, key=by_numbers)
 
 
 def by_numbers(path: Path | str) -> list[str | int]:

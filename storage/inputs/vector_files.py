@@ -34,7 +34,7 @@ class VectorFile:
             )
 
     def unit_blocks(self) -> Iterator[np.ndarray]:
-        """The rows in order, scaled to unit length and rounded to float16."""
+        """The rows in order, in float64 and scaled to unit length."""
         start = 0
         for raw in self.raw_blocks():
             block = raw.astype(np.float64)
@@ -43,7 +43,7 @@ class VectorFile:
                 fault = "is all zeros" if largest[bad[0], 0] == 0 else "holds NaN or infinity"
                 raise _bad_row(self.path, start + bad[0], f"{fault}, so it has no cosine")
             block /= largest
-            yield (block / np.linalg.norm(block, axis=1, keepdims=True)).astype(np.float16)
+            yield block / np.linalg.norm(block, axis=1, keepdims=True)
             start += len(block)
 
 
@@ -63,6 +63,16 @@ class VectorFiles:
 
     def unit_blocks(self) -> Iterator[np.ndarray]:
         return (block for file in self.files for block in file.unit_blocks())
+
+    def whole_type(self) -> type:
+        """The float that holds every digit of theirs."""
+        fits = (np.can_cast(next(file.raw_blocks()).dtype, np.float32) for file in self.files)
+        return np.float32 if all(fits) else np.float64
+
+    def whole_blocks(self) -> Iterator[np.ndarray]:
+        """Each row is brought near 1 by a power of two, which changes no digit."""
+        for block in (raw.astype(np.float64) for file in self.files for raw in file.raw_blocks()):
+            yield np.ldexp(block, -np.frexp(np.abs(block).max(axis=1, keepdims=True))[1])
 
 
 def open_vectors(
@@ -116,6 +126,11 @@ def read_groups(
     if len({part.dtype.kind == "U" for part in parts}) > 1:
         raise InputError(f"The groups of {names} are text in some files and numbers in others.")
     _check_one_each(paths[0] if len(paths) == 1 else names, (sum(map(len, parts)),), rows, rows)
+    if np.result_type(*{part.dtype for part in parts}).kind == "f":
+        # Signed and unsigned together would become floats, which merge large labels.
+        is_signed = max(int(part.max()) for part in parts) < 2**63
+        kind = np.int64 if is_signed else str
+        parts = [part.astype(kind) for part in parts]
     return np.concatenate(parts) if len(parts) > 1 else parts[0]
 
 
@@ -135,12 +150,20 @@ def _file_groups(path: Path, column: str | None, label: str, rows: int) -> np.nd
     _check_one_each(path, labels.shape, 0, rows)
     labels = labels.reshape(-1)
     if labels.dtype.kind == "f":
-        if len(bad := np.flatnonzero(~(np.abs(labels) < 2**53) | (labels != np.round(labels)))):
+        if len(bad := np.flatnonzero(~np.isfinite(labels) | (labels != np.round(labels)))):
             raise _bad_row(path, bad[0], f"has the group {labels[bad[0]]}, not a whole number")
+        digits = min(np.finfo(labels.dtype).nmant + 1, 63)
+        if len(bad := np.flatnonzero(np.abs(labels) >= 2**digits)):
+            raise InputError(
+                f"{path}, row {bad[0]} (counted from 0) has the group {labels[bad[0]]}, too large "
+                f"for {labels.dtype} to tell from the next. Save the groups as integers or text."
+            )
         return labels.astype(np.int64)
     if labels.dtype.kind not in "iubUS":
         raise InputError(f"{path} holds {labels.dtype}. Groups need integers or text.")
-    return np.char.decode(labels, errors="backslashreplace") if labels.dtype.kind == "S" else labels
+    return (
+        np.char.decode(labels, "utf-8", "backslashreplace") if labels.dtype.kind == "S" else labels
+    )
 
 
 def _check_one_each(path: object, shape: tuple[int, ...], least: int, rows: int) -> None:
@@ -228,4 +251,6 @@ def _table_groups(path: Path, asked: str | None, label: str, rows: int) -> np.nd
             )
         column = column.cast(column.type.value_type)
     labels = column.to_numpy()
+    if labels.dtype == object and isinstance(labels[0], bytes):
+        return labels.astype(bytes)
     return labels.astype(str) if labels.dtype == object else labels

@@ -36,7 +36,7 @@ class JobHardware(Hardware):
             yield from in_order(pool, work, items, ahead)
 
     def best_scores(self, join: Join, queries: np.ndarray, k: int) -> np.ndarray:
-        if runs_device_code(torch.device(self.device)):
+        if runs_device_code(torch.device(self.device)) and not join.is_precise:  # it holds float16
             limit = self.memory or DEFAULT_WORKING_MEMORY
             backend = open_backend(self.device, join.dimensions, limit, capped=bool(self.memory))
             return backend.best_scores(join, queries, k)

@@ -80,7 +80,8 @@ class Promises:
         if repeated.any():
             repeated &= in_id_order >= 0
         out_of_order = _with_previous(np.greater, scores)
-        if (tied := _with_previous(np.equal, scores)).any():
+        # Precise vectors are ranked more finely than their scores are stored.
+        if not self._join.is_precise and (tied := _with_previous(np.equal, scores)).any():
             out_of_order |= tied & _with_previous(np.less, ids) & (ids >= 0)
         return {
             "a neighbour above --max-similarity": scores > np.float32(self._join.ceiling),

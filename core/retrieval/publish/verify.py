@@ -1,7 +1,7 @@
 """Checking a result: its checksums, the promises of every row, and a sample by brute force."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
@@ -15,8 +15,15 @@ from ....storage.progress import Advance
 from ...crew import Crew
 from ..search.brute_force import pair_scores
 from ..search.join import Join
-from ..search.recall import SCORE_TOLERANCE, blurred_rows, count_hits, estimate_recall, sample_rows
-from ..search.stored_join import result_join
+from ..search.recall import (
+    SCORE_TOLERANCE,
+    blurred_rows,
+    count_hits,
+    estimate_recall,
+    farthest_tie,
+    sample_rows,
+)
+from ..search.stored_join import as_given, result_join
 from .damage import any_damage
 from .figures import Counter, Figures, Tally
 from .hardware import Hardware
@@ -99,11 +106,11 @@ def _cut(rows: int, shards: int) -> list[slice]:
 
 def _check_part(check: MapCheck, part: tuple[slice, slice], advance: Advance) -> _Findings:
     """The promises of some rows, and the sample against some targets."""
-    (rows, targets), join = part, result_join(check.result)
+    (rows, targets), join = part, as_given(result_join(check.result))
     broken, tallies = _check_rows(check, join, rows)
     slots = max(check.result.manifest.settings["k"], _SPREAD_SLOTS)
     if targets.stop > targets.start:
-        own = Join(join.queries, join.targets.part(targets), join.ceiling)
+        own = replace(join, targets=join.targets.part(targets))
         best = check.hardware.best_scores(own, check.sampled, slots)
     else:
         best = np.full((len(check.sampled), slots), -np.inf)
@@ -151,11 +158,11 @@ def _judge(check: MapCheck, findings: _Findings) -> tuple[Verification, Figures 
 
 
 def _check_sample(check: MapCheck, found: Verification, best: np.ndarray) -> None:
-    result, rows, join = check.result, check.sampled, result_join(check.result)
+    result, rows, join = check.result, check.sampled, as_given(result_join(check.result))
     ids, scores = result.neighbors[rows], result.scores[rows]
-    found.blurred_rows, best = blurred_rows(best, join.dimensions), best[:, : ids.shape[1]]
-    actual = pair_scores(join, rows, ids)
-    counts = count_hits(actual, best)
+    found.blurred_rows = 0 if join.is_precise else blurred_rows(best, join.dimensions)
+    actual, best = pair_scores(join, rows, ids), best[:, : ids.shape[1]]
+    counts = count_hits(actual, best, join.is_precise)
     recall = estimate_recall(*counts, found.rows)
     found.sampled_rows, found.recall = len(rows), recall.value if counts[1].any() else None
     faults = {
@@ -163,7 +170,11 @@ def _check_sample(check: MapCheck, found: Verification, best: np.ndarray) -> Non
         "an empty slot that could be filled": (ids < 0) & np.isfinite(best),
     }
     if result.map_piece.search == "exact":
-        faults["a nearer chunk left out"] = scores < best - SCORE_TOLERANCE
+        faults["a nearer chunk left out"] = (
+            1 - actual > farthest_tie(best, True)
+            if join.is_precise
+            else scores < best - SCORE_TOLERANCE
+        )
     elif found.recall is not None:
         # Where every list was searched, only rounding is left, and no effort mends that.
         target = 0 if _searched_every_list(result) else result.manifest.settings["recall"]

@@ -15,19 +15,25 @@ from .recall import sample_rows, sample_size
 
 # Under a minute on two cores, and about two on a GPU: only within a piece do products serve twice.
 PIECE_OPERATIONS = {"cpu": 5e12, "cuda": 8e16}
+_FLOAT64_COST = {"cpu": 4, "cuda": 100}
 
 
 def piece_rows(
     search: Search, backend: Backend, operations_per_row: float, bytes_per_row: int
 ) -> int:
     by_time = PIECE_OPERATIONS[search.device.type] / max(operations_per_row, 1)
-    by_memory = backend.piece_rows(bytes_per_row, search.settings.k)
+    by_memory = backend.piece_rows(bytes_per_row, search.k)
     return max(int(min(by_time, by_memory)) // TILE, 1) * TILE
 
 
 def exact_tuning(search: Search, backend: Backend, join: Join) -> SearchTuning:
     width = join.dimensions
     return SearchTuning(piece_rows(search, backend, 2 * width * len(join.targets), 4 * width))
+
+
+def precise_piece_rows(search: Search, backend: Backend, join: Join) -> int:
+    operations = 2 * join.dimensions * len(join.targets)
+    return piece_rows(search, backend, _FLOAT64_COST[search.device.type] * operations, 0)
 
 
 def search_all(
@@ -72,4 +78,4 @@ class Method:
         return exact_tuning(self._search, self.backend, self._join)
 
     def top_k(self, plan: Plan, queries: np.ndarray, advance: Advance) -> TopK:
-        return self.backend.exact(self._join, queries, self._search.settings.k, advance)
+        return self.backend.exact(self._join, queries, self._search.k, advance)

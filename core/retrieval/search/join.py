@@ -32,6 +32,7 @@ class Join:
     targets: Side
     ceiling: float = np.inf  # a target that scores above this is a near-copy, not a neighbour
     row_ceilings: Rows | None = None  # one for each query in its place, for exact search alone
+    is_precise: bool = False  # its vectors are as they were given, and are ranked in float64
 
     def __post_init__(self) -> None:
         if len(self.targets) >= 1 << ID_BITS:

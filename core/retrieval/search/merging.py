@@ -1,8 +1,9 @@
 """The map, as the best of all that the search found. Each worker writes its own rows of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,12 +17,13 @@ from ....storage.corpus.maps import (
     PartialPiece,
     ShardPiece,
 )
+from ....storage.folder.contents import Array
 from ....storage.folder.pieces import Draft, PieceList, drafting
 from ....storage.progress import Advance
 from ...crew import Crew, even_parts
 from ...devices import in_order, worker_threads
 from .cpu.folding import carried, fold_into
-from .exact_method import exact_tuning
+from .exact_method import exact_tuning, precise_piece_rows
 from .join import TopK
 from .partial import PartialReader
 from .plan import Plan, Search
@@ -40,6 +42,13 @@ class Findings:
     searched: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # in a repair
 
 
+class _Left(NamedTuple):
+    """Rows that may need a search of every target."""
+
+    short: np.ndarray  # an index found them fewer than K
+    doubtful: np.ndarray  # rounding may hide a neighbour of theirs
+
+
 def stored_map(search: Search, plan: Plan) -> MapPiece:
     return MapPiece.named(search.root, plan.map_key(search))
 
@@ -48,30 +57,53 @@ def merge_map(search: Search, found: Findings, crew: Crew) -> str:
     plan, merged = found.plan, stored_map(search, found.plan)
     if not (found.shards or found.partials):
         return merged.name
-    rows, k = DocumentTable(search.root, search.documents).chunks, search.settings.k
+    rows = DocumentTable(search.root, search.documents).chunks
     pieces = sorted((ShardPiece(search.root, name) for name in found.shards), key=lambda s: s.start)
     if pieces:
         check_cover(plan.map_key(search), pieces, rows)
     sources = [piece.name for piece in pieces], found.partials
     with drafting(search.root) as draft:
-        for path, blank in zip(_paths(draft.path), TopK.empty(0, k), strict=True):
-            blank_array(path, blank.dtype, (rows, *blank.shape[1:]))
+        _blank(_paths(draft.path), rows, search.settings.k)
+        if _ranks_again(search, plan):
+            _blank(_paths(draft.path, MapPiece.ROUNDED), rows, search.k)
         parts = even_parts(rows, crew.shards(search.settings.shards))
         asked = {"over": parts, "total": rows, "unit": "rows"}
-        short = np.concatenate(
-            crew.each("merge", _fill, search, plan, *sources, draft.path, **asked)
-        )
+        left = crew.each("merge", _fill, search, plan, *sources, draft.path, **asked)
+        short, doubtful = _joined(left)
+        # An approximate map may spend half of what its target lets it miss on rows in doubt.
+        if len(doubtful) > (0 if plan.is_thorough else rows * (1 - search.settings.recall) / 2):
+            crew.progress.note(f"Rows that are too close for float16: {len(doubtful):,}.")
+            short = np.union1d(short, doubtful)
         exact = []
         if len(short):
             size = crew.one("plan-filling", _exact_piece_rows, search)
-            exact = search_rows("fill", search, replace(plan, exhaustive=True), short, size, crew)
+            filling = replace(plan, exhaustive=True, in_float64=search.is_precise)
+            exact = search_rows("fill", search, filling, short, size, crew)
         reused = rows - len(np.union1d(found.searched, short)) if plan.repair else 0
         crew.one("store-map", _commit, search, plan, draft.path, exact, reused)
     return merged.name
 
 
-def _paths(draft: Path) -> list[Path]:
-    return [draft / f"{array.name}.npy" for array in MapPiece.ARRAYS]
+def _ranks_again(search: Search, plan: Plan) -> bool:
+    return search.is_precise and not plan.in_float64
+
+
+def _paths(draft: Path, arrays: Sequence[Array] = MapPiece.ARRAYS) -> list[Path]:
+    return [draft / f"{array.name}.npy" for array in arrays]
+
+
+def _blank(paths: list[Path], rows: int, k: int) -> None:
+    for path, blank in zip(paths, TopK.empty(0, k), strict=True):
+        blank_array(path, blank.dtype, (rows, *blank.shape[1:]))
+
+
+def _write(paths: list[Path], start: int, top: TopK) -> None:
+    for path, array in zip(paths, top, strict=True):
+        write_rows(path, [(start, array)])
+
+
+def _joined(parts: Iterable[_Left]) -> _Left:
+    return _Left(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _fill(
@@ -82,30 +114,35 @@ def _fill(
     draft: Path,
     rows: slice,
     advance: Advance,
-) -> np.ndarray:
-    """Returns the rows that an index left short."""
+) -> _Left:
     base = _Base(search, plan, shards, rows)
     reader = PartialReader(PartialPiece(search.root, name) for name in partials)
 
-    def write(block: slice) -> np.ndarray:
-        top = base.rows(block)
+    threads = torch.get_num_threads()
+    precise = _ranks_again(search, plan) and search.open_precise(torch.device("cpu"), threads)
+
+    def write(block: slice) -> _Left:
+        top, ids = base.rows(block), np.arange(block.start, block.stop)
         for own, more in reader.between(block):
             fold_into(top, own - block.start, more)
-        for path, array in zip(_paths(draft), top, strict=True):
-            write_rows(path, [(block.start, array)])
-        advance(len(top.ids))
-        return block.start + np.flatnonzero((top.ids[:, -1] < 0) & (not plan.exhaustive))
+        doubtful = np.zeros(len(ids), bool)
+        if precise:
+            _write(_paths(draft, MapPiece.ROUNDED), block.start, top)
+            top, doubtful = precise.ranked(ids, top, plan.is_thorough)
+        _write(_paths(draft), block.start, top)
+        advance(len(ids))
+        return _Left(ids[(top.ids[:, -1] < 0) & (not plan.exhaustive)], ids[doubtful])
 
-    blocks = spans(rows.stop, max(_BLOCK_SLOTS // search.settings.k, 1), rows.start)
+    blocks = spans(rows.stop, max(_BLOCK_SLOTS // search.k, 1), rows.start)
     with worker_threads() as pool:
-        return np.concatenate(list(in_order(pool, write, blocks, torch.get_num_threads())))
+        return _joined(in_order(pool, write, blocks, threads))
 
 
 class _Base:
     """What rows hold before partial pieces add to them: their shards, the old map, or nothing."""
 
     def __init__(self, search: Search, plan: Plan, shards: list[str], rows: slice) -> None:
-        self._k, self._columns, self._old = search.settings.k, [], None
+        self._k, self._columns, self._old = search.k, [], None
         if shards:
             pieces = [ShardPiece(search.root, name) for name in shards]
             for piece in (one for one in pieces if one.start < rows.stop and one.stop > rows.start):
@@ -114,7 +151,7 @@ class _Base:
             self._columns = list(map(stored.stacked, ShardPiece.ARRAYS))
         if plan.repair:
             matches = MatchesPiece(search.root, plan.repair.matches)
-            old = TopK(*MapPiece(search.root, plan.repair.old_map).arrays())
+            old = TopK(*MapPiece(search.root, plan.repair.old_map).searched_arrays())
             self._old = old, matches.old_rows, matches.new_ids
 
     def rows(self, block: slice) -> TopK:
@@ -128,7 +165,10 @@ class _Base:
 
 def _exact_piece_rows(search: Search) -> int:
     join = search.open_join()
-    return exact_tuning(search, search.open_backend(join), join).piece_rows
+    backend = search.open_backend(join)
+    if search.is_precise:
+        return precise_piece_rows(search, backend, join)
+    return exact_tuning(search, backend, join).piece_rows
 
 
 def _commit(search: Search, plan: Plan, path: Path, exact: list[str], reused: int) -> None:
@@ -142,14 +182,15 @@ def _commit(search: Search, plan: Plan, path: Path, exact: list[str], reused: in
         with draft.appender(MapPiece.homes, homes[0].dtype, (sum(map(len, homes)),)) as append:
             for part in homes:
                 append(part)
+    method = "exact" if plan.in_float64 else search.choice.method
     draft.commit(
         stored_map(search, plan),
-        search=search.choice.method,
+        search=method,
         rules=search.rules,
         run=search.run,
         attempt=plan.attempt,
         trained=plan.trained,
-        effort=None if search.choice.method == "exact" else plan.tuning,
+        effort=None if method == "exact" else plan.tuning,
         reused_rows=reused,
     )
 

@@ -1,6 +1,7 @@
 """What a search task is told: small values that name everything on disk."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,8 @@ from ..job import Job
 from ..settings import SearchSettings
 from .backend import Backend, open_backend
 from .join import Join
-from .stored_join import corpus_join
+from .precise import PreciseSearch, candidate_count, raised_ceiling
+from .stored_join import as_given, corpus_join
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,18 @@ class Search:
     def device(self) -> torch.device:
         return torch.device(self.job.devices[0])
 
+    @cached_property
+    def is_precise(self) -> bool:
+        """Whether the targets are kept as they were given, to rank them by."""
+        if self.job.database:
+            return self.job.database.open().chunk_vectors.precise is not None
+        return ChunkVectors(self.root, self.vector_rows).precise is not None
+
+    @property
+    def k(self) -> int:
+        """How many targets the search of the float16 vectors brings each row."""
+        return candidate_count(self.settings.k) if self.is_precise else self.settings.k
+
     @property
     def rules(self) -> str:
         """The fingerprint of the settings that decide the map."""
@@ -57,6 +71,7 @@ class Search:
                 self.job.faiss_checksum,
             ]
         rules += ["by groups"] if self.groups else []
+        rules += ["precise"] if self.is_precise else []
         rules += ["of documents"] if DocumentTable(self.root, self.documents).is_pooled else []
         return fingerprint(method, self.job.database is None, rules)
 
@@ -76,6 +91,14 @@ class Search:
         return open_backend(self.job.devices[0], join.dimensions, self.choice.memory, capped)
 
     def open_join(self) -> Join:
+        join = self._stored_join()
+        return replace(join, ceiling=raised_ceiling(join.ceiling)) if self.is_precise else join
+
+    def open_precise(self, device: torch.device, threads: int = 1) -> PreciseSearch:
+        join = as_given(self._stored_join())
+        return PreciseSearch(join, self.settings.k, device, self.choice.memory // threads)
+
+    def _stored_join(self) -> Join:
         return corpus_join(
             Corpus(self.root, self.documents),
             ChunkVectors(self.root, self.vector_rows),
@@ -103,8 +126,14 @@ class Plan:
     tuning: SearchTuning
     repair: Repair | None = None
     exhaustive: bool = False  # every pair is scored
+    in_float64: bool = False  # and from the vectors as they were given
     regions: str | None = None  # the piece that cuts a clustered search into them
     reached: float | None = None  # the recall of its map, once that is measured
+
+    @property
+    def is_thorough(self) -> bool:
+        """Whether it may lose no neighbour to the rounding of the vectors."""
+        return self.exhaustive or self.attempt > 0
 
     def map_key(self, search: Search) -> str:
         """The fingerprint of all that decides the map."""

@@ -13,6 +13,7 @@ _TIE = 1e-6
 # The distance, 1 - cosine, between two float16 roundings of one vector stays below this.
 _SAME_VECTOR = 2e-7
 _FLOAT16_ERROR = 2e-4  # relative, as a root mean square
+_FLOAT64_ERROR = 5e-14  # of a cosine, at most
 _Z_95 = 1.96
 
 
@@ -32,10 +33,18 @@ def sample_rows(rows: int, size: int, seed: Sequence[int]) -> np.ndarray:
     return np.sort(np.random.default_rng(seed).choice(rows, min(size, rows), replace=False))
 
 
-def count_hits(found: np.ndarray, best: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def farthest_tie(scores: np.ndarray, is_precise: bool = False) -> np.ndarray:
+    """The greatest distance that ties with each of these float64 scores."""
+    distances = (1 - scores) * (1 + _TIE)
+    return distances + _FLOAT64_ERROR if is_precise else np.maximum(distances, _SAME_VECTOR)
+
+
+def count_hits(
+    found: np.ndarray, best: np.ndarray, is_precise: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """For each row of float64 scores, the true neighbours found and those there are."""
     slots = np.isfinite(best).sum(axis=1)
-    farthest = np.maximum((1 - best[:, -1:]) * (1 + _TIE), _SAME_VECTOR)
+    farthest = farthest_tie(best[:, -1:], is_precise)
     hits = (np.isfinite(found) & (1 - found <= farthest)).sum(axis=1)
     return np.minimum(hits, slots), slots
 

@@ -56,12 +56,12 @@ def search_rows(
 
 
 def _search_rows(search: Search, plan: Plan, rows: np.ndarray, advance: Advance) -> str:
-    piece = partial_piece(search, plan, plan.exhaustive, array_fingerprint(rows))
+    piece = partial_piece(search, plan, plan.exhaustive, plan.in_float64, array_fingerprint(rows))
     if piece.is_intact():
         advance(len(rows))
     else:
         top = method_for(search, join := search.open_join(), plan).top_k(plan, rows, advance)
-        write_partial(piece, join, search.settings.k, len(rows), [(rows, top)])
+        write_partial(piece, join, top.ids.shape[1], len(rows), [(rows, top)])
     return piece.name
 
 

@@ -6,6 +6,7 @@ from ....storage.arrays import Computed, Indirect, Rows
 from ....storage.corpus.document_table import Groups
 from ....storage.corpus.reader import Corpus
 from ....storage.corpus.result import Result
+from ....storage.corpus.vectors import ChunkVectors
 from ....storage.hashing import short_keys
 from .join import Join, Side
 
@@ -40,6 +41,19 @@ def result_join(result: Result) -> Join:
     keep_same_document = settings.get("keep_same_document", False)
     rules = keep_same_document, ceiling, result.groups
     return corpus_join(result.corpus, result.chunk_vectors, database, *rules)
+
+
+def as_given(join: Join) -> Join:
+    """With the precise vectors of each side that has them, if the targets do."""
+
+    def precise(side: Side) -> Side:
+        kept = side.vectors.precise if isinstance(side.vectors, ChunkVectors) else None
+        return side if kept is None else Side(kept, side.groups)
+
+    if (targets := precise(join.targets)) is join.targets:
+        return join
+    queries = targets if join.is_self_join else precise(join.queries)
+    return Join(queries, targets, join.ceiling, is_precise=True)
 
 
 def _document_contents(corpus: Corpus) -> Rows:

@@ -58,8 +58,8 @@ def _keep_rows(search: Search, plan: Plan, rows: slice, advance: Advance) -> str
     """Stores what these rows gain from the new targets, and which of them are unsettled."""
     assert plan.repair
     if not (piece := partial_piece(search, plan, "kept", rows.start, rows.stop)).is_intact():
-        matches, k = MatchesPiece(search.root, plan.repair.matches), search.settings.k
-        old = TopK(*MapPiece(search.root, plan.repair.old_map).arrays())
+        matches, k = MatchesPiece(search.root, plan.repair.matches), search.k
+        old = TopK(*MapPiece(search.root, plan.repair.old_map).searched_arrays())
         old_rows, new_ids = matches.old_rows, matches.new_ids
         among_fresh = _among_fresh(search, plan, matches, rows)
         gains: list[Found] = []
@@ -97,7 +97,7 @@ def _among_fresh(search: Search, plan: Plan, matches: MatchesPiece, rows: slice)
         return None
     join, index = fresh_join(search.open_join(), fresh), plan.repair.fresh_index
     method = method_for(search, join) if index else Method(search, join)
-    top = TopK.empty(rows.stop - rows.start, search.settings.k)
+    top = TopK.empty(rows.stop - rows.start, search.k)
     if len(kept := np.flatnonzero(matches.old_rows[rows] >= 0)):
         found = method.top_k(replace(plan, index=index), rows.start + kept, unwatched)
         top.put(kept, found.renumbered(fresh))
@@ -114,7 +114,7 @@ def _search_both_ways(
         advance(len(queries))
         return piece.name
     join, old_rows = search.open_join(), MatchesPiece(search.root, plan.repair.matches).old_rows
-    last_scores = MapPiece(search.root, plan.repair.old_map).scores[:, -1]
+    last_scores = TopK(*MapPiece(search.root, plan.repair.old_map).searched_arrays()).scores[:, -1]
 
     def floors(ids: np.ndarray) -> np.ndarray:
         """A new target wants nothing here, as it has a search of its own."""
@@ -122,5 +122,5 @@ def _search_both_ways(
 
     mutual = old_rows[queries] < 0, Computed(len(old_rows), floors)
     found = ClusteredMethod(search, join).streamed(plan, queries, targets, advance, *mutual)
-    write_partial(piece, join, search.settings.k, -1, found)
+    write_partial(piece, join, search.k, -1, found)
     return piece.name

@@ -44,6 +44,8 @@ def plan_repair(search: Search, advance: Advance) -> Plan | str:
         old.trained and not TrainedPiece(search.root, old.trained).is_intact()
     ):
         return "it is damaged"
+    if search.is_precise and not old.holds(MapPiece.rounded_neighbors):
+        return "it was searched in float64 alone"
     if (
         old.trained
         and len(join.targets) > _MAX_GROWTH * TrainedPiece(search.root, old.trained).vectors
@@ -62,7 +64,7 @@ def plan_repair(search: Search, advance: Advance) -> Plan | str:
 def _plan(
     search: Search, join: Join, old: MapPiece, matches: MatchesPiece, advance: Advance
 ) -> Plan:
-    method, fresh, k = method_for(search, join), matches.fresh_targets, search.settings.k
+    method, fresh, k = method_for(search, join), matches.fresh_targets, search.k
     tuning = exact_tuning(search, method.backend, join)
     searched_rows, exhaustive, index, fresh_index = tuning.piece_rows, not old.effort, [], []
     if old.effort:

@@ -9,7 +9,7 @@ from ....storage.folder.pieces import Piece
 from ...crew import Crew
 from ..search.clustered.planning import plan_clustered_search, search_regions
 from ..search.merging import Findings, stored_map
-from ..search.methods import plan_by_rows
+from ..search.methods import plan_by_rows, plan_in_float64
 from ..search.plan import Plan, Search
 from ..search.shards import search_in_shards
 from .repair import repair_map
@@ -33,6 +33,10 @@ def published_map(search: Search) -> str | None:
 
 def find_neighbours(search: Search, failed: Plan | None, crew: Crew) -> Findings:
     """The map of `failed` had too low a recall."""
+    if search.is_precise and (plan := crew.one("plan-precision", plan_in_float64, search, failed)):
+        crew.progress.note("The vectors are too close for float16: scoring every pair in float64.")
+        done = stored_map(search, plan).is_intact()
+        return Findings(plan, shards=[] if done else search_in_shards(search, plan, crew))
     if not failed and map_to_repair(search) and (found := _repaired(search, crew)):
         return found
     # After a repair the old lists have drifted, so this is a first attempt anew.

@@ -9,6 +9,7 @@ from ....storage.arrays import Index, Rows, spans
 from ....storage.errors import InputError
 from ....storage.inputs.limits import DIMENSIONS
 from ...devices import on_host, upload
+from ..embed.crowding import Crowding
 
 _BLOCK_VALUES = 1 << 20
 # Between these lengths, float32 loses nothing to overflow or underflow.
@@ -17,6 +18,8 @@ _SAFE_LENGTHS = 1e-9, 1e9
 
 def as_matrix(given: Any, name: str) -> np.ndarray | torch.Tensor:
     if isinstance(given, torch.Tensor):
+        if given.layout != torch.strided:
+            raise InputError(f"{name} is a sparse tensor. Pass a dense array of real numbers.")
         matrix, is_real = given.detach(), not (given.is_complex() or given.dtype == torch.bool)
     else:
         try:
@@ -70,14 +73,22 @@ class UnitRows:
         if isinstance(matrix := self._matrix, torch.Tensor):
             raw = matrix[index if isinstance(index, slice) else upload(index, matrix.device)]
         else:
-            kind = matrix.dtype.newbyteorder("=") if matrix.dtype.kind == "f" else np.float64
-            raw = torch.from_numpy(np.require(matrix[index], kind, ["C", "W"]))
-        block = raw.float()
+            # A copy, since PyTorch takes no array that is reversed, read-only or of an odd type.
+            kind = np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64
+            raw = torch.from_numpy(np.array(matrix[index], kind, order="C"))
+        block = raw.double() if self._dtype == torch.float64 else raw.float()
         lengths = torch.linalg.vector_norm(block, dim=1, keepdim=True)
         if not ((lengths > _SAFE_LENGTHS[0]) & (lengths < _SAFE_LENGTHS[1])).all():
             block = raw.double() / raw.double().abs().amax(dim=1, keepdim=True)
             lengths = torch.linalg.vector_norm(block, dim=1, keepdim=True)
         return block / lengths
+
+
+def is_crowded(matrix: np.ndarray | torch.Tensor) -> bool:
+    crowding, rows = Crowding(matrix.shape[1]), UnitRows(matrix, "vectors", torch.float64)
+    for block in spans(len(rows), max(_BLOCK_VALUES // rows.shape[1], 1)):
+        crowding.add(rows[block])
+    return crowding.defeats_float16()
 
 
 def is_on_device(matrix: object) -> bool:
@@ -86,19 +97,35 @@ def is_on_device(matrix: object) -> bool:
 
 def numbered_groups(*labelled: tuple[Any, str, int]) -> list[np.ndarray]:
     """From labels, each with its name and its number of rows. Equal labels get equal numbers."""
-    arrays = []
-    for given, name, rows in labelled:
-        labels = np.asarray(on_host(given))
-        if labels.shape != (rows,):
-            raise InputError(
-                f"{name} has shape {labels.shape}. It needs a label for each of {rows:,} rows."
-            )
-        if (labels != labels).any() or (labels.dtype == object and None in labels.tolist()):
-            raise InputError(f"{name} holds None or NaN. Give every row a label.")
-        arrays.append(np.array(labels.tolist()) if labels.dtype == object else labels)
-    if len({labels.dtype.kind in "US" for labels in arrays if len(labels)}) > 1:
+    arrays = [_labels(*one) for one in labelled]
+    kinds = {labels.dtype.kind for labels in arrays}
+    if len(kinds) == 1 and kinds != {"O"}:
+        numbers = np.unique(np.concatenate(arrays), return_inverse=True)[1].astype(np.int64)
+        return np.split(numbers, [len(arrays[0])] if arrays[1:] else [])
+    # NumPy would join these as floats or as text, which merges labels. Python compares exactly.
+    values = [list(map(_plain, labels.tolist())) for labels in arrays]
+    if len({any(isinstance(one, str) for one in some) for some in values if some}) > 1:
         raise InputError("Of groups and query_groups, one holds text and the other numbers.")
-    numbers = np.unique(np.concatenate(arrays), return_inverse=True)[1]
-    return np.split(
-        numbers.astype(np.int64), np.cumsum([len(labels) for labels in arrays[:-1]], dtype=int)
-    )
+    seen: dict[object, int] = {}
+    return [np.array([seen.setdefault(one, len(seen)) for one in some], int) for some in values]
+
+
+def _labels(given: Any, name: str, rows: int) -> np.ndarray:
+    given = on_host(given)
+    labels = np.asarray(given, None if hasattr(given, "dtype") else object)
+    if labels.shape != (rows,):
+        raise InputError(
+            f"{name} has shape {labels.shape}. It needs a label for each of {rows:,} rows."
+        )
+    try:
+        is_missing = (labels != labels).any() or (labels.dtype == object and None in set(labels))
+    except TypeError:  # pandas' NA has no truth value, and a list no hash
+        is_missing = True
+    if is_missing:
+        raise InputError(f"{name} holds None or NaN. Give every row a number or a text as a label.")
+    return labels
+
+
+def _plain(label: Any) -> object:
+    label = label.item() if isinstance(label, np.generic | np.ndarray | torch.Tensor) else label
+    return label.decode(errors="surrogateescape") if isinstance(label, bytes) else label

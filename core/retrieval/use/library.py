@@ -13,17 +13,13 @@ from scipy import sparse
 from ....storage.errors import InputError
 from ....storage.ragged import Ragged
 from ...devices import on_host, resolve_devices
-from ...triton_use import runs_device_code
 from ...working_memory import DEFAULT_WORKING_MEMORY
 from ..embed.embedding import load_encoder
 from ..embed.encoder import Encoder
 from ..job import resolve_embedding
-from ..search.backend import open_backend
-from ..search.clustered.in_memory import search_to_recall
-from ..search.exact_method import search_all
-from ..search.join import Join, Side, TopK
 from ..settings import DEFAULT_MODEL, MAX_K
-from .given_vectors import UnitRows, as_matrix, is_on_device, numbered_groups
+from .array_search import ArraySearch
+from .given_vectors import as_matrix, is_on_device, numbered_groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,22 +89,8 @@ def nearest(
     matrices = {name: as_matrix(given, name) for name, given in named.items()}
     where, memory = _device_for(list(matrices.values()), device), DEFAULT_WORKING_MEMORY
     labels = _groups(matrices, groups, query_groups)
-    backend = open_backend(str(where), matrices["vectors"].shape[1], memory)
-
-    def join_in(dtype: torch.dtype) -> Join:
-        rows = (UnitRows(one, name, dtype).checked(memory // 4) for name, one in matrices.items())
-        sides = list(map(Side, rows, labels))
-        return Join(sides[-1], sides[0])
-
-    found, rows = None, len(labels[-1])
-    if not (rows and len(labels[0])):
-        found = TopK.empty(rows, k), 1.0
-    elif recall is not None and recall < 1:
-        found = search_to_recall(backend, where.type, join_in(torch.float16), k, recall, memory)
-    if found is None:
-        join = join_in(torch.float16 if runs_device_code(where) else torch.float32)
-        found = search_all(backend, join, np.arange(rows), k), 1.0
-    (ids, scores, *_), reached = found
+    search = ArraySearch(matrices, labels, where, memory)
+    (ids, scores, *_), reached = search.run(k, recall or 1)
     if tensors := [one for one in matrices.values() if isinstance(one, torch.Tensor)]:
         ids, scores = (torch.from_numpy(array).to(tensors[0].device) for array in (ids, scores))
     return Nearest(ids, scores, reached, len(labels[0]), queries is not None)

@@ -130,6 +130,34 @@ def test_bytes_after_an_array(tmp_path):
         read(tmp_path / "a.npy")
 
 
+def test_a_shard_is_not_passed_over(tmp_path):
+    for name in "part_0.npy", "part_2.npy":
+        np.save(tmp_path / name, VECTORS)
+    for name in "README.md", "part_0.json", "part_2.npy.md5":
+        (tmp_path / name).write_text("about them")
+    assert len(read(tmp_path)) == 2 * len(VECTORS)
+    (tmp_path / "part_1.npy.gz").write_bytes(b"packed")
+    with pytest.raises(InputError, match=r"part_1\.npy\.gz is named like the other shards"):
+        read(tmp_path)
+
+
+@pytest.mark.usefixtures("direct")
+def test_large_labels_of_any_type_stay_apart(neighbors, cli, tmp_path):
+    for number in range(2):
+        np.save(tmp_path / f"part_{number}.npy", VECTORS[2 * number : 2 * number + 2])
+    asked = tmp_path / "part_*", "--groups", tmp_path / "labels_*", "--out", tmp_path / "map"
+    np.save(tmp_path / "labels_0.npy", np.array([2**60, 2**60 + 1]))
+    for last in 2**60 + 2, 2**63 + 1:
+        np.save(tmp_path / "labels_1.npy", np.array([2**60, last], np.uint64))
+        assert cli("neighbors", *asked, "--devices", "cpu").code == 0
+        assert (open_result(tmp_path / "map").neighbors >= 0).sum(axis=1).tolist() == [2, 3, 2, 3]
+    neighbors(VECTORS[:2], np.float32([1, 2**24])).refused("row 1", "too large for float32")
+    ids = [b"\xff\x01", b"\xff\x02", b"\xff\x01"]
+    pq.write_table(pa.table({"id": ids}), tmp_path / "ids.parquet")
+    assert neighbors(VECTORS[:3], None, "--groups", tmp_path / "ids.parquet").code == 0
+    assert (open_result(tmp_path / "map").neighbors >= 0).sum(axis=1).tolist() == [1, 2, 1]
+
+
 @pytest.mark.usefixtures("direct")
 def test_shards_make_the_map_of_the_whole(neighbors, cli, tmp_path):
     groups, folder = np.arange(24) // 3, tmp_path / "shards"
@@ -153,8 +181,9 @@ def test_shards_make_the_map_of_the_whole(neighbors, cli, tmp_path):
         np.testing.assert_array_equal(open_result(tmp_path / str(number)).neighbors, expected)
     as_a_shell = sorted(folder.glob("part_*"))
     outcome = cli("neighbors", *as_a_shell, *by_glob, "--out", tmp_path / "shell")
-    assert "10 comes before 2" in outcome.err
-    numbers = [int(path.stem.removeprefix("part_")) for path in as_a_shell]
+    outcome.refused("10 comes before 2", "Quote the glob")
+    assert cli("neighbors", *as_a_shell[::-1], *by_glob, "--out", tmp_path / "shell").code == 0
+    numbers = [int(path.stem.removeprefix("part_")) for path in as_a_shell[::-1]]
     true = groups.reshape(12, 2)[numbers].reshape(-1)
     assert (true[open_result(tmp_path / "shell").neighbors] != true[:, None]).all()
     np.save(folder / "part_12.npy", np.eye(3))

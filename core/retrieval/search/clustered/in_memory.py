@@ -32,7 +32,8 @@ def search_to_recall(
     while probes < len(centroids) and needs.scanned(probes) <= MOST_SCANNED:
         top = _search(backend, kind, join, k, centroids, probes)
         sample = sample_rows(len(join.queries), 2 * sample_size(recall), [probes])
-        if (reached := _recall(backend, join, sample, top)) >= recall:
+        truth = backend.exact_for_sample(join, sample, k)
+        if (reached := measured_recall(join, sample, top, truth)) >= recall:
             return top, reached
         probes = probes * 5 // 4 + 1
     return None
@@ -62,9 +63,10 @@ class _OnHost(Computed):
         self.shape = vectors.shape
 
 
-def _recall(backend: Backend, join: Join, sample: np.ndarray, top: TopK) -> float:
-    truth = backend.exact_for_sample(join, sample, top.ids.shape[1]).ids
+def measured_recall(join: Join, sample: np.ndarray, top: TopK, truth: TopK) -> float:
+    """`truth` has the rows of the sample."""
     queries, targets = (Side(_OnHost(s.vectors), s.groups) for s in (join.queries, join.targets))
     plain = Join(queries, targets)
-    found, best = (pair_scores(plain, sample, ids) for ids in (top.ids[sample], truth))
-    return estimate_recall(*count_hits(found, -np.sort(-best)), len(join.queries)).value
+    found, best = (pair_scores(plain, sample, ids) for ids in (top.ids[sample], truth.ids))
+    counts = count_hits(found, -np.sort(-best), join.is_precise)
+    return estimate_recall(*counts, len(join.queries)).value

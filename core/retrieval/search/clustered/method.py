@@ -71,7 +71,7 @@ class ClusteredMethod(Method):
         one of the `mutual` queries brought a score above their floor. The targets are read once.
         """
         assert plan.trained
-        search, join, k = self._search, self._join, self._search.settings.k
+        search, join, k = self._search, self._join, self._search.k
         centroids = CentroidPiece(search.root, plan.trained).centroids
         homes, probes = IndexPiece(search.root, plan.index[0]).homes, plan.tuning.lone_probes
         room = max(self.backend.table_rows(join.dimensions, k, probes) - len(queries), 1024)

@@ -74,7 +74,7 @@ def _train(search: Search) -> str:
 def _true_neighbours(search: Search, sample: np.ndarray, targets: slice, advance: Advance) -> TopK:
     whole = search.open_join()
     join = Join(whole.queries, whole.targets.part(targets), whole.ceiling)
-    top = search.open_backend(join).exact_for_sample(join, sample, search.settings.k)
+    top = search.open_backend(join).exact_for_sample(join, sample, search.k)
     advance(len(join.targets))
     return top._replace(ids=np.where(top.ids >= 0, top.ids + targets.start, -1))
 
@@ -90,7 +90,7 @@ def _tune(
 ) -> None:
     join, settings = search.open_join(), search.settings
     backend, centroids = search.open_backend(join), CentroidPiece(search.root, trained).centroids
-    lists, truth = len(centroids), TopK.empty(len(sample), settings.k)
+    lists, truth = len(centroids), TopK.empty(len(sample), search.k)
     for top in found:
         fold_into(truth, np.arange(len(sample)), top)
     points = sample_points(backend, join.targets.vectors, search.choice.memory, settings.seed)
@@ -104,7 +104,7 @@ def _tune(
         return
     description = f"{probes:,} of {lists:,} lists, {share:.1%} of the vectors"
     width, piece = join.dimensions, PIECE_OPERATIONS[search.device.type]
-    room = backend.table_rows(width, settings.k, probes)
+    room = backend.table_rows(width, search.k, probes)
     operations = 2 * width * share * len(join.targets) * len(join.queries)
     count = max(region_count(len(join.targets), room, operations / piece), shards)
     regions = np.zeros(lists, np.int64)

@@ -33,11 +33,11 @@ def search_region(search: Search, plan: Plan, region: int, advance: Advance) -> 
     routed = [RoutedPiece(search.root, name) for name in plan.index]
     members = travellers(routed, 2 * region, join.targets)
     visitors = travellers(routed, 2 * region + 1, join.queries)
-    effort = search.settings.k, len(layout.regions), plan.tuning.probes
+    effort = search.k, len(layout.regions), plan.tuning.probes
     work = Region(search.open_backend(join), search.device.type, join, *effort, members, visitors)
     rows = work.rows
     found = work.run(lambda done: advance(share * done / rows))
-    write_partial(piece, join, search.settings.k, rows, found)
+    write_partial(piece, join, search.k, rows, found)
     advance(0 if rows else share)
     return piece.name
 

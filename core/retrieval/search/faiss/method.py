@@ -98,7 +98,7 @@ class FaissMethod(Method):
         return names
 
     def tune(self, trained: str | None, index: list[str], failed: Plan | None) -> SearchTuning:
-        search, join, k = self._search, self._join, self._search.settings.k
+        search, join, k = self._search, self._join, self._search.k
         shards, target = self._open(index), search.settings.recall
         deepest = shards.deepest(join, k)
         sample = tuning_rows(search, len(join.queries), failed)
@@ -125,9 +125,7 @@ class FaissMethod(Method):
     def top_k(self, plan: Plan, queries: np.ndarray, advance: Advance) -> TopK:
         depth, search = Depth(plan.tuning.probes, plan.tuning.fetch), self._search
         shards = self._open(plan.index)
-        return search_faiss(
-            self._join, shards, queries, search.settings.k, depth, self.backend, advance
-        )
+        return search_faiss(self._join, shards, queries, search.k, depth, self.backend, advance)
 
     def _open(self, index: list[str]) -> FaissShards:
         if self._shards is None:

@@ -25,6 +25,15 @@ def share_found(result, vectors):
     return (true[:, :, None] == result.neighbors[:, None]).any(axis=2).mean()
 
 
+@pytest.fixture
+def only_float16(monkeypatch):
+    """As a model's vectors are stored."""
+    monkeypatch.setattr(
+        "nearfield.core.retrieval.embed.crowding.Crowding.defeats_float16", lambda self: False
+    )
+
+
+@pytest.mark.usefixtures("only_float16")
 @pytest.mark.parametrize("search", ["exact", "clustered", "faiss"])
 def test_recall_is_true_where_scores_crowd(neighbors, cli, tmp_path, search):
     vectors = 100 + np.random.default_rng(0).normal(size=(3000, 64))
@@ -38,6 +47,7 @@ def test_recall_is_true_where_scores_crowd(neighbors, cli, tmp_path, search):
     assert checked["recall"] == pytest.approx(true, abs=1e-3)
 
 
+@pytest.mark.usefixtures("only_float16")
 @pytest.mark.parametrize(("mean", "warns"), [(0, False), (10, False), (300, True), (1e6, True)])
 def test_a_warning_comes_where_float16_changes_the_neighbours(neighbors, tmp_path, mean, warns):
     vectors = mean + np.random.default_rng(0).normal(size=(2000, 64))

@@ -22,6 +22,7 @@ def merge(root, ranges):
         [],
     )
     asked = {"choice": Choice("exact", 0), "settings": SimpleNamespace(k=2, shards=3), "rules": ""}
+    asked |= {"k": 2, "is_precise": False}
     for run, start, stop in ranges:
         search = SimpleNamespace(root=root, run=run, documents=table.name, **asked)
         ids = np.arange(2 * start, 2 * stop).reshape(-1, 2)

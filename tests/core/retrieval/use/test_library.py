@@ -13,7 +13,7 @@ from nearfield.core.retrieval import embed, nearest
 from nearfield.core.retrieval.search.clustered import in_memory
 from nearfield.core.retrieval.search.device.backend import DeviceBackend
 from nearfield.core.retrieval.search.device.kernels import PlainKernels
-from nearfield.core.retrieval.use import given_vectors, library
+from nearfield.core.retrieval.use import array_search, given_vectors, library
 from nearfield.storage import InputError
 
 VECTORS, GROUPS = tiny.topical_vectors(3000)
@@ -34,6 +34,40 @@ def test_exact_for_every_kind_of_array(tmp_path):
         assert isinstance(found.ids, torch.Tensor) == isinstance(given, torch.Tensor)
         oracle.assert_exact(np.asarray(found.ids), np.asarray(found.scores), ALONE)
     assert found.recall == 1 and (np.load(tmp_path / "v.npy") == SMALL).all()
+
+
+def test_odd_arrays():
+    unaligned = np.frombuffer(b"\0" + SMALL.tobytes(), np.float32, offset=1).reshape(SMALL.shape)
+    for given in SMALL[:, ::-1], SMALL[::-1].copy()[::-1], SMALL.astype(np.longdouble), unaligned:
+        found = nearest(given, 5)
+        oracle.assert_exact(found.ids, found.scores, ALONE)
+    for one_row in SMALL[::-1][-1:], SMALL[:1][::-1], np.broadcast_to(SMALL[0], (1, 32)):
+        assert nearest(SMALL, 1, queries=one_row).ids.tolist() == [[0]]
+        assert nearest(one_row, 1, queries=SMALL[:2]).ids.tolist() == [[0], [0]]
+    assert nearest(np.array([[1.0], [-1], [2]])[:, ::-1], 1).ids[::2, 0].tolist() == [2, 0]
+
+
+LARGE = 2**60
+
+
+@pytest.mark.parametrize(
+    ("groups", "query_groups"),
+    [
+        (np.array([LARGE, LARGE + 1, 5]), np.array([LARGE], np.uint64)),
+        (np.array([LARGE, LARGE + 1, 5]), np.array([LARGE], np.float64)),
+        (torch.tensor([LARGE, LARGE + 1, 5]), [np.uint64(LARGE)]),
+        ([LARGE, LARGE + 1, 0.5], [LARGE]),
+        ([2**63, 2**63 + 1, -1], np.array([2**63], np.uint64)),
+        (np.array([2**70, 2**70 + 1, 5]), [2**70]),
+        (list(torch.tensor([3, 4, 5])), [3.0]),
+        (np.array([b"a", b"b", b"c"]), ["a"]),
+        (["1", 1, "b"], ["1"]),
+    ],
+)
+def test_only_equal_labels_exclude(groups, query_groups):
+    asked = {"queries": SMALL[:1], "groups": groups, "query_groups": query_groups}
+    assert sorted(nearest(SMALL[:3], 3, **asked).ids[0].tolist()) == [-1, 1, 2]
+    assert (nearest(SMALL[:3], 2, groups=groups).ids >= 0).all()
 
 
 def test_queries_and_groups():
@@ -68,8 +102,8 @@ def test_a_search_that_falls_short_goes_further(monkeypatch):
 def test_a_tensor_stays_on_its_device(device, recall, monkeypatch):
     if device == "cpu":  # the device's code, on tensors that it may not turn into arrays
         backend = DeviceBackend(PlainKernels(), torch.device("cpu"), 1 << 28, 1 << 28)
-        monkeypatch.setattr(library, "open_backend", lambda *arguments: backend)
-        monkeypatch.setattr(library, "runs_device_code", lambda device: True)
+        monkeypatch.setattr(array_search, "open_backend", lambda *arguments: backend)
+        monkeypatch.setattr(array_search, "runs_device_code", lambda device: True)
         monkeypatch.setattr(given_vectors, "is_on_device", torch.is_tensor)
     given = torch.tensor(VECTORS, device=device)
     found = nearest(given, 8, groups=torch.tensor(GROUPS, device=device), recall=recall)
@@ -122,6 +156,8 @@ def test_umap_takes_the_neighbours():
         ({"recall": 95}, "share"),
         ({"groups": [1, 2]}, "each of 400"),
         ({"groups": [None] * 400}, "None"),
+        ({"vectors": torch.eye(3).to_sparse()}, "dense"),
+        ({"groups": ["a"] * 400, "queries": SMALL[:1], "query_groups": [1]}, "text"),
         ({"groups": GROUPS[:400], "queries": SMALL}, "query_groups"),
     ],
 )
