@@ -7,6 +7,7 @@ from typing import Any
 
 from ..storage.errors import DamagedError
 from ..storage.folder.job_records import RecordFile
+from .settings import DEFAULT_MODEL
 
 # They decide where or how the work is done, and not its result.
 _NOT_SHAPING = {"devices", "workers", "scheduler", "shards", "memory", "allow_shrink", "on_error"}
@@ -23,6 +24,8 @@ def changed_settings(root: Path, record: RecordFile, settings: Mapping[str, Any]
     old: dict[str, Any] = {}
     with suppress(DamagedError, FileNotFoundError):
         old = record.read(root / record.name, lambda fields: _ONCE_FIXED | fields["settings"])
+    if "model" in settings and {old.get("model"), settings["model"]} == {None, DEFAULT_MODEL}:
+        settings = {**settings, "model": old.get("model")}
     return {
         name: (old.get(name), new)
         for name, new in settings.items()

@@ -22,7 +22,7 @@ class RefreshSteps(NamedTuple):
         importing, mapping, contamination, evaluation = self
         imported = {"model": str(out / "model")}
         if checkpoint_is == "embedder":
-            importing = importing or ImportSettings(into=mapping.model)
+            importing = importing or ImportSettings(into=mapping.model_name)
             mapping = mapping.model_copy(update=imported)
         elif checkpoint_is:
             if evaluation is None:

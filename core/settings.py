@@ -10,6 +10,8 @@ from ..storage.inputs.remote import absolute_name, is_remote
 from .jobs import JOBS
 from .output_folder import require_local
 
+DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
 _PATHS = {"out", *(name for job in JOBS.values() for name in (job.source, *job.paths) if name)}
 _PATHS_OR_NAMES = {"model", "tokenizer", "into", "cross_encoder"}
 

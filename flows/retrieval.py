@@ -62,6 +62,8 @@ def map_corpus(
             rows, groups = chunked.documents, None
             if settings.unit == "document":
                 rows = crew.one("number-documents", pooled_table, root, rows, wanted)
+        if field := settings.exclude_by:
+            groups = crew.one("group", field_groups, job, chunked, field.strip())
         with timed("embed"):
             choice = choose_search(job, settings, rows, None, crew)
             corpus = embed_corpus(job, chunked, settings, crew)
@@ -70,11 +72,6 @@ def map_corpus(
         if settings.exclude_copies:
             with timed("copies"):
                 groups = copy_groups(job, chunked.documents, choice.memory, crew).name
-        if settings.exclude_by:
-            groups, warnings = crew.one(
-                "group", field_groups, job, chunked, settings.exclude_by.strip()
-            )
-            corpus = replace(corpus, warnings=[*corpus.warnings, *warnings])
         search = Search(job, settings, choice, rows, corpus.vector_rows, groups)
         verified = _verified_map(search, corpus, crew, timed)
         return tasks.publish_and_report(root, unvisited(corpus), verified, timed.seconds)

@@ -31,7 +31,8 @@ _PARQUET = re.compile(
 )
 _READERS = {".csv": csv_questions, ".tsv": csv_questions, ".jsonl": json_questions}
 _READERS |= {".json": json_questions, ".parquet": table_questions, ".arrow": table_questions}
-_NEAR_MISS = re.compile(r"[_ -]test(?![a-z])", re.IGNORECASE)
+_NEAR_MISS = re.compile(r"(?i)(?P<subject>[^.].*)[_ -]test(?![a-z]).*")
+_TABLE = re.compile(r"(?i)\.([ct]sv|jsonl?|parquet|arrow|xlsx?)\b")
 
 Split = dict[str, list[Question]]
 Opener = Callable[[str], AbstractContextManager[BinaryIO]]
@@ -99,9 +100,21 @@ def _read_folder(path: Path) -> Benchmark:
             "or all/test-00000-of-00001.parquet. Or name one file that holds them all."
         )
     for name in (PurePosixPath(name).name for name in names if not _match(name)):
-        if _NEAR_MISS.search(name):
-            warn_once(f"{name!a} is passed over: a subject's file is named SUBJECT_test.csv.")
+        _check_passed_over(name, test)
     return Benchmark(test, dev)
+
+
+def _check_passed_over(name: str, test: Split) -> None:
+    """A spare copy of a subject may go, but without a whole subject the score would be wrong."""
+    if not (match := _NEAR_MISS.fullmatch(name)):
+        return
+    rule = "a subject's file is named SUBJECT_test.csv"
+    if subject_name(match["subject"]) not in test and _TABLE.search(name):
+        raise InputError(
+            f"The questions in {name!a} would be left out, since {rule}. Save it so, or move it "
+            "out of --data."
+        )
+    warn_once(f"{name!a} is passed over: {rule}.")
 
 
 @contextmanager
@@ -111,17 +124,18 @@ def _files(path: Path) -> Iterator[tuple[list[str], Opener]]:
         return
     try:
         with opened(path) as raw, tarfile.open(fileobj=raw) as archive:
-            members = [one for one in files_in(archive, path.stat().st_size) if _match(one.name)]
+            members = list(files_in(archive, path.stat().st_size))
             contents = {  # in memory: nothing is unpacked
                 f"{path}/{member.name}": file.read()
                 for member in members
-                if (file := archive.extractfile(member))
+                if _match(member.name) and (file := archive.extractfile(member))
             }
     except TAR_FAULTS as error:
         raise InputError(
             f"--data {path} is neither a folder nor a whole tar file: {first_line(error)}"
         ) from error
-    yield sorted(contents), lambda name: io.BufferedReader(io.BytesIO(contents[name]))
+    names = sorted({f"{path}/{member.name}" for member in members})
+    yield names, lambda name: io.BufferedReader(io.BytesIO(contents[name]))
 
 
 def _match(name: str) -> re.Match[str] | None:

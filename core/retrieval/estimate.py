@@ -20,6 +20,7 @@ from .chunk.slicing import take
 from .chunk.tokenizer import load_tokenizer
 from .embed.embedding import load_encoder
 from .embed.encoder import Encoder
+from .embed.scripts import check_scripts
 from .embed.vector_database import settings_to_import
 from .embed.vector_import import open_given_vectors
 from .job import CorpusJob, Job
@@ -72,6 +73,7 @@ def estimate_corpus(job: CorpusJob, inputs: list[str], settings: IndexSettings) 
     tokens = scale * len(chunked.tokens.values)
     chunks = max(round(scale * len(chunked.texts)), 1)
     encoder = load_encoder(job.embedding)
+    check_scripts(chunked.texts.strings(), encoder.model, job.embedding.is_default)
     embed_seconds = (_seconds_per_text(encoder, chunked.texts) + _STORING_SECONDS) * chunks
 
     targets = len(job.database.open()) if job.database else chunks

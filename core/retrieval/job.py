@@ -2,7 +2,7 @@
 
 import os
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from ...storage.hashing import file_checksum, fingerprint
 from ..devices import limit_device_memory, resolve_devices
 from ..faiss_library import load_faiss
 from ..model_files import locate_model, locate_tokenizer, model_fingerprint, tokenizer_fingerprint
+from ..settings import DEFAULT_MODEL
 from .settings import IndexSettings, KnnSettings, RunSettings, SearchSettings
 
 
@@ -40,6 +41,8 @@ class Embedding:
     trusted: bool = False  # its own code may run
     task: str | None = None  # query or document. None takes the model's default prompt and route.
     fallback_prefix: str | None = None  # if the model has no prompt for the task
+    is_default: bool = field(default=False, compare=False)  # the user named no model
+    as_stored: bool = False  # it serves vectors that exist, and so runs as it did for them
 
     @property
     def fingerprint(self) -> str:
@@ -124,7 +127,9 @@ def prepare_corpus_job(root: Path, settings: IndexSettings) -> CorpusJob:
     )
     if isinstance(settings, KnnSettings):
         path = settings.database
-        database = _check_database(Path(path), root, settings.model, embedding) if path else None
+        database = (
+            _check_database(Path(path), root, settings.model_name, embedding) if path else None
+        )
         if database:
             _check_database_suits(database.open(), settings, chunking)
         job = replace(job, database=database, keep_same_document=settings.keep_same_document)
@@ -145,6 +150,8 @@ def recorded_settings(job: Job, settings: RunSettings) -> dict[str, Any]:
     if isinstance(job, CorpusJob):
         recorded |= {"stride": job.chunking.stride, "precision": job.embedding.precision}
         recorded["task"] = job.embedding.task
+    if isinstance(settings, IndexSettings):
+        recorded["model"] = settings.model_name
     return recorded
 
 
@@ -163,7 +170,7 @@ def _check_replaces_its_like(root: Path, settings: RunSettings) -> None:
 
 
 def resolve_embedding(
-    model: str,
+    model: str | None,
     prefix: str | None,
     precision: str,
     device: str,
@@ -173,9 +180,11 @@ def resolve_embedding(
 ) -> Embedding:
     if precision == "auto":
         precision = "float32" if device == "cpu" else "float16"
-    folder = locate_model(model, flag, trusted)
+    folder = locate_model(DEFAULT_MODEL if model is None else model, flag, trusted)
     known = model_fingerprint(folder, trusted)
-    return Embedding(folder, known, prefix, precision, device, trusted, task)
+    return Embedding(
+        folder, known, prefix, precision, device, trusted, task, is_default=model is None
+    )
 
 
 def require_text(result: Result) -> None:
@@ -216,11 +225,11 @@ def _check_database_suits(database: Result, settings: KnnSettings, chunking: Chu
             f"The rows of --database {database.path} are {unit}s, and --unit is {settings.unit}. "
             "Build both with the same --unit."
         )
-    field, kept = (settings.exclude_by or "").strip(), database.kept_fields
-    if field and field not in (kept.names if kept else ()):
+    name, kept = (settings.exclude_by or "").strip(), database.kept_fields
+    if name and name not in (kept.names if kept else ()):
         raise InputError(
-            f"--exclude-by needs the database's {field!r}. Update {database.path} with "
-            f"--keep-fields {field}, which embeds nothing again."
+            f"--exclude-by needs the database's {name!r}. Update {database.path} with "
+            f"--keep-fields {name}, which embeds nothing again."
         )
     theirs = database.manifest.settings["tokenizer"]
     if settings.exclude_copies and (

@@ -5,10 +5,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import ByteSize, Field, TypeAdapter, field_validator, model_validator
 
+from ..settings import DEFAULT_MODEL as DEFAULT_MODEL
 from ..settings import Encoding, OnError, Settings, TrustRemoteCode, WorkerSettings, setting
 
 MAX_K = 4096
-DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 QueryPrefix = Annotated[
     str | None,
@@ -46,7 +46,7 @@ class RunSettings(MemorySettings):
 
 
 class ReadingSettings(MemorySettings):
-    text_field: str = setting("text", "The field or column with the text.")
+    text_field: str = setting("text", "The field or column with the text. For several, A,B.")
     id_field: str | None = setting(
         None, "The field with a unique id. Default: id if present, else FILE:LINE."
     )
@@ -80,9 +80,11 @@ class ReadingSettings(MemorySettings):
 
 
 class ModelSettings(Settings):
-    model: str = setting(
-        DEFAULT_MODEL,
-        "A sentence-transformers model, by name or folder.",
+    # None, since a form sends every default, and a model that the user named is never refused.
+    model: str | None = setting(
+        None,
+        "A sentence-transformers model, by name or folder. "
+        "Default: all-MiniLM-L6-v2, if it reads the text's script.",
         min_length=1,
     )
     trust_remote_code: TrustRemoteCode = False
@@ -92,6 +94,10 @@ class ModelSettings(Settings):
     precision: Literal["auto", "float32", "float16", "bfloat16"] = setting(
         "auto", "The model's arithmetic. auto: float32 on CPU, float16 on CUDA."
     )
+
+    @property
+    def model_name(self) -> str:
+        return self.model or DEFAULT_MODEL
 
 
 class EmbeddingSettings(ModelSettings):

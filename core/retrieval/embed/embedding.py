@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
@@ -23,6 +23,7 @@ from ....storage.hashing import fingerprint
 from ....storage.mapping import map_array
 from ....storage.progress import Advance
 from ....storage.ragged import Ragged
+from ....storage.warning_log import collecting_warnings, warn_once
 from ...background import Background
 from ...crew import Crew, even_parts
 from ...devices import in_order, worker_threads
@@ -31,8 +32,8 @@ from ..job import CorpusJob, Embedding
 from ..memory import job_memory
 from ..settings import IndexSettings
 from .encoder import Encoder
-from .loading import load_model
-from .model_fit import count_truncated, script_warnings, truncation_warning
+from .loading import check_own_code, load_model
+from .model_fit import check_fit, count_truncated, truncation_warning
 from .vector_store import Texts, VectorStore, vector_piece, write_vectors
 
 # About half a minute on two cores, or a few seconds on a GPU.
@@ -40,7 +41,6 @@ _PIECE_OPERATIONS = {"cpu": 3e12, "cuda": 8e14}
 _MAX_PIECE_TEXTS = 1 << 18
 _SMALL_PIECE_TEXTS = 1 << 14  # these fit the memory that is reserved for embedding
 _PIECES_UNDER_WAY = 5
-_LONG_RUN_TEXTS = 1 << 14  # a longer run is also warned before it starts
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,6 @@ class WorkList:
     path: Path  # a .npy file of chunk ids
     texts: int
     piece_texts: int = 1
-    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -70,6 +69,8 @@ def load_encoder(embedding: Embedding, unit: bool = True) -> Encoder:
     asked = embedding.model, embedding.precision, embedding.device, embedding.trusted
     if (model := _loaded.get(key := (*asked, embedding.model_fingerprint))) is None:
         model = _loaded[key] = load_model(*asked)
+    if not embedding.trusted:
+        check_own_code(embedding.model, model, embedding.as_stored)
     return Encoder(model, embedding.prefix, unit, embedding.task, embedding.fallback_prefix)
 
 
@@ -83,8 +84,6 @@ def embed_corpus(
         stored = VectorPiece.stored(job.root, job.embedding.fingerprint)
         crew.each("check", _check, over=[stored[part] for part in even_parts(len(stored), shards)])
         work = crew.one("plan-embedding", _plan_embedding, job, documents, memory)
-        for warning in work.warnings:
-            crew.progress.warn(warning)
         embedded = embed_work(
             job.embedding, partial(Corpus, job.root, documents), work, shards, crew
         )
@@ -95,10 +94,17 @@ def embed_corpus(
 def embed_work(
     embedding: Embedding, source: Callable[[], Texts], work: WorkList, shards: int, crew: Crew
 ) -> int:
+    crew.one("check-model", check_model, embedding, source, bool(work.texts))
     # Whole pieces, so that batches do not depend on the number of shards.
     parts = even_parts(work.texts, shards, work.piece_texts)
     asked = {"over": parts, "total": work.texts, "unit": "texts"}
     return sum(crew.each("embed", embed_shard, embedding, source, work, **asked))
+
+
+def check_model(embedding: Embedding, source: Callable[[], Texts], will_embed: bool) -> None:
+    """Vectors that are all stored are never refused."""
+    load = partial(load_encoder, replace(embedding, as_stored=not will_embed))
+    check_fit(source(), load, embedding.is_default and will_embed)
 
 
 def _published_fit(job: CorpusJob, documents: str) -> FitPiece | None:
@@ -129,8 +135,7 @@ def _plan_embedding(job: CorpusJob, documents: str, memory: int) -> WorkList:
     if not (texts := len(map_array(path))):
         return WorkList(path, 0)
     encoder = load_encoder(job.embedding)
-    warnings = list(script_warnings(corpus, encoder)) if texts > _LONG_RUN_TEXTS else []
-    return WorkList(path, texts, piece_texts(encoder, job.chunking.size, memory), warnings)
+    return WorkList(path, texts, piece_texts(encoder, job.chunking.size, memory))
 
 
 def embed_shard(
@@ -175,11 +180,12 @@ def _link(job: CorpusJob, documents: str, memory: int, embedded: int) -> str:
     corpus = Corpus(job.root, documents)
     rows = VectorStore(job.root, job.embedding.fingerprint, memory).link(corpus, embedded).name
     if not (fit := FitPiece.named(job.root, fingerprint(rows))).is_done():
-        encoder = load_encoder(job.embedding)
-        truncated = count_truncated(corpus, ChunkVectors(job.root, rows), encoder)
-        warnings = [truncation_warning(truncated, len(corpus), encoder)] if truncated else []
-        warnings += script_warnings(corpus, encoder)
-        fit.write(vector_rows=rows, truncated=truncated, warnings=warnings)
+        encoder = load_encoder(replace(job.embedding, as_stored=not embedded))
+        with collecting_warnings() as said:
+            if truncated := count_truncated(corpus, ChunkVectors(job.root, rows), encoder):
+                warn_once(truncation_warning(truncated, len(corpus), encoder))
+            check_fit(corpus, lambda: encoder, is_default=False)  # too late to stop
+        fit.write(vector_rows=rows, truncated=truncated, warnings=said.messages)
     return fit.name
 
 

@@ -41,13 +41,24 @@ def _require_every_weight(folder: Path, module: Any, network: Any, trusted: bool
         if not getattr(weight, "_is_hf_initialized", False)
         and (uses_pooler or not name.startswith("pooler."))
     ]
-    own_code = not trusted and "AutoModel" in (getattr(network.config, "auto_map", None) or ())
+    own_code = not trusted and _has_own_code(network)
     if missing:
         raise InputError(
             f"--model {folder} lacks {len(missing):,} tensors of a {type(network).__name__}, such "
             f"as {missing[0]}, so its vectors would be random. "
             + (_TRUST if own_code else "Download it again, or use `checkpoint import`.")
         )
-    if own_code:
-        name = type(network).__name__
-        warn_once(f"--model {folder} has code of its own, and is run as a plain {name}. {_TRUST}")
+
+
+def check_own_code(folder: Path, model: Any, as_stored: bool) -> None:
+    """The same weights may give other vectors without it, as where it changes the attention."""
+    networks = (getattr(module, "auto_model", None) for module in model.modules())
+    for name in (type(network).__name__ for network in networks if _has_own_code(network)):
+        cause = f"--model {folder} has code of its own, and may give wrong vectors as a {name}."
+        if not as_stored:
+            raise InputError(f"{cause} {_TRUST}")
+        warn_once(f"{cause} This folder was built so. Build it again with --trust-remote-code.")
+
+
+def _has_own_code(network: Any) -> bool:
+    return network is not None and "AutoModel" in (getattr(network.config, "auto_map", None) or ())

@@ -1,19 +1,21 @@
 """What the model and the tokenizer make of a corpus: chunks cut short, and scripts not known."""
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from ....storage.arrays import spans
 from ....storage.corpus.reader import Corpus
 from ....storage.corpus.vectors import ChunkVectors, VectorPiece
+from ....storage.errors import warn_once
 from ....storage.folder.pieces import PieceList
 from .encoder import Encoder
+from .scripts import check_scripts, has_other_scripts, sampled
+from .vector_store import Texts
 
 _BLOCK_CHUNKS = 1 << 16
 _TOKENIZED_CHUNKS = 1024
-_SAMPLE_CHUNKS = 512
 _MOST_FOREIGN = 0.05  # of the chunks
 
 
@@ -40,42 +42,20 @@ def truncation_warning(truncated: int, chunks: int, encoder: Encoder) -> str:
     )
 
 
-def script_warnings(corpus: Corpus, encoder: Encoder) -> Iterator[str]:
-    chunks = np.unique(np.linspace(0, len(corpus) - 1, _SAMPLE_CHUNKS, dtype=np.int64))
-    texts = corpus.texts(chunks)
-    sizes = [len(corpus.tokens(chunk)) for chunk in chunks.tolist()]
-    if (share := np.mean(list(map(_is_spelled_out, texts, sizes)))) > _MOST_FOREIGN:
-        yield (
-            f"The tokenizer does not know the script of about {share:.0%} of the chunks, so they "
-            "hold little text. Choose a multilingual --tokenizer, such as "
-            "FacebookAI/xlm-roberta-base."
-        )
-    ids, unknown = _model_tokens(encoder, texts)
-    foreign = [
-        not text.isascii()
-        and (own.count(unknown) > len(own) / 5 or _is_spelled_out(text, len(own)))
-        for text, own in zip(texts, ids, strict=True)
-    ]
-    if (share := np.mean(foreign)) > _MOST_FOREIGN:
-        yield (
-            f"The model does not know the script of about {share:.0%} of the chunks, so their "
-            "neighbours are poor. Choose a multilingual --model, such as "
-            "paraphrase-multilingual-MiniLM-L12-v2."
-        )
-
-
-def _model_tokens(encoder: Encoder, texts: list[str]) -> tuple[Sequence[list[int]], int]:
-    """Each text's ids, and the id of the unknown token, or -1."""
-    tokenizer = encoder.model.tokenizer
-    if hasattr(tokenizer, "encode_batch_fast"):  # a static model has the bare library's
-        unknown = tokenizer.token_to_id(getattr(tokenizer.model, "unk_token", None) or "<unk>")
-        ids = [one.ids for one in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
-    elif hasattr(tokenizer, "unk_token_id"):
-        unknown = tokenizer.unk_token_id
-        ids = tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
-    else:
-        unknown, ids = None, [[] for _ in texts]
-    return ids, -1 if unknown is None else unknown
+def check_fit(texts: Texts, load: Callable[[], Encoder], is_default: bool) -> None:
+    """Of all the texts, so that an update with a few foreign pages is judged as a first run is."""
+    rows = sampled(len(texts.text_keys))
+    sample = [one.decode(errors="replace") for one in texts.text_bytes(rows).byte_strings()]
+    if isinstance(texts, Corpus):
+        sizes = [len(texts.tokens(chunk)) for chunk in rows.tolist()]
+        if (share := np.mean(list(map(_is_spelled_out, sample, sizes)))) > _MOST_FOREIGN:
+            warn_once(
+                f"The tokenizer does not know the script of about {share:.0%} of the chunks, so "
+                "they hold little text. Choose a multilingual --tokenizer, such as "
+                "FacebookAI/xlm-roberta-base."
+            )
+    if has_other_scripts(sample):
+        check_scripts(sample, load().model, is_default)
 
 
 def _is_spelled_out(text: str, tokens: int) -> bool:

@@ -8,7 +8,8 @@ import numpy as np
 from ....storage.arrays import spans
 from ....storage.corpus.document_table import DocumentTable, Groups
 from ....storage.corpus.kept_fields import FieldsPiece, spelled
-from ....storage.errors import InputError
+from ....storage.corpus.reader import Corpus
+from ....storage.errors import InputError, warn_once
 from ....storage.hashing import byte_keys, fingerprint, short_keys
 from ....storage.inputs.fields import as_id
 from ....storage.ragged import Ragged
@@ -20,16 +21,16 @@ _BLOCK_ROWS = 1 << 16
 _NO_GROUP = 0
 
 
-def field_groups(job: Job, chunked: ChunkedCorpus, field: str) -> tuple[str, list[str]]:
-    """Returns the piece, and warnings. A document with no value is a group of its own."""
+def field_groups(job: Job, chunked: ChunkedCorpus, field: str) -> str:
+    """Returns the piece. A document with no value is a group of its own."""
     assert chunked.fields
     table, fields = (
         DocumentTable(job.root, chunked.documents),
         FieldsPiece(job.root, chunked.fields),
     )
-    own, theirs, warnings = _of_field(fields, field), np.empty(0, np.int64), []
+    own, theirs = _of_field(fields, field), np.empty(0, np.int64)
     if lacking := np.count_nonzero(alone := own == _NO_GROUP):
-        warnings.append(f"Documents with no {field!r}: {lacking:,}. Each excludes only itself.")
+        warn_once(f"Documents with no {field!r}: {lacking:,}. Each excludes only itself.")
     if job.database:
         database = job.database.open()
         assert database.kept_fields
@@ -39,15 +40,36 @@ def field_groups(job: Job, chunked: ChunkedCorpus, field: str) -> tuple[str, lis
         theirs = np.where(theirs == _NO_GROUP, their_contents, theirs)
         twins = match_keys(their_contents, contents)
         own[alone] = np.where(twins >= 0, theirs[twins], contents)[alone]
-        if differing := np.count_nonzero((twins >= 0) & (theirs[twins] != own)):
-            warnings.append(
-                f"Documents that the database holds with another {field!r}: {differing:,}. "
-                "Their twins there are not excluded."
-            )
+        _check_twins(table, database.corpus, field, (contents, own), (their_contents, theirs))
     elif lacking:
         own[alone] = ~_of_ids(table)[alone]
     name = fingerprint(table.name, fields.name, field, job.database and job.database.snapshot)
-    return _stored(job, name, own, theirs), warnings
+    return _stored(job, name, own, theirs)
+
+
+def _check_twins(
+    table: DocumentTable,
+    database: Corpus,
+    field: str,
+    own: tuple[np.ndarray, np.ndarray],
+    theirs: tuple[np.ndarray, np.ndarray],
+) -> None:
+    """Each side is its documents' contents and groups. No document may find itself."""
+    agree = np.isin(own[0] + 2 * own[1], theirs[0] + 2 * theirs[1])  # a hash of the two
+    differ = np.isin(own[0], theirs[0]) & ~agree & table.have_chunks()
+    if not differ.any():
+        return
+    same = match_keys(theirs[0] ^ _of_ids(database.table), own[0] ^ _of_ids(table))
+    if len(moved := same[differ & (same >= 0)]):
+        raise InputError(
+            f"Documents that the database holds with another {field!r}: {len(moved):,}, such as "
+            f"{database.document_id(int(moved[0]))!r:.80}. Each would find itself. Correct the "
+            "field, and update the database."
+        )
+    warn_once(
+        f"Documents with a copy under another id and {field!r} in the database: "
+        f"{np.count_nonzero(differ):,}. --exclude-by keeps out only those with the same value."
+    )
 
 
 def label_groups(job: Job, documents: str, has_groups: bool) -> str:

@@ -1,14 +1,17 @@
 """Answering free text from a result's chunks."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ....storage.corpus.result import Neighbor, Result
 from ....storage.errors import InputError
-from ....storage.progress import Advance
+from ....storage.progress import Advance, unwatched
 from ....storage.ragged import Ragged
 from ...devices import resolve_devices
 from ...working_memory import DEFAULT_WORKING_MEMORY
 from ..embed.embedding import load_encoder
+from ..embed.scripts import check_scripts
 from ..job import Embedding, require_same_model, require_text, resolve_embedding
 from ..search.backend import open_backend
 from ..search.brute_force import nearest
@@ -28,8 +31,14 @@ def search_text(
         raise InputError("The text to search for is empty.")
     chunks = embedding_of(result, model, resolve_devices(devices)[0], trusted)
     embedding = query_embedding(result, chunks, prefix)
-    [vector] = load_encoder(embedding).encode_or_warn([Ragged.of_strings([text])])
+    [vector] = _vectors(embedding, [text], unwatched)
     return result.as_neighbors(*nearest(vector, result.chunk_vectors, k))
+
+
+def _vectors(embedding: Embedding, texts: list[str], advance: Advance) -> np.ndarray:
+    encoder, packed = load_encoder(embedding), Ragged.of_strings(texts)
+    check_scripts(texts, encoder.model, is_default=False)  # the folder has chosen the model
+    return encoder.encode_or_warn([packed], advance)
 
 
 def embedding_of(result: Result, model: str | None, device: str, trusted: bool) -> Embedding:
@@ -40,7 +49,7 @@ def embedding_of(result: Result, model: str | None, device: str, trusted: bool) 
     asked = name, settings["prefix"], "auto", device, trusted
     embedding = resolve_embedding(*asked, task=settings.get("task"))
     require_same_model(result, name, embedding)
-    return embedding
+    return replace(embedding, as_stored=True)
 
 
 def query_embedding(result: Result, chunks: Embedding, prefix: str | None) -> Embedding:
@@ -56,7 +65,7 @@ def nearest_chunks(
     def half(count: float) -> None:
         advance(count / 2)
 
-    vectors = load_encoder(embedding).encode_or_warn([Ragged.of_strings(texts)], half)
+    vectors = _vectors(embedding, texts, half)
     queries = Side(vectors, np.full(len(texts), -1))
     targets = Side(result.chunk_vectors, np.broadcast_to(np.int64(0), len(result)))
     join, rows = Join(queries, targets), np.arange(len(texts))

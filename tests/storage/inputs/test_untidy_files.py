@@ -163,9 +163,13 @@ def test_no_mmlu_subject_vanishes(questions, tmp_path, caplog):
     plain.with_suffix(".csv.gz").write_bytes(gzip.compress(plain.read_bytes()))
     with pytest.raises(InputError, match="anatomy twice"):
         read_benchmark(tmp_path / "data")
-    plain.rename(plain.with_name("law_test (1).csv"))
+    plain = plain.rename(plain.with_name("anatomy_test (1).csv"))
     assert read_benchmark(tmp_path / "data") == read_benchmark(questions)
-    assert "law_test (1).csv' is passed over" in caplog.text
+    assert "anatomy_test (1).csv' is passed over" in caplog.text
+    plain.rename(plain.with_name("law_test (1).csv"))
+    for data in (tmp_path / "data", shutil.make_archive(tmp_path / "a", "tar", tmp_path / "data")):
+        with pytest.raises(InputError, match=r"law_test \(1\).csv' would be left out"):
+            read_benchmark(tmp_path / data)
 
 
 def test_a_job_file_as_people_type_it(tmp_path):

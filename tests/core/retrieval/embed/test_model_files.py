@@ -11,6 +11,7 @@ from huggingface_hub.errors import GatedRepoError
 from safetensors.torch import load_file, save_file
 
 from nearfield.core.model_files import locate_model, model_fingerprint
+from nearfield.core.retrieval.embed import embedding
 from nearfield.storage import InputError, open_result
 
 pytestmark = pytest.mark.usefixtures("direct")
@@ -57,6 +58,21 @@ def test_a_models_own_code(knn, cli, model, corpus, tmp_path, monkeypatch):
     np.testing.assert_allclose(result.vectors(3), expected, atol=1e-3)
     cli("search", out, "words").refused("--trust-remote-code")
     assert cli("search", out, "words", "--trust-remote-code").code == 0
+
+
+def test_a_model_is_not_run_without_its_code(knn, cli, model, corpus, tmp_path, monkeypatch):
+    """Even where its weights fit a plain one. A folder that was built so stays in use."""
+    folder, out = shutil.copytree(model, tmp_path / "own"), tmp_path / "map"
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"auto_map": {"AutoModel": "own.Own"}}))
+    knn(corpus, out, "--model", folder).refused("code of its own", "--trust-remote-code")
+    assert not list(out.glob("vectors/*"))
+    with monkeypatch.context() as patch:
+        patch.setattr(embedding, "check_own_code", lambda *_: None)
+        assert knn(corpus, out, "--model", folder).code == 0
+    assert knn(corpus, out, "--model", folder).json["embedded"] == 0
+    found = cli("search", out, "words")
+    assert found.code == 0 and "Build it again with --trust-remote-code" in found.err
 
 
 @pytest.fixture

@@ -107,6 +107,18 @@ def test_exclude_by_across_a_database(knn, index, tmp_path):
     oracle.assert_exact_result(result, sites(result), sites(result.database))
 
 
+def test_no_document_finds_itself_under_another_value(knn, index, tmp_path):
+    db, out = tmp_path / "db", tmp_path / "map"
+    assert index(write(tmp_path / "db.jsonl", ROWS), db, "--keep-fields", "meta.site").code == 0
+    flags, moved = ("--database", db, "--exclude-by", "meta.site"), {"meta": {"site": "new"}}
+    source = write(tmp_path / "c.jsonl", [ROWS[0], ROWS[1] | moved])
+    knn(source, out, *flags).refused("find itself", ROWS[1]["id"])
+    assert not list(out.glob("vectors/*"))
+    write(source, [ROWS[0], ROWS[1] | moved | {"id": "mirror"}])
+    [warning] = knn(source, out, *flags).json["warnings"]
+    assert "under another id and 'meta.site' in the database: 1." in warning
+
+
 @pytest.mark.parametrize("flags", [(), ("--stride", 5, "--append-eod")])
 def test_a_span_is_the_chunks_very_text(flags, index, exported, tmp_path):
     texts = tiny.documents(3) | {"wide": "naïve 漢字かな 👍🏽 text, " * 9, "empty": ""}
