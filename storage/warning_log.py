@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 _MOST_LISTED = 100  # each of a corpus's files may have a warning of its own
 
 Summary = TypeVar("Summary", bound=Any)
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
 
 
 class WarningLog:
@@ -59,6 +61,12 @@ def _log(message: str) -> None:
 
 
 _log_once = lru_cache(_log)
+
+
+def in_this_context(work: Callable[[Item], Outcome]) -> Callable[[Item], Outcome]:
+    """For a pool's threads, whose warnings would otherwise belong to no run."""
+    context = copy_context()
+    return lambda item: context.copy().run(work, item)
 
 
 def warnings_so_far() -> list[str]:

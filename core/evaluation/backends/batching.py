@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import copy_context
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ import torch
 
 from ....storage.errors import NearfieldError, warn_once
 from ....storage.progress import Advance
+from ....storage.warning_log import in_this_context
 from ...devices import attention_for_any_shape, worker_threads
 
 Tokens = list[int]
@@ -54,10 +54,9 @@ class Network(ABC):
         with _naming_lack_of_memory(), attention_for_any_shape(self.model.device):
             shared, logits = self._prepare(prompts, tails)
             batches = self._batches([len(prompt) for prompt in prompts], shared)
-            in_parts = partial(self._in_parts, run)
+            in_parts = in_this_context(partial(self._in_parts, run))
             with worker_threads(None if self._on_cpu else 1) as pool:
-                context = copy_context()  # so that a thread's warning reaches the summary
-                for count in pool.map(lambda rows: context.copy().run(in_parts, rows), batches):
+                for count in pool.map(in_parts, batches):
                     advance(count)
         return NetworkOutput(logprobs, likeliest)
 

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextvars import copy_context
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from ....storage.arrays import spans
 from ....storage.errors import InputError, NearfieldError, first_line, warn_once
 from ....storage.progress import Advance, unwatched
 from ....storage.ragged import Ragged
+from ....storage.warning_log import in_this_context
 from ...devices import attention_for_any_shape, download, in_order, worker_threads
 from ...triton_use import earned, runs_device_code
 from ..chunk.slicing import take
@@ -102,9 +102,8 @@ class Encoder:
             runner = one if runs_device_code(device) else pool
             windows = in_order(pool, lambda work: work(), self._tokenizing(parts), cores)
             steps = (step for window in windows for step in window)
-            # In the run's context, so that a thread's warning reaches the summary.
-            starts = (partial(copy_context().run, self._start, step) for step in steps)
-            for step, arrived in in_order(runner, lambda start: start(), starts, 8 * cores):
+            start = in_this_context(self._start)
+            for step, arrived in in_order(runner, start, steps, 8 * cores):
                 if step.batch is None or arrived is None:
                     yield step.encoded
                 else:

@@ -41,7 +41,7 @@ def check_scripts(
     texts: Sequence[str], model: Any, is_default: bool, flag: str = "--model"
 ) -> None:
     """Stops for a model that nobody chose, and warns for any other."""
-    shares = unread_scripts([texts[row] for row in sampled(len(texts))], model.tokenizer)
+    shares = unread_scripts((texts[int(row)] for row in sampled(len(texts))), model.tokenizer)
     if (total := sum(shares.values())) < _WARN_SHARE:
         return
     scripts = [name for name, share in shares.items() if share >= _WARN_SHARE] or list(shares)[:1]
