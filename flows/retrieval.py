@@ -12,6 +12,7 @@ from ..core.output_folder import writing_to
 from ..core.retrieval.chunk.reading import chunk_corpus
 from ..core.retrieval.embed.embedding import EmbeddedCorpus, embed_corpus
 from ..core.retrieval.embed.pooling import pool_documents, pooled_table
+from ..core.retrieval.embed.readable import readable_documents
 from ..core.retrieval.embed.vector_database import OWN_DATABASE, settings_to_import, with_database
 from ..core.retrieval.embed.vector_import import open_given_vectors
 from ..core.retrieval.job import Job
@@ -52,14 +53,20 @@ def knn(inputs: list[str], out: Path, settings: KnnSettings | None = None) -> Su
 
 
 def map_corpus(
-    inputs: list[str], root: Path, settings: KnnSettings, wanted: np.ndarray | None = None
+    inputs: list[str],
+    root: Path,
+    settings: KnnSettings,
+    wanted: np.ndarray | None = None,
+    only_readable: bool = False,
 ) -> Summary:
-    """A map of documents may be of the `wanted` ones alone."""
+    """A map of documents may be of the `wanted` ones alone, or of those that the model reads."""
     job, crew, timed = tasks.check_corpus_job(root, settings), TaskCrew(root), StageTimes()
     with job.holding_database(), workers_for(job, settings, settings.memory_bytes):
         with timed("chunk"):
             chunked = chunk_corpus(job, inputs, settings, crew)
             rows, groups = chunked.documents, None
+            if only_readable:
+                wanted = readable_documents(job, rows, crew)
             if settings.unit == "document":
                 rows = crew.one("number-documents", pooled_table, root, rows, wanted)
         if field := settings.exclude_by:

@@ -72,6 +72,11 @@ def has_other_scripts(texts: Iterable[str]) -> bool:
     return sizes.total() - sizes["Latin"] >= _WARN_SHARE * max(sizes.total(), 1)
 
 
+def main_script(text: str) -> str | None:
+    """Of those beyond Latin."""
+    return next((name for name, _ in _by_script([text])[0].most_common() if name != "Latin"), None)
+
+
 def _by_script(texts: Iterable[str]) -> tuple[Counter[str], dict[str, list[str]]]:
     """How much text each has, and the words that a model can be judged by."""
     sizes: Counter[str] = Counter()

@@ -8,9 +8,11 @@ from transformers import AutoTokenizer
 
 from nearfield import flows
 from nearfield.core.model_files import locate_tokenizer
+from nearfield.core.output_folder import writing_to
 from nearfield.core.retrieval import KnnSettings, job
 from nearfield.core.retrieval.embed.scripts import check_scripts, unread_scripts
 from nearfield.core.settings import DEFAULT_MODEL
+from nearfield.flows.retrieval import map_corpus
 from nearfield.storage import InputError, open_result
 
 pytestmark = pytest.mark.usefixtures("direct")
@@ -84,6 +86,18 @@ def test_a_form_that_sends_every_default_names_no_model(run, tokenizer, tmp_path
     source = tiny.write_corpus(tmp_path / "ru.jsonl", russian(6))
     with pytest.raises(InputError, match="default model cannot read"):
         flows.refresh([str(source)], tmp_path / "out", sent)
+
+
+@pytest.mark.parametrize("english", [0, 8])
+def test_a_map_of_the_documents_that_the_model_reads(english, model, tokenizer, tmp_path):
+    quoting = {"quote": " ".join([*list(tiny.documents(10).values()), "погода"])} if english else {}
+    plain = tiny.documents(english) | quoting
+    source = tiny.write_corpus(tmp_path / "c.jsonl", {"empty": ""} | russian(3) | plain)
+    named = {"model": str(model), "tokenizer": str(tokenizer), "devices": "cpu", "unit": "document"}
+    with writing_to(tmp_path / "map") as root:
+        map_corpus([str(source)], root, KnnSettings(**named), only_readable=True)
+    result = open_result(root)
+    assert [result.chunk(n).document_id for n in range(len(result))] == ([*plain] or ["ru0"])
 
 
 def test_a_search_in_another_script_warns(cli, built):
