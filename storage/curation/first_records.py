@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, BinaryIO
+from unicodedata import east_asian_width
 
 import pyarrow as pa
 
@@ -18,7 +19,7 @@ from ..inputs.json_files import as_object, json_values
 from ..inputs.streams import opened
 
 _RECORDS = 64
-_WORDS_OF_A_NAME, _BYTES_OF_A_NAME = 3, 32
+_WORDS_OF_A_NAME, _LETTERS_OF_A_NAME = 3, 40
 
 IsName = Callable[[str], bool]
 
@@ -120,8 +121,8 @@ def _numbered_cells(raw: BinaryIO, table: Table) -> list[tuple[int, list[str]]]:
 def _is_header(top: list[str], below: list[list[str]], is_name: IsName) -> bool | None:
     """None if it looks like the rows below, and like names too."""
     filled = list(filter(None, top))
-    if any(map(is_name, filled)):
-        return True
+    if known := sum(map(is_name, filled)):
+        return known > 1 or not _has_prose(top) or None
     if filled == list(map(str, range(len(filled)))) and any(map(_has_prose, below)):
         return True  # as pandas names columns
     if _has_prose(top) or any(cell.lstrip("-").replace(".", "").isdecimal() for cell in filled):
@@ -139,8 +140,9 @@ def is_code(cell: str) -> bool:
 
 
 def _has_prose(cells: list[str]) -> bool:
+    """More than a name would be. A wide character, as in Chinese, is about half a word."""
     return any(
         len(cell.split()) > _WORDS_OF_A_NAME
-        or len(cell.encode(errors="replace")) > _BYTES_OF_A_NAME
+        or len(cell) + 3 * sum(east_asian_width(one) == "W" for one in cell) > _LETTERS_OF_A_NAME
         for cell in cells
     )

@@ -43,7 +43,7 @@ def find_copies(
         others = (ids >= 0) & ~copies
         needed = np.cumsum(others, axis=1) - others < wanted
         # Where there are copies, the whole row is looked at: more follow, or it shows a template.
-        rows, slots = np.nonzero((alike == _UNSEEN) & (needed | copies.any(axis=1)[:, None]))
+        rows, slots = np.nonzero((alike == _UNSEEN) & (needed | copies.any(axis=1, keepdims=True)))
         if not len(rows):
             return copies & needed, templated
         alike[rows, slots] = likeness_to_positives(pairs, queries[rows], ids[rows, slots])

@@ -94,9 +94,10 @@ def _columns(layout: Layout, headerless: bool) -> list[str]:
 
 def _described(layout: Layout, queries: list[Source]) -> str:
     asked = f" (ids in {queries[0][0].path.name})" if queries else ""
+    fields = " and ".join(map(repr, (layout.positive, *layout.more)))
     found = " (ids in the corpus)" * layout.positive_is_id
     where = f" where {layout.labels.described()}" if layout.labels else ""
-    return f"query {layout.query!r}{asked}, positive {layout.positive!r}{found}{where}"
+    return f"query {layout.query!r}{asked}, positive {fields}{found}{where}"
 
 
 def _queries_near(qrels: InputFile, layout: Layout, corpus: Sequence[InputFile]) -> Path:

@@ -20,10 +20,11 @@ class Layout:
     query_is_id: bool = False
     positive_is_id: bool = False
     labels: Labels | None = None
+    more: tuple[str, ...] = ()  # fields such as `positive_2`, which a record may leave empty
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self.query, self.positive, *([self.labels.field] if self.labels else [])
+        return self.query, self.positive, *self.more, *([self.labels.field] if self.labels else [])
 
     def pairs(self, file: InputFile, row: dict[str, Any]) -> tuple[str, list[str | None]]:
         """The query and its passages, with None for each whose label says no."""
@@ -32,6 +33,8 @@ class Layout:
         else:
             query = field_text(row, self.query, QUERY_FLAG)
         items = items_of(field_value(row, self.positive, POSITIVE_FLAG))
+        more = (value_at(row, name) for name in self.more)
+        items += [one for one in more if not (one is ABSENT or is_empty(one) or one == "")]
         passages = [_id(one) if self.positive_is_id else self._text(one) for one in items]
         if not (self.labels and items):
             return query, [*passages] or [""]
@@ -63,7 +66,7 @@ def items_of(value: Any) -> list[Any]:
         lists = {n: one for n, one in value.items() if type(one) is list and len(one) == len(texts)}
         return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
     is_chat = isinstance(value, list) and any(map(_is_turn, value))
-    return value if isinstance(value, list) and not is_chat else [value]
+    return [*value] if isinstance(value, list) and not is_chat else [value]
 
 
 def _is_turn(item: Any) -> bool:

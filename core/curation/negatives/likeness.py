@@ -37,7 +37,7 @@ def likeness(queries: Ragged, positives: Ragged, passages: Ragged) -> np.ndarray
     is_query = np.minimum(*_shares_both_ways(queries, passages)) == 1
     found = np.where((shares == 1) | is_query, Likeness.COPY, Likeness.DISTINCT).astype(np.int8)
     is_short = np.minimum(positives.lengths, passages.lengths) < _SHORT_BYTES
-    for row in np.flatnonzero(((shares >= _LEAST_SHARE) | is_short) & (found == 0)):
+    for row in np.flatnonzero(((shares >= _LEAST_SHARE) | is_short) & (found == 0)).tolist():
         found[row] = _by_words(queries[row], _words(positives[row]), _words(passages[row]))
     return found
 

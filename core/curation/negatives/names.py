@@ -7,8 +7,9 @@ from ....storage.inputs.fields import USUAL_TEXT_FIELDS
 QUERY = re.compile(r"(user_|search_)?(query|anchor|question)(_text)?")
 _KINDS = r"(_(passage|ctx|context|doc|document|text|answer|sentence)s?)"
 # These say that the passage is right, and the next only that it is a passage.
-POSITIVE = re.compile(rf"(pos|positives?|chosen){_KINDS}?|(relevant|gold|correct){_KINDS}")
+POSITIVE = re.compile(rf"(pos|positives?|chosen){_KINDS}?(_?\d+)?|(relevant|gold|correct){_KINDS}")
 PASSAGE = re.compile(r"passages?|passage_text|answer|answer_text")
+NUMBERED_POSITIVE = re.compile(rf"(pos|positive){_KINDS}?_?\d+")
 # Without a named query, as in `context, response`, these may as well be the query.
 _OTHER_TEXTS = "doc(ument)?s?|doc(ument)?_text|contexts?|ctxs|paragraphs?|text|response|output"
 BESIDE_A_QUERY = re.compile("|".join([PASSAGE.pattern, _OTHER_TEXTS, *sorted(USUAL_TEXT_FIELDS)]))

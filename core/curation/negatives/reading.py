@@ -88,11 +88,11 @@ def _documents_of(ids: pa.ChunkedArray, parts: list[StoredPart], stored: Documen
     places, rows = pc.drop_null(places).to_numpy(), rows + parts[0].first
     found = np.full(len(wanted) + 1, -1)
     found[places] = rows
-    for place_, row in zip(*(one[found[places] != rows] for one in (places, rows)), strict=True):
-        if stored.text_of(row) != stored.text_of(found[place_]):
-            at = stored.described(np.array([row, found[place_]]))
+    for row, other in np.column_stack([rows, found[places]])[found[places] != rows].tolist():
+        if stored.text_of(row) != stored.text_of(other):
+            at = stored.described(np.array([row, other]))
             where = (f"{file}:{line}" for file, line in zip(at["file"], at["line"], strict=True))
-            name = wanted[place_].as_py()
+            name = stored.id_of(row)
             raise InputError(f"The id {name!r:.80} has two texts: {' and '.join(where)}. Keep one.")
     return found[pc.fill_null(pc.index_in(ids, wanted), len(wanted)).to_numpy()]
 

@@ -147,6 +147,12 @@ def test_unclear_labels_stop_with_advice_that_works(content, flags, run):
     assert pairs_of(run({"a.jsonl": content}, *flags)) == PAIRS
 
 
+def test_numbered_positives(run):
+    rows = [("query", "positive_1", "positive_2"), ROWS[0], *((q, p, "") for q, p, _ in ROWS[1:])]
+    outcome = run({"a.tsv": tsv(rows)})
+    assert pairs_of(outcome) == PAIRS | {(ASKED[0], WRONG[0])} and not outcome.json["empty_pairs"]
+
+
 def test_a_grade_far_down_is_not_skipped(run):
     content = labelled(1, 0) * 20 + labelled(2, 0)
     run({"a.jsonl": content}, "--on-error", "skip").refused("--min-label")
@@ -223,6 +229,7 @@ def test_queries_under_another_name(run):
         ("\ufeff\n" + tsv(ROWS).replace("\n", "\r\n"), "query positive"),
         (tsv(r for q, p, n in ROWS for r in ((q, p, 1), (q, n, 0))), "query positive"),
         (tsv([("Search term", "Product"), *(row[:2] for row in ROWS)]), "Search term Product"),
+        (tsv([("Вопрос пользователя", "Ответ"), *PAIRS]), "Вопрос пользователя Ответ"),
         (tsv([("", 0, 1), *((n, *row[:2]) for n, row in enumerate(ROWS))]), "0 1"),
         (tsv([("id", "Answer", "Query"), *((1, p, q) for q, p, _ in ROWS)]), "Query Answer"),
     ],
@@ -260,6 +267,8 @@ def test_a_file_in_many_parts(run, small_parts):
         ("a.tsv", tsv((n, *row) for n, row in enumerate(ROWS)), "a column's number"),
         ("a.jsonl", '{"id": 1, "question": "a", "answer": "b", "context": "c"}', "unclear"),
         ("a.jsonl", '{"question": "a", "evidence": "b c d", "answer": "b"}', "unclear"),
+        ("a.jsonl", '{"query": "a", "docid": "d1", "lang": "en"}', "unclear"),
+        ("a.tsv", tsv([("document", RIGHT[0]), *PAIRS]), "its header or a pair"),
         ("a.jsonl", '{"query": "a"}', "--positive-field"),
         ("a.jsonl", '{"query": "a", "pos": [["b"]]}', "not text"),
         ("a.jsonl", '{"query": "a", "docs": ["b", "c"], "label": 1}', "each needs a label"),
