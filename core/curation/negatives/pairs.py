@@ -97,6 +97,15 @@ def _keys(parts: list[StoredPart], column: str) -> tuple[np.ndarray, np.ndarray]
     return np.concatenate(keys), np.concatenate(filled)
 
 
+def _query_keys(parts: list[StoredPart]) -> np.ndarray:
+    """Spaces make no other query, which would get this one's positives as negatives."""
+    batches = (batch for part in parts for batch in part.table()["text"].chunks)
+    tidy = (
+        pc.utf8_trim_whitespace(pc.replace_substring_regex(one, r"\s+", " ")) for one in batches
+    )
+    return np.concatenate([byte_keys(as_ragged(one).byte_strings()) for one in tidy])
+
+
 def _distinct(*keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each key's number, and each number's first place."""
     codes = first_seen_codes(pa.chunked_array(map(key_column, keys), pa.binary(16)))
@@ -113,7 +122,7 @@ def _number(read: ReadPairs, queries: TextsPiece, passages: TextsPiece, pairs: P
     if not len(rows := np.flatnonzero(read.usable & is_whole)):
         raise InputError("Every pair lacks its query or its positive. Check the two fields.")
     asking, answering = asking[rows], answering[rows]
-    owners, firsts = _distinct(texts[asking])
+    owners, firsts = _distinct((_query_keys(read.own) if read.queries is None else texts)[asking])
     queries.write(keys=(asked := texts[asking[firsts]]), documents=asking[firsts])
     corpus = sum(part.documents for part in read.corpus)
     others = len(own) + np.flatnonzero(has_text[len(own) :][:corpus])

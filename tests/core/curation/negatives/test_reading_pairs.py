@@ -153,6 +153,12 @@ def test_numbered_positives(run):
     assert pairs_of(outcome) == PAIRS | {(ASKED[0], WRONG[0])} and not outcome.json["empty_pairs"]
 
 
+def test_spaces_make_no_other_query(run):
+    again = f" {ASKED[0].replace(' ', '  ')} ", WRONG[0]
+    outcome = run({"a.tsv": tsv([*sorted(PAIRS), again])})
+    assert pairs_of(outcome) == PAIRS | {(ASKED[0], WRONG[0])} and outcome.json["queries"] == 3
+
+
 def test_a_grade_far_down_is_not_skipped(run):
     content = labelled(1, 0) * 20 + labelled(2, 0)
     run({"a.jsonl": content}, "--on-error", "skip").refused("--min-label")
