@@ -15,6 +15,7 @@ _SAME_VECTOR = 3e-7
 _CONFUSION = 4e-4
 _MOST_LOST = 0.003  # of all neighbours
 _LARGEST_CROWD = 16  # in a cell of the finest grid, however rare
+_BLOCK_ROWS = 4096
 _WINDOW_ROWS = 1 << 19  # twins are sought among so many rows at a time, which bounds the memory
 
 
@@ -34,8 +35,9 @@ class Crowding:
         vectors = torch.as_tensor(vectors)
         grids = self._directions, self._widths, self._shifts, self._factors
         directions, widths, shifts, factors = (one.to(vectors.device) for one in grids)
-        cells = ((vectors @ directions)[:, None] / widths[:, None]).add_(shifts).floor_().long()
-        self._window.append(cells.mul_(factors).sum(dim=2).cpu().numpy())
+        for some in vectors.split(_BLOCK_ROWS):
+            cells = ((some @ directions)[:, None] / widths[:, None]).add_(shifts).floor_().long()
+            self._window.append(cells.mul_(factors).sum(dim=2).cpu().numpy())
         self._rows += len(vectors)
         if self._rows - self._counted >= _WINDOW_ROWS:
             self._count()

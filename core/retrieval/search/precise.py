@@ -22,7 +22,7 @@ _WORST_TURN = 1e-3
 # An approximate search allows for the errors that are usual, not for the worst.
 _USUAL_SHARE = 0.1
 _SAME_VECTOR = 1e-14  # a smaller distance is float64's own rounding
-_SAMPLE = 128
+_SAMPLE = 256
 _MOST_SCORES = {"cpu": 1 << 21, "cuda": 1 << 26}
 
 
@@ -40,7 +40,7 @@ def raised_ceiling(ceiling: float) -> float:
 def is_mostly_blurred(backend: Backend, rounded: Join, k: int, thorough: bool) -> bool:
     """Whether a search of the rounded vectors would leave most rows in doubt."""
     sample = sample_rows(len(rounded.queries), _SAMPLE, [0])
-    best = backend.best_scores(rounded, sample, candidate_count(k))
+    best = backend.exact(rounded, sample, candidate_count(k)).scores
     return bool(_in_doubt(best[:, k - 1], best[:, -1], thorough).mean() > 0.5)
 
 

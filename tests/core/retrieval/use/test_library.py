@@ -97,18 +97,20 @@ def test_a_search_that_falls_short_goes_further(monkeypatch):
     assert nearest(VECTORS, 8, recall=0.9).recall >= 0.9
 
 
+@pytest.mark.parametrize("mean", [0, 10, 1000])
 @pytest.mark.parametrize("recall", [None, 0.8])
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-def test_a_tensor_stays_on_its_device(device, recall, monkeypatch):
+def test_a_tensor_stays_on_its_device(device, recall, mean, monkeypatch):
     if device == "cpu":  # the device's code, on tensors that it may not turn into arrays
         backend = DeviceBackend(PlainKernels(), torch.device("cpu"), 1 << 28, 1 << 28)
         monkeypatch.setattr(array_search, "open_backend", lambda *arguments: backend)
         monkeypatch.setattr(array_search, "runs_device_code", lambda device: True)
         monkeypatch.setattr(given_vectors, "is_on_device", torch.is_tensor)
-    given = torch.tensor(VECTORS, device=device)
-    found = nearest(given, 8, groups=torch.tensor(GROUPS, device=device), recall=recall)
+    vectors, groups = VECTORS[:1500] + mean, GROUPS[:1500]
+    given = torch.tensor(vectors, device=device)
+    found = nearest(given, 8, groups=torch.tensor(groups, device=device), recall=recall)
     assert found.ids.device == found.scores.device == given.device
-    cosines = oracle.cosines(VECTORS, VECTORS, GROUPS, GROUPS)
+    cosines = oracle.cosines(vectors, vectors, groups, groups)
     assert oracle.recall(found.ids.cpu().numpy(), cosines) > (recall or 1) - 0.02
 
 
