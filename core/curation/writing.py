@@ -141,14 +141,13 @@ def _new_texts(cuts: pa.Table | None, rows: slice) -> dict[int, str]:
 
 
 def _meant(stored: pa.Table, kept: np.ndarray, texts: dict[int, str]) -> Iterator[Meant]:
-    columns = (
-        zip(b["name"].to_pylist(), b["text"].to_pylist(), strict=True) for b in stored.to_batches()
-    )
-    for row, ((name, text), stays) in enumerate(
-        zip(chain.from_iterable(columns), kept, strict=True)
-    ):
-        if stays:
+    first = 0
+    for batch in stored.select(["name", "text"]).to_batches():
+        rows = np.flatnonzero(kept[first : first + len(batch)])
+        columns = batch.take(rows).to_pydict().values()
+        for row, name, text in zip((first + rows).tolist(), *columns, strict=True):
             yield Meant(name, texts[row], is_cut=True) if row in texts else Meant(name, text)
+        first += len(batch)
 
 
 def records_on(

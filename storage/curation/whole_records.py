@@ -104,12 +104,26 @@ def _spelled(
         yield Records(shape, np.array(lines), text_batch(held))
 
 
+def _line_blocks(text: TextIO) -> Iterator[list[bytes]]:
+    """In UTF-8. A block at a time, and undecoded, takes a quarter as long as a line at a time."""
+
+    def read(size: int) -> bytes:
+        if is_utf_8(text.encoding):
+            return text.buffer.read(size)
+        return text.read(size).encode(errors="surrogateescape")
+
+    last = read(3).removeprefix(codecs.BOM_UTF8) if is_utf_8(text.encoding) else b""
+    while block := read(max(_BATCH_CHARACTERS, len(last))):
+        *lines, last = (last + block).splitlines(keepends=True)
+        yield lines
+    lines = last.splitlines(keepends=True)
+    yield [line if line.endswith((b"\n", b"\r")) else line + b"\n" for line in lines]
+
+
 def _by_line(shape: Shape, text: TextIO, edits: Edits, edit: Edit) -> Iterator[Records]:
-    """A block at a time, which takes half as long as a line at a time."""
     first, mark = 1, codecs.BOM_UTF8 if shape.format == "jsonl" else b""
-    while block := text.read(_BATCH_CHARACTERS):
-        data = _ended(block + text.readline()).encode(errors="surrogateescape")
-        held = [line.removeprefix(mark) for line in data.splitlines(keepends=True)]
+    for block in filter(None, _line_blocks(text)):
+        held = [line.removeprefix(mark) for line in block]
         lines = np.arange(first, first := first + len(held))
         for place, line in enumerate(lines.tolist() if edits else ()):
             if line in edits:
