@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...storage.errors import InputError
+from ...storage.faiss_files import is_faiss_index
+from ...storage.nemo.binary import MAP_MAGIC
 from ...storage.nemo.side_file import SIDE_MARK, is_described
 from ..faiss_library import faiss_reason, load_faiss
 from ..output_folder import require_not_input
@@ -23,7 +25,7 @@ def check_stage(flags: Flags) -> None:
         raise InputError(f"--output_file {flags.output} is a folder. Name a file.")
     read = "input_file", "learned_index", "faiss_index"
     require_not_input(flags.output, "--output_file", [getattr(flags, n, None) for n in read])
-    if flags.output.is_file() and flags.output.stat().st_size and not is_described(flags.output):
+    if flags.output.is_file() and flags.output.stat().st_size and not _is_replaceable(flags):
         raise InputError(
             f"--output_file would write over {flags.output}, which is no index or map that "
             "Nearfield wrote. Name another place, or remove it first."
@@ -36,6 +38,14 @@ def check_stage(flags: Flags) -> None:
             raise InputError(f"--{name} needs --stage {stages[0]}.")
     if flags.stage == 1 and (shard := flags.shard_id) >= (shards := flags.total_shards):
         raise InputError(f"--shard_id {shard} must be from 0 to below --total_shards {shards}.")
+
+
+def _is_replaceable(flags: Flags) -> bool:
+    """A shard may lack its side file: a job that is killed and requeued can leave it so."""
+    if flags.stage != 1:
+        return is_described(flags.output)
+    with flags.output.open("rb") as file:
+        return file.read(len(MAP_MAGIC)) == MAP_MAGIC or is_faiss_index(flags.output)
 
 
 def shard_range(flags: Flags, chunks: int) -> range:
