@@ -221,7 +221,8 @@ def _map_warnings(result: Result, found: Verification) -> Iterator[str]:
         yield (
             f"In {found.blurred_rows / found.sampled_rows:.0%} of the rows checked, float16 "
             "storage cannot tell the nearest neighbours apart, so their choice is partly chance. "
-            "If the vectors share a large mean, subtract it. If they are copies, remove them."
+            "If they are copies, remove them. Otherwise give float32 vectors of your own to "
+            "`nearfield neighbors`, which ranks them in float64."
         )
 
 
