@@ -8,6 +8,7 @@ import tiny
 from transformers import AutoTokenizer
 
 from nearfield.core.retrieval.embed import embedding
+from nearfield.core.retrieval.embed.crowding import Crowding
 from nearfield.core.retrieval.search.recall import count_hits
 from nearfield.storage import open_result
 from nearfield.storage.corpus.vectors import FitPiece
@@ -28,9 +29,7 @@ def share_found(result, vectors):
 @pytest.fixture
 def only_float16(monkeypatch):
     """As a model's vectors are stored."""
-    monkeypatch.setattr(
-        "nearfield.core.retrieval.embed.crowding.Crowding.defeats_float16", lambda self: False
-    )
+    monkeypatch.setattr(Crowding, "defeats_float16", lambda self: False)
 
 
 @pytest.mark.usefixtures("only_float16")
