@@ -12,7 +12,7 @@ from .names import spelled
 _YES = "1 true yes relevant positive entailment entails duplicate equivalent"
 _NO = "0 -1 false no irrelevant not_relevant negative not_entailment contradiction neutral"
 _NO += " not_duplicate not_equivalent"
-_MEANINGS: dict[str, bool] = dict.fromkeys(_YES.split(), True) | dict.fromkeys(_NO.split(), False)
+_MEANINGS: dict[str, bool] = {word: word in _YES.split() for word in f"{_YES} {_NO}".split()}
 
 
 def as_number(value: Any) -> float | None:
