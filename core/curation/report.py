@@ -20,6 +20,8 @@ class Example(NamedTuple):
     text: Marked
     other_name: str
     other_text: Marked
+    labels: tuple[str, str] = ("", "")  # what became of each
+    differences: tuple[list[Marked], list[Marked]] | None = None  # what only each one has
 
 
 class Section(NamedTuple):

@@ -40,6 +40,14 @@ class CurationSummary:
         yield "Removed", f"{removed:,} ({removed / self.documents:.1%}){listed}"
 
 
+@dataclass(frozen=True)
+class Absorber:
+    """A document that stays, and how many went as its copies."""
+
+    document_id: str
+    removed: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class DedupSummary(CurationSummary):
     reasons: dict[str, int]  # how many went for each
@@ -50,12 +58,19 @@ class DedupSummary(CurationSummary):
     map_recall: float | None  # of the search for paraphrases
     example: str | None = None  # the first removal, in words
     empty_documents: int = 0
+    absorbers: list[Absorber] = field(default_factory=list)  # those with the most
+    spared: int = 0  # documents that are mostly a kept one's text, and stay for the rest
 
     def _own_rows(self) -> Rows:
         yield from super()._own_rows()
         yield from ((f"  {reason}", f"{count:,}") for reason, count in self.reasons.items())
         if self.example:
             yield "For example", self.example
+        if self.absorbers:
+            most = (f"{one.removed:,} of {one.document_id!r:.80}" for one in self.absorbers)
+            yield "Most copies", ", ".join(most)
+        if self.spared:
+            yield "Not copies", f"{self.spared:,} share most of their text, and stay for the rest"
         if self.empty_documents:
             yield "Empty", f"{self.empty_documents:,}, which count as copies of each other"
         if self.unranked:

@@ -38,7 +38,17 @@ class GramPiece(Piece):
     """The hashes of each document's distinct word 5-grams, ascending."""
 
     kind = "grams"
-    grams, offsets, characters = Array(), Array(), Array()
+    grams, offsets, characters, has_parts = Array(), Array(), Array(), Array()
+    digests = Array()  # the sum of each one's. Documents with the same grams are twins
+
+
+class CountPiece(Piece):
+    """How many documents hold some grams, where several do."""
+
+    kind = "shared"
+    sieve, keys, holders = Array(), Array(), Array()
+    twins = Array()  # each document's first one, which may be itself
+    crowding = Array()  # not 0 for a first twin whose grams have all been counted
 
 
 class LinkPiece(Piece):
@@ -47,6 +57,9 @@ class LinkPiece(Piece):
     kind = "shared"
     links, offsets = Array(), Array()
     probes = Array()  # how many of a document's first links are for its own probes
+    rare = (
+        Array()
+    )  # how many of those are for rare ones. These come first, and again among the rest
     cells = Fact[int]()  # of the whole table
 
 
@@ -54,6 +67,7 @@ class DecisionPiece(Piece):
     kind = "decisions"
     reasons = Array()  # 0 for a document that stays
     matches, scores = Array(), Array()  # for one that stays, the nearest miss, roughly
+    spared = Array()  # marks those that stay for text of their own, beside that match
     turns = Array()  # each document's place in the order of the rule
 
 

@@ -1,4 +1,4 @@
-"""The rule: take the documents in turn, and drop one that a kept one contains."""
+"""The choice: take the documents in turn, and drop one that is a copy of a kept one."""
 
 import math
 from collections.abc import Sequence
@@ -8,21 +8,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....storage.arrays import save_array, spans
-from ....storage.curation.pieces import DecisionPiece, GramPiece, LinkPiece
-from ....storage.folder.pieces import scratch_path
+from ....storage.arrays import spans
+from ....storage.curation.pieces import CountPiece, DecisionPiece, GramPiece
 from ....storage.hashing import array_fingerprint, fingerprint
 from ....storage.mapping import map_array
 from ....storage.progress import Advance
 from ...crew import Crew
+from ...retrieval.compiled import kernel
+from ..documents import StoredPart
 from ..kernels import Spread, compiled, row_of, zeros_within
 from . import paraphrases
-from .grams import contained, needed
+from .counting import saved
+from .grams import needed, store_grams
+from .pairs import APART, Compared, compared, side, verdict_on
 from .paraphrases import Meanings
-from .sharing import LISTED, PROBES, link_documents
+from .passages import NOTHING, UNIQUE, means_little
+from .sharing import LISTED, PROBES, Sharing, link_documents
 
 KEPT, COPY, PARAPHRASE = range(3)
 _TRIES = 32  # in each of two rankings of a document's candidates
+_REFUSALS = 6  # by holders that have most of its grams, after which the others will not do either
 _MISSED_BY_CHANCE = 1e-4  # of copies that are just at the threshold
 _BLOCK_DOCUMENTS = 1 << 14
 
@@ -30,44 +35,52 @@ _BLOCK_DOCUMENTS = 1 << 14
 @dataclass(frozen=True)
 class Rule:
     threshold: float
-    own_pieces: int  # the documents of later ones are another corpus's, and all stay
+    own: int  # documents. Later ones are another corpus's, and all stay
     map_folder: Path | None = None  # with `cosine`, for paraphrases
     cosine: float | None = None
     snapshot: str | None = None
 
 
-class _Corpus(NamedTuple):
-    grams: Spread
+@dataclass(frozen=True)
+class Choice:
+    grams: list[GramPiece]
+    counts: CountPiece
+    decision: DecisionPiece
+    pieces: list[str]  # that are worth keeping
+
+
+class _Search(NamedTuple):
     links: Spread
     probes: np.ndarray
-    own: int  # documents
-
-
-class _State(NamedTuple):
+    rare: np.ndarray
     lists: np.ndarray
     votes: np.ndarray  # for each document: from lists that name all holders, and from all
+    heads: np.ndarray  # for the first of some twins, the kept document that stands for them
+    candidates: np.ndarray
+    least_votes: int
+
+
+class _Decided(NamedTuple):
     reasons: np.ndarray
     matches: np.ndarray
     scores: np.ndarray
+    spared: np.ndarray
 
 
 def choose(
-    root: Path,
-    grams: Sequence[GramPiece],
-    rule: Rule,
-    ranks: np.ndarray | None,
-    memory: int,
-    crew: Crew,
-) -> tuple[DecisionPiece, list[str]]:
-    """`ranks` are those of the corpus's own documents. Also returns the pieces to keep."""
-    links = link_documents(root, grams, rule.own_pieces, memory, crew)
+    parts: Sequence[StoredPart], rule: Rule, ranks: np.ndarray | None, memory: int, crew: Crew
+) -> Choice:
+    """`ranks` are rows of keys for the corpus's own documents, the last of which counts most."""
+    grams = store_grams(root := parts[0].root, parts, crew)
+    links, counts = sharing = link_documents(root, grams, rule.own, memory, crew)
     ranked = None if ranks is None else array_fingerprint(ranks)
     name = fingerprint(links[0].name, rule.threshold, ranked, rule.snapshot, rule.cosine, _TRIES)
     if not (piece := DecisionPiece.named(root, name)).is_intact():
-        save_array(order := scratch_path(root, ".npy"), _in_turn(grams, rule.own_pieces, ranks))
+        order = saved(root, _in_turn(grams, rule.own, ranks))
         asked = {"over": [piece], "total": len(map_array(order)), "unit": "documents"}
-        crew.each("choose", _decide, grams, links, rule, order, memory, **asked)
-    return DecisionPiece(root, piece.name), [one.name for one in (*grams, *links, piece)]
+        crew.each("choose", _decide, parts, grams, sharing, rule, order, memory, **asked)
+    names = [one.name for one in (*grams, *links, counts, piece)]
+    return Choice(grams, counts, DecisionPiece(root, piece.name), names)
 
 
 def heads_of(decision: DecisionPiece) -> np.ndarray:
@@ -76,43 +89,51 @@ def heads_of(decision: DecisionPiece) -> np.ndarray:
     return np.where(reasons == KEPT, np.arange(len(reasons), dtype=np.int32), decision.matches)
 
 
-def _in_turn(grams: Sequence[GramPiece], own_pieces: int, ranks: np.ndarray | None) -> np.ndarray:
+def _in_turn(grams: Sequence[GramPiece], own: int, ranks: np.ndarray | None) -> np.ndarray:
     """The other corpus first. Then by highest rank, then longest, then earliest."""
     shorter = -np.concatenate([piece.characters for piece in grams])
-    own = sum(len(piece.characters) for piece in grams[:own_pieces])
     order = np.lexsort([shorter[:own]] + ([] if ranks is None else [*-ranks]))  # NaN sorts last
     return np.r_[own + np.argsort(shorter[own:], kind="stable"), order].astype(np.int32)
 
 
 def _decide(
+    parts: Sequence[StoredPart],
     grams: Sequence[GramPiece],
-    links: Sequence[LinkPiece],
+    sharing: Sharing,
     rule: Rule,
     turns: Path,
     memory: int,
     piece: DecisionPiece,
     advance: Advance,
 ) -> None:
-    order = map_array(turns)
-    mapped = [(p.grams, p.offsets) for p in grams], [(p.links, p.offsets) for p in links]
-    own = sum(len(one.characters) for one in grams[: rule.own_pieces])
-    probes = np.concatenate([one.probes for one in links])
-    corpus = _Corpus(Spread.of(mapped[0]), Spread.of(mapped[1]), probes, own)
-    state = _State(
+    order, links = map_array(turns), sharing.links
+    count, mapped = len(order), [(one.links, one.offsets) for one in links]
+    search = _Search(
+        Spread.of(mapped),
+        np.concatenate([one.probes for one in links]),
+        np.concatenate([one.rare for one in links]),
         zeros_within(memory, piece.root, links[0].cells, np.int32),
-        np.zeros((len(order), 2), np.uint8),
-        np.zeros(len(order), np.uint8),
-        np.full(len(order), -1, np.int32),
-        np.zeros(len(order)),
+        np.zeros((count, 2), np.uint8),
+        np.full(count, -1, np.int32),
+        np.empty(2 * PROBES * LISTED, np.int32),
+        _least_votes(rule.threshold),
     )
-    least_votes = _least_votes(rule.threshold)
-    with paraphrases.meanings(rule.map_folder, rule.cosine, len(order)) as meanings:
-        for block in spans(len(order), _BLOCK_DOCUMENTS):
-            _take(order[block], corpus, state, meanings, rule.threshold, least_votes)
+    decided = _Decided(
+        np.zeros(count, np.uint8),
+        np.full(count, -1, np.int32),
+        np.zeros(count),
+        np.zeros(count, bool),
+    )
+    with (
+        compared(parts, grams, sharing.counts, rule.threshold) as corpus,
+        paraphrases.meanings(rule.map_folder, rule.cosine, count) as meanings,
+    ):
+        for block in spans(count, _BLOCK_DOCUMENTS):
+            _take(order[block], rule.own, corpus, search, meanings, decided)
             advance(block.stop - block.start)
-    places = np.empty(len(order), np.int32)
-    places[order] = np.arange(len(order), dtype=np.int32)
-    piece.write(reasons=state.reasons, matches=state.matches, scores=state.scores, turns=places)
+    places = np.empty(count, np.int32)
+    places[order] = np.arange(count, dtype=np.int32)
+    piece.write(**decided._asdict(), turns=places)
 
 
 def _least_votes(threshold: float) -> int:
@@ -129,43 +150,74 @@ def _least_votes(threshold: float) -> int:
 @compiled
 def _take(
     documents: np.ndarray,
-    corpus: _Corpus,
-    state: _State,
+    own: int,
+    corpus: Compared,
+    search: _Search,
     meanings: Meanings,
-    threshold: float,
-    least_votes: int,
+    decided: _Decided,
 ) -> None:
-    candidates, lists = np.empty(PROBES * LISTED, np.int32), state.lists
+    lists, heads = search.lists, search.heads
     for document in documents:
-        if document < corpus.own:
-            if _is_copy(document, corpus, state, threshold, least_votes, candidates):
-                state.reasons[document] = COPY
+        twin = corpus.twins[document]
+        head = heads[twin]
+        if document < own:
+            if _is_copy(document, head, corpus, search, decided):
+                decided.reasons[document], decided.spared[document] = COPY, False
+                heads[twin] = decided.matches[document] if head < 0 else head
                 continue
             match, cosine = paraphrases.kept_match(meanings, document)
-            if match >= 0:
-                state.reasons[document] = PARAPHRASE
-                state.matches[document], state.scores[document] = match, cosine
+            if match >= 0 and not means_little(
+                corpus.judge, side(corpus, document), side(corpus, match)
+            ):
+                decided.reasons[document], decided.spared[document] = PARAPHRASE, False
+                decided.matches[document], decided.scores[document] = match, cosine
                 continue
         paraphrases.keep(meanings, document)
-        for start in row_of(corpus.links, document, np.int64):
-            if lists[start] < LISTED:
-                lists[start + 1 + lists[start]] = document
-            lists[start] += 1
+        if head < 0 or corpus.twins[head] != twin:  # the lists have room for one of the twins
+            heads[twin] = document
+            for start in row_of(search.links, twin, np.int64)[search.rare[twin] :]:
+                if lists[start] < LISTED:
+                    lists[start + 1 + lists[start]] = document
+                lists[start] += 1
 
 
 @compiled
-def _is_copy(
-    document: int,
-    corpus: _Corpus,
-    state: _State,
-    threshold: float,
-    least_votes: int,
-    candidates: np.ndarray,
-) -> bool:
-    grams, lists, votes = row_of(corpus.grams, document, np.uint64), state.lists, state.votes
-    least = needed(len(grams), threshold) if len(grams) <= PROBES else least_votes
-    count = overflowing = 0
-    for start in row_of(corpus.links, document, np.int64)[: corpus.probes[document]]:
+def _is_copy(document: int, head: int, corpus: Compared, search: _Search, out: _Decided) -> bool:
+    if head >= 0:
+        verdict, share = verdict_on(corpus, document, head)
+        if verdict == NOTHING:
+            out.matches[document], out.scores[document] = head, share
+            return True
+    size, candidates, votes = corpus.grams.lengths[document], search.candidates, search.votes
+    least = needed(size, corpus.judge.threshold) if size <= PROBES else search.least_votes
+    twin, verdict, refusals = corpus.twins[document], APART, 0
+    likely = _candidates(row_of(search.links, twin, np.int64)[: search.probes[twin]], search, least)
+    for attempt in range(min(2 * _TRIES, likely)):
+        ranking, best = attempt % 2, attempt
+        for place in range(attempt + 1, likely):
+            if votes[candidates[place], ranking] > votes[candidates[best], ranking]:
+                best = place
+        holder = candidates[best]
+        candidates[best], candidates[attempt] = candidates[attempt], holder
+        verdict, share = verdict_on(corpus, document, holder)
+        is_nearer = share > out.scores[document] and (verdict != APART or not refusals)
+        if is_nearer or verdict == NOTHING or (verdict != APART and not refusals):
+            out.matches[document], out.scores[document] = holder, share
+        refusals += verdict != APART
+        if verdict in (NOTHING, UNIQUE) or refusals == _REFUSALS:
+            break
+    out.spared[document] = refusals > 0
+    for holder in candidates[:likely]:
+        votes[holder, 0] = votes[holder, 1] = 0
+    return verdict == NOTHING
+
+
+@kernel
+def _candidates(probes: np.ndarray, search: _Search, least: int) -> int:
+    """Gathers those that may have so many of the probes, and returns their number."""
+    lists, votes, candidates = search.lists, search.votes, search.candidates
+    count = overflowing = likely = 0
+    for start in probes:
         is_whole = lists[start] <= LISTED
         overflowing += not is_whole
         for holder in lists[start + 1 : start + 1 + min(lists[start], LISTED)]:
@@ -175,27 +227,10 @@ def _is_copy(
             votes[holder, 0] += is_whole
             votes[holder, 1] += 1
     # Where a list overflows, anyone may be among the holders that it leaves out.
-    likely = 0
     for holder in candidates[:count]:
         if votes[holder, 0] + overflowing >= least:
             candidates[likely] = holder
             likely += 1
         else:
-            votes[holder] = 0
-    found = False
-    for attempt in range(min(2 * _TRIES, likely)):
-        ranking, best = 1 - attempt % 2, attempt
-        for place in range(attempt + 1, likely):
-            if votes[candidates[place], ranking] > votes[candidates[best], ranking]:
-                best = place
-        holder = candidates[best]
-        candidates[best], candidates[attempt] = candidates[attempt], holder
-        share = contained(grams, row_of(corpus.grams, holder, np.uint64), threshold, True)
-        if share > state.scores[document]:
-            state.matches[document], state.scores[document] = holder, share
-        if share >= threshold:
-            found = True
-            break
-    for holder in candidates[:likely]:
-        votes[holder] = 0
-    return found
+            votes[holder, 0] = votes[holder, 1] = 0
+    return likely

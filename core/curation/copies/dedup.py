@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ....storage.curation.pieces import DecisionPiece, GramPiece, RecallPiece
+from ....storage.curation.pieces import GramPiece, RecallPiece
 from ....storage.errors import InputError, NearfieldError
 from ....storage.hashing import fingerprint
 from ....storage.inputs.documents import Fields
@@ -20,9 +20,8 @@ from ..documents import Documents
 from ..job import CurationJob, thread_count
 from ..reading import ReadCorpus
 from ..settings import DedupSettings
-from .choosing import COPY, KEPT, Rule, choose
+from .choosing import COPY, KEPT, Choice, Rule, choose
 from .exact import exact_shares
-from .grams import store_grams
 from .recall import count_missed
 
 _BLOCK_CHARACTERS = 1 << 21
@@ -30,12 +29,9 @@ _CHARACTERS_FOR_A_PAIR = 256  # so that a block of tiny documents is bounded too
 
 
 @dataclass(frozen=True)
-class Copies:
+class Copies(Choice):
     documents: Documents  # the corpus's own, and then those that it is checked against
     own: int
-    grams: list[GramPiece]
-    decision: DecisionPiece
-    pieces: list[str]  # that are worth keeping
     unranked: int = 0
 
     @property
@@ -74,13 +70,14 @@ def find_copies(
     """`paraphrases` is a map of all the documents, and the cosine that makes one."""
     own, everything = corpus.documents, corpus.everything
     memory = job.memory(len(everything), everything.longest)
-    grams, rule = store_grams(job.root, everything.parts, crew), Rule(threshold, len(own.parts))
+    rule = Rule(threshold, len(own))
     if paraphrases:
         mapped, cosine = paraphrases
-        rule = Rule(threshold, len(own.parts), Path(mapped.out), cosine, mapped.snapshot)
-    decision, pieces = choose(job.root, grams, rule, ranks, memory, crew)
+        rule = Rule(threshold, len(own), Path(mapped.out), cosine, mapped.snapshot)
+    made = choose(everything.parts, rule, ranks, memory, crew)
     unranked = 0 if ranks is None else int(np.isnan(ranks[0]).sum())
-    return Copies(everything, len(own), grams, decision, [*pieces, *everything.names], unranked)
+    pieces = [*made.pieces, *everything.names]
+    return Copies(made.grams, made.counts, made.decision, pieces, everything, len(own), unranked)
 
 
 def check_copies(
@@ -93,7 +90,9 @@ def check_copies(
         parts = even_parts(count, crew.shards())
         crew.each("confirm", _confirm, copies, threshold, over=parts, total=count, unit="copies")
         memory = job.memory(len(copies.documents), copies.documents.longest)
-        sampled, missed = count_missed(copies.grams, decision, copies.own, threshold, memory, crew)
+        sampled, missed = count_missed(
+            copies.documents.parts, copies, copies.own, threshold, memory, crew
+        )
         piece.write(sampled=sampled, missed=missed)
     return piece
 
@@ -131,4 +130,4 @@ def pair_blocks(
 
 def measured_shares(stored: Documents, documents: np.ndarray, holders: np.ndarray) -> np.ndarray:
     distinct, holder_of = np.unique(holders, return_inverse=True)
-    return exact_shares(stored.texts(documents), stored.texts(distinct), holder_of)
+    return exact_shares(stored.compared(documents), stored.compared(distinct), holder_of)

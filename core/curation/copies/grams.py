@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
@@ -16,40 +15,31 @@ from ....storage.ragged import Ragged
 from ...background import Background
 from ...crew import Crew
 from ...retrieval.compiled import kernel
+from ..documents import StoredPart, compared_texts
 from ..job import thread_count
-from ..kernels import compiled
+from ..kernels import Spread, compiled, row_of
+from .characters import Folding, folding
 from .sieve import first_from
-from .words import Folding, Words, folding, read_grams, room_for
+from .words import GRAM_WORDS, Words, has_parts, read_grams, room_for
 
+RULE_VERSION = 2  # in the names of pieces, so that none is reused under another rule
 _LOPSIDED = 8
 _FIRST_LOOK = 32
 _DEVIATIONS = 5.0
 
 
-class Texts(Protocol):
-    @property
-    def name(self) -> str:
-        """It tells these texts from any others."""
-        ...
-
-    @property
-    def documents(self) -> int: ...
-
-    def texts(self) -> Iterator[Ragged]: ...
-
-
-def store_grams(root: Path, parts: Sequence[Texts], crew: Crew) -> list[GramPiece]:
+def store_grams(root: Path, parts: Sequence[StoredPart], crew: Crew) -> list[GramPiece]:
     total = sum(part.documents for part in parts)
     names = crew.each("hash", _store, root, over=parts, total=total, unit="documents")
     return [GramPiece(root, name) for name in names]
 
 
-def _store(root: Path, part: Texts, advance: Advance) -> str:
-    if (piece := GramPiece.named(root, fingerprint(part.name))).is_intact():
+def _store(root: Path, part: StoredPart, advance: Advance) -> str:
+    if (piece := GramPiece.named(root, fingerprint(part.name, RULE_VERSION))).is_intact():
         advance(part.documents)
         return piece.name
     with storing_grams(root, part.name) as add:
-        for texts in part.texts():
+        for texts in map(compared_texts, part.table().to_batches()):
             add(texts)
             advance(len(texts))
     return piece.name
@@ -62,45 +52,60 @@ def storing_grams(root: Path, name: str) -> Iterator[Callable[[Ragged], None]]:
 
     def store(batches: list[tuple[np.ndarray, ...]]) -> None:
         nonlocal written
-        for grams, ends, characters in batches:
+        for grams, ends, characters, digests, with_parts in batches:
             add_grams(grams)
             add_offsets(written + ends)
             add_characters(characters)
+            add_digests(digests)
+            add_has_parts(with_parts)
             written += len(grams)
 
     def add(texts: Ragged) -> None:
-        room = room_for(int(texts.lengths.max()))
-        store(threads.run(_distinct_grams, texts.values, texts.offsets, fold, room))
+        store(threads.run(_hashed, texts, fold))
 
     with drafting(root) as draft:
         with (
             draft.appender(GramPiece.grams, np.uint64, None) as add_grams,
             draft.appender(GramPiece.offsets, np.int64, None) as add_offsets,
             draft.appender(GramPiece.characters, np.int32, None) as add_characters,
+            draft.appender(GramPiece.digests, np.uint64, None) as add_digests,
+            draft.appender(GramPiece.has_parts, np.bool_, None) as add_has_parts,
             Background(thread_count()) as threads,
         ):
             add_offsets(np.array([0]))
             yield add
             store(threads.finish())
-        draft.commit(GramPiece.named(root, fingerprint(name)))
+        draft.commit(GramPiece.named(root, fingerprint(name, RULE_VERSION)))
+
+
+def _hashed(texts: Ragged, fold: Folding) -> tuple[np.ndarray, ...]:
+    rows, room = Spread.of([(texts.values, texts.offsets)]), room_for(int(texts.lengths.max()))
+    grams = np.empty(2 * len(texts.values) + len(texts), np.uint64)
+    ends, characters, with_parts = (np.empty(len(texts), k) for k in (np.int64, np.int32, bool))
+    _distinct_grams(rows, fold, room, grams, ends, characters, with_parts)
+    grams = grams[: ends[-1]]
+    return grams, ends, characters, np.add.reduceat(grams, np.r_[0, ends[:-1]]), with_parts
 
 
 @compiled
 def _distinct_grams(
-    texts: np.ndarray, offsets: np.ndarray, fold: Folding, words: Words
-) -> tuple[np.ndarray, ...]:
-    rows = len(offsets) - 1
-    grams, filled = np.empty(2 * len(texts) + rows, np.uint64), 0
-    ends, characters = np.empty(rows, np.int64), np.zeros(rows, np.int32)
-    for row in range(rows):
-        text = texts[offsets[row] : offsets[row + 1]]
+    texts: Spread,
+    fold: Folding,
+    words: Words,
+    grams: np.ndarray,
+    ends: np.ndarray,
+    characters: np.ndarray,
+    with_parts: np.ndarray,
+) -> None:
+    filled = 0
+    for row in range(len(ends)):
+        text = row_of(texts, row, np.uint8)
         count, _ = read_grams(text, fold, words)
         filled += _sort_distinct(words.hashes[:count], words.edges, grams[filled:])
         ends[row], starts = filled, 0
         for place in range(len(text)):
             starts += text[place] & 0xC0 != 0x80
-        characters[row] = starts
-    return grams[:filled], ends, characters
+        characters[row], with_parts[row] = starts, has_parts(text)
 
 
 @kernel
@@ -131,16 +136,22 @@ def _sort_distinct(hashes: np.ndarray, places: np.ndarray, out: np.ndarray) -> i
 
 @kernel
 def needed(count: int, threshold: float) -> int:
-    """The fewest of so many that make up that share, as a division would judge it."""
+    """The fewest of so many that make up that share, as a division would judge it.
+
+    A changed word costs five grams, but only one at a text's end. So it is all of them, unless
+    five may be lacking.
+    """
     least = max(int(threshold * count) - 1, 0)
     while least / count < threshold:
         least += 1
-    return least
+    return least if count - least >= GRAM_WORDS else count
 
 
 @kernel
-def contained(own: np.ndarray, held: np.ndarray, threshold: float, hasty: bool) -> float:
-    """The share of `own` in `held`. Below the threshold it is only that of the first few.
+def contained(
+    own: np.ndarray, held: np.ndarray, threshold: float, hasty: bool
+) -> tuple[bool, float]:
+    """Whether `held` has enough of `own`, and the share. If not, that is only of the first few.
 
     If `hasty`, it gives up once those make a copy most unlikely.
     """
@@ -156,5 +167,5 @@ def contained(own: np.ndarray, held: np.ndarray, threshold: float, hasty: bool) 
             usual = (1 - threshold) * seen
             unlikely = missing > usual + _DEVIATIONS * math.sqrt(threshold * usual) + 2
             if missing > allowed or (hasty and seen >= _FIRST_LOOK and unlikely):
-                return (seen - missing) / seen
-    return (len(own) - missing) / len(own)
+                return False, (seen - missing) / seen
+    return True, (len(own) - missing) / len(own)

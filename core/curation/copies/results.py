@@ -1,8 +1,6 @@
 """What `dedup` publishes: the list of removals, the summary and the report's examples."""
 
-from collections.abc import Iterator
-from functools import partial
-from itertools import groupby
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -13,17 +11,17 @@ from ....storage.corpus.result import open_result
 from ....storage.curation.pieces import RecallPiece
 from ...retrieval.summary import Summary
 from ..publishing import Publication
-from ..report import EXAMPLES, EXCERPT_CHARACTERS, Example, Marked, Section
+from ..report import EXAMPLES, Example, Section
 from ..settings import DedupSettings
-from ..summary import DedupSummary
+from ..summary import Absorber, DedupSummary
 from .choosing import COPY, KEPT, PARAPHRASE
 from .dedup import Copies, measured_shares, pair_blocks
-from .exact import shared_words
+from .examples import pair_example
 from .recall import recall_of
 
 _REASONS = "copy", "paraphrase", "copy of another corpus", "paraphrase of another corpus"
 _BLOCK_ROWS = 1 << 16
-_LEAD_BYTES = 120
+_ABSORBERS = 3
 _REMOVED = pa.schema(
     {
         "document_id": pa.string(),
@@ -60,6 +58,8 @@ def publish_dedup(
         recall_documents=checked.sampled,
         map_recall=mapped and mapped.recall,
         example=_first_removal(copies),
+        absorbers=_absorbers(copies),
+        spared=int(copies.decision.spared.sum()),
     )
     sections = [*_copy_sections(copies, settings.threshold)]
     if mapped and settings.semantic:
@@ -75,6 +75,12 @@ def _first_removal(copies: Copies) -> str | None:
             return f"{one} has a cosine of {row['cosine']:.3f} with {other}"
         return f"{row['share']:.0%} of {one} is in {other}"
     return None
+
+
+def _absorbers(copies: Copies) -> list[Absorber]:
+    counts = np.bincount(copies.decision.matches[copies.decision.reasons != KEPT])
+    most = _lowest(counts > 0, -counts, _ABSORBERS).tolist()
+    return [Absorber(copies.documents.id_of(one), int(counts[one])) for one in most]
 
 
 def _reason_numbers(copies: Copies, removed: np.ndarray) -> np.ndarray:
@@ -101,32 +107,44 @@ def _removals(copies: Copies) -> Iterator[pa.Table]:
         )
 
 
+def _examples(
+    copies: Copies, documents: np.ndarray, others: np.ndarray, figures: Iterable[str]
+) -> list[Example]:
+    def example(document: int, other: int, figure: str) -> Example:
+        own = "removed" if copies.decision.reasons[document] else "kept"
+        labels = own, "kept" if other < copies.own else "in --against"
+        return pair_example(copies.documents, document, other, figure, labels)
+
+    return list(map(example, documents.tolist(), others.tolist(), figures))
+
+
 def _copy_sections(copies: Copies, threshold: float) -> Iterator[Section]:
-    reasons, matches, scores = (
-        getattr(copies.decision, n) for n in ("reasons", "matches", "scores")
-    )
+    decision = copies.decision
+    reasons, matches, scores = decision.reasons, decision.matches, decision.scores
 
     def examples(documents: np.ndarray, shares: np.ndarray) -> list[Example]:
         figures = (f"{int(1000 * share) / 10}% of its 5-grams are in the other" for share in shares)
-        return list(map(partial(_example, copies), documents, matches[documents], figures))
+        return _examples(copies, documents, matches[documents], figures)
 
     removed = _lowest(reasons == COPY, scores, EXAMPLES)
     note = f"The removals nearest to the threshold of {threshold}. Shared words are marked."
     yield Section("Removed", note, examples(removed, scores[removed]))
-    # A kept document's share is only an estimate so far.
-    kept = _lowest((reasons == KEPT) & (matches >= 0), -scores, 4 * EXAMPLES)
+    if len(spared := _lowest(decision.spared, -scores, EXAMPLES)):
+        note = "A kept document has most of each, but not what is its own. These share the most."
+        yield Section("Kept for text of their own", note, examples(spared, scores[spared]))
+    # Any other kept document's share is only an estimate so far.
+    kept = _lowest((reasons == KEPT) & (matches >= 0) & ~decision.spared, -scores, 4 * EXAMPLES)
     shares = np.array([measured_shares(copies.documents, n, matches[n])[0] for n in kept[:, None]])
     nearest = np.argsort(-shares, kind="stable")[:EXAMPLES]
-    note = "The kept documents that came nearest to it."
+    note = "The kept documents that came nearest to the threshold."
     yield Section("Kept", note, examples(kept[nearest], shares[nearest]))
 
 
 def _paraphrase_sections(copies: Copies, folder: Path, least: float) -> Iterator[Section]:
     decision = copies.decision
 
-    def examples(*columns: np.ndarray) -> list[Example]:
-        rows = zip(*columns, strict=True)
-        return [_example(copies, one, other, f"cosine {cosine:.3f}") for one, other, cosine in rows]
+    def examples(documents: np.ndarray, others: np.ndarray, cosines: np.ndarray) -> list[Example]:
+        return _examples(copies, documents, others, (f"cosine {one:.3f}" for one in cosines))
 
     removed = _lowest(decision.reasons == PARAPHRASE, decision.scores, EXAMPLES)
     shown = examples(removed, decision.matches[removed], decision.scores[removed])
@@ -144,31 +162,3 @@ def _paraphrase_sections(copies: Copies, folder: Path, least: float) -> Iterator
 def _lowest(among: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
     places = np.flatnonzero(among)
     return places[np.argsort(values[places], kind="stable")[:count]]
-
-
-def _example(copies: Copies, document: int, other: int, figure: str) -> Example:
-    stored = copies.documents
-    text, theirs = (stored.text_of(one).encode() for one in (document, other))
-    shown = _excerpt(text, theirs, theirs)
-    anchor = "".join(stretch for stretch, _ in shown).encode()
-    opposite = _excerpt(theirs, text, anchor)
-    return Example(figure, stored.id_of(document), shown, stored.id_of(other), opposite)
-
-
-def _excerpt(text: bytes, other: bytes, anchor: bytes) -> Marked:
-    """From a little before the first words that it shares with `anchor`."""
-    starts, _, marks = shared_words(text, anchor)
-    first = int(starts[marks.argmax()]) - _LEAD_BYTES
-    start = int(starts[np.searchsorted(starts, first)]) if first > 0 else 0
-    starts, stops, marks = shared_words(text, other)
-    window = text[start : start + 4 * EXCERPT_CHARACTERS].decode(errors="ignore")
-    stop = start + len(window[:EXCERPT_CHARACTERS].encode())
-    inside, stretches, place = np.flatnonzero((starts >= start) & (stops <= stop)), [], start
-    for is_shared, run in groupby(inside.tolist(), lambda word: marks[word]):
-        if is_shared:
-            words = list(run)
-            begin, end = max(starts[words[0]], place), stops[words[-1]]
-            stretches += [(text[place:begin], False), (text[begin:end], True)]
-            place = end
-    stretches.append((text[place:stop] + " […]".encode() * (stop < len(text)), False))
-    return [("[…] " * (start > 0), False), *((one.decode(), shared) for one, shared in stretches)]

@@ -7,7 +7,7 @@ import numpy as np
 from ...retrieval.compiled import inlined, kernel
 
 _BITS_EACH = 32
-_SPREAD = np.uint64(0x9E3779B97F4A7C15)  # odd, so no two hashes become one
+SPREAD = np.uint64(0x9E3779B97F4A7C15)  # odd, so no two hashes become one
 
 
 def empty_sieve(hashes: int, memory: int) -> np.ndarray:
@@ -18,7 +18,7 @@ def empty_sieve(hashes: int, memory: int) -> np.ndarray:
 @inlined
 def spread(gram: Any) -> Any:
     """A document's first grams have low hashes. This one is again anywhere."""
-    return gram * _SPREAD
+    return gram * SPREAD
 
 
 @inlined

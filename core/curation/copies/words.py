@@ -1,38 +1,30 @@
 """A text's words and their 5-grams.
 
-A word is a run of letters and digits, with their accents, in one case and one Unicode form. In a
-script without spaces each character is a word. A text of under five words is one gram, and a text
-with no word is compared by whatever it has but spaces.
+A word is a run of letters and digits, with their accents. In a script without spaces each character
+is a word. A gram is five words and the signs among them. A text of under five words is one gram,
+and a text with no word is compared by whatever it has but spaces.
+
+A record's packed parts are read one by one, and a gram also says in which place its part stands.
 """
 
-import unicodedata
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
+from ....storage.inputs.record_text import SETTING_PART, TASK_PART
 from ...retrieval.compiled import inlined, kernel
+from .characters import ACCENT, LETTER, OTHER, WHOLE_WORD, Folding, character
+from .signs import read_signs
 
 GRAM_WORDS = 5
-_OTHER, _LETTER, _ACCENT, _WHOLE_WORD = range(4)
-_CODE_POINTS = 0x32400  # no letter comes later
-# Thai and Lao, Burmese, Khmer, kana, and Han.
-_UNSPACED = (0xE00, 0xF00), (0x1000, 0x10A0), (0x1780, 0x1800), (0x3040, 0x3100), (0x3400, 0xA000)
-_UNSPACED += ((0x20000, _CODE_POINTS),)
+TASK, SETTING, PLAIN = TASK_PART[0], SETTING_PART[0], 0  # kinds of part
 _MOST_GROWTH = 18  # one ligature unfolds into so many letters
 _STEP, _MIX = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 _ASCII = np.array([ord(c.lower()) * c.isalnum() for c in map(chr, range(128))], np.uint8)
-_ONE, _ALL = np.uint64(1), np.uint64((1 << 64) - 1)
-
-
-class Folding(NamedTuple):
-    """Code point n becomes `codes[offsets[n] : offsets[n + 1]]`, which are of those `kinds`."""
-
-    offsets: np.ndarray
-    codes: np.ndarray
-    kinds: np.ndarray
+_ZERO, _ONE, _ALL = np.uint64(0), np.uint64(1), np.uint64((1 << 64) - 1)
+_NEWLINE, _SPACE = b"\n "
 
 
 class Words(NamedTuple):
@@ -40,91 +32,133 @@ class Words(NamedTuple):
 
     letters: np.ndarray  # a byte for ASCII, and three for any other
     edges: np.ndarray
-    places: np.ndarray  # each word's first byte in the text and its end, if there is room
-    hashes: np.ndarray  # of each word, and then of the gram that starts at it
+    places: np.ndarray  # each word's first byte in the text, and its end
+    hashes: np.ndarray  # of each gram
+    spans: np.ndarray  # each gram's first word, and the one after its last
+    parts: np.ndarray  # each one's first gram, and its kind. The last row has the count of grams
+    mends: np.ndarray  # what the signs at a gram's two ends add to its hash
 
 
-@cache
-def folding() -> Folding:
-    characters = "\0".join([" ", *map(chr, range(1, _CODE_POINTS)), ""])
-    folded = unicodedata.normalize("NFKD", characters).casefold()
-    codes = np.frombuffer(folded.encode("utf-32-le", "surrogatepass"), np.uint32)
-    ends = np.flatnonzero(codes == 0)
-    classes = "".join(map(unicodedata.category, folded)).encode()[::2]
-    kinds = np.frombuffer(classes, np.uint8)[codes != 0]
-    kinds = np.select([kinds == ord(one) for one in "LNM"], [_LETTER, _LETTER, _ACCENT], _OTHER)
-    codes = codes[codes != 0]
-    for start, stop in _UNSPACED:
-        kinds[(codes >= start) & (codes < stop) & (kinds == _LETTER)] = _WHOLE_WORD
-    offsets = np.r_[0, ends - np.arange(len(ends))].astype(np.int32)
-    return Folding(offsets, codes, kinds.astype(np.uint8))
-
-
-def room_for(size: int, with_places: bool = False) -> Words:
+def room_for(size: int) -> Words:
     """For a text of so many bytes. Only what is filled takes memory."""
     most, letters = 2 * size + 2, np.empty(_MOST_GROWTH * size + 16, np.uint8)
-    places = np.empty((most * with_places, 2), np.int64)
-    return Words(letters, np.empty(most, np.uint64), places, np.empty(most, np.uint64))
+    edges, hashes, mends = (np.empty(most, np.uint64) for _ in range(3))
+    places, spans, parts = (np.empty((most, 2), np.int32) for _ in range(3))
+    return Words(letters, edges, places, hashes, spans, parts, mends)
+
+
+@inlined
+def has_parts(text: np.ndarray) -> bool:
+    return len(text) > 0 and text[0] >= SETTING
 
 
 @kernel
-def read_words(text: np.ndarray, fold: Folding, words: Words) -> int:
-    """From valid UTF-8. Returns their number, which is at least 1."""
-    letters, edges, places, _ = words
-    offsets, codes, kinds = fold
-    count, filled, place, within = np.uint64(0), np.uint64(0), 0, _OTHER
-    edges[0] = 0
+def read_grams(text: np.ndarray, fold: Folding, words: Words) -> tuple[int, int]:
+    """Returns how many there are, repeats included, and how many parts."""
+    start = word = grams = parts = 0
+    words.edges[0] = 0
+    while start < len(text) or not parts:
+        kind, stop, salt = PLAIN, len(text), _ZERO
+        if has_parts(text):
+            kind, start = text[start], start + 1
+            while text[start] != _NEWLINE:
+                salt, start = _scrambled(salt + text[start]), start + 1
+            stop = start = start + 1
+            while stop < len(text) and text[stop] < SETTING:
+                stop += 1
+        words.parts[parts, 0], words.parts[parts, 1] = grams, kind
+        end = _read_words(text[start:stop], fold, words, word)
+        grams = _hash_grams(text[start:stop], fold, words, word, end, grams, salt)
+        for number in range(word, end if start else word):
+            words.places[number, 0] += start
+            words.places[number, 1] += start
+        start, word, parts = stop, end, parts + 1
+    words.parts[parts, 0] = grams
+    return grams, parts
+
+
+@kernel
+def _read_words(text: np.ndarray, fold: Folding, words: Words, first: int) -> int:
+    """Adds at least one from the number `first` on, and returns the next number."""
+    letters, edges, places = words.letters, words.edges, words.places
+    offsets, codes, kinds, _ = fold
+    count, filled, place, within = np.uint64(first), edges[first], 0, OTHER
     while place < len(text):
-        if text[place] < 0x80 and within != _WHOLE_WORD and not len(places):
+        if text[place] < 0x80 and within != WHOLE_WORD:
             inside = np.uint64(within)  # with no branch, which every word's end would mislead
             while place < len(text) and text[np.uint64(place)] < 0x80:
                 letter = _ASCII[text[np.uint64(place)]]
                 now = np.uint64(letter != 0)
-                letters[filled] = letter
+                letters[filled], places[count, inside] = letter, place
                 filled += now | inside
                 edges[count + _ONE] = filled
                 count += inside & ~now
                 inside, place = now, place + 1
-            within = np.int64(inside)
+            within, places[count, 1] = np.int64(inside), place
             continue
         start = place
-        code, place = _character(text, place)
+        code, place = character(text, place)
         for n in range(offsets[code], offsets[code + 1]):
             kind = kinds[n]
-            if not ((kind == _LETTER and within == _LETTER) or kind == _ACCENT):
-                if within != _OTHER:
+            if not ((kind == LETTER and within == LETTER) or kind == ACCENT):
+                if within != OTHER:
                     letters[filled] = 0
                     filled, count = filled + _ONE, count + _ONE
                     edges[count] = filled
-                within = kind
-                if len(places):
-                    places[count, 0] = start
-            if within != _OTHER:
-                filled = _append(letters, filled, codes[n])
-                if len(places):
-                    places[count, 1] = place
-    if count and within == _OTHER:
-        return np.int64(count)  # pyright: ignore
-    if within == _OTHER:
-        letters[0], filled = 1, _ONE  # which no word starts with
+                within, places[count, 0] = kind, start
+            if within != OTHER:
+                filled, places[count, 1] = _append(letters, filled, codes[n]), place
+    if within == OTHER:
+        if count > first:
+            return np.int64(count)  # pyright: ignore
+        letters[filled], filled = 1, filled + _ONE  # which no word starts with
         for byte in text:
             letters[filled] = byte
-            filled += np.uint64(byte > 32)
-        if len(places):
-            places[0, 0], places[0, 1] = 0, len(text)
+            filled += np.uint64(byte > _SPACE)
+        places[count, 0], places[count, 1] = 0, len(text)
     letters[filled], edges[count + _ONE] = 0, filled + _ONE
     return np.int64(count + _ONE)  # pyright: ignore
 
 
+@kernel
+def _hash_grams(
+    text: np.ndarray, fold: Folding, words: Words, first: int, end: int, gram: int, salt: Any
+) -> int:
+    """Of the words from `first` to `end`, numbered from `gram`. Returns the next number."""
+    count, places = end - first, words.places[first:]
+    hashes, mends, spans = words.hashes[gram:], words.mends[gram:], words.spans[gram:]
+    size, oldest = min(GRAM_WORDS, count), _ONE
+    for _ in range(size - 1):
+        oldest *= _STEP
+    start = 0
+    for word in range(count + 1):
+        stop = places[word, 0] if word < count else len(text)
+        hashes[word], mends[word] = word_hash(words, first + word) if word < count else _ZERO, salt
+        if stop - start > 1 or (stop - start == 1 and text[start] != _SPACE):
+            every, ending, starting = read_signs(text, start, stop, fold)
+            if every:
+                hashes[word] += _scrambled(every)
+                mends[word] += (_scrambled(starting) - _scrambled(every)) * oldest
+                if word >= size:
+                    mends[word - size] += _scrambled(ending) * _MIX
+        start = places[word, 1]
+    rolling = _ZERO
+    for word in range(size - 1):
+        rolling = rolling * _STEP + hashes[word]
+    for word in range(count - size + 1):
+        rolling = rolling * _STEP + hashes[np.uint64(word + size - 1)]
+        hashes[word], rolling = _scrambled(rolling + mends[word]), rolling - oldest * hashes[word]
+        spans[word, 0], spans[word, 1] = first + word, first + word + size
+    return gram + count - size + 1
+
+
 @inlined
-def _character(text: np.ndarray, place: int) -> tuple[Any, int]:
-    code, more = np.int64(text[place]), 0
-    if code >= 0xC0:
-        more = 1 + (code >= 0xE0) + (code >= 0xF0)
-        code &= 0x3F >> more
-        for n in range(more):
-            code = code << 6 | np.int64(text[place + 1 + n]) & 0x3F
-    return code if code < _CODE_POINTS else 0, place + 1 + more  # pyright: ignore
+def word_hash(words: Words, word: int) -> Any:
+    start, stop, value = words.edges[np.uint64(word)], words.edges[np.uint64(word + 1)], _STEP
+    while start < stop:
+        value = _scrambled(value + eight_letters(words.letters, start, stop))
+        start += np.uint64(8)
+    return value
 
 
 @inlined
@@ -159,26 +193,7 @@ def eight_letters(letters: np.ndarray, start: Any, stop: Any) -> Any:
 
 @inlined
 def _scrambled(value: Any) -> Any:
+    """0 stays 0."""
     value = (value ^ value >> np.uint64(32)) * _MIX
     value = (value ^ value >> np.uint64(32)) * _MIX
     return value ^ value >> np.uint64(32)
-
-
-@kernel
-def read_grams(text: np.ndarray, fold: Folding, words: Words) -> tuple[int, int]:
-    """Returns how many there are, repeats included, and the words in each."""
-    count = read_words(text, fold, words)
-    letters, edges, _, hashes = words
-    for word in range(count):
-        start, stop, value = edges[word], edges[word + 1], _STEP
-        while start < stop:
-            value = _scrambled(value + eight_letters(letters, start, stop))
-            start += np.uint64(8)
-        hashes[word] = value
-    size, rolling, oldest = min(GRAM_WORDS, count), np.uint64(0), _ONE
-    for word in range(size - 1):
-        rolling, oldest = rolling * _STEP + hashes[word], oldest * _STEP
-    for first in range(count - size + 1):
-        rolling = rolling * _STEP + hashes[np.uint64(first + size - 1)]
-        hashes[first], rolling = _scrambled(rolling), rolling - oldest * hashes[first]
-    return count - size + 1, size

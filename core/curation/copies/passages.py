@@ -1,0 +1,258 @@
+"""Whether a document says something of its own, though a kept one has most of its grams.
+
+A prompt, a menu or a licence can be most of any number of distinct documents. So the stretches that
+the kept one lacks are weighed against only that text of the document which is as rare as they are.
+
+A stretch is the document's own if it has several new words. A shorter one may be an edit, where one
+of the two has the words that most holders have. Where neither has, it fills a slot of a template.
+Slots, and edits of text that is far rarer than the bulk, are the document's own if together they
+hold more than a counter or a date, or if they are in a task's turn or field.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...retrieval.compiled import kernel
+from ..kernels import compiled
+from .characters import Folding, is_digit
+from .counting import COMMON, Counts, holders_of
+from .grams import needed
+from .sieve import first_from
+from .signs import read_signs
+from .words import GRAM_WORDS, PLAIN, SETTING, TASK, Words, has_parts, read_grams, word_hash
+
+# It has nothing of its own, something that this holder lacks, or something that all others lack.
+NOTHING, SOMETHING, UNIQUE = range(3)
+_NEW_WORDS = 8
+_LONG = 24  # words, of which enough are surely new
+_TELLING_WORDS = 3  # without digits: a date has a day's name and a month's
+_NEWLINE, _TAB = b"\n\t"
+# The columns of a table of stretches: its grams, the words that only they cover, the gram beside
+# it (or -1), and the words of its part.
+_FIRST, _STOP, _WORD, _END, _BESIDE, _PART_WORD, _PART_END = range(7)
+
+
+class Judge(NamedTuple):
+    threshold: float
+    counts: Counts
+    fold: Folding
+    own: Words
+    held: Words
+
+
+class Side(NamedTuple):
+    text: np.ndarray
+    grams: np.ndarray  # distinct and ascending
+
+
+@compiled
+def own_text(judge: Judge, one: Side, holder: Side, is_crowded: bool) -> int:
+    """Only a crowded document's grams have been counted."""
+    if not (is_crowded or has_parts(one.text)):
+        return NOTHING
+    words, verdict = judge.own, NOTHING
+    for part in range(read_grams(one.text, judge.fold, words)[1]):
+        first, stop, kind = words.parts[part, 0], words.parts[part + 1, 0], words.parts[part, 1]
+        stretches, lacking = _stretches(words, part, part + 1, holder.grams), 0
+        for stretch in stretches:
+            lacking += stretch[_STOP] - stretch[_FIRST]
+        if len(stretches) == 1 and stop - first >= 2 * GRAM_WORDS and _is_slip(words, stretches[0]):
+            if holders_of(judge.counts, words.hashes[stretches[0, _BESIDE]]) < COMMON:
+                continue
+        elif kind != PLAIN and stop - first - lacking < needed(stop - first, judge.threshold):
+            verdict = SOMETHING
+        if is_crowded and _may_be_own(judge, one.text, stretches, kind):
+            verdict = max(verdict, _own_stretches(judge, one, holder, stretches, first, stop, kind))
+        if verdict == UNIQUE:
+            break
+    return verdict
+
+
+@compiled
+def _stretches(words: Words, first_part: int, end_part: int, others: np.ndarray) -> np.ndarray:
+    """The runs of these parts' grams that are not among `others`."""
+    most = (words.parts[end_part, 0] - words.parts[first_part, 0]) // 2 + end_part - first_part
+    found, count, spans = np.empty((most, 7), np.int32), 0, words.spans
+    for part in range(first_part, end_part):
+        first, stop = words.parts[part, 0], words.parts[part + 1, 0]
+        start = first
+        for gram in range(first, stop + 1):
+            if gram < stop and not _has(others, words.hashes[gram]):
+                continue
+            if gram > start:
+                row, count = found[count], count + 1
+                row[_FIRST], row[_STOP] = start, gram
+                row[_PART_WORD], row[_PART_END] = spans[first, 0], spans[stop - 1, 1]
+                row[_WORD] = spans[start - 1, 1] if start > first else row[_PART_WORD]
+                row[_END] = max(spans[gram, 0] if gram < stop else row[_PART_END], row[_WORD])
+                row[_BESIDE] = start - 1 if start > first else gram if gram < stop else -1
+            start = gram + 1
+    return found[:count]
+
+
+@kernel
+def _has(grams: np.ndarray, gram: Any) -> bool:
+    place = first_from(grams, gram)
+    return place < len(grams) and grams[place] == gram
+
+
+@kernel
+def _is_slip(words: Words, stretch: np.ndarray) -> bool:
+    """One changed word, which is no number, and no letter as of a choice."""
+    word = stretch[_WORD]
+    is_one = stretch[_END] == word + 1 and stretch[_STOP] - stretch[_FIRST] <= GRAM_WORDS
+    return is_one and words.edges[word + 1] - words.edges[word] > 2 and not _has_digit(words, word)
+
+
+@kernel
+def _may_be_own(judge: Judge, text: np.ndarray, stretches: np.ndarray, kind: int) -> bool:
+    """Before the holder is read, which a page with a counter can do without."""
+    telling = 0
+    for stretch in stretches:
+        new, some = _new_words(judge, text, stretch, 0, 0)
+        telling += some
+        if kind == TASK or new >= _NEW_WORDS or telling >= _TELLING_WORDS:
+            return True
+    return False
+
+
+@kernel
+def _new_words(judge: Judge, text: np.ndarray, stretch: np.ndarray, start: int, stop: int) -> Any:
+    """How many of its words the holder lacks from `start` to `stop`, and how many of those tell."""
+    words, new, telling = judge.own, 0, 0
+    if stretch[_END] - stretch[_WORD] >= _LONG:
+        return _LONG, _LONG
+    for word in range(stretch[_WORD], stretch[_END]):
+        value, is_new = word_hash(words, word), True
+        for other in range(start, min(stop, start + _LONG)):
+            is_new &= word_hash(judge.held, other) != value
+        new, telling = new + is_new, telling + (is_new and not _has_digit(words, word))
+    for word in range(max(stretch[_WORD], stretch[_PART_WORD] + 1), stretch[_END] + 1):
+        if word < stretch[_PART_END] and _has_digit(words, word - 1) and _has_digit(words, word):
+            begin, end = words.places[word - 1, 1], words.places[word, 0]
+            if end - begin > 1 and read_signs(text, begin, end, judge.fold)[0]:
+                telling = _TELLING_WORDS  # a sum. A date has no spaces round its signs
+    return new, telling
+
+
+@kernel
+def _has_digit(words: Words, word: int) -> bool:
+    found = False
+    for letter in words.letters[words.edges[word] : words.edges[word + 1]]:
+        found |= is_digit(letter)
+    return found
+
+
+@compiled
+def _own_stretches(
+    judge: Judge, one: Side, holder: Side, stretches: np.ndarray, first: int, stop: int, kind: int
+) -> int:
+    own, held, counts = judge.own, judge.held, judge.counts
+    holders = np.empty(stop - first, np.int32)
+    for gram in range(first, stop):
+        holders[gram - first] = holders_of(counts, own.hashes[gram])
+    # For each: how many documents hold it, or 0 if it is not its own. Slots are negative.
+    levels, theirs = np.zeros(len(stretches), np.int64), stretches[:0]
+    telling, opposite, is_read, bulk = 0, 0, False, _median(holders)
+    for number, stretch in enumerate(stretches):
+        level = _median(holders[stretch[_FIRST] - first : stretch[_STOP] - first])
+        if stretch[_END] - stretch[_WORD] >= _LONG or stretch[_BESIDE] < 0:
+            levels[number] = level
+            continue
+        if not is_read:
+            theirs = _stretches(held, 0, read_grams(holder.text, judge.fold, held)[1], one.grams)
+            is_read = True
+        around, start, end, rarest = holders[stretch[_BESIDE] - first], 0, 0, 0
+        found = _opposite(held, theirs, own.hashes[stretch[_BESIDE]], opposite)
+        if found >= 0:
+            opposite, start, end, rarest = found, theirs[found, _WORD], theirs[found, _END], around
+            for gram in held.hashes[theirs[found, _FIRST] : theirs[found, _STOP]][:_LONG]:
+                rarest = min(rarest, holders_of(counts, gram))
+        new, some = _new_words(judge, one.text, stretch, start, end)
+        if new >= _NEW_WORDS:
+            levels[number] = level
+        elif 2 * max(level, rarest) <= around:
+            levels[number], telling = -level, telling + some
+        elif 2 * around <= bulk:
+            levels[number], telling = -max(level, around), telling + some
+    for number, level in enumerate(levels):
+        levels[number] = abs(level) if kind == TASK or telling >= _TELLING_WORDS else max(level, 0)
+    return _outweighs(stretches, levels, holders, first, judge.threshold)
+
+
+@kernel
+def _opposite(held: Words, stretches: np.ndarray, beside: Any, last: int) -> int:
+    """The holder's stretch beside the same gram, or -1. It is seldom far from the last one."""
+    for step in range(len(stretches)):
+        number = (last + step) % len(stretches)
+        if stretches[number, _BESIDE] >= 0 and held.hashes[stretches[number, _BESIDE]] == beside:
+            return number
+    return -1
+
+
+@kernel
+def _at_most(holders: np.ndarray, level: int) -> int:
+    count = 0
+    for one in holders:
+        count += one <= level
+    return count
+
+
+@kernel
+def _median(holders: np.ndarray) -> int:
+    low = high = 1
+    while 2 * _at_most(holders, high) < len(holders):
+        low, high = high + 1, 2 * high
+    while low < high:
+        middle = (low + high) // 2
+        if 2 * _at_most(holders, middle) < len(holders):
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@kernel
+def _outweighs(
+    stretches: np.ndarray, levels: np.ndarray, holders: np.ndarray, first: int, threshold: float
+) -> int:
+    """Whether, of the grams up to any level of rarity, too many are in stretches of its own."""
+    level = COMMON - 1
+    while level:
+        lacking = unique = following = 0
+        for number, own in enumerate(levels):
+            if 0 < own <= level:
+                some = holders[stretches[number, _FIRST] - first : stretches[number, _STOP] - first]
+                lacking, unique = lacking + _at_most(some, level), unique + _at_most(some, 1)
+            elif own and (own < following or not following):
+                following = own
+        rare = _at_most(holders, level)
+        if lacking and (rare - lacking) / rare < threshold:
+            return UNIQUE if (rare - unique) / rare < threshold else SOMETHING
+        level = following
+    return NOTHING
+
+
+@compiled
+def means_little(judge: Judge, one: Side, holder: Side) -> bool:
+    """Whether their cosine says nothing: they are about other media, or mostly a template."""
+    own, theirs = _media(one.text), _media(holder.text)
+    if len(own) != len(theirs) or (own != theirs).any():
+        return True
+    words, template = judge.own, 0
+    count, parts = read_grams(one.text, judge.fold, words)
+    for part in range(parts):
+        for gram in words.hashes[words.parts[part, 0] : words.parts[part + 1, 0]]:
+            is_common = words.parts[part, 1] == SETTING or holders_of(judge.counts, gram) >= COMMON
+            template += is_common and _has(holder.grams, gram)
+    return 2 * template > count
+
+
+@compiled
+def _media(text: np.ndarray) -> np.ndarray:
+    """Their checksum, from the first part's place."""
+    start = stop = 0
+    while has_parts(text) and text[stop] != _NEWLINE:
+        start, stop = stop if text[stop] == _TAB else start, stop + 1
+    return text[start : stop if start else 0]
