@@ -15,8 +15,15 @@ from pathlib import Path
 from typing import Any
 
 from support import copy_peers
-from support.common import data_file, nearfield, pep_documents, print_table, print_target, workspace
-from support.common import write_corpus
+from support.common import (
+    data_file,
+    nearfield,
+    pep_documents,
+    print_table,
+    print_target,
+    workspace,
+    write_corpus,
+)
 from support.html_pages import page_texts
 from support.real_corpus import ids_in, write_shards
 
@@ -71,7 +78,10 @@ def templates() -> dict[str, tuple[Callable[[str, str], Record], float]]:
         },
         "Five shots, as turns": (lambda *turns: chat(*sum(shots, ()), *turns), 0.005),
         "Five shots, in the user's turn": (lambda q, a: chat(f"{shown}Question: {q}", a), 0.005),
-        "Five shots, as one text": (lambda q, a: {"text": f"{shown}Question: {q}\nAnswer: {a}"}, 0.005),
+        "Five shots, as one text": (
+            lambda q, a: {"text": f"{shown}Question: {q}\nAnswer: {a}"},
+            0.005,
+        ),
         "Apache's licence, as one text": (lambda q, a: {"text": f"{licence}\n{q}\n{a}"}, 0.005),
     }
 
@@ -89,7 +99,9 @@ def kept_by_each(folder: Path, records: dict[str, Record]) -> dict[str, set[str]
     write_shards(folder / "flat", {name: flat(one) for name, one in records.items()})
     for peer in PEERS:
         getattr(copy_peers, peer)(folder / "flat", folder / peer)
-    return {"Nearfield": ids_in(folder / "ours" / "corpus")} | {p: ids_in(folder / p) for p in PEERS}
+    return {"Nearfield": ids_in(folder / "ours" / "corpus")} | {
+        p: ids_in(folder / p) for p in PEERS
+    }
 
 
 def under_templates(folder: Path) -> None:
@@ -101,7 +113,9 @@ def under_templates(folder: Path) -> None:
     planted, rows = dict(RNG.sample(list(planted.items()), len(planted))), []
     for name, (make, allowed) in templates().items():
         rows.append([name])
-        for method, kept in kept_by_each(folder, {n: make(*one) for n, one in planted.items()}).items():
+        for method, kept in kept_by_each(
+            folder, {n: make(*one) for n, one in planted.items()}
+        ).items():
             # Any one of a problem's copies may stand for it.
             left = Counter(one.partition("-")[0] for one in kept)
             lost, gone = 1 - len(left) / PROBLEMS, 1 - (len(kept) - len(left)) / COPIES

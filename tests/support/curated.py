@@ -4,35 +4,95 @@ import json
 import random
 import re
 import textwrap
+from collections import Counter
+from functools import cache
+from itertools import groupby
+from statistics import median_low
 
 import pyarrow.parquet as pq
 import tiny
 
 
+def words(text):
+    return re.findall(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+", text.casefold())
+
+
+@cache
+def in_order(text):
+    """Its grams. These texts have no signs."""
+    own = words(text)
+    return [tuple(own[n : n + 5]) for n in range(max(len(own) - 4, 1))]
+
+
+@cache
 def grams(text):
-    words = re.findall(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+", text.casefold())
-    return {tuple(words[n : n + 5]) for n in range(max(len(words) - 4, 1))}
+    return frozenset(in_order(text))
 
 
 def share(text, other):
     return len(grams(text) & grams(other)) / len(grams(text))
 
 
+def holders_in(texts):
+    return Counter(gram for some in set(map(grams, texts)) for gram in some)
+
+
+def stretches(text, other):
+    """Each run of grams that the other lacks, the words that only it has, and the gram beside."""
+    own = in_order(text)
+    for is_shared, run in groupby(range(len(own)), lambda n: own[n] in grams(other)):
+        if not is_shared:
+            first, stop = (run := list(run))[0], run[-1] + 1
+            only = words(text)[first + 4 if first else 0 : stop if stop < len(own) else None]
+            yield own[first:stop], only, own[first - 1 if first else stop]
+
+
+def has_own_text(text, other, holders, threshold):
+    def rarity(run):
+        return median_low(map(holders.get, run))
+
+    theirs = {beside: (run, only) for run, only, beside in stretches(other, text)}
+    passages, slots, telling = [], [], 0
+    for run, only, beside in stretches(text, other):
+        their_run, their_words = theirs.get(beside, ([], []))
+        new, around = [word for word in only if word not in their_words[:24]], holders[beside]
+        mine, its = ([2 * holders[gram] > around for gram in one] for one in (run, their_run[:24]))
+        in_slot = 2 * rarity(run) <= around and not (any(its) and (all(its) or any(mine)))
+        if len(only) >= 24 or len(new) >= 8:
+            passages.append((rarity(run), run))
+        elif in_slot or 2 * around <= rarity(in_order(text)):
+            slots.append((rarity(run) if in_slot else max(rarity(run), around), run))
+            telling += sum(not re.search(r"\d", word) for word in new)
+    own = passages + slots * (telling >= 3)
+    for level in {max(level, 2) for level, _ in own}:
+        lacking = sum(holders[gram] <= level for its, run in own if its <= level for gram in run)
+        rare = sum(holders[gram] <= level for gram in in_order(text))
+        if (rare - lacking) / rare < threshold:
+            return True
+    return False
+
+
+def is_copy(text, other, holders, threshold=0.8):
+    if not (lacking := len(grams(text) - grams(other))):
+        return True
+    held = (len(grams(text)) - max(lacking, 5)) / len(grams(text))
+    return held >= threshold and not has_own_text(text, other, holders, threshold)
+
+
 def kept_by_rule(texts, threshold=0.8, ranks=None, others=()):
-    held, kept = [grams(text) for text in others], set()
+    held, kept, holders = list(others), set(), holders_in([*texts.values(), *others])
     for name in sorted(texts, key=lambda name: (-ranks[name] if ranks else 0, -len(texts[name]))):
-        own = grams(texts[name])
-        if not any(len(own & theirs) / len(own) >= threshold for theirs in held):
-            held.append(own)
+        if not any(is_copy(texts[name], other, holders, threshold) for other in held):
+            held.append(texts[name])
             kept.add(name)
     return [name for name in texts if name in kept]
 
 
 def edited(text, changes, rng):
-    words = text.split()
-    for place in rng.sample(range(len(words)), min(changes, len(words))):
-        words[place] = rng.choice(tiny.WORDS)
-    return " ".join(words)
+    own = text.split()
+    for place in rng.sample(range(len(own)), min(changes, len(own))):
+        own[place] = rng.choice(tiny.WORDS)
+    return " ".join(own)
 
 
 def with_copies(count, seed=0):

@@ -14,7 +14,7 @@ from ....storage.hashing import array_fingerprint, fingerprint
 from ....storage.mapping import map_array
 from ....storage.progress import Advance
 from ...crew import Crew
-from ...retrieval.compiled import kernel
+from ...retrieval.compiled import inlined, kernel
 from ..documents import StoredPart
 from ..kernels import Spread, compiled, row_of, zeros_within
 from . import paraphrases
@@ -166,9 +166,7 @@ def _take(
                 heads[twin] = decided.matches[document] if head < 0 else head
                 continue
             match, cosine = paraphrases.kept_match(meanings, document)
-            if match >= 0 and not means_little(
-                corpus.judge, side(corpus, document), side(corpus, match)
-            ):
+            if match >= 0 and not means_little(corpus.judge, side(corpus, document).text):
                 decided.reasons[document], decided.spared[document] = PARAPHRASE, False
                 decided.matches[document], decided.scores[document] = match, cosine
                 continue
@@ -181,35 +179,43 @@ def _take(
                 lists[start] += 1
 
 
-@compiled
+@inlined  # Numba optimises all of the rule anew for each function that leads to it
 def _is_copy(document: int, head: int, corpus: Compared, search: _Search, out: _Decided) -> bool:
-    if head >= 0:
-        verdict, share = verdict_on(corpus, document, head)
-        if verdict == NOTHING:
-            out.matches[document], out.scores[document] = head, share
-            return True
+    """`head` stands for a twin of the document, and is tried before any search."""
     size, candidates, votes = corpus.grams.lengths[document], search.candidates, search.votes
     least = needed(size, corpus.judge.threshold) if size <= PROBES else search.least_votes
-    twin, verdict, refusals = corpus.twins[document], APART, 0
-    likely = _candidates(row_of(search.links, twin, np.int64)[: search.probes[twin]], search, least)
-    for attempt in range(min(2 * _TRIES, likely)):
-        ranking, best = attempt % 2, attempt
-        for place in range(attempt + 1, likely):
-            if votes[candidates[place], ranking] > votes[candidates[best], ranking]:
-                best = place
-        holder = candidates[best]
-        candidates[best], candidates[attempt] = candidates[attempt], holder
+    twin, holder, verdict, likely, refusals = corpus.twins[document], head, APART, 0, 0
+    for attempt in range(-1 if head >= 0 else 0, 2 * _TRIES):
+        if attempt == 0:
+            probes = row_of(search.links, twin, np.int64)[: search.probes[twin]]
+            likely = _candidates(probes, search, least)
+        if attempt == likely:
+            break
+        if attempt >= 0:
+            holder = _take_best(candidates[attempt:likely], votes, attempt % 2)
         verdict, share = verdict_on(corpus, document, holder)
-        is_nearer = share > out.scores[document] and (verdict != APART or not refusals)
-        if is_nearer or verdict == NOTHING or (verdict != APART and not refusals):
+        if verdict == NOTHING or (
+            not refusals and (verdict != APART or share > out.scores[document])
+        ):
             out.matches[document], out.scores[document] = holder, share
         refusals += verdict != APART
-        if verdict in (NOTHING, UNIQUE) or refusals == _REFUSALS:
+        if verdict == NOTHING or (verdict == UNIQUE and attempt >= 0) or refusals == _REFUSALS:
             break
     out.spared[document] = refusals > 0
     for holder in candidates[:likely]:
         votes[holder, 0] = votes[holder, 1] = 0
     return verdict == NOTHING
+
+
+@kernel
+def _take_best(candidates: np.ndarray, votes: np.ndarray, ranking: int) -> int:
+    """It becomes the first."""
+    best = 0
+    for place in range(1, len(candidates)):
+        if votes[candidates[place], ranking] > votes[candidates[best], ranking]:
+            best = place
+    candidates[0], candidates[best] = candidates[best], candidates[0]
+    return candidates[0]
 
 
 @kernel

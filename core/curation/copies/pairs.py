@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....storage.curation.pieces import CountPiece, GramPiece
+from ...retrieval.compiled import inlined
 from ..documents import StoredPart
 from ..kernels import Spread, compiled, row_of
 from .characters import folding
@@ -51,11 +52,12 @@ def is_crowded(corpus: Compared, document: Any) -> bool:
     return corpus.crowding[corpus.twins[document]] > 0
 
 
-@compiled
+@inlined
 def verdict_on(corpus: Compared, document: int, holder: int) -> tuple[int, float]:
     """`NOTHING` if it is a copy. Also about the share of its grams that the holder has."""
     one, other = side(corpus, document), side(corpus, holder)
     is_held, share = contained(one.grams, other.grams, corpus.judge.threshold, True)
-    if not is_held or share == 1:
-        return NOTHING if is_held else APART, share
-    return own_text(corpus.judge, one, other, is_crowded(corpus, document)), share
+    verdict = NOTHING if is_held else APART
+    if is_held and share < 1:
+        verdict = own_text(corpus.judge, one, other, is_crowded(corpus, document))
+    return verdict, share

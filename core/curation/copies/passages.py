@@ -54,7 +54,7 @@ def own_text(judge: Judge, one: Side, holder: Side, is_crowded: bool) -> int:
     words, verdict = judge.own, NOTHING
     for part in range(read_grams(one.text, judge.fold, words)[1]):
         first, stop, kind = words.parts[part, 0], words.parts[part + 1, 0], words.parts[part, 1]
-        stretches, lacking = _stretches(words, part, part + 1, holder.grams), 0
+        stretches, lacking = _stretches(words, words.parts[part : part + 2], holder.grams), 0
         for stretch in stretches:
             lacking += stretch[_STOP] - stretch[_FIRST]
         if len(stretches) == 1 and stop - first >= 2 * GRAM_WORDS and _is_slip(words, stretches[0]):
@@ -70,12 +70,12 @@ def own_text(judge: Judge, one: Side, holder: Side, is_crowded: bool) -> int:
 
 
 @compiled
-def _stretches(words: Words, first_part: int, end_part: int, others: np.ndarray) -> np.ndarray:
-    """The runs of these parts' grams that are not among `others`."""
-    most = (words.parts[end_part, 0] - words.parts[first_part, 0]) // 2 + end_part - first_part
+def _stretches(words: Words, parts: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The runs of grams that are not among `others`. The last row of `parts` only ends them."""
+    most = (parts[-1, 0] - parts[0, 0]) // 2 + len(parts)
     found, count, spans = np.empty((most, 7), np.int32), 0, words.spans
-    for part in range(first_part, end_part):
-        first, stop = words.parts[part, 0], words.parts[part + 1, 0]
+    for part in range(len(parts) - 1):
+        first, stop = parts[part, 0], parts[part + 1, 0]
         start = first
         for gram in range(first, stop + 1):
             if gram < stop and not _has(others, words.hashes[gram]):
@@ -110,7 +110,7 @@ def _may_be_own(judge: Judge, text: np.ndarray, stretches: np.ndarray, kind: int
     """Before the holder is read, which a page with a counter can do without."""
     telling = 0
     for stretch in stretches:
-        new, some = _new_words(judge, text, stretch, 0, 0)
+        new, some = _new_words(judge, text, stretch, stretches[:0])
         telling += some
         if kind == TASK or new >= _NEW_WORDS or telling >= _TELLING_WORDS:
             return True
@@ -118,15 +118,16 @@ def _may_be_own(judge: Judge, text: np.ndarray, stretches: np.ndarray, kind: int
 
 
 @kernel
-def _new_words(judge: Judge, text: np.ndarray, stretch: np.ndarray, start: int, stop: int) -> Any:
-    """How many of its words the holder lacks from `start` to `stop`, and how many of those tell."""
+def _new_words(judge: Judge, text: np.ndarray, stretch: np.ndarray, theirs: np.ndarray) -> Any:
+    """How many of its words are not in the holder's stretches `theirs`, and how many of those tell."""
     words, new, telling = judge.own, 0, 0
     if stretch[_END] - stretch[_WORD] >= _LONG:
         return _LONG, _LONG
     for word in range(stretch[_WORD], stretch[_END]):
         value, is_new = word_hash(words, word), True
-        for other in range(start, min(stop, start + _LONG)):
-            is_new &= word_hash(judge.held, other) != value
+        for opposite in theirs:
+            for other in range(opposite[_WORD], min(opposite[_END], opposite[_WORD] + _LONG)):
+                is_new &= word_hash(judge.held, other) != value
         new, telling = new + is_new, telling + (is_new and not _has_digit(words, word))
     for word in range(max(stretch[_WORD], stretch[_PART_WORD] + 1), stretch[_END] + 1):
         if word < stretch[_PART_END] and _has_digit(words, word - 1) and _has_digit(words, word):
@@ -156,26 +157,30 @@ def _own_stretches(
     levels, theirs = np.zeros(len(stretches), np.int64), stretches[:0]
     telling, opposite, is_read, bulk = 0, 0, False, _median(holders)
     for number, stretch in enumerate(stretches):
-        level = _median(holders[stretch[_FIRST] - first : stretch[_STOP] - first])
+        some = holders[stretch[_FIRST] - first : stretch[_STOP] - first]
+        level = _median(some)
         if stretch[_END] - stretch[_WORD] >= _LONG or stretch[_BESIDE] < 0:
             levels[number] = level
             continue
         if not is_read:
-            theirs = _stretches(held, 0, read_grams(holder.text, judge.fold, held)[1], one.grams)
-            is_read = True
-        around, start, end, rarest = holders[stretch[_BESIDE] - first], 0, 0, 0
+            _, parts = read_grams(holder.text, judge.fold, held)
+            theirs, is_read = _stretches(held, held.parts[: parts + 1], one.grams), True
+        around, is_edit = holders[stretch[_BESIDE] - first], False
         found = _opposite(held, theirs, own.hashes[stretch[_BESIDE]], opposite)
         if found >= 0:
-            opposite, start, end, rarest = found, theirs[found, _WORD], theirs[found, _END], around
-            for gram in held.hashes[theirs[found, _FIRST] : theirs[found, _STOP]][:_LONG]:
-                rarest = min(rarest, holders_of(counts, gram))
-        new, some = _new_words(judge, one.text, stretch, start, end)
+            opposite = found
+            grams, usual = held.hashes[theirs[found, _FIRST] : theirs[found, _STOP]][:_LONG], 0
+            for gram in grams:
+                usual += 2 * holders_of(counts, gram) > around
+            # Where each has an edit, and those are close, each also has some of the usual text.
+            is_edit = usual == len(grams) or (usual > 0 and _at_most(some, around // 2) < len(some))
+        new, tell = _new_words(judge, one.text, stretch, theirs[found : found + 1])
         if new >= _NEW_WORDS:
             levels[number] = level
-        elif 2 * max(level, rarest) <= around:
-            levels[number], telling = -level, telling + some
+        elif 2 * level <= around and not is_edit:
+            levels[number], telling = -level, telling + tell
         elif 2 * around <= bulk:
-            levels[number], telling = -max(level, around), telling + some
+            levels[number], telling = -max(level, around), telling + tell
     for number, level in enumerate(levels):
         levels[number] = abs(level) if kind == TASK or telling >= _TELLING_WORDS else max(level, 0)
     return _outweighs(stretches, levels, holders, first, judge.threshold)
@@ -235,24 +240,16 @@ def _outweighs(
 
 
 @compiled
-def means_little(judge: Judge, one: Side, holder: Side) -> bool:
-    """Whether their cosine says nothing: they are about other media, or mostly a template."""
-    own, theirs = _media(one.text), _media(holder.text)
-    if len(own) != len(theirs) or (own != theirs).any():
-        return True
+def means_little(judge: Judge, text: np.ndarray) -> bool:
+    """Whether its cosines say nothing: it is about an image or audio, or is mostly a template."""
+    place = 0
+    while has_parts(text) and text[place] != _NEWLINE:
+        if text[place] == _TAB:  # before the checksum of its media
+            return True
+        place += 1
     words, template = judge.own, 0
-    count, parts = read_grams(one.text, judge.fold, words)
+    count, parts = read_grams(text, judge.fold, words)
     for part in range(parts):
         for gram in words.hashes[words.parts[part, 0] : words.parts[part + 1, 0]]:
-            is_common = words.parts[part, 1] == SETTING or holders_of(judge.counts, gram) >= COMMON
-            template += is_common and _has(holder.grams, gram)
+            template += words.parts[part, 1] == SETTING or holders_of(judge.counts, gram) >= COMMON
     return 2 * template > count
-
-
-@compiled
-def _media(text: np.ndarray) -> np.ndarray:
-    """Their checksum, from the first part's place."""
-    start = stop = 0
-    while has_parts(text) and text[stop] != _NEWLINE:
-        start, stop = stop if text[stop] == _TAB else start, stop + 1
-    return text[start : stop if start else 0]

@@ -55,7 +55,7 @@ def has_parts(text: np.ndarray) -> bool:
 @kernel
 def read_grams(text: np.ndarray, fold: Folding, words: Words) -> tuple[int, int]:
     """Returns how many there are, repeats included, and how many parts."""
-    start = word = grams = parts = 0
+    start = word = grams = parts = np.int64(0)  # or Numba compiles each callee for a literal too
     words.edges[0] = 0
     while start < len(text) or not parts:
         kind, stop, salt = PLAIN, len(text), _ZERO
@@ -130,7 +130,7 @@ def _hash_grams(
     size, oldest = min(GRAM_WORDS, count), _ONE
     for _ in range(size - 1):
         oldest *= _STEP
-    start = 0
+    start = np.int64(0)
     for word in range(count + 1):
         stop = places[word, 0] if word < count else len(text)
         hashes[word], mends[word] = word_hash(words, first + word) if word < count else _ZERO, salt
@@ -152,7 +152,7 @@ def _hash_grams(
     return gram + count - size + 1
 
 
-@inlined
+@kernel
 def word_hash(words: Words, word: int) -> Any:
     start, stop, value = words.edges[np.uint64(word)], words.edges[np.uint64(word + 1)], _STEP
     while start < stop:

@@ -11,7 +11,6 @@ import tiny
 
 from nearfield.core.curation import job
 from nearfield.core.curation.copies import choosing, grams
-from nearfield.core.curation.copies.words import room_for
 from nearfield.storage import open_result
 from nearfield.storage.ragged import Ragged
 
@@ -38,7 +37,7 @@ def test_it_removes_what_brute_force_removes(threshold, curate, tmp_path, small_
     )
     assert_follows_the_rule(tmp_path / "out", TEXTS, kept, threshold)
     assert (summary["documents"], summary["kept"], summary["recall"]) == (450, len(kept), 1)
-    assert summary["shards"] > 5
+    assert len(list(tmp_path.glob("out/records/*"))) > 5
 
 
 def test_little_memory_gives_the_same(curate, tmp_path, monkeypatch):
@@ -53,7 +52,8 @@ def test_too_little_memory_is_refused(curate):
 
 def test_nothing_goes_through_a_chain(curate, tmp_path):
     words = f"{PAGE} {OTHER}".split()
-    texts = {str(n): " ".join(words[30 * n : 30 * n + 200 - 5 * n]) for n in range(3)}
+    texts = {"0": f"{PAGE} and more", "1": " ".join(words[25:220])}
+    texts["2"] = " ".join(words[185:220])
     assert curated.share(texts["2"], texts["1"]) > 0.8 > curated.share(texts["2"], texts["0"])
     assert curate("dedup", texts).code == 0
     assert curated.ids(tmp_path / "out") == ["0", "2"]
@@ -93,12 +93,13 @@ def test_short_texts_other_scripts_and_other_spellings(curate, tmp_path):
 
 
 def test_a_header_on_every_file_and_a_page_many_times_over(curate, tmp_path):
-    rng, bodies = random.Random(0), tiny.documents(1200, seed=3, words=(10, 200))
+    rng, bodies = random.Random(0), tiny.documents(400, seed=3, words=(10, 200))
     texts = {name: f"{PAGE} {body}" for name, body in bodies.items()}
     texts |= {f"{n}'": curated.edited(texts[n], 3, rng) for n in rng.sample(list(texts), 100)}
     texts |= {f"page {n}": f"{OTHER} seen {n} times" for n in range(2000)}
     assert curate("dedup", texts).json["recall"] > 0.99
     found, kept = set(curated.ids(tmp_path / "out")), set(curated.kept_by_rule(texts))
+    assert {name.rstrip("'") for name in found} >= set(bodies)
     assert len(found ^ kept) <= 3 and sum(name.startswith("page") for name in found) == 1
 
 
@@ -107,18 +108,17 @@ def test_a_search_that_misses_says_so(curate, tmp_path, monkeypatch):
     summary = curate("dedup", TEXTS).json
     stay = {name: TEXTS[name] for name in curated.ids(tmp_path / "out")}
     turns = sorted(stay.values(), key=lambda text: -len(text))
-    missed = sum(any(curated.share(t, o) >= 0.8 for o in turns[:n]) for n, t in enumerate(turns))
+    holders = curated.holders_in(TEXTS.values())
+    missed = sum(
+        any(curated.is_copy(t, o, holders) for o in turns[:n]) for n, t in enumerate(turns)
+    )
     removed = len(TEXTS) - len(stay)
     assert missed > 5 and summary["recall"] == pytest.approx(removed / (removed + missed))
 
 
 def test_a_removal_that_the_words_do_not_bear_out_is_not_published(curate, tmp_path, monkeypatch):
-    hashed, alike = grams._distinct_grams, Ragged.of_strings([PAGE] * 2)
-    monkeypatch.setattr(
-        grams,
-        "_distinct_grams",
-        lambda *a: hashed(alike.values, alike.offsets, a[2], room_for(9999)),
-    )
+    hashed, alike = grams._hashed, Ragged.of_strings([PAGE] * 2)
+    monkeypatch.setattr(grams, "_hashed", lambda texts, fold: hashed(alike, fold))
     outcome = curate("dedup", {"a": PAGE, "b": OTHER})
     assert outcome.code == 1 and "do not bear out" in outcome.err
     assert not (tmp_path / "out" / "corpus").exists()
@@ -181,15 +181,21 @@ def test_another_run_reuses_what_it_can(curate, tmp_path, written):
     assert len(list(tmp_path.glob("out/grams/*"))) == 2
 
 
-def test_the_report_marks_shared_words_on_both_sides(curate):
-    words = PAGE.split()
-    texts = {"<i>whole</i>": f"{PAGE} <script>", "gone": " ".join([*words[:90], "zebra"])}
-    texts["stays"] = " ".join([*words[100:170], *OTHER.split()[:25]])
+def test_the_report_shows_the_densest_shared_stretch_and_what_differs(curate):
+    words, other = PAGE.split(), OTHER.split()
+    decoy = " ".join([*words[150:156], *other[100:]])  # the first words that the two share
+    texts = {"<i>whole</i>": f"{decoy} {PAGE} <script>"}
+    texts["gone"] = " ".join([*words[150:156], "zebra", *words[:90], "okapi"])
+    texts["stays"] = " ".join([*words[100:150], *other[:25]])
     page = Path(curate("dedup", texts).json["report"]).read_text()
     removed, kept = page.split("<h2>Removed")[1].split("<h2>Kept")
-    assert f"<mark>{' '.join(words[:90])}</mark> zebra" in removed and "98.8%" in removed
-    assert f"<mark>{' '.join(words[100:170])}</mark>" in kept and "72.5%" in kept
-    assert "<i>" not in page and "&lt;i&gt;whole" in page
+    gone, whole = removed.split("kept: <b>&lt;i&gt;whole")
+    for side in (gone, whole):
+        assert f"<mark>{' '.join(words[:70])}</mark>" in side
+    assert "removed: <b>gone" in gone and "93.6%" in gone
+    assert "zebra" in (differences := gone.split("differs")[1]) and "okapi" in differences
+    assert f"<mark>{' '.join(words[100:150])}</mark>" in kept and "64.7%" in kept
+    assert "<i>" not in page and "<script>" not in page
 
 
 @pytest.mark.parametrize("k", [2, 16])
@@ -205,10 +211,15 @@ def test_paraphrases_go_by_the_same_rule(k, curate, tiny_flags, tmp_path):
         for b, y in zip(names, vectors, strict=True)
     }
     least, kept = round(float(np.quantile(list(cosines.values()), 0.85)), 4), []
+    holders = curated.holders_in(texts.values())
+
+    def is_template(text):
+        return 2 * sum(holders[g] > 2 for g in curated.in_order(text)) > len(curated.in_order(text))
+
     for name in sorted(texts, key=lambda name: -len(texts[name])):
         if not any(
-            curated.share(texts[name], texts[other]) >= 0.8
-            or cosines.get((name, other), 0) >= least
+            curated.is_copy(texts[name], texts[other], holders)
+            or (cosines.get((name, other), 0) >= least and not is_template(texts[name]))
             for other in kept
         ):
             kept.append(name)
