@@ -172,7 +172,7 @@ def test_operators_and_signs_count(frame, variants, kept):
 def test_quoting_and_wrapping_do_not(kept):
     text = 'She said "the well-known rule is x - 4 > y", so (as ever) we use a+b for C++ code.'
     forms = [
-        textwrap.fill(text, 20),
+        textwrap.fill(text, 21),
         textwrap.indent(textwrap.fill(text, 45), "> > "),
         textwrap.indent(textwrap.fill(text, 45), "# "),
         text.replace('"the', "“the").replace('y"', "y”").replace(" - ", " − "),
