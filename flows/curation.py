@@ -66,7 +66,7 @@ def dedup(inputs: list[str], out: Path, settings: DedupSettings | None = None) -
                 ranks = ranks_of(corpus.documents, settings.keep_by)
             if mapping:
                 with timed("map"):
-                    mapped = _map_documents(root, corpus.everything, settings)
+                    mapped = _map_documents(root, corpus.everything, settings, only_readable=True)
             with timed("match"):
                 near = (mapped, settings.semantic) if mapped and settings.semantic else None
                 copies = find_copies(job, corpus, settings.threshold, crew, ranks, near)
@@ -147,12 +147,17 @@ def order(inputs: list[str], out: Path, settings: OrderSettings | None = None) -
 
 
 def _map_documents(
-    root: Path, documents: Documents, settings: MappingSettings, wanted: np.ndarray | None = None
+    root: Path,
+    documents: Documents,
+    settings: MappingSettings,
+    wanted: np.ndarray | None = None,
+    only_readable: bool = False,
 ) -> Summary:
     from .retrieval import map_corpus  # with PyTorch, which the other jobs do without
 
     claim(folder := root / MAP)
     with writing_to(folder):
-        summary = map_corpus(documents.as_inputs(), folder, settings.for_map(), wanted)
+        inputs = documents.as_inputs()
+        summary = map_corpus(inputs, folder, settings.for_map(), wanted, only_readable)
     free_unused(folder, keep=1)
     return summary

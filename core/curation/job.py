@@ -23,7 +23,7 @@ from ..working_memory import MIB, working_memory
 # Compiled kernels, the Prefect client, and batches on their way to and from disk.
 _FIXED = 128 * MIB
 _PER_THREAD = 16 * MIB
-_PER_DOCUMENT = 96
+_PER_DOCUMENT = 128
 _PER_BYTE_OF_A_DOCUMENT = 16  # that a thread works on
 _MOST_DOCUMENTS = (1 << 31) - 1
 

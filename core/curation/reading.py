@@ -21,6 +21,7 @@ from ...storage.inputs.skipped import Problem
 from ...storage.inputs.text_files import reading_as
 from ...storage.progress import Advance
 from ...storage.ragged import Ragged
+from ...storage.warning_log import collecting_warnings, warn_once
 from ..bad_records import BadRecords
 from ..crew import Crew
 from ..retrieval.chunk.corpus_reader import PartReader, corpus_fields
@@ -118,10 +119,16 @@ def _read_part(
     own_ids = [one.file.label for one in part if one.file.format == "text"]
     name = fingerprint(contents, own_ids, astuple(fields), job.settings.encoding)
     if (piece := RecordsPiece.named(job.root, name)).is_intact():
+        for message in piece.warnings:
+            warn_once(message)
         advance(sum(segment.stop - segment.start for segment in part))
         return piece.name
     reader, facts = PartReader(fields), {"documents": 0, "skipped": 0, "blank": 0, "longest": 0}
-    with reading_as(job.settings.encoding, "--encoding"), drafting(job.root) as draft:
+    with (
+        reading_as(job.settings.encoding, "--encoding"),
+        collecting_warnings() as log,
+        drafting(job.root) as draft,
+    ):
         with (
             batch_writer(draft.path / RecordsPiece.table.name, piece.SCHEMA) as add_good,
             batch_writer(draft.path / RecordsPiece.bad.name, piece.BAD_SCHEMA) as add_bad,
@@ -151,7 +158,7 @@ def _read_part(
                 facts["blank"] += sum(not one.text or one.text.isspace() for _, one in good)
                 facts["longest"] = max([facts["longest"], *(len(one.text) for _, one in good)])
         line_counts = [reader.line_counts.get(segment.number, 0) for segment in part]
-        return draft.commit(piece, **facts, line_counts=line_counts).name
+        return draft.commit(piece, **facts, line_counts=line_counts, warnings=log.messages).name
 
 
 def _refuse(root: Path, segment: Segment, line: int, reason: str) -> None:

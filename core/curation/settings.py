@@ -31,7 +31,10 @@ class DedupSettings(MappingSettings):
     """What counts as a copy, and which of the copies stays."""
 
     threshold: float = setting(
-        0.8, "Drop a document if a kept one has this share of its word 5-grams.", gt=0, le=1
+        0.8,
+        "Drop a document if a kept one has this share of its word 5-grams, and of its own text.",
+        gt=0,
+        le=1,
     )
     keep_by: str | None = setting(
         None, "A field with a number or a date. Of copies, the highest stays. Default: the longest."

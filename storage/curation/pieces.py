@@ -22,6 +22,7 @@ class RecordsPiece(Piece):
     documents, skipped, longest = Fact[int](), Fact[int](), Fact[int]()
     blank = Fact[int](absent=0)  # documents with nothing but spaces
     line_counts = Fact[list[int]]()  # of each segment that is a range of a file, else 0
+    warnings = Fact[list[str]](absent=[])  # of the reading, which a run that reuses it gives again
 
     _PLACE = {"segment": pa.int32(), "line": pa.int64()}  # within the part, and within the segment
     _RANK = pa.struct({"rounded": pa.float64(), "rest": pa.float64(), "is_date": pa.bool_()})
@@ -57,9 +58,7 @@ class LinkPiece(Piece):
     kind = "shared"
     links, offsets = Array(), Array()
     probes = Array()  # how many of a document's first links are for its own probes
-    rare = (
-        Array()
-    )  # how many of those are for rare ones. These come first, and again among the rest
+    rare = Array()  # how many of those are for rare ones, which come first and again later
     cells = Fact[int]()  # of the whole table
 
 

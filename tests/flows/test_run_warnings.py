@@ -36,6 +36,11 @@ def test_each_run_of_a_process_has_it(job, cli, direct, titled, tiny_flags, tmp_
     assert page.count(TITLE) == 1 and "<b>[a]" not in page
 
 
+def test_a_cleaning_run_that_reuses_its_reading_has_it(curate, titled):
+    first, again = (curate("dedup", titled).json["warnings"] for _ in range(2))
+    assert first == again and TITLE in first[0]
+
+
 def test_the_server_shows_a_warning(knn, titled, tmp_path):
     from prefect import get_client
     from prefect.client.schemas.filters import LogFilter

@@ -72,9 +72,10 @@ def choose(
 ) -> Choice:
     """`ranks` are rows of keys for the corpus's own documents, the last of which counts most."""
     grams = store_grams(root := parts[0].root, parts, crew)
-    links, counts = sharing = link_documents(root, grams, rule.own, memory, crew)
+    links, counts = sharing = link_documents(root, grams, memory, crew)
     ranked = None if ranks is None else array_fingerprint(ranks)
-    name = fingerprint(links[0].name, rule.threshold, ranked, rule.snapshot, rule.cosine, _TRIES)
+    shaping = rule.own, rule.threshold, rule.snapshot, rule.cosine
+    name = fingerprint(links[0].name, *shaping, ranked, _TRIES)
     if not (piece := DecisionPiece.named(root, name)).is_intact():
         order = saved(root, _in_turn(grams, rule.own, ranks))
         asked = {"over": [piece], "total": len(map_array(order)), "unit": "documents"}

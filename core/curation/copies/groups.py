@@ -74,7 +74,7 @@ def _decode(root: Path, tokenizer: Path, part: _Chunked, advance: Advance) -> Re
                 columns = {field.name: pa.nulls(len(texts), field.type) for field in schema}
                 add(pa.record_batch(columns | {"text": string_column(texts)}, schema))
                 advance(len(texts))
-        facts = {"skipped": 0, "blank": 0, "longest": 0, "line_counts": []}
+        facts = {"skipped": 0, "blank": 0, "longest": 0, "line_counts": [], "warnings": []}
         return draft.commit(piece, documents=part.rows.stop - part.rows.start, **facts)
 
 

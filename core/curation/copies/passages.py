@@ -119,7 +119,7 @@ def _may_be_own(judge: Judge, text: np.ndarray, stretches: np.ndarray, kind: int
 
 @kernel
 def _new_words(judge: Judge, text: np.ndarray, stretch: np.ndarray, theirs: np.ndarray) -> Any:
-    """How many of its words are not in the holder's stretches `theirs`, and how many of those tell."""
+    """How many of its words are not in the holder's stretches `theirs`, and how many tell."""
     words, new, telling = judge.own, 0, 0
     if stretch[_END] - stretch[_WORD] >= _LONG:
         return _LONG, _LONG

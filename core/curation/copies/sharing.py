@@ -48,20 +48,14 @@ class _Lists(NamedTuple):
     cells: int
 
 
-def link_documents(
-    root: Path, grams: Sequence[GramPiece], own: int, memory: int, crew: Crew
-) -> Sharing:
-    """Only the first `own` documents can be copies."""
-    corpus, parts = (
-        fingerprint([p.name for p in grams], own, PROBES, LISTED),
-        counting.numbered(grams),
-    )
+def link_documents(root: Path, grams: Sequence[GramPiece], memory: int, crew: Crew) -> Sharing:
+    corpus, parts = fingerprint([p.name for p in grams], PROBES, LISTED), counting.numbered(grams)
     links = [LinkPiece.named(root, f"{corpus}-{number}") for number in range(len(grams))]
     counts = CountPiece.named(root, f"{corpus}-counts")
     if not all(piece.is_intact() for piece in (*links, counts)):
-        twins, sought = crew.one("gather-probes", _probe_sieve, parts, own, memory)
+        twins, sought = crew.one("gather-probes", _probe_sieve, parts, memory)
         probes = counting.count_holders("probe", parts, sought, twins, memory, crew)
-        crowding, sought = crew.one("find-crowded", _crowded, parts, own, twins, probes, memory)
+        crowding, sought = crew.one("find-crowded", _crowded, parts, twins, probes, memory)
         shared = (
             counting.count_holders("tally", parts, sought, twins, memory, crew) if sought else []
         )
@@ -80,26 +74,25 @@ def document_blocks(offsets: np.ndarray) -> Iterator[slice]:
     return (slice(*ends) for ends in pairwise(np.unique(np.r_[edges, len(offsets) - 1]).tolist()))
 
 
-def _own_sizes(parts: Sequence[Numbered], own: int, twins: np.ndarray) -> np.ndarray:
-    """How many grams each document has, or 0 if it is another corpus's or has an earlier twin."""
+def _first_sizes(parts: Sequence[Numbered], twins: np.ndarray) -> np.ndarray:
+    """How many grams each document has, or 0 if it has an earlier twin."""
     sizes = np.concatenate([np.diff(piece.offsets).astype(np.int32) for piece, _ in parts])
-    sizes[own:] = 0
     return sizes * (twins == np.arange(len(twins)))
 
 
-def _probe_sieve(parts: Sequence[Numbered], own: int, memory: int) -> tuple[Path, Path]:
+def _probe_sieve(parts: Sequence[Numbered], memory: int) -> tuple[Path, Path]:
     digests = np.concatenate([piece.digests for piece, _ in parts])
     _, firsts, alike = np.unique(digests, return_index=True, return_inverse=True)
     twins = firsts.astype(np.int32)[alike]
-    taken = np.minimum(_own_sizes(parts, own, twins), PROBES)
+    taken = np.minimum(_first_sizes(parts, twins), PROBES)
     return saved(parts[0].piece.root, twins), counting.sieve_of(parts, taken, memory)
 
 
 def _crowded(
-    parts: Sequence[Numbered], own: int, twins: Path, probes: list[Run], memory: int
+    parts: Sequence[Numbered], twins: Path, probes: list[Run], memory: int
 ) -> tuple[Path, Path | None]:
     """Each document's `_crowding`, and the sieve of the grams of any that are crowded."""
-    root, sizes = parts[0].piece.root, _own_sizes(parts, own, map_array(twins))
+    root, sizes = parts[0].piece.root, _first_sizes(parts, map_array(twins))
     counting.store_counts(table := CountPiece.named(root, scratch_path(root).name), probes, memory)
     counts, crowding = Counts.of(table), np.zeros(len(sizes), np.int32)
     for piece, rows in parts:

@@ -95,7 +95,8 @@ def test_chats_are_compared_turn_by_turn(kept):
     ends = [f"{' '.join(answer.split()[:18])} so it is {end}" for end in ("B", "C", "41", "42")]
     chats += [chat(SIDEBAR, end) for end in ends]
     shared = [{"from": "human", "value": question.upper()}, {"from": "gpt", "value": answer}]
-    copies = [{"messages": shared}, chat(SIDEBAR, ends[0].replace(answer.split()[9], "ok", 1))]
+    slip = " ".join("ok" if n == 9 else word for n, word in enumerate(ends[0].split()))
+    copies = [{"messages": shared}, chat(SIDEBAR, slip)]
     assert kept(chats + copies) == list(range(len(chats)))
 
 

@@ -100,6 +100,13 @@ def test_a_map_of_the_documents_that_the_model_reads(english, model, tokenizer, 
     assert [result.chunk(n).document_id for n in range(len(result))] == ([*plain] or ["ru0"])
 
 
+def test_documents_that_the_model_cannot_read_are_no_paraphrases(run):
+    words = SENTENCES["Cyrillic"].split()
+    texts = {f"ru{n}": " ".join(words[n:] + words[:n]) for n in (0, 4, 8)}
+    summary = run("dedup", tiny.documents(20) | texts, "--semantic", 0.9999).json
+    assert summary["kept"] == 23 and "not compared by meaning" in " ".join(summary["warnings"])
+
+
 def test_a_search_in_another_script_warns(cli, built):
     assert "cannot read the script" in cli("search", built, SENTENCES["CJK"]).err
 
