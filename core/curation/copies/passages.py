@@ -57,7 +57,12 @@ def own_text(judge: Judge, one: Side, holder: Side, is_crowded: bool) -> int:
         stretches, lacking = _stretches(words, words.parts[part : part + 2], holder.grams), 0
         for stretch in stretches:
             lacking += stretch[_STOP] - stretch[_FIRST]
-        if len(stretches) == 1 and stop - first >= 2 * GRAM_WORDS and _is_slip(words, stretches[0]):
+        may_slip = len(stretches) == 1 and lacking <= GRAM_WORDS <= (stop - first) // 2
+        if (
+            kind != PLAIN
+            and may_slip
+            and _is_slip(judge, stretches[0], _held_stretches(judge, holder, one))
+        ):
             if holders_of(judge.counts, words.hashes[stretches[0, _BESIDE]]) < COMMON:
                 continue
         elif kind != PLAIN and stop - first - lacking < needed(stop - first, judge.threshold):
@@ -91,6 +96,12 @@ def _stretches(words: Words, parts: np.ndarray, others: np.ndarray) -> np.ndarra
     return found[:count]
 
 
+@compiled
+def _held_stretches(judge: Judge, holder: Side, one: Side) -> np.ndarray:
+    _, parts = read_grams(holder.text, judge.fold, judge.held)
+    return _stretches(judge.held, judge.held.parts[: parts + 1], one.grams)
+
+
 @kernel
 def _has(grams: np.ndarray, gram: Any) -> bool:
     place = first_from(grams, gram)
@@ -98,11 +109,17 @@ def _has(grams: np.ndarray, gram: Any) -> bool:
 
 
 @kernel
-def _is_slip(words: Words, stretch: np.ndarray) -> bool:
+def _is_slip(judge: Judge, stretch: np.ndarray, theirs: np.ndarray) -> bool:
     """One changed word, which is no number, and no letter as of a choice."""
-    word = stretch[_WORD]
-    is_one = stretch[_END] == word + 1 and stretch[_STOP] - stretch[_FIRST] <= GRAM_WORDS
-    return is_one and words.edges[word + 1] - words.edges[word] > 2 and not _has_digit(words, word)
+    own, changed = judge.own, 0
+    found = _opposite(judge.held, theirs, own.hashes[stretch[_BESIDE]], 0)
+    if found < 0 or theirs[found, _END] - theirs[found, _WORD] != stretch[_END] - stretch[_WORD]:
+        return False
+    for word in range(stretch[_WORD], stretch[_END]):
+        other = theirs[found, _WORD] + word - stretch[_WORD]
+        if word_hash(own, word) != word_hash(judge.held, other):
+            changed += 1 + (own.edges[word + 1] - own.edges[word] <= 2 or _has_digit(own, word))
+    return changed == 1
 
 
 @kernel
@@ -163,8 +180,7 @@ def _own_stretches(
             levels[number] = level
             continue
         if not is_read:
-            _, parts = read_grams(holder.text, judge.fold, held)
-            theirs, is_read = _stretches(held, held.parts[: parts + 1], one.grams), True
+            theirs, is_read = _held_stretches(judge, holder, one), True
         around, is_edit = holders[stretch[_BESIDE] - first], False
         found = _opposite(held, theirs, own.hashes[stretch[_BESIDE]], opposite)
         if found >= 0:

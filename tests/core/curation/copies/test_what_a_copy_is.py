@@ -95,9 +95,20 @@ def test_chats_are_compared_turn_by_turn(kept):
     ends = [f"{' '.join(answer.split()[:18])} so it is {end}" for end in ("B", "C", "41", "42")]
     chats += [chat(SIDEBAR, end) for end in ends]
     shared = [{"from": "human", "value": question.upper()}, {"from": "gpt", "value": answer}]
-    slip = " ".join("ok" if n == 9 else word for n, word in enumerate(ends[0].split()))
+    slip = " ".join("ok" if n == 10 else word for n, word in enumerate(ends[0].split()))
     copies = [{"messages": shared}, chat(SIDEBAR, slip)]
     assert kept(chats + copies) == list(range(len(chats)))
+
+
+@pytest.mark.parametrize("place", [0, 2, 9, 16, 19])
+def test_one_mistyped_word_makes_no_other_chat_but_a_number_does(place, kept):
+    def asking(word):
+        return chat(
+            " ".join([*(own := BODIES[0].split())[:place], word, *own[place + 1 : 20]]), PAGE
+        )
+
+    assert kept([asking("applese"), asking("apples")]) == [0]
+    assert kept([asking("170"), asking("17")]) == [0, 1]
 
 
 def test_one_word_in_a_turns_template_makes_another_record(kept):
