@@ -19,7 +19,7 @@ from ..inputs.arrow_files import ArrowTable, open_table
 from ..inputs.documents import Fields, corpus_table, settled_fields
 from ..inputs.fields import field_named, plain
 from ..inputs.finding import plain_suffix
-from ..inputs.json_files import is_json_lines, line_values, parsed_line, value_sources
+from ..inputs.json_files import is_array, is_json_lines, line_values, parsed_line, value_sources
 from ..inputs.parts import Segment, range_text
 from ..inputs.streams import decompressed, opened
 from ..inputs.text_files import decoded, encoding_of, is_utf_8, lines_of, without_mark
@@ -153,7 +153,7 @@ def _json(segment: Segment, raw: BinaryIO, fields: Fields, edits: Edits) -> Iter
         )
         field = settled_fields(fields, next((v for v in values if isinstance(v, dict)), {})).text
     shape = replace(shape, text_field=field)
-    if not is_lines and decoded(raw, None, encoding).read(1 << 16).lstrip().startswith("["):
+    if not is_lines and is_array(raw, encoding):
         shape, end = replace(shape, head="[\n", tail="\n]\n", separators=(b",\n",)), ",\n"
 
     def edit(record: str, text: str) -> str:

@@ -1,13 +1,12 @@
 """Corpus files as a stream of documents."""
 
 from collections.abc import Collection, Generator, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, NamedTuple, Protocol
 
 import numpy as np
 
-from ..errors import InputError, Unusable, warn_once
+from ..errors import InputError, Unusable
 from ..nemo.datasets import open_dataset
 from ..progress import Advance
 from . import limits
@@ -16,7 +15,7 @@ from .chats import is_chat
 from .delimited import TITLE_ADVICE, Evidence, Table, find_header, first_row
 from .fields import ABSENT, as_id, field_named, is_empty, leaves, plain, value_at
 from .finding import InputFile, plain_suffix
-from .json_files import as_object, json_values
+from .json_files import as_object, is_array, json_values
 from .record_text import SEVERAL, Layout, joined_text, layout_of, media_of, settled_text
 from .streams import opened
 from .text_files import as_unicode, decoded, lines_of, whole_text
@@ -151,16 +150,31 @@ def _read_json(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
             settled = settled_fields(fields, value)
         yield as_record(file, number, value, settled or fields), raw.tell()
         count += 1
-    if count == 1 and isinstance(value, dict):
-        _warn_of_records_inside(value, (settled or fields).text)
+    # A line of a .jsonl file, like an item of an array, is a record whatever it holds.
+    is_alone = count == 1 and isinstance(value, dict) and plain_suffix(file.path) == ".json"
+    if is_alone and not (fields.pairs or is_array(raw)):
+        _refuse_records_inside(file, as_object(value), fields)
 
 
-def _warn_of_records_inside(row: dict[str, Any], name: str) -> None:
-    with suppress(Unusable):  # as a record, it has been read or refused already
-        if value_at(row, name) is not ABSENT and (holder := _list_with(row, name)):
-            warn_once(
-                "A JSON file with one object is read as one document. "
-                f"If the documents are in {holder!r:.80}, save that list alone."
+def _refuse_records_inside(file: InputFile, row: dict[str, Any], fields: Fields) -> None:
+    """Not as a bad record, since to skip it would lose them all."""
+    settled = settled_fields(fields, row)
+    layout, own = settled.layout(row), as_record(file, 1, row, settled)
+    said = own.text if isinstance(own, Document) else ""
+    for name, items in row.items():
+        if not isinstance(items, list) or (said and name in (*layout.own, *layout.more)):
+            continue
+        records = (
+            as_record(file, 1, one, settled_fields(fields, one))
+            for one in items
+            if isinstance(one, dict)
+        )
+        # The segments of a transcript only repeat its text.
+        if any(isinstance(one, Document) and one.text.strip() not in said for one in records):
+            raise InputError(
+                f"{file.path} is one object, which holds a list of records in {name!r:.80}. If "
+                "those are the documents, save that list alone. If the object is one document, "
+                "put it in [ ], or on one line of a .jsonl file."
             )
 
 

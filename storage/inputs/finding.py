@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,9 +18,10 @@ from ..folder.ownership import is_output_folder
 from ..nemo.datasets import dataset_paths, open_dataset
 from ..nemo.side_file import SIDE_MARK
 from .arrow_files import DATASET_SPLITS, DATASET_STATE, saved_dataset_files
-from .delimited import find_header
+from .delimited import Evidence, find_header
 from .fields import USUAL_TEXT_FIELDS
 from .json_files import json_unit
+from .record_text import SEVERAL, settled_text
 from .remote import local_path
 from .streams import opened
 from .text_files import decoded
@@ -63,6 +64,12 @@ class InputFiles:
     files: list[InputFile]
     passed_over: list[Path]  # found in a folder or by a glob, but not part of a corpus
 
+    def warn_of_others(self) -> None:
+        if others := [file for file in self.passed_over if not _describes_data(file)]:
+            warn_once(
+                f"Files passed over as not corpus files: {len(others):,}, such as {others[0]}"
+            )
+
 
 def find_input_files(inputs: Sequence[str], any_text: bool = False) -> InputFiles:
     """Files in the order named, and sorted by path within a folder or glob. Each counts once.
@@ -79,7 +86,6 @@ def find_input_files(inputs: Sequence[str], any_text: bool = False) -> InputFile
         found, others = _in_result(given, any_text) or _at(path, any_text)
         if not found:
             raise InputError(f"{path} has no corpus files. Nearfield reads {_ENDINGS}.")
-        _warn_of_tokens_beside_text(path, found)
         formats.update(found)
         passed_over += others
         bases.append(next(folder for folder in (path, *path.parents) if folder.is_dir()))
@@ -114,20 +120,14 @@ def _in_result(named: Path, any_text: bool) -> _Found | None:
 
 
 def _corpus_among(named: Path, found: dict[Path, Format]) -> dict[Path, Format]:
-    """Beside other files, a table only describes them, and an export would repeat them."""
+    """Beside other files, a table with no text describes them, and an export would repeat them."""
     found = _without_dataset_extras(found)
     exports = {file for file, kind in found.items() if kind == "parquet" and is_export(file)}
     found = {file: kind for file, kind in found.items() if file not in exports} or found
     others: dict[Path, Format] = {file: kind for file, kind in found.items() if kind != "table"}
-    tables = [file for file in found if file not in others]
-    if tables and set(others.values()) == {"text"}:
-        sizes = {file: file.stat().st_size for file in found if file.exists()}
-        with_text = [file for file in tables if _has_text_column(file)]
-        if sum(sizes[file] for file in with_text) > sum(sizes.get(file, 0) for file in others):
-            raise InputError(
-                f"{named} holds tables such as {with_text[0].name}, and text files such as "
-                f"{next(iter(others)).name}. Name the corpus with a glob, such as '*.csv'."
-            )
+    if others:
+        _refuse_tokens_beside_text(named, others)
+        _refuse_tables_of_text(named, [file for file in found if file not in others], others)
     return others or found
 
 
@@ -144,20 +144,40 @@ def _without_dataset_extras(found: dict[Path, Format]) -> dict[Path, Format]:
     } or found
 
 
-def _warn_of_tokens_beside_text(named: Path, found: dict[Path, Format]) -> None:
+def _refuse_tokens_beside_text(named: Path, found: dict[Path, Format]) -> None:
     tokens = [file for file, kind in found.items() if kind == "tokens"]
     others = [file for file, kind in found.items() if kind != "tokens"]
     if tokens and others:
-        warn_once(
+        raise InputError(
             f"{named} holds both {tokens[0].name} and {others[0].name}. If one was made from the "
-            "other, each document is read twice: name only one."
+            "other, each document would be read twice. Name the files to read, or a glob for each "
+            "kind, such as '*.bin'."
         )
 
 
+def _refuse_tables_of_text(named: Path, tables: list[Path], others: dict[Path, Format]) -> None:
+    """Beside text files, a smaller table may only list them with a caption or an abstract."""
+    if not (with_text := list(filter(_has_text_column, tables))):
+        return
+    if set(others.values()) != {"text"} or _size(with_text) > _size(others):
+        raise InputError(
+            f"{named} holds tables such as {with_text[0].name}, and other corpus files such as "
+            f"{next(iter(others)).name}. Name the files to read, or a glob for each kind, such as "
+            f"'*{with_text[0].suffix}'."
+        )
+
+
+def _size(files: Iterable[Path]) -> int:
+    return sum(file.stat().st_size for file in files if file.exists())
+
+
 def _has_text_column(table: Path) -> bool:
-    wanted = {"text", *USUAL_TEXT_FIELDS}
+    def judge(names: list[str]) -> Evidence:
+        has_text = {"text", *USUAL_TEXT_FIELDS} & set(names) or settled_text(names) == SEVERAL
+        return "guess" if has_text else None
+
     with suppress(InputError), opened(table) as raw:
-        return bool(find_header(raw, lambda names: "guess" if wanted & set(names) else None))
+        return bool(find_header(raw, judge))
     return False
 
 
@@ -244,6 +264,14 @@ def plain_suffix(path: Path) -> str:
     return name.with_suffix("").suffix if name.suffix in _COMPRESSED else name.suffix
 
 
+def _describes_data(path: Path) -> bool:
+    is_index = path.suffix == ".idx" and path.with_suffix(".bin").is_file()
+    return is_index or path.name in (DATASET_SPLITS, DATASET_STATE) or _is_notice(path)
+
+
+def _is_notice(path: Path) -> bool:
+    return SIDE_MARK in path.name or bool(_ABOUT_THE_DATA.fullmatch(path.stem.lower()))
+
+
 def _format_in_folder(path: Path) -> Format | None:
-    is_ours = SIDE_MARK in path.name
-    return None if is_ours or _ABOUT_THE_DATA.fullmatch(path.stem.lower()) else _format(path)
+    return None if _is_notice(path) else _format(path)

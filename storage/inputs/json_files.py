@@ -46,6 +46,10 @@ def json_unit(path: Path) -> str:
         return "line" if is_json_lines(raw, encoding_of(raw)) else "item"
 
 
+def is_array(raw: BinaryIO, encoding: str | None = None) -> bool:
+    return decoded(raw, None, encoding).read(_SNIFFED_CHARACTERS).lstrip().startswith("[")
+
+
 def as_object(value: Any) -> dict[str, Any]:
     if isinstance(value, Unusable):
         raise value

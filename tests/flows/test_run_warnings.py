@@ -41,6 +41,20 @@ def test_a_cleaning_run_that_reuses_its_reading_has_it(curate, titled):
     assert first == again and TITLE in first[0]
 
 
+@pytest.mark.parametrize("job", ["index", "dedup", "negatives"])
+def test_files_that_are_passed_over(job, cli, direct, tiny_flags, model, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    rows = [f"{name},{text.splitlines()[0]}" for name, text in tiny.documents(6).items()]
+    (folder / "a.csv").write_text("\n".join(["query,text", *rows]))
+    for name in ("README.md", "b.docx"):
+        (folder / name).write_text("words")
+    flags = {"index": tiny_flags, "dedup": [], "negatives": ["--model", model]}[job]
+    outcome = cli(job, folder, "--out", tmp_path / "out", "--json", *flags)
+    warning = f"Files passed over as not corpus files: 1, such as {folder / 'b.docx'}"
+    assert outcome.json["warnings"] == [warning] and outcome.err.count(f"Warning: {warning}") == 1
+    assert warning in (tmp_path / "out" / "report.html").read_text()
+
+
 def test_the_server_shows_a_warning(knn, titled, tmp_path):
     from prefect import get_client
     from prefect.client.schemas.filters import LogFilter

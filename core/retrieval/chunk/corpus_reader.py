@@ -25,6 +25,7 @@ def corpus_fields(settings: ReadingSettings) -> Fields:
 
 def corpus_files(inputs: Sequence[str], settings: ReadingSettings) -> InputFiles:
     found = find_input_files(inputs, settings.splits)
+    found.warn_of_others()
     if not settings.splits:
         return found
     if all(file.format != "text" for file in found.files):

@@ -40,10 +40,6 @@ def chunk_corpus(
 ) -> ChunkedCorpus:
     with reading_as(settings.encoding, "--encoding"):
         found = corpus_files(inputs, settings)
-    if others := found.passed_over:
-        crew.progress.note(
-            f"Files passed over as not corpus files: {len(others):,}, such as {others[0]}"
-        )
     for _ in range(_PASSES):
         joined = _read(job, settings, found.files, crew)
         if joined:

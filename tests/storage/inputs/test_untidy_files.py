@@ -8,6 +8,8 @@ import tiny
 from test_corpus_files import parquet, read, read_one
 
 from nearfield.core.evaluation.benchmark import read_benchmark
+from nearfield.core.retrieval.chunk.corpus_reader import corpus_files
+from nearfield.core.retrieval.settings import ReadingSettings
 from nearfield.flows.scheduling.job_file import read_jobs
 from nearfield.storage import InputError
 from nearfield.storage.corpus.chunks import Vocabulary
@@ -55,38 +57,74 @@ def test_joined_tables_and_padded_or_absent_ids(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "advice"),
-    [('{"data": [{"text": "a"}]}', "records are in 'data'"), ('{"text": {"0": "a"}}', "orient")],
+    "content",
+    [
+        '{"data": [{"text": "one"}]}',
+        '{"text": "about", "data": [{"text": "one"}]}',
+        '{\n "body": "about",\n "data": [null, {"instruction": "Add", "output": "4"}]\n}',
+        '{"data": [{"messages": [{"role": "user", "content": "Hello"}]}]}',
+    ],
 )
-def test_records_inside_one_object(content, advice, tmp_path):
-    with pytest.raises(InputError, match=advice):
-        read_one(tmp_path, "a.json", content)
+def test_records_inside_one_object_stop_a_run_that_skips_bad_ones(content, tmp_path):
+    (tmp_path / "a.json").write_text(content)
+    (tmp_path / "b.jsonl").write_text('{"text": "other"}')
+    with pytest.raises(InputError, match=r"a.json is one object.*records in 'data'"):
+        read(tmp_path, skipped=tmp_path / "skipped")
+
+
+def test_a_file_of_columns_from_pandas(tmp_path):
+    with pytest.raises(InputError, match="orient"):
+        read_one(tmp_path, "a.json", '{"text": {"0": "a"}}')
+
+
+THREAD = '{"text": "b", "replies": [{"text": "c"}]}'
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "texts", "warning"),
+    ("name", "content", "texts"),
     [
-        ("a.json", '{"text": "about", "data": [{"text": "a"}]}', ["about"], "are in 'data'"),
-        ("a.json", '{"text": "a"}\n{"text": "b", "replies": [{"text": "c"}]}', ["a", "b"], ""),
-        ("a.json", '{"text": null, "body": ""}\n{"text": "a", "body": "b"}', ["", "a"], ""),
-        ("a.parquet", [{"text": "a", "body": "b"}], ["a"], ""),
+        ("a.jsonl", THREAD, ["b"]),
+        ("a.json", f"[{THREAD}]", ["b"]),
+        ("a.json", f'{{"text": "a"}}\n{THREAD}', ["a", "b"]),
+        ("a.json", '{"text": "a b", "segments": [{"text": " a"}, {"text": " b"}]}', ["a b"]),
+        ("a.json", '{"text": "a", "authors": [{"name": "Ann"}], "tags": ["b"]}', ["a"]),
+        ("a.json", '{"messages": [{"role": "user", "content": "a"}]}', ["a"]),
+        ("a.json", '{"text": null, "body": ""}\n{"text": "a", "body": "b"}', ["", "a"]),
+        ("a.parquet", [{"text": "a", "body": "b"}], ["a"]),
     ],
 )
-def test_text_that_may_be_elsewhere(name, content, texts, warning, tmp_path, caplog):
+def test_records_that_hide_no_documents(name, content, texts, tmp_path):
     content = content if isinstance(content, str) else parquet(content)
-    with collecting_warnings():
+    with collecting_warnings() as said:
         assert read_one(tmp_path, name, content) == texts
-    assert [warning in message for message in caplog.messages] == ([True] if warning else [])
+    assert not said.messages
 
 
-def test_a_dataset_beside_the_text_that_it_was_made_from(tmp_path, caplog):
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.jsonl", '{"text": "one"}'), ("b.txt", "one"), ("a.csv", "id,text\n1,one")],
+)
+def test_a_dataset_beside_the_text_that_it_may_be_made_from(name, content, tmp_path):
     with dataset_writer(tmp_path / "a", Vocabulary(9, 8, ""), None) as add:
         add([[1, 2, 3]])
+    with collecting_warnings() as said:
+        corpus_files([str(tmp_path)], ReadingSettings())
+    assert len(read(tmp_path)) == 1 and not said.messages
+    (tmp_path / name).write_text(content)
+    with pytest.raises(InputError, match=f"a.bin.*{name}|{name}.*a.bin"):
+        read(tmp_path)
+    assert len(read(tmp_path / "*.bin", tmp_path / name)) == 2
+
+
+@pytest.mark.parametrize("header", ["id,text", "instruction,output"])
+def test_a_table_of_text_beside_other_records(header, tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"id": "a", "text": "longer than all of the table"}')
+    (tmp_path / "b.csv").write_text("id,year\na,1999")
     assert len(read(tmp_path)) == 1
-    assert not caplog.messages
-    (tmp_path / "a.jsonl").write_text('{"text": "one two three"}')
-    assert len(read(tmp_path)) == 2
-    assert "both a.bin and a.jsonl" in caplog.text
+    (tmp_path / "b.csv").write_text(f"{header}\nb,two")
+    with pytest.raises(InputError, match=r"b.csv.*a.jsonl.*glob"):
+        read(tmp_path)
+    assert len(read(tmp_path / "*.jsonl", tmp_path / "*.csv")) == 2
 
 
 def test_exports_and_notices_in_a_corpus_folder_are_passed_over(cli, built, tmp_path):
