@@ -44,8 +44,9 @@ def negatives(
                 memory = job.memory(len(read.everything), 0)
                 numbered = crew.one("number-pairs", number_pairs, read)
             with timed("embed"):
-                passages = embed_texts(numbered.passages, job.documents, memory, crew)
+                # The queries are less work, so a script that the model cannot read stops it early.
                 queries = embed_texts(numbered.queries, job.queries, memory, crew)
+                passages = embed_texts(numbered.passages, job.documents, memory, crew)
             with timed("mine"):
                 mining = plan_mining(job, numbered, queries, passages, memory)
                 mined = mine(mining, crew)

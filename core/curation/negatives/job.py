@@ -39,7 +39,7 @@ def prepare_negatives(root: Path, settings: NegativesSettings, inputs: Inputs) -
         scorer = folder, model_fingerprint(folder, settings.trust_remote_code)
     job = NegativesJob(
         root=root,
-        settings=settings,
+        settings=settings.model_copy(update={"model": settings.model_name}),  # as it is recorded
         devices=devices,
         paths_read=(
             files[0].path,

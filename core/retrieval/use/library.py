@@ -16,8 +16,9 @@ from ...devices import on_host, resolve_devices
 from ...working_memory import DEFAULT_WORKING_MEMORY
 from ..embed.embedding import load_encoder
 from ..embed.encoder import Encoder
+from ..embed.scripts import check_scripts
 from ..job import resolve_embedding
-from ..settings import DEFAULT_MODEL, MAX_K
+from ..settings import MAX_K
 from .array_search import ArraySearch
 from .given_vectors import as_matrix, is_on_device, numbered_groups
 
@@ -131,7 +132,7 @@ def _groups(matrices: dict[str, Any], groups: Any, query_groups: Any) -> list[np
 
 def embed(
     texts: Iterable[str],
-    model: Any = DEFAULT_MODEL,
+    model: Any = None,
     *,
     task: Literal["query", "document"] | None = None,
     prefix: str | None = None,
@@ -143,6 +144,7 @@ def embed(
     Args:
         texts: The texts. A warning says if some are longer than the model reads.
         model: A sentence-transformers name or folder, which stays loaded, or a loaded model.
+            Default: all-MiniLM-L6-v2, if it reads the texts' script.
         task: Use the model's prompt and route for queries, or for documents.
         prefix: Text to put before each, in place of the model's prompt.
         device: cpu or cuda:N. Default: the first GPU, else cpu. A loaded model stays where it is.
@@ -150,23 +152,25 @@ def embed(
     """
     if task not in (None, "query", "document"):
         raise InputError(f"task is {task!r}. It must be 'query', 'document' or None.")
-    packed = _packed(texts)
-    if isinstance(model, str | os.PathLike):
+    if isinstance(texts, str):
+        raise InputError("texts is one string. Pass a list of them.")
+    packed = _packed(listed := list(texts))
+    if model is None or isinstance(model, str | os.PathLike):
         where = resolve_devices(str(device or "auto"))[0]
-        asked = os.fspath(model), prefix, "auto", where, trust_remote_code, "model"
+        name = None if model is None else os.fspath(model)
+        asked = name, prefix, "auto", where, trust_remote_code, "model"
         encoder = load_encoder(resolve_embedding(*asked, task=task))
     else:
         encoder = Encoder(model.eval(), prefix, task=task)
+    check_scripts(listed, encoder.model, model is None, "model")
     return encoder.encode_or_warn([packed]).astype(np.float32)
 
 
-def _packed(texts: Iterable[str]) -> Ragged:
-    if isinstance(texts, str):
-        raise InputError("texts is one string. Pass a list of them.")
-    for number, text in enumerate(listed := list(texts)):
+def _packed(texts: list[str]) -> Ragged:
+    for number, text in enumerate(texts):
         if not isinstance(text, str):
             raise InputError(f"Item {number} of texts is {text!r:.40}, not text.")
     try:
-        return Ragged.of_strings(listed)
+        return Ragged.of_strings(texts)
     except UnicodeEncodeError as error:
         raise InputError(f"The text {error.object!a:.40} holds half a character.") from None

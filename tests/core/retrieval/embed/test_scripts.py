@@ -9,11 +9,12 @@ from transformers import AutoTokenizer
 from nearfield import flows
 from nearfield.core.model_files import locate_tokenizer
 from nearfield.core.output_folder import writing_to
-from nearfield.core.retrieval import KnnSettings, job
+from nearfield.core.retrieval import KnnSettings, embed, job
 from nearfield.core.retrieval.embed.scripts import check_scripts, unread_scripts
 from nearfield.core.settings import DEFAULT_MODEL
 from nearfield.flows.retrieval import map_corpus
 from nearfield.storage import InputError, open_result
+from nearfield.storage.warning_log import collecting_warnings
 
 pytestmark = pytest.mark.usefixtures("direct")
 
@@ -70,6 +71,30 @@ def test_a_named_model_warns_and_its_result_is_not_refused(run, name):
     assert again.code == 0 and again.err.count("Warning: The model cannot read") == 1
     assert "embed:" not in again.err and "differ" not in again.err
     run(name, russian(7)).refused("Cyrillic")
+
+
+def test_foreign_queries_stop_negatives_before_the_passages(run, cli, tmp_path):
+    pairs = zip(russian(6).values(), tiny.documents(6).values(), strict=True)
+    lines = (json.dumps({"query": query, "positive": text}) for query, text in pairs)
+    (source := tmp_path / "pairs.jsonl").write_text("\n".join(lines))
+    cli("negatives", source, "--out", tmp_path / "out").refused("Cyrillic")
+    assert not list(tmp_path.glob("out/vectors/*"))
+
+
+def test_negatives_name_the_default_model(run, tmp_path):
+    assert run("negatives", tiny.documents(6)).code == 0
+    record = json.loads((tmp_path / "out" / "negatives.json").read_text())
+    assert record["settings"]["model"] == DEFAULT_MODEL
+    assert DEFAULT_MODEL in (tmp_path / "out" / "report.html").read_text()
+    assert "differ" not in run("negatives", tiny.documents(6)).err
+
+
+def test_embed_stops_unless_the_model_is_named(run):
+    with pytest.raises(InputError, match=f"Cyrillic.*{MULTILINGUAL}"):
+        embed(russian(2).values(), device="cpu")
+    with collecting_warnings() as said:
+        assert len(embed(russian(2).values(), DEFAULT_MODEL, device="cpu")) == 2
+    assert "cannot read the script" in said.messages[0]
 
 
 def test_a_few_foreign_pages_only_warn(run, tmp_path):
