@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -97,13 +98,14 @@ def _keys(parts: list[StoredPart], column: str) -> tuple[np.ndarray, np.ndarray]
     return np.concatenate(keys), np.concatenate(filled)
 
 
-def _query_keys(parts: list[StoredPart]) -> np.ndarray:
-    """Spaces make no other query, which would get this one's positives as negatives."""
+def _query_keys(read: ReadPairs, documents: np.ndarray) -> np.ndarray:
+    """Spacing and Unicode form make no other query, whose negatives could be these positives."""
+    before = 0 if read.queries is None else len(read.own) + len(read.corpus)
+    parts = read.everything.parts[before:] if before else read.own
     batches = (batch for part in parts for batch in part.table()["text"].chunks)
-    tidy = (
-        pc.utf8_trim_whitespace(pc.replace_substring_regex(one, r"\s+", " ")) for one in batches
-    )
-    return np.concatenate([byte_keys(as_ragged(one).byte_strings()) for one in tidy])
+    texts = (text for batch in batches for text in batch.to_pylist())
+    keys = byte_keys(" ".join(normalize("NFC", text).split()).encode() for text in texts)
+    return keys[documents - parts[0].first]
 
 
 def _distinct(*keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -122,7 +124,7 @@ def _number(read: ReadPairs, queries: TextsPiece, passages: TextsPiece, pairs: P
     if not len(rows := np.flatnonzero(read.usable & is_whole)):
         raise InputError("Every pair lacks its query or its positive. Check the two fields.")
     asking, answering = asking[rows], answering[rows]
-    owners, firsts = _distinct((_query_keys(read.own) if read.queries is None else texts)[asking])
+    owners, firsts = _distinct(_query_keys(read, asking))
     queries.write(keys=(asked := texts[asking[firsts]]), documents=asking[firsts])
     corpus = sum(part.documents for part in read.corpus)
     others = len(own) + np.flatnonzero(has_text[len(own) :][:corpus])

@@ -159,6 +159,19 @@ def test_spaces_make_no_other_query(run):
     assert pairs_of(outcome) == PAIRS | {(ASKED[0], WRONG[0])} and outcome.json["queries"] == 3
 
 
+@pytest.mark.parametrize("by_id", [False, True])
+def test_unicode_form_makes_no_other_query(by_id, run):
+    asked = ["what is a café", "what\xa0is a cafe\u0301", ASKED[2]]
+    files = {"a.tsv": tsv([("query", "positive"), *zip(asked, RIGHT, strict=True)])}
+    if by_id:
+        files = {
+            "a.tsv": tsv([("query_id", "positive"), *enumerate(RIGHT)]),
+            "queries.jsonl": lines({"_id": n, "text": one} for n, one in enumerate(asked)),
+        }
+    rows = pq.read_table(run(files).json["negatives_file"]).to_pylist()
+    assert [row["negative"] for row in rows if row["query"] != ASKED[2]] == [RIGHT[2]] * 2
+
+
 def test_a_grade_far_down_is_not_skipped(run):
     content = labelled(1, 0) * 20 + labelled(2, 0)
     run({"a.jsonl": content}, "--on-error", "skip").refused("--min-label")
