@@ -7,8 +7,9 @@ from itertools import groupby
 import numpy as np
 
 from ....storage.ragged import Ragged
+from ..copies.characters import folding
 from ..copies.exact import exact_shares
-from ..copies.words import GRAM_WORDS, folding, read_words, room_for
+from ..copies.words import GRAM_WORDS, read_grams, room_for
 
 _LEAST_SHARE = 0.25  # of grams, below which two texts are not looked at word by word
 _SHORT_BYTES = 256  # but an edit or two can spoil every gram of a text that is shorter
@@ -49,7 +50,8 @@ def _shares_both_ways(texts: Ragged, others: Ragged) -> tuple[np.ndarray, np.nda
 
 def _words(text: np.ndarray) -> Words:
     room = room_for(len(text))
-    count = read_words(text, folding(), room)
+    grams, _ = read_grams(text, folding(), room)
+    count = room.spans[grams - 1, 1]  # where the last gram ends
     return room.letters[: int(room.edges[count]) - 1].tobytes().split(b"\0")
 
 
