@@ -52,15 +52,16 @@ def has_own_text(text, other, holders, threshold):
         return median_low(map(holders.get, run))
 
     theirs = {beside: (run, only) for run, only, beside in stretches(other, text)}
+    moved = {word for _, only, _ in stretches(other, text) if len(only) < 24 for word in only}
     passages, slots, telling = [], [], 0
     for run, only, beside in stretches(text, other):
         their_run, their_words = theirs.get(beside, ([], []))
-        new, around = [word for word in only if word not in their_words[:24]], holders[beside]
+        new, around = [w for w in only if w not in {*their_words[:24], *moved}], holders[beside]
         mine, its = ([2 * holders[gram] > around for gram in one] for one in (run, their_run[:24]))
         in_slot = 2 * rarity(run) <= around and not (any(its) and (all(its) or any(mine)))
         if len(only) >= 24 or len(new) >= 8:
             passages.append((rarity(run), run))
-        elif in_slot or 2 * around <= rarity(in_order(text)):
+        elif new and (in_slot or 2 * around <= rarity(in_order(text))):
             slots.append((rarity(run) if in_slot else max(rarity(run), around), run))
             telling += sum(not re.search(r"\d", word) for word in new)
     own = passages + slots * (telling >= 3)

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...retrieval.compiled import kernel
+from ...retrieval.compiled import inlined, kernel
 from ..kernels import compiled
+from . import sieve
 from .characters import Folding, is_digit
 from .counting import COMMON, Counts, holders_of
 from .grams import needed
-from .sieve import first_from
 from .signs import read_signs
 from .words import GRAM_WORDS, PLAIN, SETTING, TASK, Words, has_parts, read_grams, word_hash
 
@@ -104,7 +104,7 @@ def _held_stretches(judge: Judge, holder: Side, one: Side) -> np.ndarray:
 
 @kernel
 def _has(grams: np.ndarray, gram: Any) -> bool:
-    place = first_from(grams, gram)
+    place = sieve.first_from(grams, gram)
     return place < len(grams) and grams[place] == gram
 
 
@@ -127,7 +127,7 @@ def _may_be_own(judge: Judge, text: np.ndarray, stretches: np.ndarray, kind: int
     """Before the holder is read, which a page with a counter can do without."""
     telling = 0
     for stretch in stretches:
-        new, some = _new_words(judge, text, stretch, stretches[:0])
+        new, some = _new_words(judge, text, stretch, stretches[:0], judge.counts.bits[:0])
         telling += some
         if kind == TASK or new >= _NEW_WORDS or telling >= _TELLING_WORDS:
             return True
@@ -135,23 +135,42 @@ def _may_be_own(judge: Judge, text: np.ndarray, stretches: np.ndarray, kind: int
 
 
 @kernel
-def _new_words(judge: Judge, text: np.ndarray, stretch: np.ndarray, theirs: np.ndarray) -> Any:
-    """How many of its words are not in the holder's stretches `theirs`, and how many tell."""
+def _new_words(
+    judge: Judge, text: np.ndarray, stretch: np.ndarray, theirs: np.ndarray, moved: np.ndarray
+) -> Any:
+    """How many of its words are in neither `theirs` nor the sieve `moved`, and how many tell."""
     words, new, telling = judge.own, 0, 0
     if stretch[_END] - stretch[_WORD] >= _LONG:
         return _LONG, _LONG
     for word in range(stretch[_WORD], stretch[_END]):
-        value, is_new = word_hash(words, word), True
+        value = word_hash(words, word)
+        is_new = not (len(moved) and sieve.passes(moved, value))
         for opposite in theirs:
             for other in range(opposite[_WORD], min(opposite[_END], opposite[_WORD] + _LONG)):
                 is_new &= word_hash(judge.held, other) != value
         new, telling = new + is_new, telling + (is_new and not _has_digit(words, word))
     for word in range(max(stretch[_WORD], stretch[_PART_WORD] + 1), stretch[_END] + 1):
-        if word < stretch[_PART_END] and _has_digit(words, word - 1) and _has_digit(words, word):
+        if word < stretch[_PART_END] and _is_number(words, word - 1) and _is_number(words, word):
             begin, end = words.places[word - 1, 1], words.places[word, 0]
             if end - begin > 1 and read_signs(text, begin, end, judge.fold)[0]:
                 telling = _TELLING_WORDS  # a sum. A date has no spaces round its signs
     return new, telling
+
+
+@compiled
+def _moved_words(held: Words, stretches: np.ndarray) -> np.ndarray:
+    """A sieve of the words of its short stretches, which lines in another order leave behind."""
+    moved = np.zeros(_LONG * (len(stretches) + _LONG), np.uint64)
+    for stretch in stretches:
+        if stretch[_END] - stretch[_WORD] < _LONG:
+            for word in range(stretch[_WORD], stretch[_END]):
+                sieve.add(moved, word_hash(held, word))
+    return moved
+
+
+@inlined
+def _is_number(words: Words, word: int) -> bool:
+    return is_digit(words.letters[words.edges[word]])
 
 
 @kernel
@@ -171,7 +190,11 @@ def _own_stretches(
     for gram in range(first, stop):
         holders[gram - first] = holders_of(counts, own.hashes[gram])
     # For each: how many documents hold it, or 0 if it is not its own. Slots are negative.
-    levels, theirs = np.zeros(len(stretches), np.int64), stretches[:0]
+    levels, theirs, moved = (
+        np.zeros(len(stretches), np.int64),
+        stretches[:0],
+        np.zeros(0, np.uint64),
+    )
     telling, opposite, is_read, bulk = 0, 0, False, _median(holders)
     for number, stretch in enumerate(stretches):
         some = holders[stretch[_FIRST] - first : stretch[_STOP] - first]
@@ -181,6 +204,7 @@ def _own_stretches(
             continue
         if not is_read:
             theirs, is_read = _held_stretches(judge, holder, one), True
+            moved = _moved_words(held, theirs)
         around, is_edit = holders[stretch[_BESIDE] - first], False
         found = _opposite(held, theirs, own.hashes[stretch[_BESIDE]], opposite)
         if found >= 0:
@@ -190,7 +214,9 @@ def _own_stretches(
                 usual += 2 * holders_of(counts, gram) > around
             # Where each has an edit, and those are close, each also has some of the usual text.
             is_edit = usual == len(grams) or (usual > 0 and _at_most(some, around // 2) < len(some))
-        new, tell = _new_words(judge, one.text, stretch, theirs[found : found + 1])
+        new, tell = _new_words(judge, one.text, stretch, theirs[found : found + 1], moved)
+        if not (new or tell or kind == TASK):
+            continue
         if new >= _NEW_WORDS:
             levels[number] = level
         elif 2 * level <= around and not is_edit:

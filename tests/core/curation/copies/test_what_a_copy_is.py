@@ -81,6 +81,13 @@ def test_a_page_with_scattered_edits_goes(kept):
     assert len(kept([curated.edited(PAGE, 5, rng) for _ in range(60)])) == 1
 
 
+def test_a_page_with_its_lines_in_another_order_goes(kept):
+    words, rng = PAGE.split(), random.Random(0)
+    lines = [" ".join(words[n : n + 100]) for n in range(0, 400, 100)]
+    lines += ["wake me early", "put piano on", "will it rain"]
+    assert len(kept(["\n".join(rng.sample(lines, len(lines))) for _ in range(12)])) == 1
+
+
 def test_a_system_turn_never_makes_a_copy(kept):
     chats = [chat(word, "Done", system=MENU) for word in ("Up", "Down")]
     chats += [chat(system=MENU), chat("up!", "done", system=MENU)]
