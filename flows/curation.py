@@ -51,10 +51,8 @@ def dedup(inputs: list[str], out: Path, settings: DedupSettings | None = None) -
     with writing_to(out, DEDUP) as root:
         note_changed_settings(root, DEDUP, settings)
         crew, mapped = TaskCrew(root), None
-        files = text_files(inputs, root, settings, crew.progress)
-        others = (
-            text_files(settings.against, root, settings, crew.progress) if settings.against else []
-        )
+        files = text_files(inputs, root, settings)
+        others = text_files(settings.against, root, settings) if settings.against else []
         require_apart(files, others)
         mapping = settings.for_map() if settings.semantic else None
         job = tasks.check(root, settings, unvisited([*files, *others]), mapping)
@@ -95,7 +93,7 @@ def decontaminate(
     with writing_to(out, DECONTAMINATION) as root:
         note_changed_settings(root, DECONTAMINATION, settings)
         crew, least, sought = TaskCrew(root), settings.min_overlap, sought_for(settings)
-        files = text_files(inputs, root, settings, crew.progress)
+        files = text_files(inputs, root, settings)
         job = tasks.check(root, settings, unvisited(files), None, sought.paths)
         with workers_for(job, settings, settings.memory_bytes):
             with timed("read"):
@@ -126,7 +124,7 @@ def order(inputs: list[str], out: Path, settings: OrderSettings | None = None) -
     with writing_to(out, ORDER) as root:
         note_changed_settings(root, ORDER, settings)
         crew = TaskCrew(root)
-        files = text_files(inputs, root, settings, crew.progress)
+        files = text_files(inputs, root, settings)
         job = tasks.check(root, settings, unvisited(files), settings.for_map())
         with workers_for(job, settings, settings.memory_bytes):
             with timed("read"):

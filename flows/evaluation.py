@@ -75,7 +75,7 @@ def _in_raw_text(
     inputs: list[str], root: Path, settings: ContaminationSettings
 ) -> ContaminationSummary:
     crew, timed = TaskCrew(root), StageTimes()
-    files = text_files(inputs, root, settings, crew.progress)
+    files = text_files(inputs, root, settings)
     job = tasks.check_contamination([files[0].path, files[-1].path], root, settings)
     with workers_for(job, settings, settings.memory_bytes):
         with timed("read"):

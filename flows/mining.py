@@ -36,7 +36,7 @@ def negatives(
     with writing_to(out, NEGATIVES) as root:
         note_changed_settings(root, NEGATIVES, settings)
         crew = TaskCrew(root)
-        inputs = find_inputs(pairs, root, settings, crew.progress)
+        inputs = find_inputs(pairs, root, settings)
         job = tasks.check(root, settings, unvisited(inputs))
         with workers_for(job, settings, settings.memory_bytes):
             with timed("read"):

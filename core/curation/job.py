@@ -15,7 +15,6 @@ from ...storage.inputs.finding import InputFile
 from ...storage.inputs.remote import is_remote
 from ...storage.inputs.text_files import reading_as
 from ...storage.path_lists import spelled_out
-from ...storage.progress import SILENT, Progress
 from ..retrieval.chunk.corpus_reader import corpus_files
 from ..retrieval.settings import KnnSettings, ReadingSettings
 from ..working_memory import MIB, working_memory
@@ -52,15 +51,9 @@ def thread_count() -> int:
     return torch.get_num_threads() if torch else len(os.sched_getaffinity(0))
 
 
-def text_files(
-    inputs: Sequence[str], root: Path, settings: ReadingSettings, progress: Progress
-) -> list[InputFile]:
+def text_files(inputs: Sequence[str], root: Path, settings: ReadingSettings) -> list[InputFile]:
     with reading_as(settings.encoding, "--encoding"):
         found = corpus_files(spelled_out(inputs), settings)
-    if others := found.passed_over:
-        progress.note(
-            f"Files passed over as not corpus files: {len(others):,}, such as {others[0]}"
-        )
     for file in found.files:
         if file.format == "tokens":
             raise InputError(f"{file.path} holds tokens. Name the text that they were made from.")
@@ -94,7 +87,7 @@ def _identity(path: Path) -> object:
 def check_local_inputs(inputs: Sequence[str], root: Path, settings: ReadingSettings) -> None:
     """The flow checks them too, but a mistyped path should not wait for a server."""
     if inputs and not any(map(is_remote, inputs)):
-        text_files(inputs, root, settings, SILENT)
+        text_files(inputs, root, settings)
 
 
 def prepare_curation(
@@ -115,6 +108,7 @@ def prepare_curation(
         if any(root.glob(f"{MAP}/*")) and not is_output_folder(root / MAP):
             raise InputError(f"{root / MAP} was not written by Nearfield. Move it elsewhere.")
         embedding = prepare_corpus_job(root / MAP, mapping)
+        settings = settings.model_copy(update={"model": mapping.model_name})  # as it is recorded
         devices, read = embedding.devices, (*read, *embedding.paths_read)
     job = CurationJob(root, settings, devices, read)
     job.memory(0, 0)

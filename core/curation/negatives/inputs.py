@@ -11,7 +11,6 @@ from ....storage.inputs.documents import Fields
 from ....storage.inputs.fields import plain
 from ....storage.inputs.finding import InputFile
 from ....storage.inputs.text_files import reading_as
-from ....storage.progress import Progress
 from ...retrieval.chunk.corpus_reader import corpus_fields
 from ..job import text_files
 from . import names
@@ -35,11 +34,9 @@ class Inputs:
     understood: str
 
 
-def find_inputs(
-    pairs: Sequence[str], root: Path, settings: NegativesSettings, progress: Progress
-) -> Inputs:
-    files = text_files(pairs, root, settings.for_pairs(), progress)
-    others = text_files(settings.corpus, root, settings, progress) if settings.corpus else []
+def find_inputs(pairs: Sequence[str], root: Path, settings: NegativesSettings) -> Inputs:
+    files = text_files(pairs, root, settings.for_pairs())
+    others = text_files(settings.corpus, root, settings) if settings.corpus else []
     with reading_as(settings.encoding, "--encoding"):
         own, layouts, titled, headerless = _pair_sources(files, settings)
         layout, fields = layouts[0], replace(corpus_fields(settings), id=None, titled=titled)
@@ -54,7 +51,7 @@ def find_inputs(
             corpus = [_with_ids(file, fields, names.PASSAGE_ID) for file in others]
         if layout.query_is_id:
             named = settings.queries or [str(_queries_near(files[0], layout, others))]
-            found = text_files(named, root, settings.for_pairs(), progress)
+            found = text_files(named, root, settings.for_pairs())
             queries = [_with_ids(file, Fields(), names.QUERY_ID) for file in found]
     understood = "; ".join(dict.fromkeys(_described(one, queries) for one in layouts))
     understood += ", passages with their titles" * titled
