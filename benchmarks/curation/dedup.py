@@ -106,7 +106,7 @@ class Truth:
         return len(held), np.mean(held), 1 - np.mean(planted), 1 - np.mean(left)
 
     def count_breaches(self, out: Path) -> tuple[int, int]:
-        """Removals for one that goes or comes later, and for one that holds too few of the words."""
+        """Removals for one that goes or comes later, and for one with too few of the words."""
         numbers, turns = {name: n for n, name in enumerate(self.names)}, np.argsort(self.order)
         kept, out_of_turn, too_few = ids_in(out / "corpus"), 0, 0
         for row in pq.read_table(out / "removed.parquet").to_pylist():

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -159,7 +159,7 @@ def _take(
 ) -> None:
     lists, heads = search.lists, search.heads
     for document in documents:
-        twin = corpus.twins[document]
+        twin: Any = corpus.twins[document]
         head = heads[twin]
         if document < own:
             if _is_copy(document, head, corpus, search, decided):

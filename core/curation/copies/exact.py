@@ -52,7 +52,7 @@ def _enter(table: np.ndarray, words: Words, is_first: np.ndarray) -> None:
 
 
 @kernel
-def _share(table: np.ndarray, held: Words, own: Words, is_first: np.ndarray) -> float:
+def _share(table: np.ndarray, held: Words, own: Words, is_first: np.ndarray) -> Any:
     found = distinct = 0
     for gram in range(len(is_first)):
         if is_first[gram]:

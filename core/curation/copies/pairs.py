@@ -48,7 +48,7 @@ def side(corpus: Compared, document: Any) -> Side:
 
 
 @compiled
-def is_crowded(corpus: Compared, document: Any) -> bool:
+def is_crowded(corpus: Compared, document: Any) -> Any:
     return corpus.crowding[corpus.twins[document]] > 0
 
 

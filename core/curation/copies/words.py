@@ -53,7 +53,7 @@ def has_parts(text: np.ndarray) -> bool:
 
 
 @kernel
-def read_grams(text: np.ndarray, fold: Folding, words: Words) -> tuple[int, int]:
+def read_grams(text: np.ndarray, fold: Folding, words: Words) -> tuple[Any, Any]:
     """Returns how many there are, repeats included, and how many parts."""
     start = word = grams = parts = np.int64(0)  # or Numba compiles each callee for a literal too
     words.edges[0] = 0
