@@ -2,6 +2,8 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -158,15 +160,23 @@ def as_hits(
 def _shared_keys(
     root: Path, runs: list[Run], combine: np.ufunc, buckets: int, bucket: int, advance: Advance
 ) -> Run:
+    threads = thread_count()
+    merge = partial(_merge, list(map(Run.read, runs)), combine, buckets * threads)
+    with ThreadPoolExecutor(threads) as pool:
+        found = list(pool.map(merge, range(bucket * threads, (bucket + 1) * threads)))
+    return Run.saved(root, np.concatenate(found))
+
+
+def _merge(runs: list[np.ndarray], combine: np.ufunc, buckets: int, bucket: int) -> np.ndarray:
     ends = [np.uint64(((1 << 64) - 1) * number // buckets) for number in (bucket, bucket + 1)]
     parts = [np.empty(0, _HITS)]
-    for hits in map(Run.read, runs):
+    for hits in runs:
         start, stop = (bisect_left(hits["key"], end) for end in ends)
         parts.append(hits[start : stop if bucket + 1 < buckets else None])
     keys, holders = (np.concatenate([part[name] for part in parts]) for name in ("key", "holders"))
     order = np.argsort(keys, kind="stable")  # which merges the runs
     hits = as_hits(keys[order], holders[order], combine)
-    return Run.saved(root, hits[hits["holders"] > 1])
+    return hits[hits["holders"] > 1]
 
 
 def write_table(

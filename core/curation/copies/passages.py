@@ -27,6 +27,7 @@ NOTHING, SOMETHING, UNIQUE = range(3)
 _NEW_WORDS = 8
 _LONG = 24  # words, of which enough are surely new
 _TELLING_WORDS = 3  # without digits: a date has a day's name and a month's
+_SAMPLE = 512  # grams, for how many documents hold the bulk of a longer text
 _NEWLINE, _TAB = b"\n\t"
 # The columns of a table of stretches: its grams, the words that only they cover, the gram beside
 # it (or -1), and the words of its part.
@@ -186,18 +187,17 @@ def _own_stretches(
     judge: Judge, one: Side, holder: Side, stretches: np.ndarray, first: int, stop: int, kind: int
 ) -> int:
     own, held, counts = judge.own, judge.held, judge.counts
-    holders = np.empty(stop - first, np.int32)
-    for gram in range(first, stop):
-        holders[gram - first] = holders_of(counts, own.hashes[gram])
+    # Most copies can be told without looking up every gram, which is the dearest part.
+    bulk = _median(_holders(counts, own.hashes[first : stop : (stop - first) // _SAMPLE + 1]))
     # For each: how many documents hold it, or 0 if it is not its own. Slots are negative.
     levels, theirs, moved = (
         np.zeros(len(stretches), np.int64),
         stretches[:0],
         np.zeros(0, np.uint64),
     )
-    telling, opposite, is_read, bulk = 0, 0, False, _median(holders)
+    telling, opposite, is_read = 0, 0, False
     for number, stretch in enumerate(stretches):
-        some = holders[stretch[_FIRST] - first : stretch[_STOP] - first]
+        some = _holders(counts, own.hashes[stretch[_FIRST] : stretch[_STOP] : 1])
         level = _median(some)
         if stretch[_END] - stretch[_WORD] >= _LONG or stretch[_BESIDE] < 0:
             levels[number] = level
@@ -205,7 +205,7 @@ def _own_stretches(
         if not is_read:
             theirs, is_read = _held_stretches(judge, holder, one), True
             moved = _moved_words(held, theirs)
-        around, is_edit = holders[stretch[_BESIDE] - first], False
+        around, is_edit = holders_of(counts, own.hashes[stretch[_BESIDE]]), False
         found = _opposite(held, theirs, own.hashes[stretch[_BESIDE]], opposite)
         if found >= 0:
             opposite = found
@@ -223,9 +223,22 @@ def _own_stretches(
             levels[number], telling = -level, telling + tell
         elif 2 * around <= bulk:
             levels[number], telling = -max(level, around), telling + tell
+    has_own = False
     for number, level in enumerate(levels):
         levels[number] = abs(level) if kind == TASK or telling >= _TELLING_WORDS else max(level, 0)
+        has_own |= levels[number] > 0
+    if not has_own:
+        return NOTHING
+    holders = _holders(counts, own.hashes[first:stop:1])
     return _outweighs(stretches, levels, holders, first, judge.threshold)
+
+
+@compiled
+def _holders(counts: Counts, grams: np.ndarray) -> np.ndarray:
+    holders = np.empty(len(grams), np.int32)
+    for number in range(len(grams)):
+        holders[number] = holders_of(counts, grams[number])
+    return holders
 
 
 @kernel
