@@ -20,6 +20,13 @@ _TASK_FIELDS = """
     reasoning rationale cot output outputs targets response responses completion generation solution
     answer answers chosen rejected response_a response_b positive negative
 """.split()  # noqa: SIM905
+_ASKING_FIELDS = {"question", "query", "hypothesis", "instruction"}
+_OPTION_FIELD = re.compile(r"[a-j]|(op|opt|option|choice|ans|answer|ending|sol)[_ ]?([a-j]|\d+)")
+_DESCRIBING_FIELD = re.compile(
+    r"(.*[_ ])?(id|source|dataset|origin|url|path|file|date|time|timestamp|at|split|subset|category"
+    r"|subject|topic|domain|type|level|language|licen[cs]e|author|model|name|meta|metadata|tag)s?"
+)
+_PHRASE = re.compile(r"[^\W\d]\S*\s+\S*[^\W\d]|[^\x00-\u0dff]{4}")  # or a script without spaces
 _MEDIA_FIELD = re.compile(
     r"(.*[_ ])?(image|img|picture|photo|audio|wav|video)s?"
     r"([_ ]?(path|file|filepath|url|id|name|bytes|\d+)s?)?"
@@ -71,13 +78,17 @@ def layout_of(names: tuple[str, ...], text: str, with_more: bool) -> Layout:
     unread = [name for name in names if plain(name) not in map(plain, own)]
     more = [name for name in tasks if name in unread] if with_more else []
     # One alone, such as the prompt that a text was written for, only describes the text.
-    if len(more) < 2 and CHAT_FIELDS.isdisjoint(map(plain, [*own, *more])):
+    is_chatting = not CHAT_FIELDS.isdisjoint(map(plain, [*own, *more]))
+    if len(more) < 2 and not is_chatting and _ASKING_FIELDS.isdisjoint(map(plain, more)):
         more = []
     usual = {"text", *USUAL_TEXT_FIELDS, *_TASK_FIELDS}
     others = [name for name in unread if plain(name) in usual and name not in more]
     media = [n for n in unread if _MEDIA_FIELD.fullmatch(plain(n)) or plain(n) in _FILE_FIELDS]
     if media:
         media += [name for name in unread if plain(name) in _STRETCH_FIELDS]
+    if with_more and (more or is_chatting or text == SEVERAL):
+        rest = (name for name in unread if name not in (*more, *others, *media))
+        more += sorted(name for name in rest if not _DESCRIBING_FIELD.fullmatch(plain(name)))
     return Layout(own, more, others, sorted(media))
 
 
@@ -99,8 +110,16 @@ def joined_text(
     for name, value in own:
         parts.add_field(value, "system" if plain(name) in _SETTING_FIELDS else "part")
     for name, value in more:
-        parts.add_field(value, "system" if plain(name) in _SETTING_FIELDS else plain(name))
+        if _is_of_the_task(plain(name), value):
+            parts.add_field(value, "system" if plain(name) in _SETTING_FIELDS else plain(name))
     return parts.joined()
+
+
+def _is_of_the_task(name: str, value: Any) -> bool:
+    """Under a name that says nothing, a phrase is. A word or a number is likelier a tag."""
+    if name in _SETTING_FIELDS or name in _TASK_FIELDS or _OPTION_FIELD.fullmatch(name):
+        return True
+    return isinstance(value, str | list) and any(map(_PHRASE.search, leaves(value)))
 
 
 class _Parts:

@@ -59,11 +59,15 @@ def has_own_text(text, other, holders, threshold):
         new, around = [w for w in only if w not in {*their_words[:24], *moved}], holders[beside]
         mine, its = ([2 * holders[gram] > around for gram in one] for one in (run, their_run[:24]))
         in_slot = 2 * rarity(run) <= around and not (any(its) and (all(its) or any(mine)))
+        tell = sum(not re.search(r"\d", word) for word in new)
         if len(only) >= 24 or len(new) >= 8:
             passages.append((rarity(run), run))
+        elif tell and 2 * around <= rarity(in_order(text)):
+            passages.append((max(rarity(run), around), run))
+            telling += tell
         elif new and (in_slot or 2 * around <= rarity(in_order(text))):
             slots.append((rarity(run) if in_slot else max(rarity(run), around), run))
-            telling += sum(not re.search(r"\d", word) for word in new)
+            telling += tell
     own = passages + slots * (telling >= 3)
     for level in {max(level, 2) for level, _ in own}:
         lacking = sum(holders[gram] <= level for its, run in own if its <= level for gram in run)

@@ -15,7 +15,8 @@ _CODE_POINTS = 0x32400  # no letter comes later
 _UNSPACED = (0xE00, 0xF00), (0x1000, 0x10A0), (0x1780, 0x1800), (0x3040, 0x3100), (0x3400, 0xA000)
 _UNSPACED += ((0x20000, _CODE_POINTS),)
 _EMOJI = (0x2600, 0x27C0), (0x1F300, 0x1FB00)
-_OPERATORS = "-*/%^&#!()[]{}\u0338"  # that Unicode calls no symbols. The last makes ≠ of =
+_OPERATORS = "-*/%^&#!.:'()[]{}\u0338"  # no symbols to Unicode. The last makes ≠ of =
+_RAISED = {ord(one): f"^{one}" for one in "⁰¹²³⁴⁵⁶⁷⁸⁹"}  # or 10² would be 102
 _MINUS_SIGNS = "\u2212\u2013"
 
 
@@ -31,7 +32,7 @@ class Folding(NamedTuple):
 @cache
 def folding() -> Folding:
     characters = "\0".join([" ", *map(chr, range(1, _CODE_POINTS)), ""])
-    folded = unicodedata.normalize("NFKD", characters).casefold()
+    folded = unicodedata.normalize("NFKD", characters.translate(_RAISED)).casefold()
     codes = np.frombuffer(folded.encode("utf-32-le", "surrogatepass"), np.uint32)
     ends = np.flatnonzero(codes == 0)
     classes = np.frombuffer("".join(map(unicodedata.category, folded)).encode(), "S2")[codes != 0]

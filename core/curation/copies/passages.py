@@ -5,8 +5,8 @@ the kept one lacks are weighed against only that text of the document which is a
 
 A stretch is the document's own if it has several new words. A shorter one may be an edit, where one
 of the two has the words that most holders have. Where neither has, it fills a slot of a template.
-Slots, and edits of text that is far rarer than the bulk, are the document's own if together they
-hold more than a counter or a date, or if they are in a task's turn or field.
+Slots are the document's own if together they hold more than a counter or a date, or if they are in
+a task's turn or field. So is a new word amid text that is far rarer than the bulk.
 """
 
 from typing import Any, NamedTuple
@@ -53,21 +53,23 @@ def own_text(judge: Judge, one: Side, holder: Side, is_crowded: bool) -> int:
     if not (is_crowded or has_parts(one.text)):
         return NOTHING
     words, verdict = judge.own, NOTHING
+    theirs, is_read = np.empty((0, 7), np.int32), False
     for part in range(read_grams(one.text, judge.fold, words)[1]):
         first, stop, kind = words.parts[part, 0], words.parts[part + 1, 0], words.parts[part, 1]
         stretches, lacking = _stretches(words, words.parts[part : part + 2], holder.grams), 0
         for stretch in stretches:
             lacking += stretch[_STOP] - stretch[_FIRST]
-        may_slip = len(stretches) == 1 and lacking <= GRAM_WORDS <= (stop - first) // 2
-        if (
-            kind != PLAIN
-            and may_slip
-            and _is_slip(judge, stretches[0], _held_stretches(judge, holder, one))
-        ):
-            if holders_of(judge.counts, words.hashes[stretches[0, _BESIDE]]) < COMMON:
-                continue
-        elif kind != PLAIN and stop - first - lacking < needed(stop - first, judge.threshold):
-            verdict = SOMETHING
+        if kind != PLAIN and lacking:
+            if not is_read:
+                theirs, is_read = _held_stretches(judge, holder, one), True
+            may_slip = len(stretches) == 1 and lacking <= GRAM_WORDS <= (stop - first) // 2
+            if kind == TASK and _changes_the_task(judge, stretches, theirs):
+                verdict = SOMETHING
+            elif may_slip and _is_slip(judge, stretches[0], theirs):
+                if holders_of(judge.counts, words.hashes[stretches[0, _BESIDE]]) < COMMON:
+                    continue
+            elif stop - first - lacking < needed(stop - first, judge.threshold):
+                verdict = SOMETHING
         if is_crowded and _may_be_own(judge, one.text, stretches, kind):
             verdict = max(verdict, _own_stretches(judge, one, holder, stretches, first, stop, kind))
         if verdict == UNIQUE:
@@ -124,13 +126,48 @@ def _is_slip(judge: Judge, stretch: np.ndarray, theirs: np.ndarray) -> bool:
 
 
 @kernel
+def _changes_the_task(judge: Judge, stretches: np.ndarray, theirs: np.ndarray) -> bool:
+    """Whether only a sign differs somewhere, or a number, or two texts have changed places."""
+    own, held, last = judge.own, judge.held, 0
+    for stretch in stretches:
+        beside = stretch[_BESIDE]
+        found = _opposite(held, theirs, own.hashes[beside], last) if beside >= 0 else -1
+        if found < 0:
+            continue
+        last, opposite = found, theirs[found]
+        size, is_same = stretch[_END] - stretch[_WORD], True
+        if size == opposite[_END] - opposite[_WORD]:
+            for word in range(stretch[_WORD], stretch[_END]):
+                other = opposite[_WORD] + word - stretch[_WORD]
+                if word_hash(own, word) != word_hash(held, other):
+                    if _is_number(own, word) and _is_number(held, other):
+                        return True
+                    is_same = False
+            if is_same:
+                return True
+        for elsewhere in theirs:
+            is_apart = elsewhere[_PART_WORD] != opposite[_PART_WORD]
+            if is_apart and size and _same_words(judge, stretch, elsewhere):
+                return True
+    return False
+
+
+@kernel
+def _same_words(judge: Judge, stretch: np.ndarray, theirs: np.ndarray) -> bool:
+    size = stretch[_END] - stretch[_WORD]
+    is_same = size == theirs[_END] - theirs[_WORD]
+    for n in range(size * is_same):
+        mine = word_hash(judge.own, stretch[_WORD] + n)
+        is_same &= mine == word_hash(judge.held, theirs[_WORD] + n)
+    return is_same
+
+
+@kernel
 def _may_be_own(judge: Judge, text: np.ndarray, stretches: np.ndarray, kind: int) -> bool:
     """Before the holder is read, which a page with a counter can do without."""
-    telling = 0
     for stretch in stretches:
-        new, some = _new_words(judge, text, stretch, stretches[:0], judge.counts.bits[:0])
-        telling += some
-        if kind == TASK or new >= _NEW_WORDS or telling >= _TELLING_WORDS:
+        new, telling = _new_words(judge, text, stretch, stretches[:0], judge.counts.bits[:0])
+        if kind == TASK or new >= _NEW_WORDS or telling:
             return True
     return False
 
@@ -219,6 +256,8 @@ def _own_stretches(
             continue
         if new >= _NEW_WORDS:
             levels[number] = level
+        elif tell and 2 * around <= bulk:
+            levels[number], telling = max(level, around), telling + tell
         elif 2 * level <= around and not is_edit:
             levels[number], telling = -level, telling + tell
         elif 2 * around <= bulk:

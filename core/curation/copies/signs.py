@@ -11,6 +11,7 @@ _STEP = np.uint64(0x9E3779B97F4A7C15)
 _RULE = 3  # so many of one sign in a row draw a line, or a prompt
 _DRAWS = np.isin(np.arange(128), list(b"-=*~>#+^"))
 _HYPHEN, _QUOTE, _HASH, _BANG, _EQUALS, _BRACKET, _NEWLINE, _RETURN = b"->#!=(\n\r"
+_DOT, _COLON, _PRIME, _SLASH, _INDEX_END = b".:'/]"
 
 
 @kernel
@@ -53,6 +54,18 @@ def _counts(text: np.ndarray, sign: Any, ends_word: bool, begin: int, end: int, 
     if sign == _HYPHEN and ends_word and not is_digit(text[begin - 1]):
         joins = starts_word and not is_digit(following)
         return not (joins or following in (_NEWLINE, _RETURN))
+    # These also punctuate prose, where they count for nothing.
+    if sign in (_BANG, _DOT, _COLON, _PRIME) and end > begin + 1:
+        return False
+    after_next = text[end + 1] if end + 1 < len(text) else 0
     if sign == _BANG:
-        return end == begin + 1 and (starts_word or following in (_EQUALS, _BRACKET))
+        is_factorial = ends_word and is_digit(text[begin - 1])
+        return starts_word or is_factorial or following in (_EQUALS, _BRACKET)
+    if sign == _DOT:
+        in_path = following == _SLASH or (following == _DOT and after_next == _SLASH)
+        return in_path or is_digit(following)
+    if sign == _COLON:
+        return is_digit(following) or following in (_INDEX_END, _HYPHEN, _EQUALS)
+    if sign == _PRIME:
+        return following == _BRACKET or (following == _PRIME and after_next == _BRACKET)
     return sign != _HASH or ends_word  # as in C#, and not before a comment or a heading

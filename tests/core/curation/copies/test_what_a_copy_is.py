@@ -118,6 +118,47 @@ def test_one_mistyped_word_makes_no_other_chat_but_a_number_does(place, kept):
     assert kept([asking("170"), asking("17")]) == [0, 1]
 
 
+def test_another_number_or_operator_in_a_long_turn_makes_another_record(kept):
+    sums = ["17 + 4", "18 + 4", "17 - 4"]
+    for some in (sums[:2], sums[::2]):
+        assert kept([chat(f"{BODIES[0]} {one} {BODIES[1]}", PAGE) for one in some]) == [0, 1]
+
+
+def test_swapped_answers_that_are_nearly_alike_make_another_record(kept):
+    one, other = (f"{BODIES[0]} {word} {BODIES[1]}" for word in ("paper strips", "old jeans"))
+    records = [
+        {"prompt": PAGE, "chosen": a, "rejected": b} for a, b in [(one, other), (other, one)]
+    ]
+    assert kept(records) == [0, 1]
+
+
+def test_twin_sentences_under_a_template_stay(kept):
+    twins = [(body.split()[:18], word) for body in BODIES[:5] for word in ("large", "small")]
+    texts = [" ".join([MENU, *words[:9], word, *words[9:], SIDEBAR]) for words, word in twins]
+    assert kept(texts) == list(range(10))
+
+
+@pytest.mark.parametrize(
+    ("more", "stay"),
+    [
+        ({"A": "whale"}, 2),
+        ({"opb": 12}, 2),
+        ({"Complex_CoT": "so we add them"}, 2),
+        ({"source": "some other site", "quality": 3, "batch": "b7", "seen": "2024-01-01 10:00"}, 1),
+    ],
+)
+def test_a_tasks_other_fields_count_unless_they_describe_it(more, stay, kept):
+    task = {"question": BODIES[0], "answer": "A"}
+    assert (
+        len(kept([task | more, task | {name: value * 2 for name, value in more.items()}])) == stay
+    )
+
+
+def test_a_question_beside_a_text_counts_and_its_prompt_does_not(kept):
+    assert kept([{"text": PAGE, "question": one} for one in ORDERS]) == [0, 1, 2]
+    assert kept([{"text": PAGE, "prompt": one} for one in ORDERS]) == [0]
+
+
 def test_one_word_in_a_turns_template_makes_another_record(kept):
     chats = [chat(f"{MENU} Word: {word}", "positive") for word in ("good", "fine", "happy")]
     assert kept([*chats, chats[0]]) == [0, 1, 2]
@@ -181,6 +222,8 @@ def test_empty_text_beside_a_filled_field_stops_the_run(curate, tmp_path):
         ("How do I read a very large text file in {}?", ["C", "C++", "C#", "Go"]),
         ("Work out {}", ["(2+3)*4", "2+3*4", "2+(3*4)", "2 3 4 +", "2 3 4 -"]),
         ("if {}ready: go()", ["", "!", "~"]),
+        ("What is the value of {} here", ["5", "5!", ".5", "10²", "102", "3:4", "3.4", "3 4"]),
+        ("Find {} for me", ["f(2)", "f'(2)", "f''(2)", "x[1:]", "x[:1]", "./a", "../a", "/a"]),
         ("It was what I expected {}", ["👍", "👎"]),
     ],
 )
