@@ -13,7 +13,8 @@ from ..kernels import Spread, compiled, row_of
 from .characters import folding
 from .counting import Counts
 from .grams import contained
-from .passages import NOTHING, Judge, Side, own_text
+from .passages import NOTHING, own_text
+from .stretches import Judge, Side
 from .words import room_for
 
 APART = -1  # the holder has too few of its grams. Any other verdict is that of `own_text`

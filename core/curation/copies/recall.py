@@ -26,8 +26,9 @@ from .choosing import Choice
 from .counting import Numbered, numbered
 from .grams import contained, needed
 from .pairs import Compared, compared, is_crowded, side
-from .passages import NOTHING, Side, own_text
+from .passages import NOTHING, own_text
 from .sharing import document_blocks
+from .stretches import Side
 
 _SAMPLE = 2048
 _SAMPLE_GRAMS = 1 << 21
