@@ -62,7 +62,7 @@ def has_own_text(text, other, holders, threshold):
         tell = sum(not re.search(r"\d", word) for word in new)
         if len(only) >= 24 or len(new) >= 8:
             passages.append((rarity(run), run))
-        elif tell and 2 * around <= rarity(in_order(text)):
+        elif tell and (around < 3 or 2 * around <= rarity(in_order(text))):
             passages.append((max(rarity(run), around), run))
             telling += tell
         elif new and (in_slot or 2 * around <= rarity(in_order(text))):

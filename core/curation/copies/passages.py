@@ -6,7 +6,7 @@ the kept one lacks are weighed against only that text of the document which is a
 A stretch is the document's own if it has several new words. A shorter one may be an edit, where one
 of the two has the words that most holders have. Where neither has, it fills a slot of a template.
 Slots are the document's own if together they hold more than a counter or a date, or if they are in
-a task's turn or field. So is a new word amid text that is far rarer than the bulk.
+a task's turn or field. So is a new word amid text that is rare, or far rarer than the bulk.
 """
 
 from typing import Any
@@ -158,7 +158,7 @@ def _own_stretches(
             continue
         if new >= _NEW_WORDS:
             levels[number] = level
-        elif tell and 2 * around <= bulk:
+        elif tell and (around < COMMON or 2 * around <= bulk):
             levels[number], telling = max(level, around), telling + tell
         elif 2 * level <= around and not is_edit:
             levels[number], telling = -level, telling + tell

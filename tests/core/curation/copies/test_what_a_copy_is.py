@@ -132,9 +132,11 @@ def test_swapped_answers_that_are_nearly_alike_make_another_record(kept):
     assert kept(records) == [0, 1]
 
 
-def test_twin_sentences_under_a_template_stay(kept):
+@pytest.mark.parametrize("size", [12, 400])
+def test_twin_sentences_under_a_template_stay(size, kept):
+    template = MENU.split()[:size]
     twins = [(body.split()[:18], word) for body in BODIES[:5] for word in ("large", "small")]
-    texts = [" ".join([MENU, *words[:9], word, *words[9:], SIDEBAR]) for words, word in twins]
+    texts = [" ".join([*template, *words[:9], word, *words[9:]]) for words, word in twins]
     assert kept(texts) == list(range(10))
 
 
