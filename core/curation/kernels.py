@@ -1,6 +1,6 @@
 """What the compiled loops of these jobs share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +13,6 @@ from ...storage.arrays import array_writer, spans
 from ...storage.folder.pieces import scratch_path
 from ..retrieval.compiled import pointer
 
-compiled: Callable[[Any], Any] = njit(nogil=True, cache=True)
 _BLOCK_VALUES = 1 << 20
 
 

@@ -11,11 +11,11 @@ from ...storage.evaluation.results import AnswerPiece
 from ...storage.folder.pieces import scratch_path
 from ...storage.hashing import fingerprint
 from ...storage.progress import Advance
+from ..benchmarks.mmlu import Benchmark, read_benchmark
 from .backends.batching import Network
 from .backends.language_model import LanguageModel, load_language_model, load_text_tokenizer
 from .backends.local_backend import LocalBackend, network_of
 from .backends.server_backend import ServerBackend
-from .benchmark import Benchmark, read_benchmark
 from .mmlu_job import MmluJob
 from .passages import Passage, nearest_passages
 from .prompts import Backend, Item

@@ -8,7 +8,7 @@ from ...storage.evaluation.open_questions import QuestionFields, open_questions
 from ...storage.evaluation.questions import subject_name
 from ...storage.inputs.finding import find_input_files
 from ...storage.inputs.text_files import reading_as
-from .benchmark import Benchmark, NoQuestions, Split, read_benchmark
+from ..benchmarks.mmlu import Benchmark, NoQuestions, Split, read_benchmark
 
 _LABELS = "--question-field", "--answer-field"
 

@@ -20,12 +20,12 @@ from ...storage.hashing import fingerprint
 from ...storage.inputs.skipped import publish_skipped
 from ...storage.progress import Advance
 from ...storage.warning_log import collecting_warnings, warn_once
+from ..benchmarks.mmlu import Benchmark, Split, flat, locate_benchmark
 from ..curation.documents import Documents, StoredPart
 from ..curation.reading import ReadCorpus
 from ..devices import resolve_devices
 from ..output_folder import REPORT
 from .any_benchmark import read_any_benchmark
-from .benchmark import Benchmark, Split, flat, locate_benchmark
 from .findings import ContaminationSummary, one_per_question
 from .overlap import CopyFinder, is_too_short, preview_of
 from .passages import IndexedCorpus, cached_tokenizer, nearest_passages, resolve_corpus

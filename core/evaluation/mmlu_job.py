@@ -8,9 +8,9 @@ from ...storage.errors import InputError
 from ...storage.evaluation.questions import edition_of
 from ...storage.evaluation.results import FINDINGS
 from ...storage.hashing import fingerprint
+from ..benchmarks.mmlu import Split, locate_benchmark, read_benchmark
 from ..devices import resolve_devices
 from .backends.language_model import LanguageModel, locate_text_tokenizer, resolve_language_model
-from .benchmark import Split, locate_benchmark, read_benchmark
 from .passages import IndexedCorpus, resolve_corpus
 from .settings import MmluSettings
 

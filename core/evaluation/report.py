@@ -7,9 +7,9 @@ from collections import Counter
 from pathlib import Path
 
 from ...storage.evaluation.results import RunRecord
+from ..benchmarks.mmlu import Split
 from ..reporting import SHOWN_IN_UI, markdown_plot, markdown_summary, markdown_table, write_page
 from . import findings
-from .benchmark import Split
 from .findings import ContaminationSummary
 from .summary import MmluSummary, summary_rows
 

@@ -11,6 +11,7 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "cache": True, "_nrt": False}
 kernel: Callable[[Any], Any] = njit(**_OPTIONS)
 # Free to reorder a sum, which lets the compiler use vector instructions.
 summing_kernel: Callable[[Any], Any] = njit(**_OPTIONS, fastmath={"reassoc", "contract", "nsz"})
+compiled: Callable[[Any], Any] = njit(nogil=True, cache=True)  # may allocate
 inlined: Callable[[Any], Any] = njit(inline="always")
 
 

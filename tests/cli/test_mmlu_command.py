@@ -15,8 +15,8 @@ from scipy.stats import binomtest
 from servers import summary_attached_to
 from tiny_mmlu import SUBJECTS, Plain, predictions
 
+from nearfield.core.benchmarks.mmlu import read_benchmark
 from nearfield.core.evaluation import answering
-from nearfield.core.evaluation.benchmark import read_benchmark
 from nearfield.core.evaluation.subjects import grouping_of
 
 LABELS = [row[5] for subject in SUBJECTS for row in tiny_mmlu.rows(subject, "test")]

@@ -14,9 +14,9 @@ from ....storage.hashing import array_fingerprint, fingerprint
 from ....storage.mapping import map_array
 from ....storage.progress import Advance
 from ...crew import Crew
-from ...retrieval.compiled import inlined, kernel
+from ...retrieval.compiled import compiled, inlined, kernel
 from ..documents import StoredPart
-from ..kernels import Spread, compiled, row_of, zeros_within
+from ..kernels import Spread, row_of, zeros_within
 from . import paraphrases
 from .counting import saved
 from .grams import needed, store_grams

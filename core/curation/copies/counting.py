@@ -17,8 +17,8 @@ from ....storage.progress import Advance
 from ...background import Background
 from ...crew import Crew
 from ...retrieval.compiled import kernel
+from ...text import sieve
 from ..job import thread_count
-from . import sieve
 
 COMMON = 3  # holders, from which text is no evidence of a copy
 _BYTES_A_HIT = 64  # while they are sorted and counted

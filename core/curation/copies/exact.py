@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ....storage.ragged import Ragged
-from ...retrieval.compiled import inlined, kernel
-from ..kernels import Spread, compiled, row_of
-from .characters import Folding, folding
-from .words import Words, eight_letters, read_grams, room_for
+from ...retrieval.compiled import compiled, inlined, kernel
+from ...text.characters import Folding, folding
+from ...text.words import Words, eight_letters, read_grams, room_for
+from ..kernels import Spread, row_of
 
 
 def exact_shares(texts: Ragged, holders: Ragged, holder_of: np.ndarray) -> np.ndarray:

@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ...text.characters import folding
+from ...text.words import read_grams, room_for
 from ..documents import Documents
 from ..report import EXCERPT_CHARACTERS, Example, Marked
-from .characters import folding
-from .words import read_grams, room_for
 
 _SHOWN_WORDS = 70
 _AROUND = 5  # words on each side of a difference

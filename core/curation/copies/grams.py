@@ -14,13 +14,13 @@ from ....storage.progress import Advance
 from ....storage.ragged import Ragged
 from ...background import Background
 from ...crew import Crew
-from ...retrieval.compiled import kernel
+from ...retrieval.compiled import compiled, kernel
+from ...text.characters import Folding, folding
+from ...text.sieve import first_from
+from ...text.words import GRAM_WORDS, Words, has_parts, read_grams, room_for
 from ..documents import StoredPart, compared_texts
 from ..job import thread_count
-from ..kernels import Spread, compiled, row_of
-from .characters import Folding, folding
-from .sieve import first_from
-from .words import GRAM_WORDS, Words, has_parts, read_grams, room_for
+from ..kernels import Spread, row_of
 
 RULE_VERSION = 2  # in the names of pieces, so that none is reused under another rule
 _LOPSIDED = 8

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....storage.curation.pieces import CountPiece, GramPiece
-from ...retrieval.compiled import inlined
+from ...retrieval.compiled import compiled, inlined
+from ...text.characters import folding
+from ...text.words import room_for
 from ..documents import StoredPart
-from ..kernels import Spread, compiled, row_of
-from .characters import folding
+from ..kernels import Spread, row_of
 from .counting import Counts
 from .grams import contained
 from .passages import NOTHING, own_text
 from .stretches import Judge, Side
-from .words import room_for
 
 APART = -1  # the holder has too few of its grams. Any other verdict is that of `own_text`
 

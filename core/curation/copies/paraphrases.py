@@ -13,7 +13,8 @@ import numpy as np
 
 from ....storage.corpus.result import open_result
 from ....storage.corpus.vectors import GivenVectors
-from ..kernels import Spread, compiled, row_of
+from ...retrieval.compiled import compiled
+from ..kernels import Spread, row_of
 
 _CROWDED = 1 << 12  # the latest that were kept. All of them could take quadratic time.
 

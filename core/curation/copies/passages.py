@@ -13,12 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from ...retrieval.compiled import kernel
-from ..kernels import compiled
-from . import sieve
+from ...retrieval.compiled import compiled, kernel
+from ...text import sieve
+from ...text.signs import read_signs
+from ...text.words import GRAM_WORDS, PLAIN, SETTING, TASK, Words, has_parts, read_grams, word_hash
 from .counting import COMMON, Counts, holders_of
 from .grams import needed
-from .signs import read_signs
 from .stretches import (
     BESIDE,
     END,
@@ -36,7 +36,6 @@ from .stretches import (
     stretches_in,
 )
 from .turns import changes_the_task, is_slip
-from .words import GRAM_WORDS, PLAIN, SETTING, TASK, Words, has_parts, read_grams, word_hash
 
 # It has nothing of its own, something that this holder lacks, or something that all others lack.
 NOTHING, SOMETHING, UNIQUE = range(3)

@@ -19,9 +19,9 @@ from ...background import Background
 from ...crew import Crew
 from ...retrieval.compiled import kernel
 from ...retrieval.search.recall import Recall, estimate_recall
+from ...text import sieve
 from ..documents import StoredPart
 from ..job import thread_count
-from . import sieve
 from .choosing import Choice
 from .counting import Numbered, numbered
 from .grams import contained, needed

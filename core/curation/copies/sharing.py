@@ -24,8 +24,9 @@ from ....storage.progress import Advance
 from ...background import Background
 from ...crew import Crew
 from ...retrieval.compiled import kernel
+from ...text import sieve
 from ..job import thread_count
-from . import counting, sieve
+from . import counting
 from .counting import COMMON, Counts, Numbered, Run, holders_of, saved
 
 PROBES = 24

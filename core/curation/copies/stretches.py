@@ -4,12 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...retrieval.compiled import inlined, kernel
-from ..kernels import compiled
-from . import sieve
-from .characters import Folding, is_digit
+from ...retrieval.compiled import compiled, inlined, kernel
+from ...text import sieve
+from ...text.characters import Folding, is_digit
+from ...text.words import Words, read_grams
 from .counting import Counts
-from .words import Words, read_grams
 
 # The columns of a table of stretches: its grams, the words that only they cover, the gram beside
 # it (or -1), and the words of its part.

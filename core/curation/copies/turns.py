@@ -3,8 +3,8 @@
 import numpy as np
 
 from ...retrieval.compiled import kernel
+from ...text.words import word_hash
 from .stretches import BESIDE, END, PART_WORD, WORD, Judge, has_digit, is_number, opposite_of
-from .words import word_hash
 
 
 @kernel

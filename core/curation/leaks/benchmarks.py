@@ -7,8 +7,8 @@ from pathlib import Path
 from ....storage.errors import InputError, warn_once
 from ....storage.evaluation.questions import Question
 from ....storage.hashing import fingerprint
+from ...benchmarks.mmlu import flat, locate_benchmark
 from ...evaluation.any_benchmark import read_any_benchmark
-from ...evaluation.benchmark import flat, locate_benchmark
 from ...evaluation.overlap import CopyFinder, is_too_short
 from ..settings import DecontaminateSettings
 

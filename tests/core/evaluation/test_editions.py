@@ -11,7 +11,7 @@ import pytest
 import tiny
 import tiny_mmlu
 
-from nearfield.core.evaluation.benchmark import read_benchmark
+from nearfield.core.benchmarks.mmlu import read_benchmark
 from nearfield.core.evaluation.overlap import CopyFinder
 from nearfield.storage import InputError
 from nearfield.storage.evaluation.questions import Question

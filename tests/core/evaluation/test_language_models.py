@@ -8,8 +8,8 @@ import tiny_mmlu
 import torch
 from tiny_mmlu import Plain, language_model
 
+from nearfield.core.benchmarks.mmlu import read_benchmark
 from nearfield.core.evaluation.backends.local_backend import LocalBackend, network_of
-from nearfield.core.evaluation.benchmark import read_benchmark
 from nearfield.core.evaluation.prompts import Item, parse_reply
 
 NO_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")

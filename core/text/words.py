@@ -13,8 +13,8 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from ....storage.inputs.record_text import SETTING_PART, TASK_PART
-from ...retrieval.compiled import inlined, kernel
+from ...storage.inputs.record_text import SETTING_PART, TASK_PART
+from ..retrieval.compiled import inlined, kernel
 from .characters import ACCENT, LETTER, OTHER, WHOLE_WORD, Folding, character
 from .signs import read_signs
 
@@ -67,7 +67,7 @@ def read_grams(text: np.ndarray, fold: Folding, words: Words) -> tuple[Any, Any]
             while stop < len(text) and text[stop] < SETTING:
                 stop += 1
         words.parts[parts, 0], words.parts[parts, 1] = grams, kind
-        end = _read_words(text[start:stop], fold, words, word)
+        end = read_words(text[start:stop], fold, words, word)
         grams = _hash_grams(text[start:stop], fold, words, word, end, grams, salt)
         for number in range(word, end if start else word):
             words.places[number, 0] += start
@@ -78,7 +78,7 @@ def read_grams(text: np.ndarray, fold: Folding, words: Words) -> tuple[Any, Any]
 
 
 @kernel
-def _read_words(text: np.ndarray, fold: Folding, words: Words, first: int) -> int:
+def read_words(text: np.ndarray, fold: Folding, words: Words, first: int) -> int:
     """Adds at least one from the number `first` on, and returns the next number."""
     letters, edges, places = words.letters, words.edges, words.places
     offsets, codes, kinds, _ = fold

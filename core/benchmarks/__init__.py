@@ -1,0 +1,1 @@
+"""Benchmarks: what their items are, and finding those in text."""
