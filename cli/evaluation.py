@@ -54,8 +54,9 @@ def contamination(
     no_server: NoServer = False,
 ) -> None:
     from ..core.benchmarks.mmlu import locate_benchmark
+    from ..core.benchmarks.reading import read_any_benchmark
+    from ..core.benchmarks.shape import Named
     from ..core.curation.job import check_local_inputs
-    from ..core.evaluation.any_benchmark import read_any_benchmark
     from ..core.evaluation.contamination import indexed_folder
     from ..storage.corpus.result import open_result
 
@@ -66,9 +67,9 @@ def contamination(
     else:
         check_local_inputs(inputs, out, settings)
     if not is_remote(settings.data):
-        asked = settings.question_field, settings.answer_field, settings.encoding
-        benchmark, _ = read_any_benchmark(locate_benchmark(settings.data), *asked)
-        benchmark.questions(settings.subjects)
+        named = Named.of(settings.question_field, settings.answer_field)
+        read = read_any_benchmark(locate_benchmark(settings.data), named, settings.encoding)
+        read.benchmark.questions(settings.subjects)
     summary = run_flow("contamination", inputs, out, settings, no_server=no_server)
     for one in summary.leaked[: 0 if json else show]:
         place = f"{one.subject} {one.index} is in {one.document_id}"

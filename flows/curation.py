@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
+from ..core.benchmarks.sought import sought_for
 from ..core.cleanup import free_unused
 from ..core.curation.copies.dedup import check_copies, find_copies, ranking_fields, ranks_of
 from ..core.curation.copies.grams import storing_grams
 from ..core.curation.copies.results import publish_dedup
 from ..core.curation.documents import Documents
 from ..core.curation.job import require_apart, text_files
-from ..core.curation.leaks.benchmarks import sought_for
 from ..core.curation.leaks.finding import cut_leaks, find_leaks
 from ..core.curation.leaks.results import Cuts, kept_documents, publish_decontamination
 from ..core.curation.order.ordering import find_order, publish_order
@@ -82,7 +82,7 @@ def dedup(inputs: list[str], out: Path, settings: DedupSettings | None = None) -
 def decontaminate(
     inputs: list[str], out: Path, settings: DecontaminateSettings
 ) -> DecontaminateSummary:
-    """Write a corpus again without the documents or passages that hold benchmarks' questions.
+    """Write a corpus again without the documents or passages that leak benchmarks.
 
     Args:
         inputs: The corpus's files, folders or globs.
@@ -92,7 +92,8 @@ def decontaminate(
     settings, timed = settings.with_absolute_paths(), StageTimes()
     with writing_to(out, DECONTAMINATION) as root:
         note_changed_settings(root, DECONTAMINATION, settings)
-        crew, least, sought = TaskCrew(root), settings.min_overlap, sought_for(settings)
+        crew = TaskCrew(root)
+        sought = sought_for(settings.data, settings, settings.encoding, settings.devices)
         files = text_files(inputs, root, settings)
         job = tasks.check(root, settings, unvisited(files), None, sought.paths)
         with workers_for(job, settings, settings.memory_bytes):
@@ -100,14 +101,14 @@ def decontaminate(
                 corpus = read_corpus(job, files, crew)
                 stored = corpus.documents
             with timed("match"):
-                leaks = find_leaks(root, sought, stored, least, crew)
-                pieces = cut_leaks(sought, stored, leaks, least, crew) if settings.cut else []
+                leaks = find_leaks(root, sought, stored, settings, crew)
+                pieces = cut_leaks(sought, stored, leaks, settings, crew) if settings.cut else []
                 cuts = Cuts(stored, pieces)
             with timed("write"):
                 kept = kept_documents(stored, leaks, cuts)
                 output = write_kept(job, stored, kept, crew, cuts.names)
         publication = Publication(job, DECONTAMINATION, corpus, output, timed.seconds)
-        found = publication, sought, leaks, cuts, least
+        found = publication, sought, leaks, cuts, settings
         return tasks.publish(publish_decontamination, unvisited(found))
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..core.curation.job import CurationJob, text_files
 from ..core.curation.reading import read_corpus
-from ..core.evaluation.contamination import find_copies_in_text, indexed_folder
+from ..core.evaluation.contamination import find_in_index, find_in_text, indexed_folder
 from ..core.evaluation.findings import ContaminationSummary
 from ..core.evaluation.settings import ContaminationSettings, MmluSettings
 from ..core.evaluation.summary import MmluSummary, at_least
@@ -49,7 +49,7 @@ def mmlu(out: Path, settings: MmluSettings) -> MmluSummary:
 def contamination(
     corpus: Path | list[str], out: Path, settings: ContaminationSettings | None = None
 ) -> ContaminationSummary:
-    """Find a benchmark's questions in a corpus: copies and, in an index, suspected rewordings.
+    """Find a benchmark's questions in a corpus: copies, rewordings and variants.
 
     Args:
         corpus: A folder made by the flow index or knn, or a corpus's files, folders or globs.
@@ -63,12 +63,11 @@ def contamination(
         if (index := indexed_folder(inputs)) is None:
             return _in_raw_text(inputs, root, settings)
         job = tasks.check_contamination(index, root, settings)
-        with job.corpus.database.open(), workers_for(job, settings, settings.memory_bytes):
-            with timed("copies"), progress_bar("copies", job.chunks, "chunks"):
-                copies = each(tasks.find_copies, job, over=job.shards)
-            with timed("rewordings"):
-                nearest = tasks.find_nearest(job)
-        return tasks.publish_findings(job, [*copies, nearest], timed.seconds)
+        assert job.index
+        with job.index[0].open(), workers_for(job, settings, settings.memory_bytes), timed("match"):
+            shards = {"over": job.shards, "total": job.chunks, "unit": "chunks"}
+            found = TaskCrew(root).each("match", find_in_index, job, **shards)
+        return tasks.publish_findings(job, found, timed.seconds)
 
 
 def _in_raw_text(
@@ -80,8 +79,8 @@ def _in_raw_text(
     with workers_for(job, settings, settings.memory_bytes):
         with timed("read"):
             text = read_corpus(CurationJob(root, settings), files, crew)
-        with timed("copies"):
+        with timed("match"):
             documents = text.documents
             parts = {"over": documents.parts, "total": len(documents), "unit": "documents"}
-            copies = crew.each("copies", find_copies_in_text, job, documents, **parts)
-    return tasks.publish_findings(job, copies, timed.seconds, unvisited(text))
+            found = crew.each("match", find_in_text, job, documents, **parts)
+    return tasks.publish_findings(job, found, timed.seconds, unvisited(text))

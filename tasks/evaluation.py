@@ -40,17 +40,6 @@ def publish_scores(
     return summary
 
 
-@step(name="find-copies", task_run_name="find-copies-{shard[0]}-{shard[1]} of {job.root.name}")
-def find_copies(job: ContaminationJob, shard: tuple[int, int]) -> str:
-    return on_worker(contamination.find_copies, job, shard)
-
-
-@step(name="find-rewordings")
-def find_nearest(job: ContaminationJob) -> str:
-    with progress_bar("search", job.questions, "questions") as advance:
-        return contamination.find_nearest(job, advance)
-
-
 @step(name="publish-and-report")
 def publish_findings(
     job: ContaminationJob,

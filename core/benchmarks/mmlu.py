@@ -177,7 +177,8 @@ def _by_subject(questions: list[Question]) -> Split:
 
 def _read_file(name: str, subject: str, open_file: Opener) -> list[Question]:
     with open_file(name) as raw:
-        questions = list(_READERS[plain_suffix(Path(name))](raw, name, subject))
+        read = _READERS[plain_suffix(Path(name))](raw, name, subject)
+        questions = [replace(question, file=name) for question in read]
     if not questions:
         raise InputError(f"{name} holds no questions. Fetch it again, or remove it.")
     return questions

@@ -13,7 +13,7 @@ from ...storage.inputs.skipped import publish_skipped
 from ..output_folder import REPORT
 from .job import CurationJob
 from .reading import ReadCorpus
-from .report import Section, write_report
+from .report import Listing, Section, write_report
 from .summary import CurationSummary
 from .writing import Output
 
@@ -57,5 +57,8 @@ class Publication:
         summary: CurationSummary,
         sections: Sequence[Section],
         bars: dict[str, dict[str, float]] | None = None,
+        listing: Listing | None = None,
     ) -> str:
-        return write_report(self.job, self.record, summary.rows(), summary.seconds, sections, bars)
+        return write_report(
+            self.job, self.record, summary.rows(), summary.seconds, sections, bars, listing
+        )

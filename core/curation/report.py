@@ -30,6 +30,13 @@ class Section(NamedTuple):
     examples: list[Example]
 
 
+class Listing(NamedTuple):
+    title: str
+    note: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
 def write_report(
     job: CurationJob,
     record: RecordFile,
@@ -37,6 +44,7 @@ def write_report(
     seconds: dict[str, float],
     sections: Sequence[Section],
     bars: dict[str, dict[str, float]] | None = None,
+    listing: Listing | None = None,
 ) -> str:
     """`bars` are shares, under titles. Returns the counts as Markdown."""
     settings = {
@@ -53,5 +61,6 @@ def write_report(
         seconds=seconds,
         sections=sections,
         bars=bars or {},
+        listing=listing,
     )
     return markdown_summary(counts, seconds)

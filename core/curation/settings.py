@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from ..evaluation.settings import AnswerField, QuestionField
+from ..benchmarks.settings import LeakSettings
 from ..retrieval.settings import MAX_K, EmbeddingSettings, KnnSettings, ReadingSettings
-from ..settings import setting
+from ..settings import Settings, setting
 
 
 def _listed(paths: Any) -> Any:
@@ -48,16 +48,13 @@ class DedupSettings(MappingSettings):
     )
 
 
-class DecontaminateSettings(ReadingSettings):
-    """Which questions must not be in a corpus."""
-
+class _Benchmarks(Settings):
     data: Paths = Field(min_length=1, description="Benchmarks: each a file, a folder or a tar.")
-    question_field: QuestionField = None
-    answer_field: AnswerField = None
-    min_overlap: float = setting(
-        0.75, "The share of a question's words, and of its answer's, that is a leak.", ge=0.5, le=1
-    )
     cut: bool = setting(False, "Cut the passage out, and keep the rest of its document.")
+
+
+class DecontaminateSettings(LeakSettings, _Benchmarks, ReadingSettings):
+    """Which questions must not be in a corpus."""
 
 
 class OrderSettings(MappingSettings):

@@ -1,5 +1,6 @@
 """What a contamination check found, as the terminal, the report and the Prefect UI all show it."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,10 +10,11 @@ class Finding:
     subject: str
     index: int
     document_id: str
-    score: float  # a copy's share of the words, or a suspect's cosine
+    score: float  # the share of a copy's letters, or of a rewording's rarer words
     passage: str
-    documents: int  # how many hold a copy; the best is named
+    documents: int  # how many hold it; the best is named
     preview: str  # a few lines of the passage, where it matches
+    kind: str  # copy, reworded or variant
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,21 +23,22 @@ class ContaminationSummary:
     corpus: str
     snapshot: str  # empty for raw text
     questions: int
+    read_as: str
+    example: str  # one item, as it was understood
     leaked: list[Finding]
-    suspected: list[Finding]
     seconds: dict[str, float]
     report: str
     too_short: int = 0  # questions that ordinary text would hold, and that are not sought
+    no_flashcard: int = 0  # sought only whole: with just its answer, one is like ordinary text
     skipped: int = 0  # bad records of raw text
     skipped_file: str | None = None
     warnings: list[str] = field(default_factory=list)
 
 
-def one_per_question(rows: list[dict[str, Any]], kind: str) -> list[Finding]:
+def one_per_question(rows: list[dict[str, Any]]) -> list[Finding]:
     by_question: dict[tuple[str, int], list[dict[str, Any]]] = {}
     for row in rows:
-        if row["kind"] == kind:
-            by_question.setdefault((row["subject"], row["index"]), []).append(row)
+        by_question.setdefault((row["subject"], row["index"]), []).append(row)
     return [
         Finding(
             *question,
@@ -44,6 +47,7 @@ def one_per_question(rows: list[dict[str, Any]], kind: str) -> list[Finding]:
             best["passage"],
             1 + len(others),
             best["preview"],
+            best["kind"],
         )
         for question, (best, *others) in by_question.items()
     ]
@@ -53,13 +57,20 @@ def summary_rows(summary: ContaminationSummary) -> list[tuple[str, str]]:
     leaked = len(summary.leaked)
     rows = [
         ("Questions", f"{summary.questions:,}"),
+        ("  read as", summary.read_as),
+        ("  for example", summary.example),
         ("Leaked", f"{leaked:,}, or {leaked / summary.questions:.2%}"),
+        *(
+            (f"  {kind}", f"{count:,}")
+            for kind, count in Counter(one.kind for one in summary.leaked).items()
+        ),
     ]
     if summary.too_short:
         rows.append(("Not sought", f"{summary.too_short:,}, too short to tell from ordinary text"))
+    if summary.no_flashcard:
+        rows.append(
+            ("Only whole", f"{summary.no_flashcard:,}, whose flashcards are like ordinary text")
+        )
     if summary.skipped:
         rows.append(("Skipped records", f"{summary.skipped:,}, listed in skipped.parquet"))
-    if not summary.snapshot:
-        return [*rows, ("Suspected", "not sought: rewordings need an index of the corpus")]
-    suspected = f"{len(summary.suspected):,} more may be there in other words"
-    return [*rows, ("Suspected", suspected), ("Snapshot", summary.snapshot)]
+    return rows + [("Snapshot", summary.snapshot)] * bool(summary.snapshot)

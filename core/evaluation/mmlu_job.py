@@ -82,4 +82,5 @@ def leaked_questions(folder: str, questions: Split) -> set[tuple[str, int]]:
             raise InputError(
                 f"--contamination {folder} checked other {subject} questions than --data holds."
             )
-    return {(row["subject"], row["index"]) for row in findings if row["kind"] == "copy"}
+    # A stored check may list passages that were only suspected.
+    return {(row["subject"], row["index"]) for row in findings if row["kind"] != "suspected"}

@@ -42,14 +42,19 @@ class IndexedCorpus:
 def resolve_corpus(
     path: Path, device: str, trusted: bool, model: str | None = None, tokenizer: str | None = None
 ) -> IndexedCorpus:
+    database, found = indexed_text(path, tokenizer)
+    return IndexedCorpus(database, embedding_of(database.open(), model, device, trusted), found)
+
+
+def indexed_text(path: Path, tokenizer: str | None) -> tuple[Database, Path]:
+    """A snapshot, and the tokenizer that gives its text."""
     result = open_result(path)
     require_text(result)
     name = tokenizer or result.manifest.settings["tokenizer"]
     found = locate_tokenizer(name)
     if cached_tokenizer(found).vocabulary != result.corpus.layout.vocabulary:
         raise InputError(f"The tokenizer {name} is not the one that {path} was chunked with.")
-    embedding = embedding_of(result, model, device, trusted)
-    return IndexedCorpus(Database(result.path, result.snapshot), embedding, found)
+    return Database(result.path, result.snapshot), found
 
 
 @lru_cache(maxsize=1)

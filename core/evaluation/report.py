@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ...storage.evaluation.results import RunRecord
 from ..benchmarks.mmlu import Split
+from ..benchmarks.showing import as_text
 from ..reporting import SHOWN_IN_UI, markdown_plot, markdown_summary, markdown_table, write_page
 from . import findings
 from .findings import ContaminationSummary
@@ -48,6 +49,7 @@ def write_contamination_report(
         summary=summary,
         by_subject=dict(Counter(found.subject for found in summary.leaked).most_common()),
         questions=questions,
+        as_text=as_text,
         most=_SHOWN_ON_PAGE,
     )
     counts = markdown_summary(findings.summary_rows(summary), summary.seconds)

@@ -1,21 +1,15 @@
 """The settings of the MMLU and contamination jobs. Each field is also a command-line flag."""
 
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import ConfigDict, Field, model_validator
 
+from ..benchmarks.settings import LeakSettings
 from ..retrieval.settings import ReadingSettings
 from ..settings import Encoding, TrustRemoteCode, WorkerSettings, setting
 
 Protocol = Literal["original", "lm-eval", "generate"]
-QuestionField = Annotated[
-    str | None,
-    Field(description="A benchmark's field with the question. Default: MMLU's, or a usual name."),
-]
-AnswerField = Annotated[
-    str | None, Field(description="Its field with the answer or choices. Default: a usual name.")
-]
 
 
 class BenchmarkSettings(WorkerSettings):
@@ -100,17 +94,7 @@ class MmluSettings(BenchmarkSettings):
         return absolute.model_copy(update={"model": self.model}) if self.server else absolute
 
 
-class ContaminationSettings(ReadingSettings, BenchmarkSettings):
+class ContaminationSettings(LeakSettings, ReadingSettings, BenchmarkSettings):
     """What counts as one of a benchmark's questions in a corpus."""
 
-    question_field: QuestionField = None
-    answer_field: AnswerField = None
-    min_overlap: float = setting(
-        0.75, "The share of a question's words that makes a copy.", ge=0.5, le=1
-    )
-    min_similarity: float = setting(
-        0.75, "The cosine that makes a suspected rewording.", gt=0, le=1
-    )
-    model: str | None = setting(None, "The corpus's embedding model, if it has moved.")
-    tokenizer: str | None = setting(None, "The corpus's tokenizer, if it has moved.")
-    trust_remote_code: TrustRemoteCode = False
+    tokenizer: str | None = setting(None, "The tokenizer of an index, if it has moved.")

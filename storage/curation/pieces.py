@@ -78,13 +78,16 @@ class RecallPiece(Piece):
 
 
 class LeakPiece(Piece):
-    """A row for each question in each document of a part."""
+    """A row for each place of a question in a document of a part, and for each near miss."""
 
     kind = "leaks"
     table = File("leaks.arrow")
+    warnings = Fact[list[str]](absent=[])
 
     SCHEMA = pa.schema(
-        {"row": pa.int64(), "question": pa.int64(), "share": pa.float64(), "passage": TEXT}
+        {"row": pa.int64(), "question": pa.int64(), "kind": pa.uint8()}
+        | dict.fromkeys(("share", "margin", "cosine"), pa.float64())
+        | {"spans": pa.list_(pa.list_(pa.int64())), "passage": TEXT}  # spans are of bytes
     )
 
 

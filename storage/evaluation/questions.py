@@ -1,4 +1,4 @@
-"""Multiple-choice questions, and the rows that they are read from."""
+"""A benchmark's items, and the rows of MMLU's layouts that they are read from."""
 
 import re
 import unicodedata
@@ -16,6 +16,10 @@ from ..inputs.json_files import as_object, json_values
 from ..inputs.text_files import as_unicode
 
 LETTERS = tuple("ABCDEFGHIJ")
+CONTEXT_NAMES = """
+    context passage article story paragraph premise sentence1 question1 body background situation
+    scenario input text
+""".split()  # noqa: SIM905
 _USUAL_CHOICES = 4
 _HEADER_STARTS = {"question", "input", "prompt"}
 _HEADER_ENDS = {"answer", "target", "label", "correct answer", "correct_answer"}
@@ -30,8 +34,17 @@ class Question:
     index: int
     text: str
     choices: tuple[str, ...]
-    label: str  # the right letter
+    label: str  # the right choice's letter, or empty if that is unknown
     split: str | None = field(default=None, compare=False)  # if its row says
+    context: str = ""  # such as a passage that it asks about
+    answers: tuple[str, ...] = ()  # the right one in each of its forms, beside any choices
+    file: str = field(default="", compare=False)
+    line: int = field(default=0, compare=False)  # or its row, or its place in a list
+
+    @property
+    def right_choices(self) -> tuple[str, ...]:
+        """All of them, if any may be."""
+        return (self.choices[ord(self.label) - ord("A")],) if self.label else self.choices
 
     @property
     def letters(self) -> tuple[str, ...]:
@@ -41,6 +54,10 @@ class Question:
     def key(self) -> str:
         """Tells two editions' questions apart, though not by their spacing."""
         return fingerprint([part.split() for part in (self.text, *self.choices)], self.label)[:16]
+
+
+def letter_of(place: int | None) -> str:
+    return "" if place is None else chr(ord("A") + place)
 
 
 def edition_of(questions: Sequence[Question]) -> str:
@@ -63,7 +80,7 @@ def csv_questions(raw: BinaryIO, name: str, subject: str) -> Iterator[Question]:
             row = dict(zip(map(plain, table.names), cells, strict=False))
             if len(columns) > 2 + _USUAL_CHOICES:  # as MMLU-Pro
                 row.setdefault("subject", row.get("category", ""))
-            yield _question(row, subject, text, choices, label)
+            yield _question(row, subject, text, choices, label, line)
         except Unusable as error:
             advice = "" if index or table.names else f" {TITLE_ADVICE}"
             raise InputError(f"{name}, line {line}: {error}.{advice}") from error
@@ -141,7 +158,7 @@ def _row_questions(rows: Iterable[tuple[int, Any]], place: str, subject: str) ->
                 choices = _without_padding(choices, "N/A")
                 row.setdefault("subject", row.get("category"))
             letter = LETTERS[int(answer)] if answer in range(len(LETTERS)) else answer
-            yield _question(row, subject, text, choices, letter)
+            yield _question(row, subject, text, choices, letter, number)
         except Unusable as error:
             raise InputError(f"{place} {number}: {error}.") from error
 
@@ -162,7 +179,9 @@ def subject_name(text: str) -> str:
     return "_".join(_FILE_ENDING.sub("", text.lower()).split())
 
 
-def _question(row: dict[str, Any], subject: Any, text: Any, choices: Any, label: Any) -> Question:
+def _question(
+    row: dict[str, Any], subject: Any, text: Any, choices: Any, label: Any, line: int
+) -> Question:
     """The row's own subject comes before its file's. The index is left 0."""
     if not isinstance(choices, list) or not 2 <= len(choices) <= len(LETTERS):
         raise Unusable(f"it does not have from 2 to {len(LETTERS)} choices")
@@ -175,4 +194,7 @@ def _question(row: dict[str, Any], subject: Any, text: Any, choices: Any, label:
     if (letter := unicodedata.normalize("NFKC", str(label)).strip().upper()) not in letters:
         raise Unusable(f"the answer is {label!r:.40}, not {', '.join(others)} or {last}")
     choices = tuple(map(as_unicode, choices))
-    return Question(subject, 0, as_unicode(text), choices, letter, split and plain(str(split)))
+    contexts = (row.get(name) for name in CONTEXT_NAMES)
+    context = next((one for one in contexts if isinstance(one, str) and one != text), "")
+    asked = subject, 0, as_unicode(text), choices, letter, split and plain(str(split))
+    return Question(*asked, as_unicode(context), line=line)

@@ -1,6 +1,6 @@
-"""Which documents hold which questions, and what is left of them once those are cut."""
+"""Which documents hold which items, and what is left of them once those are cut."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,28 +14,32 @@ from ....storage.folder.pieces import drafting
 from ....storage.hashing import fingerprint
 from ....storage.progress import Advance
 from ....storage.ragged import Ragged
-from ...background import Background
+from ....storage.warning_log import collecting_warnings, warn_once
+from ...benchmarks.copies import may_be_stock
+from ...benchmarks.finder import KINDS, Leak, LeakFinder
+from ...benchmarks.pages import Span
+from ...benchmarks.settings import LeakSettings
+from ...benchmarks.sought import Sought, benchmarks_of, counts, leaks_in
 from ...crew import Crew
-from ...evaluation.overlap import CopyFinder, bare, may_be_stock
 from ..documents import Documents, StoredPart
 from ..job import thread_count
-from .benchmarks import Sought, benchmarks_of
 
-# The lowest threshold there is, so that another needs no new search.
-_LEAST_SHARE = 0.5
 # A short question is a stock phrase if more documents than both of these hold it.
 _STOCK_DOCUMENTS, _STOCK_SHARE = 10, 0.001
 
 
 @dataclass(frozen=True)
 class Leaks:
-    """The arrays have a row for each question in each document, by document."""
+    """The arrays have a row for each place of an item in a document, by document."""
 
     pieces: list[LeakPiece]
     lengths: list[int]
     documents: np.ndarray
     questions: np.ndarray
+    kinds: np.ndarray  # places in `KINDS`, where 0 is a copy
     shares: np.ndarray
+    margins: np.ndarray
+    cosines: np.ndarray  # NaN where no model was asked
     counts: np.ndarray  # marks the rows that are leaks
     stock: frozenset[int]  # questions
 
@@ -43,107 +47,125 @@ class Leaks:
     def _rows(self) -> ArrowRows:
         return ArrowRows([piece.table for piece in self.pieces], self.lengths)
 
-    def passages(self, rows: np.ndarray) -> pa.ChunkedArray:
-        return self._rows.take(rows, ["passage"])["passage"]
+    def column(self, name: str, rows: np.ndarray) -> list:
+        return self._rows.take(rows, [name])[name].to_pylist() if len(rows) else []
+
+    def best_of_each_question(self, among: np.ndarray) -> np.ndarray:
+        """In each document. A document's rows are together, with its clearest first."""
+        rows = np.flatnonzero(among)
+        keys = -self.margins, -self.shares * (self.kinds == 0), self.kinds > 0, self.documents
+        rows = rows[np.lexsort([key[rows] for key in keys])]
+        pairs = self.documents[rows] * (self.questions.max(initial=0) + 1) + self.questions[rows]
+        return rows[np.sort(np.unique(pairs, return_index=True)[1])]
 
     def best_of_each_document(self, among: np.ndarray) -> np.ndarray:
-        rows = np.flatnonzero(among)
-        rows = rows[np.lexsort([-self.shares[rows], self.documents[rows]])]
+        rows = self.best_of_each_question(among)
         return rows[np.diff(self.documents[rows], prepend=-1) != 0]
 
 
-def find_leaks(root: Path, sought: Sought, stored: Documents, least: float, crew: Crew) -> Leaks:
+def find_leaks(
+    root: Path, sought: Sought, stored: Documents, settings: LeakSettings, crew: Crew
+) -> Leaks:
     asked = {"over": stored.parts, "total": len(stored), "unit": "documents"}
     pieces = [LeakPiece(root, name) for name in crew.each("match", _search, sought, **asked)]
     tables = [mapped_table(piece.table) for piece in pieces]
     lengths, found = list(map(len, tables)), pa.concat_tables(tables)
-    documents, questions, shares = (found[name].to_numpy() for name in ("row", "question", "share"))
-    documents = documents + np.repeat([part.first for part in stored.parts], lengths)
-    holders = np.bincount(questions[shares >= least])
+    names = "row", "question", "kind", "share", "margin", "cosine"
+    rows, questions, kinds, shares, margins, cosines = (found[name].to_numpy() for name in names)
+    documents = rows + np.repeat([part.first for part in stored.parts], lengths)
+    is_reworded = (margins >= 0) | (cosines >= settings.min_similarity)
+    are_leaks = np.where(kinds == 0, shares >= settings.min_overlap, is_reworded)
+    holders = np.bincount(np.unique(np.c_[questions, documents][are_leaks], axis=0)[:, 0])
     common = np.flatnonzero(holders > max(_STOCK_DOCUMENTS, _STOCK_SHARE * len(stored))).tolist()
     stock = [number for number in common if may_be_stock(benchmarks_of(sought).questions[number])]
-    counts = (shares >= least) & ~np.isin(questions, stock)
-    return Leaks(pieces, lengths, documents, questions, shares, counts, frozenset(stock))
+    are_leaks &= ~np.isin(questions, stock)
+    measured = documents, questions, kinds, shares, margins, cosines
+    return Leaks(pieces, lengths, *measured, are_leaks, frozenset(stock))
 
 
 def _search(sought: Sought, part: StoredPart, advance: Advance) -> str:
-    piece = LeakPiece.named(part.root, fingerprint(part.name, sought.fingerprint, _LEAST_SHARE))
+    piece = LeakPiece.named(part.root, fingerprint(part.name, sought.fingerprint))
     if piece.is_intact():
+        for message in piece.warnings:
+            warn_once(message)
         advance(part.documents)
         return piece.name
-    finder = benchmarks_of(sought).finder
-
-    def search(first: int, texts: Ragged) -> pa.RecordBatch:
-        rows = [
-            {"row": row, "question": copy.question, "share": copy.share, "passage": copy.passage}
-            for row, text in enumerate(texts.strings(), first)
-            for copy in finder.copies_in(text, _LEAST_SHARE)
-        ]
-        return pa.RecordBatch.from_pylist(rows, piece.SCHEMA)
-
-    def found() -> Iterator[pa.RecordBatch]:
-        with Background(thread_count()) as pool:
-            first = 0
-            for texts in part.texts():
-                yield from pool.run(search, first, texts)
-                first += len(texts)
-                advance(len(texts))
-            yield from pool.finish()
-
-    with drafting(part.root) as draft:
+    with collecting_warnings() as said, drafting(part.root) as draft:
         with batch_writer(draft.path / LeakPiece.table.name, piece.SCHEMA) as add:
-            for batch in filter(len, found()):
-                add(batch)
-        return draft.commit(piece).name
+            for size, leaks in leaks_in(sought, part.texts(), thread_count()):
+                if leaks:
+                    add(pa.RecordBatch.from_pylist(list(map(_as_row, leaks)), piece.SCHEMA))
+                advance(size)
+        return draft.commit(piece, warnings=said.messages).name
+
+
+def _as_row(leak: Leak) -> dict[str, object]:
+    return leak._asdict() | {"question": leak.item, "kind": KINDS.index(leak.kind)}
 
 
 def cut_leaks(
-    sought: Sought, stored: Documents, leaks: Leaks, least: float, crew: Crew
+    sought: Sought, stored: Documents, leaks: Leaks, settings: LeakSettings, crew: Crew
 ) -> list[CutPiece]:
     """A document that is left with no word, or has turns or several fields, goes whole."""
-    leaking = np.unique(leaks.documents[leaks.counts])
-    edges = np.searchsorted(leaking, [part.first for part in stored.parts[1:]])
-    parts = list(zip(stored.parts, np.split(leaking, edges), strict=True))
-    asked = {"over": parts, "total": len(leaking), "unit": "documents"}
-    names = crew.each("cut", _cut_part, sought, least, leaks.stock, **asked)
+    marks = np.split(leaks.counts, np.cumsum(leaks.lengths)[:-1])
+    parts = list(zip(stored.parts, leaks.pieces, map(np.flatnonzero, marks), strict=True))
+    asked = {
+        "over": parts,
+        "total": len(np.unique(leaks.documents[leaks.counts])),
+        "unit": "documents",
+    }
+    names = crew.each("cut", _cut_part, sought, settings, leaks.stock, **asked)
     return [CutPiece(stored.parts[0].root, name) for name in names]
 
 
 def _cut_part(
     sought: Sought,
-    least: float,
+    settings: LeakSettings,
     stock: frozenset[int],
-    asked: tuple[StoredPart, np.ndarray],
+    asked: tuple[StoredPart, LeakPiece, np.ndarray],
     advance: Advance,
 ) -> str:
-    part, documents = asked
-    name = fingerprint("cut", part.name, sought.fingerprint, least, sorted(stock))
+    part, found, rows = asked
+    spans: dict[int, list[Span]] = {}
+    for leak in mapped_table(found.table).select(["row", "spans"]).take(rows).to_pylist():
+        spans.setdefault(leak["row"], []).extend(leak["spans"])
+    name = fingerprint(
+        "cut", found.name, settings.min_overlap, settings.min_similarity, sorted(stock)
+    )
     if not (piece := CutPiece.named(part.root, name)).is_intact():
         table = part.table()
         with drafting(part.root) as draft:
             with batch_writer(draft.path / CutPiece.table.name, piece.SCHEMA) as add:
-                for row in (documents - part.first).tolist():
+                for row in (row for row in spans if not table["is_joined"][row].as_py()):
                     finder, text = benchmarks_of(sought).finder, table["text"][row].as_py()
-                    text, passages = without_leaks(text, finder, least, stock)
-                    if bare(text) and not table["is_joined"][row].as_py():
+                    text, passages = _without(text, spans[row], finder, settings, stock)
+                    if any(map(str.isalnum, text)):
                         add(pa.record_batch([[row], [text], [passages]], schema=piece.SCHEMA))
             draft.commit(piece)
-    advance(len(documents))
+    advance(len(spans))
     return piece.name
 
 
-def without_leaks(
-    text: str, finder: CopyFinder, least: float, stock: frozenset[int]
+def _without(
+    text: str,
+    spans: Sequence[Span],
+    finder: LeakFinder,
+    settings: LeakSettings,
+    stock: frozenset[int],
 ) -> tuple[str, list[str]]:
-    """And the passages. It looks again, since a cut may bring two halves of a copy together."""
-    passages = []
-    while copies := [c for c in finder.every_copy_in(text, least) if c.question not in stock]:
+    """And the passages. It looks again, since a cut may bring two halves of a leak together."""
+    raw, passages = text.encode(), list[bytes]()
+    while spans:
         left, place = [], 0
-        for start, stop in sorted((copy.start, copy.start + len(copy.passage)) for copy in copies):
+        for start, stop in sorted(spans):
             if start > place or not left:
-                left.append(text[place:start])
-                passages.append("")
-            passages[-1] += text[max(start, place) : stop]
+                left.append(raw[place:start])
+                passages.append(b"")
+            passages[-1] += raw[max(start, place) : stop]
             place = max(place, stop)
-        text = "".join([*left, text[place:]])
-    return text, passages
+        raw = b"".join([*left, raw[place:]])
+        again = finder.find(Ragged.of_strings([raw.decode()]))
+        spans = [
+            s for one in again if counts(one, settings) and one.item not in stock for s in one.spans
+        ]
+    return raw.decode(), [passage.decode() for passage in passages]

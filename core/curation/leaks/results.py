@@ -1,24 +1,37 @@
-"""What `decontaminate` publishes: the list of removals, the summary and the report's examples."""
+"""What `decontaminate` publishes: the list of removals, and the summary."""
 
-import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ....storage.arrays import spans
+from ....storage.curation import REMOVED
 from ....storage.curation.arrow_rows import ArrowRows, mapped_table
 from ....storage.curation.pieces import CutPiece
-from ...evaluation.overlap import bare, is_too_short
+from ...benchmarks.copies import is_too_short, makes_a_card
+from ...benchmarks.finder import KINDS
+from ...benchmarks.settings import LeakSettings
+from ...benchmarks.showing import in_one_line
+from ...benchmarks.sought import Benchmarks, Sought, benchmarks_of
 from ..documents import Documents, pc
 from ..publishing import Publication
-from ..report import EXAMPLES, EXCERPT_CHARACTERS, Example, Marked, Section
+from ..report import Listing
 from ..summary import BenchmarkLeaks, DecontaminateSummary
-from .benchmarks import Benchmarks, Sought, benchmarks_of
+from .examples import leak_sections
 from .finding import Leaks
 
 _BLOCK_ROWS = 1 << 12
-_WORD = re.compile(r"([^\W_]+)")
+_REASONS = "leak", *KINDS[1:]
+_LISTED_DOCUMENTS, _LISTED_ITEMS = 300, 50  # in the report
+_ITEM = pa.struct(
+    {"benchmark": pa.string(), "file": pa.string(), "line": pa.int64()}
+    | {"reason": pa.string(), "share": pa.float64(), "cosine": pa.float64()}
+)
 _REMOVED = pa.schema(
     {
         "document_id": pa.string(),
@@ -27,6 +40,7 @@ _REMOVED = pa.schema(
         "share": pa.float64(),
         "benchmark": pa.string(),
         "questions": pa.int64(),
+        "items": pa.list_(_ITEM),
         "passages": pa.list_(pa.string()),
         "file": pa.string(),
         "line": pa.int64(),
@@ -57,51 +71,77 @@ def kept_documents(stored: Documents, leaks: Leaks, cuts: Cuts) -> np.ndarray:
 
 
 def publish_decontamination(
-    publication: Publication, sought: Sought, leaks: Leaks, cuts: Cuts, least: float
+    publication: Publication, sought: Sought, leaks: Leaks, cuts: Cuts, settings: LeakSettings
 ) -> tuple[DecontaminateSummary, str]:
     stored, benchmarks = publication.corpus.documents, benchmarks_of(sought)
     pieces = [*(piece.name for piece in leaks.pieces), *cuts.names]
+    best = leaks.best_of_each_document(leaks.counts)
     summary = DecontaminateSummary(
         **publication.publish(pieces, (_REMOVED, _removals(stored, benchmarks, leaks, cuts))),
         kept=int(kept_documents(stored, leaks, cuts).sum()),
+        reasons=dict(Counter(_reasons(leaks, best, cuts))),
         cut=len(cuts.documents),
         cut_characters=cuts.characters,
         benchmarks=list(_by_benchmark(benchmarks, leaks)),
     )
-    return summary, publication.report(summary, list(_sections(stored, benchmarks, leaks, least)))
+    sections = list(leak_sections(stored, benchmarks, leaks, cuts.documents, settings))
+    listing = _listing(_removals(stored, benchmarks, leaks, cuts), len(best))
+    return summary, publication.report(summary, sections, listing=listing)
 
 
 def _by_benchmark(benchmarks: Benchmarks, leaks: Leaks) -> Iterator[BenchmarkLeaks]:
     owners = np.array(benchmarks.owners)
     leaked, stock = owners[np.unique(leaks.questions[leaks.counts])], owners[list(leaks.stock)]
     for number, questions in enumerate(benchmarks.each):
+        sought = [one for one in questions if not is_too_short(one)]
         yield BenchmarkLeaks(
             benchmarks.names[number],
-            benchmarks.read_as[number],
+            benchmarks.read[number].read_as,
             len(questions),
             count := int((leaked == number).sum()),
             count / len(questions),
-            sum(map(is_too_short, questions)),
+            len(questions) - len(sought),
             int((stock == number).sum()),
+            len(sought) - sum(map(makes_a_card, sought)),
+            in_one_line(questions[0]),
         )
+
+
+def _reasons(leaks: Leaks, rows: np.ndarray, cuts: Cuts) -> list[str]:
+    are_cut = np.isin(leaks.documents[rows], cuts.documents).tolist()
+    kinds = leaks.kinds[rows].tolist()
+    return [_REASONS[kind] + " cut out" * cut for kind, cut in zip(kinds, are_cut, strict=True)]
 
 
 def _removals(
     stored: Documents, benchmarks: Benchmarks, leaks: Leaks, cuts: Cuts
 ) -> Iterator[pa.Table]:
-    best = leaks.best_of_each_document(leaks.counts)
-    counts = np.unique(leaks.documents[leaks.counts], return_counts=True)[1]
-    for block in spans(len(best), _BLOCK_ROWS):
-        rows = best[block]
-        documents, questions = leaks.documents[rows], leaks.questions[rows].tolist()
+    def item(row: int) -> dict[str, object]:
+        number, cosine = leaks.questions[row], leaks.cosines[row]
+        question, name = benchmarks.questions[number], benchmarks.names[benchmarks.owners[number]]
+        place = {
+            "benchmark": name,
+            "file": question.file.encode(errors="replace"),
+            "line": question.line,
+        }
+        measured = {"share": leaks.shares[row], "cosine": None if np.isnan(cosine) else cosine}
+        return place | measured | {"reason": _REASONS[leaks.kinds[row]]}
+
+    every = leaks.best_of_each_question(leaks.counts)
+    edges = np.r_[np.flatnonzero(np.diff(leaks.documents[every], prepend=-1)), len(every)]
+    for block in spans(len(edges) - 1, _BLOCK_ROWS):
+        rows, ends = every[edges[block]], edges[block.start : block.stop + 1].tolist()
+        items = [list(map(item, every[start:stop])) for start, stop in pairwise(ends)]
+        documents = leaks.documents[rows]
         are_cut = np.isin(documents, cuts.documents)
-        cut, whole = iter(cuts.passages(documents[are_cut])), leaks.passages(rows).to_pylist()
+        cut, whole = iter(cuts.passages(documents[are_cut])), leaks.column("passage", rows)
         columns = {
-            "reason": np.where(are_cut, "leak cut out", "leak"),
-            "matched": list(map(benchmarks.name_of, questions)),
+            "reason": _reasons(leaks, rows, cuts),
+            "matched": list(map(benchmarks.name_of, leaks.questions[rows].tolist())),
             "share": leaks.shares[rows],
-            "benchmark": [benchmarks.names[benchmarks.owners[number]] for number in questions],
-            "questions": counts[block],
+            "benchmark": [own[0]["benchmark"] for own in items],
+            "questions": list(map(len, items)),
+            "items": pa.array(items, pa.list_(_ITEM)),
             "passages": [
                 next(cut) if is_cut else [one] for is_cut, one in zip(are_cut, whole, strict=True)
             ],
@@ -109,42 +149,25 @@ def _removals(
         yield pa.table(stored.described(documents) | columns)
 
 
-def _sections(
-    stored: Documents, benchmarks: Benchmarks, leaks: Leaks, least: float
-) -> Iterator[Section]:
-    def examples(among: np.ndarray, sign: int) -> list[Example]:
-        rows = leaks.best_of_each_document(among)
-        rows = rows[np.argsort(sign * leaks.shares[rows], kind="stable")]
-        firsts = np.unique(leaks.questions[rows], return_index=True)[1]
-        return list(map(example, rows[np.sort(firsts)[:EXAMPLES]].tolist()))
-
-    def example(row: int) -> Example:
-        number, passage = int(leaks.questions[row]), leaks.passages(np.array([row]))[0].as_py()
-        question = "\n".join(
-            [benchmarks.questions[number].text, *benchmarks.questions[number].choices]
+def _listing(removals: Iterator[pa.Table], count: int) -> Listing | None:
+    def items(own: list[dict[str, Any]]) -> str:
+        named = (
+            f"{Path(one['file']).name}, line {one['line']} ({one['reason']})"
+            for one in own[:_LISTED_ITEMS]
         )
-        return Example(
-            f"holds {int(1000 * leaks.shares[row]) / 10}% of the question or its answer",
-            stored.id_of(leaks.documents[row]),
-            _marked(passage, question),
-            f"{benchmarks.names[benchmarks.owners[number]]}: {benchmarks.name_of(number)}",
-            _marked(question, passage),
+        return "; ".join(named) + f"; and {len(own) - _LISTED_ITEMS:,} more" * (
+            len(own) > _LISTED_ITEMS
         )
 
-    note = f"The leaks nearest to the threshold of {least}. Shared words are marked."
-    yield Section("Removed", note, examples(leaks.counts, 1))
-    stays = ~np.isin(leaks.documents, leaks.documents[leaks.counts])
-    note = "The kept documents that came nearest to it."
-    yield Section("Kept", note, examples(stays & (leaks.shares < least), -1))
-    if leaks.stock:
-        note = "Short questions that so many documents hold that they count as ordinary text."
-        yield Section("Stock phrases", note, examples(~leaks.counts & (leaks.shares >= least), -1))
-
-
-def _marked(text: str, other: str) -> Marked:
-    theirs = set(map(bare, _WORD.findall(other))) - {""}
-    shown = text[:EXCERPT_CHARACTERS] + " […]" * (len(text) > EXCERPT_CHARACTERS)
-    stretches = [(stretch, bare(stretch) in theirs) for stretch in _WORD.split(shown)]
-    for gap in range(2, len(stretches) - 1, 2):  # words are at the odd places
-        stretches[gap] = stretches[gap][0], stretches[gap - 1][1] and stretches[gap + 1][1]
-    return stretches
+    if not count:
+        return None
+    rows = [
+        (
+            row["document_id"],
+            "cut" if row["reason"].endswith("cut out") else "removed",
+            items(row["items"]),
+        )
+        for row in next(removals).slice(0, _LISTED_DOCUMENTS).to_pylist()
+    ]
+    note = f"{len(rows):,} of {count:,}. {REMOVED} has them all."
+    return Listing("Documents with leaks", note, ("Document", "It was", "It holds"), rows)
