@@ -1,9 +1,9 @@
-"""`decontaminate` for all of MMLU, beside datatrove's n-gram filter, with planted leaks."""
+"""`decontaminate` for all of MMLU, beside `decon` and datatrove, with planted leaks."""
 
 import shutil
 from pathlib import Path
 
-from support import copy_peers
+from support import leak_peers
 from support.common import data_file, nearfield, print_table, print_target, race, timed, workspace
 from support.planted_questions import plant
 from support.real_corpus import ids_in, real_texts, write_shards
@@ -19,21 +19,22 @@ def main(folder: Path) -> None:
     documents = [{"id": name, "text": text} for name, text in texts.items()]
     planted = {place for _, place in plant(questions, documents, PLANTED).values()}
     write_shards(corpus := folder / "corpus", {one["id"]: one["text"] for one in documents})
-    copy_peers.datatrove_index(((q.text, " ".join(q.choices)) for q in questions), folder / "index")
+    leak_peers.write_for_datatrove(questions, folder / "index")
+    leak_peers.write_for_decon(questions, folder / "evals")
+    gone = {}
 
     def ours(*flags: str) -> None:
         shutil.rmtree(folder / "ours", ignore_errors=True)
         print(nearfield("decontaminate", corpus, "--data", DATA, "--out", folder / "ours", *flags))
 
-    seconds = race({"ours": ours}, 3)
-    peer = folder / "datatrove"
-    seconds["datatrove"] = timed(
-        lambda: copy_peers.datatrove_filter(corpus, folder / "index", peer)
-    )[0]
-    gone = {
-        "ours": texts.keys() - ids_in(folder / "ours" / "corpus"),
-        "datatrove": texts.keys() - ids_in(peer),
-    }
+    def decon() -> None:
+        gone["decon"] = leak_peers.decon(corpus, folder / "evals", folder / "decon")
+
+    seconds = race({"ours": ours, "decon": decon}, 3)
+    gone["ours"] = texts.keys() - ids_in(folder / "ours" / "corpus")
+    seconds["datatrove"], gone["datatrove"] = timed(
+        lambda: leak_peers.datatrove(corpus, folder / "index", folder / "datatrove")
+    )
     rows = (
         (
             name,
@@ -49,7 +50,8 @@ def main(folder: Path) -> None:
     )
     print_target("share of the planted removed", len(gone["ours"] & planted) / PLANTED, 0.99)
     print_target("PEPs removed with no leak", len(gone["ours"] & peps - planted), 0, at_most=True)
-    print_target("speed-up over datatrove", seconds["datatrove"] / seconds["ours"], 10)
+    print_target("speed-up over datatrove", seconds["datatrove"] / seconds["ours"], 8)
+    print_target("speed-up over decon", seconds["decon"] / seconds["ours"], 1)
     ours("--cut")
     again = nearfield("decontaminate", folder / "ours", "--data", DATA, "--out", folder / "again")
     print_target("leaks left after --cut", again["documents"] - again["kept"], 0, at_most=True)

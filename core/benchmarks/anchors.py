@@ -33,6 +33,13 @@ def _mixed(value: Any) -> Any:
     return (value ^ value >> np.uint64(29)) * _STEP
 
 
+@inlined
+def _rolled(value: Any, letters: np.ndarray, start: Any, place: Any) -> Any:
+    """The hash of the run that ends at `place`, from that of the run before."""
+    value = value * _STEP + letters[np.uint64(place)]
+    return value - _OLDEST * letters[np.uint64(place - RUN)] if place - start >= RUN else value
+
+
 @kernel
 def _key(letters: np.ndarray, start: int, stop: int) -> Any:
     value = np.uint64(0)
@@ -50,25 +57,26 @@ def count_holders(
     A shorter piece is one run. The pieces whose owner is -1 repeat another item's.
     """
     size = np.uint64(3 * len(letters) // 2 + 1)
-    marks, lasts = np.zeros(size, np.uint32), np.full(size, -1, np.int32)
-    counts, found = np.zeros(size, np.int32), np.full(len(letters), -1, np.int32)
+    table = np.zeros((size, 3), np.uint32)  # a key's mark, its last holder and their count
+    found = np.full(len(letters), -1, np.int32)
     for piece, owner in enumerate(owners):
-        start, stop = edges[piece], edges[piece + 1]
-        for place in range(start, min(max(stop - RUN + 1, start + 1), stop)):
-            key = _mixed(
-                _key(letters, place, min(place + RUN, stop)) + np.uint64(benchmarks[piece])
-            )
+        start, stop, rolling = edges[piece], edges[piece + 1], np.uint64(0)
+        for place in range(start, stop):
+            rolling = _rolled(rolling, letters, start, place)
+            if place - start < RUN - 1 and place < stop - 1:
+                continue
+            key = _mixed(_mixed(rolling) + np.uint64(benchmarks[piece]))
             slot, mark = (
                 (key >> np.uint64(32)) * size >> np.uint64(32),
                 np.uint32(key) | np.uint32(1),
             )
-            while marks[slot] and marks[slot] != mark:
-                slot = (slot + np.uint64(1)) % size
-            marks[slot], found[place] = mark, slot
-            if owner >= 0 and lasts[slot] != owner:
-                lasts[slot], counts[slot] = owner, counts[slot] + 1
+            while table[slot, 0] and table[slot, 0] != mark:
+                slot = slot + np.uint64(1) if slot + np.uint64(1) < size else np.uint64(0)
+            table[slot, 0], found[max(place - RUN + 1, start)] = mark, slot
+            if owner >= 0 and table[slot, 1] != owner + 1:
+                table[slot, 1], table[slot, 2] = owner + 1, table[slot, 2] + 1
     for place, at in enumerate(found):
-        found[place] = max(counts[at], 1) if at >= 0 else 0
+        found[place] = max(table[at, 2], 1) if at >= 0 else 0
     return found
 
 
@@ -134,9 +142,7 @@ def _find(
         first, end = text.firsts[row], text.firsts[row + 1]
         start, rolling = text.edges[first], np.uint64(0)
         for place in range(start, text.edges[end]):
-            rolling = rolling * _STEP + letters[np.uint64(place)]
-            if place - start >= RUN:
-                rolling -= _OLDEST * letters[np.uint64(place - RUN)]
+            rolling = _rolled(rolling, letters, start, place)
             if sieve.passes(anchors.bits, _mixed(rolling)):
                 count = _note(anchors, _mixed(rolling), row, place - RUN // 2, found, count)
         raw = values[offsets[row] : offsets[row + 1]]

@@ -21,25 +21,23 @@ _CONTEXT_CHARACTERS = 2000  # next to the question
 _FEW_HOLDERS = 8
 _BLANK = r"(?<!\w)(?:_+|\[MASK\]|@placeholder|<blank>)(?!\w)"
 _DEFINED = re.compile(r"\b(?:def|function|func|fn) +(\w+) *\(")
-_WORD = re.compile(r"[^\W_]")
 
 
-def _parts_of(item: Question) -> Iterator[tuple[int, str]]:
-    yield QUESTION, item.text
-    yield CONTEXT, item.context[-_CONTEXT_CHARACTERS:]
-    yield from ((CHOICE, choice) for choice in item.choices)
-    yield from ((ANSWER, answer) for answer in item.answers)
+def _parts_of(item: Question) -> list[tuple[int, str]]:
+    asked = [(QUESTION, item.text), (CONTEXT, item.context[-_CONTEXT_CHARACTERS:])]
+    return asked + [(CHOICE, one) for one in item.choices] + [(ANSWER, one) for one in item.answers]
 
 
 def _pieces_of(item: Question) -> Iterator[tuple[int, int, str]]:
     """The number and role of each one's part, and its text."""
-    code = f"{item.text}\n{item.answers[0]}" if item.answers else item.text
+    code = f"{item.text}\n{item.answers[0]}" if item.answers else ""
     names = [rf"\b{name}\b" for name in _DEFINED.findall(code)] if "(" in code else []
+    blanks = [_BLANK] * any(mark in item.text for mark in "_[@<")
     for number, (role, text) in enumerate(_parts_of(item)):
-        gaps = names + [_BLANK] * (role == QUESTION and bool(re.search(r"[_\[@<]", text)))
-        for piece in re.split("|".join(gaps), text) if gaps else [text]:
-            if _WORD.search(piece):
-                yield number, role, piece
+        if gaps := names + blanks if role == QUESTION else names:
+            yield from ((number, role, piece) for piece in re.split("|".join(gaps), text))
+        elif text:
+            yield number, role, text
 
 
 class Catalogue:
@@ -58,10 +56,8 @@ class Catalogue:
         self.shares_question = [asked[one[:2]] > 1 for one in whole]
         self.shares_choices = [offered[one[:3]] > 1 for one in whole]
         rows = [(n, *piece) for n, item in enumerate(self.items) for piece in _pieces_of(item)]
-        self._texts = [row[3] for row in rows]
-        self.owners, self._numbers, self.roles = (
-            np.array([row[:3] for row in rows], int).reshape(-1, 3).T
-        )
+        owners, self._numbers, roles, self._texts = zip(*rows, strict=True) if rows else [()] * 4
+        self.owners, self.roles = np.array(owners, int), np.array(roles, int)
         self.pieces = np.searchsorted(
             self.owners, np.arange(len(self.items) + 1)
         )  # each item's first

@@ -83,10 +83,10 @@ class LeakFinder:
         found = []
         for item, first, end in dict.fromkeys(map(tuple, passages)):
             span = page.byte_of(first), page.byte_of(end - 1, True)
-            if (
-                not _is_within(span, taken)
-                and (likeness := self._asked(item).likeness(page, first, end)).margin >= least
-            ):
+            likeness = (
+                None if _is_within(span, taken) else self._asked(item).likeness(page, first, end)
+            )
+            if likeness and likeness.margin >= least:
                 span = page.bytes_of((page.letter_of(likeness.first), page.letter_of(likeness.end)))
                 found.append((likeness, item, span))
         twins, best = self._catalogue.twins, list[tuple[int, Span]]()

@@ -32,7 +32,9 @@ def judge_for(settings: LeakSettings, devices: str, items: Sequence[Question]) -
     from ..retrieval.job import resolve_embedding
 
     device = resolve_devices(devices)[0]
-    embedding = resolve_embedding(settings.model, None, "float32", device, settings.trust_remote_code)
+    embedding = resolve_embedding(
+        settings.model, None, "float32", device, settings.trust_remote_code
+    )
     check_scripts([one.text for one in items], load_encoder(embedding).model, not settings.model)
     return Judge(embedding)
 

@@ -17,6 +17,8 @@ from .vocabulary import Vocabulary
 _SENTENCE_END = re.compile(r"[.?!]\W*\s|[\n。？！]")
 _SENTENCE_WORDS = 30  # at most, where a text marks no end
 _LENGTHS = 0.7, 1.6  # of a rewording, in times its question's
+_LEAST_EXPLAINED = 0.24  # of a passage, for its sentences to be worth a look
+_ONLY_NAMES = 0.9  # of the other words, in order, for a variant
 _NAME_WEIGHT = 4.0
 _FINAL_ANSWER = 20  # characters
 _PRONOUNS = {"he", "she", "his", "her", "him", "they", "their", "them"}
@@ -86,30 +88,47 @@ class Asked:
         finals = (one for one in item.answers if len(one) <= _FINAL_ANSWER)
         self._known = self._numbers | numbers_in(" ".join([*item.choices, *finals]))
 
-    def likeness(self, page: Page, first: int, end: int) -> Likeness:
+    def likeness(self, page: Page, first: int, end: int) -> Likeness | None:
         """Of the whole sentences round these words that are most like it."""
-        ranges = (
+        if self._evidence(page, first, end).explained < _LEAST_EXPLAINED:
+            return None
+        ranges = [
             (self._evidence(page, *one), *one) for one in _ranges(page, first, end, self._size)
-        )
-        evidence, first, end = max(ranges, key=lambda one: self._margin(one[0]))
+        ]
+        evidence, first, end = max(ranges, key=lambda one: one[0].share)
+        in_order, as_variant = self._order_in(page, first, end)
+        if as_variant >= 0:
+            differs = evidence.names < 0 or evidence.lost_numbers > 0
+            margin = max(as_variant, self._margin(evidence._replace(in_order=in_order)))
+            return Likeness(first, end, evidence.share, margin, differs and in_order >= _ONLY_NAMES)
+        if (best := max(ranges, key=lambda one: self._margin(one[0])))[1:] != (first, end):
+            evidence, first, end = best
+            in_order, _ = self._order_in(page, first, end)
+        margin = max(as_variant, self._margin(evidence._replace(in_order=in_order)))
+        return Likeness(first, end, evidence.share, margin, False)
+
+    def _order_in(self, page: Page, first: int, end: int) -> tuple[float, float]:
+        """The share of its words, but for names, that stand there in order. And a variant's margin."""
         theirs = page.stems[first:end].tolist()
         blocks = SequenceMatcher(None, self._order, theirs, autojunk=False).get_matching_blocks()
         ordered = [stem for a, _, size in blocks for stem in self._order[a : a + size]]
-        evidence = evidence._replace(in_order=len(ordered) / max(len(self._order), 1))
         extent = blocks[-2].b + blocks[-2].size - blocks[0].b if ordered else 0
-        as_variant = 20 * min(
-            evidence.in_order - 0.85,
+        share, weight = (
+            len(ordered) / max(len(self._order), 1),
+            sum(map(self._weights.__getitem__, set(ordered))),
+        )
+        lines = (
+            share - 0.85,
             1.25 - extent / self._size,
             (len(ordered) - 11) / 20,
-            (sum(map(self._weights.__getitem__, set(ordered))) - 8) / 50,
+            (weight - 8) / 50,
         )
-        differs = evidence.names < 0 or evidence.lost_numbers > 0
-        margin = max(self._margin(evidence), as_variant)
-        return Likeness(first, end, evidence.share, margin, differs and as_variant >= 0)
+        return share, 20 * min(lines)
 
     def _margin(self, evidence: Evidence) -> float:
         by_numbers = evidence.by_numbers if evidence.same_numbers else -20
-        by_numbers = min(by_numbers, 100 * (evidence.explained - 0.25))
+        explained = 0.25 if evidence.same_numbers >= 3 else 0.4  # a small number alone says little
+        by_numbers = min(by_numbers, 100 * (evidence.explained - explained))
         return by_numbers if len(self._numbers) > 1 else max(by_numbers, evidence.by_words)
 
     def _evidence(self, page: Page, first: int, end: int) -> Evidence:
@@ -148,7 +167,7 @@ def _edges(page: Page, words: range, usual: int) -> Iterator[int]:
     for word in words:
         gap = page.before(word) if page.first < word < page.end else "\n"
         if gap != " " and _SENTENCE_END.search(gap):
-            is_found |= abs(word - usual) <= _SENTENCE_WORDS
+            is_found |= 0 <= (word - usual) * words.step <= _SENTENCE_WORDS
             yield word
     if not is_found:
         yield usual

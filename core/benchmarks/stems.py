@@ -10,6 +10,7 @@ from .letters import Letters
 
 NUMBER = -1.0  # as a stem's weight
 _BLOCK = 64  # words. A first count is of two blocks in a row
+_CYCLE = 1 << 24  # of the blocks' numbers, which a float32 holds exactly
 _MARGIN = 32
 _NEAR = 16  # words round a passage, where its numbers may stand
 _COST_OF_A_WORD = 0.12  # by which a passage is longer, in the units of the weights
@@ -33,8 +34,8 @@ class StemIndex(NamedTuple):
 class _Room(NamedTuple):
     stems: np.ndarray  # of each word, or -1
     seen: np.ndarray  # for each stem, the last block that held it
-    blocks: np.ndarray  # for each item, the last block with a probe
-    tallies: np.ndarray  # and the weight of its probes in that one, and in the one before
+    # For each item: the last block with a probe, their weight in it, and in it and the one before.
+    tallies: np.ndarray
     touched: np.ndarray
     weights: np.ndarray  # of each stem, for the item in hand
     marks: np.ndarray  # for each stem the last passage that held it, and then the last of all
@@ -68,8 +69,7 @@ def find_passages(text: Letters, index: StemIndex) -> list[Any]:
     room = _Room(
         np.empty(len(text.stems), np.int32),
         np.full(stems, -2, np.int64),
-        np.full(items, -2, np.int64),
-        np.zeros((items, 2), np.float32),
+        np.full((items, 4), -1, np.float32),
         np.empty(items + 1, np.int32),
         np.zeros(stems, np.float32),
         np.zeros(stems + 1, np.int64),
@@ -95,20 +95,30 @@ def find_passages(text: Letters, index: StemIndex) -> list[Any]:
 @kernel
 def _probe(index: StemIndex, room: _Room, start: int, stop: int, block: int) -> int:
     """Lists the items that have enough probes in this block and the last, and returns their count."""
-    blocks, tallies, touched, count, likely = room.blocks, room.tallies, room.touched, 0, 0
+    tallies, touched, count, likely, now = (
+        room.tallies,
+        room.touched,
+        0,
+        0,
+        np.float32(block % _CYCLE),
+    )
+    before = np.float32((block - 1) % _CYCLE)
     for stem in room.stems[start:stop]:
         if stem < 0 or room.seen[stem] == block:
             continue
-        room.seen[stem] = block
-        for place in range(index.probe_edges[stem], index.probe_edges[stem + 1]):
-            item = np.uint32(index.probes[place])
-            is_new, follows = blocks[item] != block, blocks[item] == block - 1
-            tallies[item, 1] = tallies[item, 0] * follows if is_new else tallies[item, 1]
-            tallies[item, 0] = tallies[item, 0] * (not is_new) + index.probe_weights[place]
-            blocks[item], touched[count], count = block, item, count + is_new
+        is_fresh, room.seen[stem] = np.float32(room.seen[stem] != block - 1), block
+        for place in range(
+            np.uint64(index.probe_edges[stem]), np.uint64(index.probe_edges[stem + 1])
+        ):
+            item, weight = np.uint32(index.probes[place]), index.probe_weights[place]
+            last, own, both = tallies[item, 0], tallies[item, 1], tallies[item, 2]
+            goes_on, follows = np.float32(last == now), np.float32(last == before)
+            tallies[item, 0], tallies[item, 1] = now, own * goes_on + weight
+            tallies[item, 2] = both * goes_on + own * follows + weight * is_fresh
+            touched[np.uint64(count)], count = item, count + (last != now)
     for item in touched[:count]:
-        is_enough = tallies[item, 0] + tallies[item, 1] >= index.needed[item]
-        touched[likely], likely = item, likely + is_enough
+        is_enough = tallies[np.uint32(item), 2] >= index.needed[np.uint32(item)]
+        touched[np.uint64(likely)], likely = item, likely + is_enough
     return likely
 
 
@@ -120,7 +130,7 @@ def _passage(index: StemIndex, room: _Room, item: int, block: int, start: int, s
     weight = seen_weight = 0.0
     words = numbers = seen_words = seen_numbers = 0
     for n in range(len(stems)):
-        is_seen, is_word = room.seen[stems[n]] >= block - 1, weights[n] != NUMBER
+        is_seen, is_word = room.seen[np.uint32(stems[n])] >= block - 1, weights[n] != NUMBER
         weight, words, numbers = (
             weight + weights[n] * is_word,
             words + is_word,

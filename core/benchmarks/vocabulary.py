@@ -68,7 +68,8 @@ class Vocabulary:
         is_slight = np.isin(distinct, _stems_of(["0", "00", "000", "1"]))
         counts = ~are_numbers[stems] | (is_asked & ~is_slight[stems])
         pairs = (np.repeat(catalogue.owners, sizes)[taken] * len(distinct) + stems)[counts]
-        items, stems = np.divmod(np.unique(pairs), len(distinct))
+        pairs.sort()
+        items, stems = np.divmod(pairs[np.diff(pairs, prepend=-1) != 0], len(distinct))
         self._benchmarks, rates = (
             catalogue.benchmarks,
             np.array(list(map(_usual_rate, self._places))),

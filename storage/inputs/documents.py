@@ -16,7 +16,15 @@ from .delimited import TITLE_ADVICE, Evidence, Table, find_header, first_row
 from .fields import ABSENT, as_id, field_named, is_empty, leaves, plain, value_at
 from .finding import InputFile, plain_suffix
 from .json_files import as_object, is_array, json_values
-from .record_text import SEVERAL, Layout, joined_text, layout_of, media_of, settled_text
+from .record_text import (
+    SEVERAL,
+    Layout,
+    described_text,
+    joined_text,
+    layout_of,
+    media_of,
+    settled_text,
+)
 from .streams import opened
 from .text_files import as_unicode, decoded, lines_of, whole_text
 from .text_sections import sections, wiki_articles
@@ -304,14 +312,18 @@ def _record_text(row: dict[str, Any], fields: Fields) -> str:
     label = fields.text_label
     if not (fields.more_texts or fields.compared or "," in fields.text):
         return field_text(row, fields.text, label)
-    own, more, _, media = fields.layout(row)
+    own, more, _, media, describes = fields.layout(row)
     about = media_of(row, media) if media and fields.compared else []
     if len(own) == 1 and not (more or about):
         return field_text(row, own[0], label)
     values = [(name, field_value(row, name, label)) for name in own]
     if len(own) == 1 and fields.text != SEVERAL and not is_chat(values[0][1]):
         values = [(own[0], field_text(row, own[0], label))]  # which refuses what is no text
-    text = joined_text(values, [(name, row[name]) for name in more], about)
+    beside = [(name, row[name]) for name in more]
+    if describes and len(values) == 1 and isinstance(values[0][1], str):
+        text = described_text(values[0][1], beside, about)
+    else:
+        text = joined_text(values, beside, about)
     limits.check_record(len(text))
     return as_unicode(text)
 

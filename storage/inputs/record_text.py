@@ -43,6 +43,7 @@ class Layout(NamedTuple):
     more: list[str]  # a task's, beside the one text field
     others: list[str]  # that are not read, and usually hold text
     media: list[str]  # that may tell which image or audio it is about
+    describes: bool  # what is `more` is read, and yet makes no other record
 
 
 class JoinedText(str):
@@ -79,17 +80,16 @@ def layout_of(names: tuple[str, ...], text: str, with_more: bool) -> Layout:
     more = [name for name in tasks if name in unread] if with_more else []
     # One alone, such as the prompt that a text was written for, only describes the text.
     is_chatting = not CHAT_FIELDS.isdisjoint(map(plain, [*own, *more]))
-    if len(more) < 2 and not is_chatting and _ASKING_FIELDS.isdisjoint(map(plain, more)):
-        more = []
+    describes = len(more) < 2 and not is_chatting and _ASKING_FIELDS.isdisjoint(map(plain, more))
     usual = {"text", *USUAL_TEXT_FIELDS, *_TASK_FIELDS}
-    others = [name for name in unread if plain(name) in usual and name not in more]
+    others = [name for name in unread if plain(name) in usual and (describes or name not in more)]
     media = [n for n in unread if _MEDIA_FIELD.fullmatch(plain(n)) or plain(n) in _FILE_FIELDS]
     if media:
         media += [name for name in unread if plain(name) in _STRETCH_FIELDS]
-    if with_more and (more or is_chatting or text == SEVERAL):
+    if with_more and (not describes or text == SEVERAL):
         rest = (name for name in unread if name not in (*more, *others, *media))
         more += sorted(name for name in rest if not _DESCRIBING_FIELD.fullmatch(plain(name)))
-    return Layout(own, more, others, sorted(media))
+    return Layout(own, more, others, sorted(media), describes and text != SEVERAL)
 
 
 def media_of(row: dict[str, Any], names: list[str]) -> list[object]:
@@ -120,6 +120,16 @@ def _is_of_the_task(name: str, value: Any) -> bool:
     if name in _SETTING_FIELDS or name in _TASK_FIELDS or _OPTION_FIELD.fullmatch(name):
         return True
     return isinstance(value, str | list) and any(map(_PHRASE.search, leaves(value)))
+
+
+def described_text(text: str, more: Iterable[tuple[str, Any]], media: list[object]) -> str:
+    """With what describes it, though it is compared without."""
+    said = [one for _, value in more for one in leaves(value)] if text.strip() else []
+    if not (said or media):
+        return text
+    whole = JoinedText("\n\n".join([text, *said]))
+    whole.packed = joined_text([("", text)], [], media).packed if media else text.encode()
+    return whole
 
 
 class _Parts:

@@ -80,10 +80,12 @@ def test_a_run_below_its_least_accuracy_has_it(mmlu, direct, questions, tmp_path
     assert "passed over" in outcome.out
 
 
-def test_a_stored_search_for_rewordings_keeps_its_warning(cli, direct, index, corpus, questions):
-    folder = index(corpus, corpus.parent / "index").json["out"]
-    command = "contamination", folder, "--data", questions, "--out", corpus.parent / "out", "--json"
-    first, again = (cli(*command, "--devices", "cpu").json["warnings"] for _ in range(2))
+@pytest.mark.parametrize("job", ["contamination", "decontaminate"])
+def test_a_stored_search_for_rewordings_keeps_its_warning(job, curate, model, tmp_path):
+    words = tiny.documents(1, words=(60, 60))["doc-0-0"].split()
+    (data := tmp_path / "quiz.txt").write_text(" ".join(words))
+    texts, flags = {"half": " ".join(words[::-1][:33])}, ("--semantic", "--model", model)
+    first, again = (curate(job, texts, "--data", data, *flags).json["warnings"] for _ in range(2))
     assert first == again == ["The embedding model reads only 48 tokens of a longer text."]
 
 

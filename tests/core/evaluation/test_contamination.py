@@ -6,8 +6,6 @@ import tiny
 import tiny_mmlu
 
 from nearfield.core.evaluation import contamination
-from nearfield.core.evaluation.overlap import CopyFinder
-from nearfield.storage.evaluation.questions import Question
 
 ANATOMY = tiny_mmlu.rows("anatomy", "test")
 FORMS = {
@@ -56,42 +54,24 @@ def test_shards_and_segments_hide_no_copy(chunking, check, direct, monkeypatch):
     assert [(one["document_id"], one["documents"]) for one in leaked] == [(n, 1) for n in FORMS]
 
 
-def test_a_rewording_is_only_suspected(cli, direct, tokenizer, tmp_path):
-    (tmp_path / "data").mkdir()
-    (tmp_path / "data" / "astronomy_test.csv").write_text(
-        "Which planet is closest to the Sun?,Venus,Mercury,Mars,Earth,B\n"
-        "What is a light year a measure of?,time,mass,distance,brightness,C\n"
+def test_a_model_finds_what_words_leave_in_doubt_and_needs_no_index(cli, direct, tmp_path):
+    (data := tmp_path / "quiz.txt").write_text(
+        "A sailor rows 14 miles down the river to the harbour, and then walks 3 miles back to his "
+        "cabin. How far has the sailor travelled?"
     )
-    reworded = "Of Mars, Earth, Mercury and Venus, name the planet that orbits nearest the Sun."
-    corpus = tiny.write_corpus(tmp_path / "c.jsonl", tiny.documents(3) | {"quiz": reworded})
-    cli("index", corpus, "--out", tmp_path / "index", "--tokenizer", tokenizer)
-    flags = "--data", tmp_path / "data", "--out", tmp_path / "leaks", "--json"
-    found = cli("contamination", tmp_path / "index", *flags).json
-    assert found["leaked"] == []
-    assert [(one["index"], one["passage"]) for one in found["suspected"]] == [(0, reworded)]
+    texts = {
+        "far": "A seaman paddles 14 miles down the river to port, then strolls 5 km back to his hut. "
+        "How far has he travelled?",
+        "other": "The river harbour is 14 miles from my cabin, and no sailor knows of its tax office.",
+    }
+    flags = tiny.write_corpus(tmp_path / "c.jsonl", texts), "--data", data, "--json"
+    assert cli("contamination", *flags, "--out", tmp_path / "plain").json["leaked"] == []
+    flags += "--semantic", "--min-similarity", 0.7
+    [found] = cli("contamination", *flags, "--out", tmp_path / "leaks").json["leaked"]
+    assert (found["document_id"], found["kind"], found["documents"]) == ("far", "reworded", 1)
+    assert cli("decontaminate", *flags, "--out", tmp_path / "out", "--cut").json["kept"] == 1
 
 
 def test_unchecked_questions_do_not_pass_as_clean(check, mmlu, direct, tmp_path):
     check({}, "--limit", 2)
     mmlu("--contamination", tmp_path / "leaks").refused("checked 2 of the 9")
-
-
-def copies(text, *cells):
-    asked = [Question("s", n, q, tuple(choices), "A") for n, (q, *choices) in enumerate(cells)]
-    return [copy.question for copy in CopyFinder(asked, asked).copies_in(text, 0.75)]
-
-
-def test_a_question_that_shares_its_passage_with_a_copy_has_not_leaked():
-    passage = tiny.documents(1, words=(200, 200))["doc-0-0"]
-    first = (f"{passage} Who wrote these lines to the king?", "Ann", "Bo", "Cy", "Di")
-    second = (f"{passage} In which year did the war end?", "Ann", "Bo", "Cy", "Di")
-    assert copies(" ".join(first), first, second) == [0]
-    assert copies(passage, first, second) == []
-
-
-def test_a_terse_question_needs_its_choices_in_order():
-    terse = ("3 + 4 =", "5", "6", "7", "8")
-    assert copies("Q: 3+4= (a) 5 (b) 6 (c) 7 (d) 8", terse) == [0]
-    assert copies("versions 8, 7, 6, 5 and 3.4", terse) == []
-    assert copies("table = [34, 5, 6, 7, 8]; other = [3, 4, 5, 6, 7, 8]", terse) == []
-    assert copies("[34, 5, 6, 7, 8] and so on. 3 + 4 = A. 5 B. 6 C. 7 D. 8", terse) == [0]

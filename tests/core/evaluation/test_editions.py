@@ -1,4 +1,4 @@
-"""MMLU's other editions, what servers make of a vocabulary, and what a finding shows."""
+"""MMLU's other editions, and what servers make of a vocabulary."""
 
 import csv
 import json
@@ -8,13 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import tiny
 import tiny_mmlu
 
 from nearfield.core.benchmarks.mmlu import read_benchmark
-from nearfield.core.evaluation.overlap import CopyFinder
 from nearfield.storage import InputError
-from nearfield.storage.evaluation.questions import Question
 
 CHOICES = ["w", "x", "y", "z"]
 
@@ -122,12 +119,3 @@ def test_two_tokens_that_a_server_spells_alike(mmlu, tmp_path, monkeypatch, logp
     assert mmlu("--server", "http://localhost:1/v1", "--model", "m", "--limit", 1).code == 0
     table = tiny_mmlu.predictions(tmp_path / "run")
     assert table["prediction"] == ["A"] * 3 and table["logprobs"][0] == [-0.1, -3, None, None]
-
-
-def test_a_preview_shows_the_questions_own_words():
-    reading, choices = " ".join(tiny.WORDS[:150]), ("Rome", "Han", "Inca", "Mali")
-    endings = ["Which empire does the author blame for the famine?", "Who wrote this, and why?"]
-    siblings = [Question("past", n, f"{reading} {e}", choices, "A") for n, e in enumerate(endings)]
-    text = f"Before. {siblings[0].text} A. Rome B. Han C. Inca D. Mali. After."
-    [copy] = CopyFinder(siblings, siblings).copies_in(text, 0.75)
-    assert endings[0] in copy.preview and len(copy.preview) < 350 < len(copy.passage)

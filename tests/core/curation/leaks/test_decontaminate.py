@@ -146,11 +146,81 @@ def test_another_threshold_needs_no_new_search(curate, tmp_path, written):
 
 
 def test_a_benchmark_that_cannot_be_read_names_its_columns(curate, tmp_path):
-    data = benchmark(tmp_path / "b.jsonl", [{"frage": ASKED[0]}])
+    data = benchmark(tmp_path / "b.jsonl", [{"frage": ASKED[0], "notiz": ASKED[1]}])
     curate("decontaminate", CLEAN, "--data", data).refused("frage", "--question-field")
     flags = "--question-field", "frage", "--answer-field", "a"
-    curate("decontaminate", CLEAN, "--data", data, *flags).refused("record 1", "--answer-field")
+    curate("decontaminate", CLEAN, "--data", data, *flags).refused("--answer-field", "'a'")
     curate("decontaminate", CLEAN, "--data", tmp_path / "none").refused("does not exist")
+
+
+def test_each_benchmark_has_its_own_fields(curate, questions, tmp_path):
+    own = benchmark(tmp_path / "a.jsonl", [{"notiz": ASKED[1], "frage": ASKED[0]}])
+    usual = benchmark(tmp_path / "b.jsonl", [{"problem": ASKED[2], "answer": 7}])
+    texts = LEAKS | dict(enumerate(ASKED[:3]))
+    summary = curate(
+        "decontaminate", texts, "--data", own, usual, questions, "--question-field", "frage"
+    ).json
+    assert curated.ids(tmp_path / "out") == [1]
+    assert summary["benchmarks"][1]["example"] == f"question “{ASKED[2][:60]}…”, answer “7”"
+
+
+def test_a_short_item_with_its_answer_goes_however_many_documents_hold_it(curate, tmp_path):
+    data = benchmark(tmp_path / "b.jsonl", [{"question": "Who wrote Emma?", "answer": "Austen"}])
+    texts = {name: f"{text}. Who wrote Emma? Austen." for name, text in CLEAN.items()}
+    assert (
+        curate("decontaminate", texts | {"asks": "Who wrote Emma?"}, "--data", data).json["kept"]
+        == 1
+    )
+
+
+def test_every_part_of_a_record_is_searched(curate, tmp_path):
+    data = benchmark(tmp_path / "b.jsonl", [{"question": ASKED[0]}])
+    call = {"function": {"name": "ask", "arguments": json.dumps({"what": ASKED[0]})}}
+    turns = {"reasoning_content": ASKED[0]}, {"tool_calls": [call]}, {}
+    corpora = [
+        [{"messages": [{"role": "assistant", "content": BEFORE} | turn]} for turn in turns],
+        [{"prompt": BEFORE, "chosen": AFTER, "rejected": text} for text in (ASKED[0], ASKED[1])],
+        [{"text": BEFORE, "prompt": text} for text in (ASKED[0], ASKED[1])],
+    ]
+    for records in corpora:
+        assert (
+            curate("decontaminate", benchmark(tmp_path / "c.jsonl", records), "--data", data).code
+            == 0
+        )
+        assert curated.records(tmp_path / "out") == records[-1:]
+
+
+def test_a_cut_takes_the_solution_too_and_every_question_is_named(curate, tmp_path):
+    rows = [{"question": q, "answer": a} for q, a in zip(ASKED, ANSWERS, strict=True)]
+    reworded = " ".join(ASKED[4].split()[10:] + ASKED[4].split()[:10])
+    texts = {"page": f"{ASKED[1]} {BEFORE} {ANSWERS[1]} {AFTER}.\n{reworded}"}
+    summary = curate(
+        "decontaminate", texts, "--data", benchmark(tmp_path / "b.jsonl", rows), "--cut"
+    ).json
+    [record], [row] = curated.records(tmp_path / "out"), curated.removed(tmp_path / "out")
+    assert record["text"].split() == f"{BEFORE} {AFTER}.".split()
+    assert (row["reason"], row["questions"], summary["reasons"]) == (
+        "leak cut out",
+        2,
+        {"leak cut out": 1},
+    )
+    assert [one["line"] for one in row["items"]] == [2, 5]
+    page = Path(summary["report"]).read_text()
+    assert "<td>page</td><td>cut</td><td>b.jsonl, line 2 (leak); b.jsonl, line 5 (" in page
+    assert "cut: <b>page" in page and "removed: <b>" not in page
+
+
+def test_rewordings_go_unless_only_copies_are_sought(curate, tmp_path):
+    words = ASKED[0].split()
+    texts = {"turned": " ".join(words[::-1]), "half": " ".join(words[:11][::-1])}
+    flags = "--data", benchmark(tmp_path / "b.jsonl", [{"question": ASKED[0]}])
+    summary = curate("decontaminate", texts, *flags).json
+    assert summary["reasons"] == {"reworded": 1} and curated.ids(tmp_path / "out") == ["half"]
+    removed, kept = (
+        Path(summary["report"]).read_text().split("as reworded")[1].split("Kept, though")
+    )
+    assert "removed: <b>turned" in removed and "kept: <b>half" in kept
+    assert curate("decontaminate", texts, *flags, "--only-copies").json["kept"] == 2
 
 
 def test_raw_text_and_its_index_give_the_same_findings(
