@@ -160,9 +160,7 @@ def measure(folder: Path, groups: Groups, data: list[Path]) -> None:
     for one in summary["benchmarks"]:
         print(f"{one['name']}: {one['too_short']} too short, {one['no_flashcard']} only whole")
     for row in (row for row in removed if row["document_id"].startswith("Nothing")):
-        print(
-            f"{row['document_id']}: {row['reason']} of {row['matched']}: {row['passages'][0]!r:.300}"
-        )
+        print(f"{row['document_id']}: {row['reason']}, {row['matched']}: {row['passages']!r:.300}")
 
 
 if __name__ == "__main__":

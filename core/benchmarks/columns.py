@@ -15,7 +15,7 @@ from ...storage.inputs.text_files import as_unicode
 from .sizes import size_in_words
 
 # In the order in which they are preferred.
-QUESTION_NAMES = """
+QUESTION_NAMES: Sequence[str] = """
     question stem question_stem question_text problem prompt instruction query goal hypothesis
     sentence2 question2 claim input inputs ctx startphrase sentence turns text premise
 """.split()  # noqa: SIM905
@@ -84,7 +84,7 @@ def _flattened(value: Any, name: str) -> Iterator[tuple[str, Any]]:
     elif isinstance(value, dict):
         for key, inner in value.items():
             yield from _flattened(inner, f"{name}.{key}" if name else key)
-    elif value and is_chat(value) and "role" in value[0]:
+    elif isinstance(value, list) and value and is_chat(value) and "role" in value[0]:
         yield name, chat_text(value)
     elif isinstance(value, list | tuple):
         gathered: dict[str, list[Any]] = {}

@@ -123,7 +123,7 @@ class Wanted:
         return Copy(best, joined([*asked.spans, *(span for found in held for span in found.spans)]))
 
     def _runs_on(self, page: Page, asked: Found) -> bool:
-        """In a tiny vocabulary, one item is the end of another, as `not True` is of `not not True`."""
+        """With few words, one item is the end of another, as `not True` is of `not not True`."""
         word = page.word_at(asked.start)
         if self.question.size >= ALONE or word == page.first or page.before(word) != " ":
             return False

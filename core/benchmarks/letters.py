@@ -100,5 +100,5 @@ def _stem(letters: np.ndarray, start: Any, stop: Any) -> Any:
 
 
 @inlined
-def starts_with_digit(text: Letters, word: Any) -> bool:
+def starts_with_digit(text: Letters, word: Any) -> Any:
     return 0x30 <= text.letters[text.edges[word]] <= 0x39

@@ -9,7 +9,7 @@ _SMALL = """
 """.split()  # noqa: SIM905
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()  # noqa: SIM905
 _SCALES = {"hundred": 100, "thousand": 1000, "million": 10**6}
-NUMBER_WORDS: dict[str, float] = {word: value for value, word in enumerate(_SMALL)} | _SCALES
+NUMBER_WORDS: dict[str, int] = {word: value for value, word in enumerate(_SMALL)} | _SCALES
 NUMBER_WORDS |= {word: 10 * value for value, word in enumerate(_TENS, 2)}
 NUMBER_WORDS |= {"half": 2, "twice": 2, "double": 2, "pair": 2, "couple": 2, "dozen": 12}
 NUMBER_WORDS |= {"third": 3, "thrice": 3, "triple": 3, "quarter": 4, "fourth": 4, "fifth": 5}

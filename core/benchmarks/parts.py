@@ -14,7 +14,7 @@ _SKIP = 4  # letters, between two tries to find a run
 _NOT_SPELLED = re.compile(r"[\s.,;:!?'\"`“”‘’„«»…_#。、]+|(?<=[^\W\d])-(?=\s*[^\W\d])")
 _LAYOUT = "*|-"  # as round emphasis, in a table or before an entry of a list
 _OPERATOR = re.compile(r"[^\w(\[<>*|-]")
-_ENDS = re.compile(r"(?s)([\W_]*)(.*?)([\W_]*)")
+_ENDS = re.compile(r"(?s)([\W_]*)(.*[^\W_]|)([\W_]*)")
 
 
 class Piece(NamedTuple):
@@ -43,6 +43,11 @@ class Found(NamedTuple):
 def spelled(text: str) -> str:
     """With its symbols, but not the punctuation of prose."""
     return _NOT_SPELLED.sub("", unicodedata.normalize("NFKC", text).casefold().replace("−", "-"))
+
+
+def _spelled_ends(text: str) -> list[str]:
+    """What stands before its first word, from there to its last, and after that."""
+    return list(map(spelled, _ENDS.findall(text)[0]))
 
 
 class Part:
@@ -81,7 +86,7 @@ class Part:
             return False
         for piece, (start, stop) in zip(self.pieces, found.spans, strict=True):
             first, end = page.word_at(start), page.word_at(stop - 1) + 1
-            lead, inner, tail = map(spelled, _ENDS.fullmatch(piece.text).groups())  # pyright: ignore
+            lead, inner, tail = _spelled_ends(piece.text)
             if spelled(page.words(first, end)) != inner:
                 return False
             if piece is self.pieces[0] and not _starts(page.before(first), lead):
@@ -127,9 +132,6 @@ def _ends(gap: str, tail: str, answers: Sequence[str]) -> bool:
     if (own := next((way for way in ways if way.startswith(tail)), None)) is None:
         return spelled(gap) == tail
     rest = own.removeprefix(tail)
-    if not rest.strip(_LAYOUT) or any(
-        spelled(answer).startswith(rest) and rest == _ENDS.fullmatch(spelled(answer))[1]
-        for answer in answers
-    ):  # pyright: ignore
+    if not rest.strip(_LAYOUT) or any(rest == _spelled_ends(one)[0] for one in answers):
         return True
     return not (tail or _OPERATOR.match(rest))

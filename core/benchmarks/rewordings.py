@@ -1,7 +1,7 @@
 """Whether a passage asks a question in other words, or with other names and numbers.
 
-A rewording keeps a problem's names and numbers and some of its rarer words, while another problem on
-the same subject brings numbers of its own. `benchmarks/curation/leaks.py` measures these lines.
+A rewording keeps a problem's names and numbers and some of its rarer words, while another problem
+on the same subject brings numbers of its own. `benchmarks/curation/leaks.py` measures these lines.
 """
 
 import re
@@ -44,7 +44,7 @@ class Evidence(NamedTuple):
 
     @property
     def by_words(self) -> float:
-        """On the same scale. Without numbers it takes much more, or a page on its subject would do."""
+        """On the same scale. It takes much more, or any page on its subject would do."""
         shares = self.share - 0.6, self.explained - 0.5, self.lesser - 0.5, self.weight / 100 - 0.4
         return 20 * min(shares)
 
@@ -92,10 +92,11 @@ class Asked:
         """Of the whole sentences round these words that are most like it."""
         if self._evidence(page, first, end).explained < _LEAST_EXPLAINED:
             return None
-        ranges = [
-            (self._evidence(page, *one), *one) for one in _ranges(page, first, end, self._size)
-        ]
-        evidence, first, end = max(ranges, key=lambda one: one[0].share)
+        places = _ranges(page, first, end, self._size)
+        if self._parts[1] and end > places[0][0]:  # a choice ends no sentence
+            places.append((places[0][0], end))
+        ranges = [(self._evidence(page, *one), *one) for one in places]
+        evidence, first, end = max(ranges, key=lambda one: (one[0].share, one[0].explained))
         in_order, as_variant = self._order_in(page, first, end)
         if as_variant >= 0:
             differs = evidence.names < 0 or evidence.lost_numbers > 0
@@ -108,7 +109,7 @@ class Asked:
         return Likeness(first, end, evidence.share, margin, False)
 
     def _order_in(self, page: Page, first: int, end: int) -> tuple[float, float]:
-        """The share of its words, but for names, that stand there in order. And a variant's margin."""
+        """The share of its words, but for names, that are there in order; a variant's margin."""
         theirs = page.stems[first:end].tolist()
         blocks = SequenceMatcher(None, self._order, theirs, autojunk=False).get_matching_blocks()
         ordered = [stem for a, _, size in blocks for stem in self._order[a : a + size]]

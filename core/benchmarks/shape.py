@@ -67,29 +67,29 @@ class Shape:
 
 def shape_of(columns: Sequence[Column], named: Named) -> Shape:
     (question_name, asking), (answer_name, answering) = (_named(columns, some) for some in named)
-    free = [one for one in columns if one not in asking or len(asking) > 1]
-    choices = answering and choosing.in_columns(answering, named=len(answering) > 1)
-    if choices:
-        choices = choosing.with_labels(choices, free)
-    elif not answering:
+    free = [one for one in columns if [one] != asking]
+    if not answering:
         choices = choosing.in_columns([one for one in free if one.key not in QUESTION_NAMES])
-    taken = [*answering, *(choices.columns if choices else [])]
-    rest = [one for one in columns if one not in taken]
-    question = asking[0] if len(asking) == 1 else _question(asking or rest, taken, columns)
-    rest = [one for one in rest if one is not question]
-    labels = [*answering, *rest]
+    elif choices := choosing.in_columns(answering, named=len(answering) > 1):
+        choices = choosing.with_labels(choices, free)
+    rest = _without(columns, answering, choices)
+    question = asking[0] if len(asking) == 1 else _question(asking or rest, columns)
+    labels = _without([*answering, *rest], [question])
     choices = choices or choosing.in_questions(question, labels) or choosing.yes_or_no(labels)
-    labels = [one for one in labels if not (choices and one in choices.columns)]
-    rest = [one for one in rest if one in labels]
-    answers = _answers(
-        [one for one in labels if one in answering] if answering else rest, answering, choices
-    )
-    rest = [one for one in rest if one not in answers and not _NO_TEXT.fullmatch(one.key)]
+    answers = _answers(_without(answering or rest, [question], choices), answering, choices)
+    rest = _without(rest, [question, *answers], choices)
+    rest = [one for one in rest if not _NO_TEXT.fullmatch(one.key)]
     later = [one for one in rest if columns.index(one) > columns.index(question) and one.words]
     contexts = _contexts(rest, question, later)
     if not (choices or answers or question.key in QUESTION_NAMES) and len(later) == 1:
-        answers = [one for one in later if one not in contexts]
-    return Shape(question, contexts, choices or None, answers, {question_name, answer_name})
+        answers = _without(later, contexts)  # in a table whose names say nothing
+    return Shape(question, contexts, choices, answers, {question_name, answer_name})
+
+
+def _without(
+    columns: Sequence[Column], taken: Sequence[Column], choices: Choices | None = None
+) -> list[Column]:
+    return [one for one in columns if one not in (*taken, *(choices.columns if choices else ()))]
 
 
 def _named(columns: Sequence[Column], names: Sequence[str]) -> tuple[str, list[Column]]:
@@ -100,7 +100,7 @@ def _named(columns: Sequence[Column], names: Sequence[str]) -> tuple[str, list[C
     return "", []
 
 
-def _question(columns: Sequence[Column], taken: list[Column], every: Sequence[Column]) -> Column:
+def _question(columns: Sequence[Column], every: Sequence[Column]) -> Column:
     texts = [one for one in columns if one.words > 1 and not _is_under_an_answer(one)]
     usual = sorted(
         (one for one in texts if one.key in QUESTION_NAMES),

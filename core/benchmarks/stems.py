@@ -78,7 +78,8 @@ def find_passages(text: Letters, index: StemIndex) -> list[Any]:
     for word, stem in enumerate(text.stems):
         place = sieve.find(index.bits, index.keys, sieve.spread(stem))
         room.stems[word] = index.numbers[place] if place >= 0 else -1
-    found, block = [(0, 0, 0, 0)][:0], np.int64(0)
+    found: list[Any] = [(0, 0, 0, 0)][:0]  # from which Numba learns its type
+    block = np.int64(0)
     for row in range(len(text.firsts) - 1):
         first, end = text.firsts[row], text.firsts[row + 1]
         for start in range(first, end, _BLOCK):
@@ -94,7 +95,7 @@ def find_passages(text: Letters, index: StemIndex) -> list[Any]:
 
 @kernel
 def _probe(index: StemIndex, room: _Room, start: int, stop: int, block: int) -> int:
-    """Lists the items that have enough probes in this block and the last, and returns their count."""
+    """Lists the items with enough probes in this block and the last, and returns their count."""
     tallies, touched, count, likely, now = (
         room.tallies,
         room.touched,

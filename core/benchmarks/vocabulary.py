@@ -4,6 +4,7 @@ A weight is the natural logarithm of how many of a benchmark's items there are f
 word. Only a benchmark's own items count, so that no result depends on what else is in a run.
 """
 
+import math
 from collections.abc import Iterable
 from functools import cache
 
@@ -38,7 +39,7 @@ def _common_stems() -> frozenset[int]:
 
 @cache
 def _in_digits() -> dict[int, int]:
-    """The stems of numbers' names, with those of their digits. Of `six` and `sixth`, the first wins."""
+    """The stems of numbers' names, with those of their digits. Of two alike, the first wins."""
     words = [*reversed(NUMBER_WORDS)]
     return dict(zip(_stems_of(words), _stems_of(str(NUMBER_WORDS[w]) for w in words), strict=True))
 
@@ -91,7 +92,7 @@ class Vocabulary:
             if (place := self._places.get(stem)) is not None:
                 found[stem] = own[place]
             elif not _is_number(stem):
-                found[stem] = -np.log(rate) if (rate := _usual_rate(stem)) else _MOST_WEIGHT
+                found[stem] = -math.log(rate) if (rate := _usual_rate(stem)) else _MOST_WEIGHT
         return {stem: weight for stem, weight in found.items() if weight != NUMBER}
 
 

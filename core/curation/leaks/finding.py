@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -47,7 +48,7 @@ class Leaks:
     def _rows(self) -> ArrowRows:
         return ArrowRows([piece.table for piece in self.pieces], self.lengths)
 
-    def column(self, name: str, rows: np.ndarray) -> list:
+    def column(self, name: str, rows: np.ndarray) -> list[Any]:
         return self._rows.take(rows, [name])[name].to_pylist() if len(rows) else []
 
     def best_of_each_question(self, among: np.ndarray) -> np.ndarray:
@@ -99,7 +100,7 @@ def _search(sought: Sought, part: StoredPart, advance: Advance) -> str:
         return draft.commit(piece, warnings=said.messages).name
 
 
-def _as_row(leak: Leak) -> dict[str, object]:
+def _as_row(leak: Leak) -> dict[str, Any]:
     return leak._asdict() | {"question": leak.item, "kind": KINDS.index(leak.kind)}
 
 

@@ -72,8 +72,15 @@ def test_a_blank_may_be_filled():
 
 
 def test_a_solution_without_its_question_or_under_another_name():
-    body = "    found = 0\n    for weight in rows:\n        found += heavy(weight, limit)\n    return found or tally(rest, limit)"
-    head = 'def tally(rows, limit):\n    """Count the rows above the limit.\n    >>> tally([3, 9], 4)\n    1\n    """\n'
+    body = """    found = 0
+    for weight in rows:
+        found += heavy(weight, limit)
+    return found or tally(rest, limit)"""
+    head = """def tally(rows, limit):
+    'Count the rows above the limit.'
+    >>> tally([3, 9], 4)
+    1
+"""
     quiz = [item(PROBLEM, answers=(SOLUTION,)), item(head, answers=(body,))]
     texts = SOLUTION, body, (head + body).replace("tally", "mine"), body.replace("+=", "-=")
     assert found(quiz, *texts) == [{0: "copy"}, {1: "copy"}, {1: "copy"}, {}]
@@ -203,8 +210,8 @@ def test_of_a_templates_items_only_the_benchmarks_own_are_leaks(make):
 
 def test_rewordings_and_variants_have_reasons_of_their_own():
     reworded = (
-        "After filling seventeen crates with a dozen pears apiece, Marla hands 31 pears to a neighbour. "
-        "She sells what remains for 2 coins per pear. What does she earn?"
+        "After filling seventeen crates with a dozen pears apiece, Marla hands 31 pears to a "
+        "neighbour. She sells what remains for 2 coins per pear. What does she earn?"
     )
     variant = (
         PROBLEM.replace("Marla", "Tom").replace("17", "40").replace("31", "9").replace("her", "his")

@@ -60,9 +60,9 @@ def test_a_model_finds_what_words_leave_in_doubt_and_needs_no_index(cli, direct,
         "cabin. How far has the sailor travelled?"
     )
     texts = {
-        "far": "A seaman paddles 14 miles down the river to port, then strolls 5 km back to his hut. "
-        "How far has he travelled?",
-        "other": "The river harbour is 14 miles from my cabin, and no sailor knows of its tax office.",
+        "far": "A seaman paddles 14 miles down the river to port, then strolls 5 km back to "
+        "his hut. How far has he travelled?",
+        "other": "The river harbour is 14 miles from my cabin, and no sailor knows its taxes.",
     }
     flags = tiny.write_corpus(tmp_path / "c.jsonl", texts), "--data", data, "--json"
     assert cli("contamination", *flags, "--out", tmp_path / "plain").json["leaked"] == []

@@ -58,7 +58,7 @@ def test_a_task_beside_the_text_is_read_when_asked_for(name, tmp_path):
     assert texts(tmp_path, name, rows) == ["Long"]
     assert texts(tmp_path, name, rows, more_texts=True) == ["Long\n\nWhy?\n\nSo"]
     assert texts(tmp_path, name, [{"text": "Story", "prompt": "Write"}], more_texts=True) == [
-        "Story"
+        "Story\n\nWrite"
     ]
 
 

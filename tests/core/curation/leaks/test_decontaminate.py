@@ -136,12 +136,11 @@ def test_another_threshold_needs_no_new_search(curate, tmp_path, written):
     flags = "--data", benchmark(tmp_path / "b.jsonl", [{"question": ANSWERS[0]}])
     texts = CLEAN | {"most": " ".join(ANSWERS[0].split()[:140])}
     summary = curate("decontaminate", texts, *flags).json
-    assert (
-        summary["kept"] == 41
-        and "70.0%" in Path(summary["report"]).read_text().split("<h2>Kept")[1]
-    )
+    share = sum(map(len, texts["most"].split())) / sum(map(len, ANSWERS[0].split()))
+    kept = Path(summary["report"]).read_text().split("<h2>Kept")[1]
+    assert summary["kept"] == 41 and f"{int(1000 * share) / 10}%" in kept
     written.clear()
-    assert curate("decontaminate", texts, *flags, "--min-overlap", 0.7).json["kept"] == 40
+    assert curate("decontaminate", texts, *flags, "--min-overlap", 0.65).json["kept"] == 40
     assert written == ["output"]
 
 
