@@ -1,6 +1,7 @@
 """Where a benchmark keeps its choices, and which of them is right."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +18,7 @@ _WRONG = re.compile(r".*(distractor|incorrect|wrong).*")
 _RIGHT = re.compile(r"((best|correct|right)_)?answer|correct")
 _LABEL = re.compile(r".*(label|gold|correct|answer|target|right).*|key|cop|ans|solution|output")
 _INLINE = re.compile(r"^\(?([A-J])[).] +(.*)$", re.MULTILINE)
-_HIDDEN = {"", "-1", "<unk>", "none", "null", "nan", "?"}  # as a test split's labels are
+_HIDDEN = {"", "-1", "<unk>", "none", "null", "nan", "n/a", "?"}  # as a test split's labels are
 _TRUTHS = {"false": 0, "no": 0, "true": 1, "yes": 1}
 _MOST_UNREAD = 0.02  # of the labels, for a way of reading them to be the right one
 
@@ -137,7 +138,8 @@ def is_label(text: str) -> bool:
 
 
 def _label(value: Any) -> str:
-    return "" if value is None else str(value).strip().lower()
+    text = "" if value is None else unicodedata.normalize("NFKC", str(value)).strip().lower()
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)  # as a column with a gap is saved
 
 
 def with_labels(choices: Choices, columns: Sequence[Column]) -> Choices:

@@ -40,11 +40,13 @@ class Named(NamedTuple):
 
     def judge(self, names: list[str]) -> Evidence:
         """Of a table's header."""
+        are_names = all(len(name.split()) <= 2 and not _ASKING.search(name) for name in names)
+        is_filled = len(names) > 1 and all(names[1:])  # pandas leaves its index unnamed
         if not {*self.questions, *QUESTION_NAMES}.isdisjoint(names):
             is_answered = any(name in self.answers or _ANSWER.fullmatch(name) for name in names)
-            return "sure" if is_answered else "named" if self.questions else "guess"
-        are_names = all(len(name.split()) <= 2 and not _ASKING.search(name) for name in names)
-        return "guess" if are_names and len(names) > 1 else None
+            is_sure = is_answered or (are_names and is_filled)
+            return "sure" if is_sure else "named" if self.questions else "guess"
+        return "guess" if are_names and is_filled else None
 
 
 @dataclass(frozen=True)

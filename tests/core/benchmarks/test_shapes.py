@@ -144,6 +144,11 @@ def test_a_table_gives_the_same(name, tmp_path):
     assert {part: getattr(item, part) for part in expected} == expected and item.line == 2
 
 
+def test_a_table_with_a_title_and_labels_with_a_point(tmp_path):
+    (path := tmp_path / "b.csv").write_text(f"My quiz,,,\ngoal,sol1,sol2,label\n{Q},a,b,2.0\n")
+    assert [(one.text, one.label, one.line) for one in items(path)] == [(Q, "B", 3)]
+
+
 def test_other_rows_tell_from_where_labels_count(tmp_path):
     for labels, letters in (((1, 0), "BA"), ((1, 2), "AB")):
         rows = [{"goal": Q, **numbered("sol", "12"), "label": label} for label in labels]
