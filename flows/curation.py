@@ -11,7 +11,8 @@ from ..core.curation.copies.grams import storing_grams
 from ..core.curation.copies.results import publish_dedup
 from ..core.curation.documents import Documents
 from ..core.curation.job import require_apart, text_files
-from ..core.curation.leaks.finding import cut_leaks, find_leaks
+from ..core.curation.leaks.cutting import cut_leaks
+from ..core.curation.leaks.finding import find_leaks
 from ..core.curation.leaks.results import Cuts, kept_documents, publish_decontamination
 from ..core.curation.order.ordering import find_order, publish_order
 from ..core.curation.publishing import Publication

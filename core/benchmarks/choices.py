@@ -18,6 +18,7 @@ _WRONG = re.compile(r".*(distractor|incorrect|wrong).*")
 _RIGHT = re.compile(r"((best|correct|right)_)?answer|correct")
 _LABEL = re.compile(r".*(label|gold|correct|answer|target|right).*|key|cop|ans|solution|output")
 _INLINE = re.compile(r"^\(?([A-J])[).] +(.*)$", re.MULTILINE)
+_LETTER = re.compile(r"(?<![^\s,;])\(?([A-Ja-j]) ?(?:\)|\. )\s*")
 _HIDDEN = {"", "-1", "<unk>", "none", "null", "nan", "n/a", "?"}  # as a test split's labels are
 _TRUTHS = {"false": 0, "no": 0, "true": 1, "yes": 1}
 _MOST_UNREAD = 0.02  # of the labels, for a way of reading them to be the right one
@@ -47,14 +48,36 @@ def in_columns(columns: Sequence[Column], named: bool = False) -> Choices | None
 
 def _candidates(columns: Sequence[Column]) -> list[tuple[Choices, bool]]:
     found = [_right_and_wrong(columns), *_numbered(columns)]
+    for column in (one for one in columns if one.key in _LIST_NAMES and not one.is_list):
+        if all(each := [_in_one_text(column.text(row)) for row in range(len(column.values))]):
+            found.append((Choices(each, [column], f"choices in {column.name!r}"), True))
     for column in (one for one in columns if one.is_list and not _LABEL.fullmatch(one.path[-1])):
         if column.key in _LIST_NAMES or (column.words and "alias" not in column.key):
             found.append((_listed(column, columns), column.key in _LIST_NAMES))
     return sorted(filter(None, found), key=lambda one: not one[1])
 
 
+def _in_one_text(text: str) -> list[str]:
+    """Such as `a ) 120 , b ) 240`. Empty if its letters do not count from the first."""
+    starts, ends = [], []
+    for label in _LETTER.finditer(text):
+        if label[1].lower() == ascii_lowercase[len(starts)]:
+            starts.append(label.end())
+            ends.append(label.start())
+    pieces = zip(starts, [*ends[1:], len(text)], strict=False)
+    return [text[start:end].strip(" ,;\n") for start, end in pieces] if len(starts) > 1 else []
+
+
+def _unlabelled(choices: list[str]) -> list[str]:
+    labels = [_LETTER.match(one) for one in choices]
+    letters = "".join(label[1].lower() if label else "?" for label in labels)
+    if len(choices) < 2 or not ascii_lowercase.startswith(letters):
+        return choices
+    return [_LETTER.sub("", one, count=1) for one in choices]
+
+
 def _listed(column: Column, columns: Sequence[Column]) -> Choices:
-    each = [list(map(str, listed(value))) for value in column.values]
+    each = [_unlabelled(list(map(str, listed(value)))) for value in column.values]
     choices = Choices(each, [column], f"choices in {column.name!r}")
     for other in columns:
         if other.is_list and other.path[:-1] == column.path[:-1] and "label" in other.path[-1]:

@@ -16,10 +16,11 @@ from .sizes import size_in_words
 
 # In the order in which they are preferred.
 QUESTION_NAMES: Sequence[str] = """
-    question stem question_stem question_text problem prompt instruction query goal hypothesis
-    sentence2 question2 claim input inputs ctx startphrase sentence turns text premise
+    question questions stem question_stem question_text problem prompt instruction query goal
+    hypothesis sentence2 question2 claim input inputs ctx startphrase sentence turns text premise
 """.split()  # noqa: SIM905
-_WRAPPING_NAMES = {"text", "value"}  # `answer.value` is the answer
+_WRAPPING_NAMES = {"text", "value", "input_text"}  # `answer.value` is the answer
+_TRAINING, _TESTS = {"train", "training"}, {"test", "dev", "val", "valid", "validation", "eval"}
 _SAMPLE = 500
 
 
@@ -108,15 +109,24 @@ def _items_in(row: dict[str, Any], is_whole_file: bool = False) -> list[dict[str
     lists = {name: one for name, one in row.items() if _is_records(one)}
     asking = [name for name, records in lists.items() if _asks(records[0], 1 + is_whole_file)]
     if is_whole_file and not any(plain(name) in QUESTION_NAMES for name in row):
+        if _is_records(by_id := list(row.values())) and _asks(by_id[0], 1):
+            return [item for one in by_id for item in _items_in(one)]
         asking = asking or list(lists)
-    if isinstance(questions := row.get("questions"), list) and not lists:
-        return _beside_each_other(row, len(questions))
-    if not asking:
-        return [row]
-    # A wrapper's own fields describe the benchmark, and a passage's belong to its questions.
-    outer = {} if is_whole_file else {n: one for n, one in row.items() if n not in asking}
-    tested = [name for name in asking if not is_training(name)] or asking
-    return [item for name in tested for one in lists[name] for item in _items_in(outer | one)]
+    if asking:
+        # A wrapper's own fields describe the benchmark, and a passage's belong to its questions.
+        outer = {} if is_whole_file else {n: one for n, one in row.items() if n not in asking}
+        tested = [name for name in asking if not is_training(name)] or asking
+        return [item for name in tested for one in lists[name] for item in _items_in(outer | one)]
+    if isinstance(questions := row.get("questions", row.get("turns")), list) and questions:
+        return [_nth(row, number, len(questions)) for number in range(len(questions))]
+    return [row]
+
+
+def _nth(value: Any, number: int, count: int) -> Any:
+    """Of lists of questions, choices and answers that stand side by side."""
+    if isinstance(value, dict):
+        return {name: _nth(inner, number, count) for name, inner in value.items()}
+    return value[number] if isinstance(value, list) and len(value) == count else value
 
 
 def _is_records(value: Any) -> bool:
@@ -133,14 +143,11 @@ def _asks(record: dict[str, Any], depth: int) -> bool:
     )
 
 
-def _beside_each_other(row: dict[str, Any], count: int) -> list[dict[str, Any]]:
-    """From lists of questions and of their answers."""
-    flat = dict(_flattened(row, ""))
-    lists = {n: one for n, one in flat.items() if isinstance(one, list) and len(one) == count}
-    named = {"question" if name == "questions" else name: one for name, one in lists.items()}
-    rest = {name: one for name, one in flat.items() if name not in lists}
-    return [rest | {name: one[n] for name, one in named.items()} for n in range(count)]
-
-
-def is_training(name: str) -> bool:
-    return bool(re.search(r"(?<![a-z])train(ing)?(?![a-z])", name.lower()))
+def is_training(path: str) -> bool:
+    """Whether it names a training split, and not a test that is about trains or training."""
+    *folders, name = [set(re.findall("[a-z]+", part)) for part in path.lower().split("/")]
+    if not _TESTS.isdisjoint(name):
+        return False
+    return not _TRAINING.isdisjoint(name) or any(
+        one - {"auxiliary", "data", "set", "split"} in ({"train"}, {"training"}) for one in folders
+    )

@@ -56,8 +56,7 @@ class LeakFinder:
         for row in sorted({*anchors, *passages}):
             page = Page(batch, row)
             leaks += (copies := list(self._copies(page, row, anchors.get(row, []))))
-            whole = [span for one in copies if one.share == 1 for span in one.spans]
-            leaks += self._rewordings(page, row, passages.get(row, []), whole, least_margin)
+            leaks += self._rewordings(page, row, passages.get(row, []), copies, least_margin)
         return leaks
 
     def _copies(self, page: Page, row: int, anchors: list[list[int]]) -> Iterator[Leak]:
@@ -77,21 +76,23 @@ class LeakFinder:
                 )
 
     def _rewordings(
-        self, page: Page, row: int, passages: list[list[int]], taken: list[Span], least: float
+        self, page: Page, row: int, passages: list[list[int]], copies: list[Leak], least: float
     ) -> Iterator[Leak]:
-        """A passage rewords only the item that it is most like, and any twins of that."""
-        found = []
+        """In each benchmark a passage rewords only the item that it is most like, and its twins."""
+        found, owners, twins = [], self._catalogue.benchmarks, self._catalogue.twins
+        whole = [(owners[one.item], span) for one in copies if one.share == 1 for span in one.spans]
         for item, first, end in dict.fromkeys(map(tuple, passages)):
             span = page.byte_of(first), page.byte_of(end - 1, True)
-            likeness = (
-                None if _is_within(span, taken) else self._asked(item).likeness(page, first, end)
-            )
+            if _is_within(span, [its for owner, its in whole if owner == owners[item]]):
+                continue
+            likeness = self._asked(item).likeness(page, first, end)
             if likeness and likeness.margin >= least:
                 span = page.bytes_of((page.letter_of(likeness.first), page.letter_of(likeness.end)))
                 found.append((likeness, item, span))
-        twins, best = self._catalogue.twins, list[tuple[int, Span]]()
+        best: list[tuple[int, Span]] = []
         for likeness, item, span in sorted(found, key=lambda one: -one[0].margin):
-            rivals = [its for other, its in best if other == item or twins[other] != twins[item]]
+            near = ((other, its) for other, its in best if owners[other] == owners[item])
+            rivals = [its for other, its in near if other == item or twins[other] != twins[item]]
             if not _is_within(span, rivals):
                 best.append((item, span))
                 kind, passage = (

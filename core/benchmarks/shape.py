@@ -15,9 +15,9 @@ from .columns import QUESTION_NAMES, Column
 
 _ANSWER = re.compile(
     r"(.*_)?(answer|solution|target|output|response|completion|reference|rationale|explanation)s?"
-    r"|code|.*aliases|proof|translation"
+    r"|answers?_.*|code|.*aliases|proof|translation"
 )
-_BESIDE_AN_ANSWER = re.compile(r"(.*_)?(id|type|start|end|span|index|idx|label|name|source|key)s?")
+_BESIDE_AN_ANSWER = re.compile(r"(.*_)?(id|type|start|end|index|idx|label|name|source|key)s?")
 _NO_TEXT = re.compile(r"(.*_)?(id|idx|url|source|title|subject|category|split|canary|comment)s?")
 _PROSE_WORDS, _CONTEXT_WORDS = 3, 12
 _ASKING = re.compile(r"[?？؟]|\b_+\b")
@@ -119,6 +119,8 @@ def _question(columns: Sequence[Column], every: Sequence[Column]) -> Column:
     for likely in (prose, asking):
         if len(likely) == 1:
             return likely[0]
+    for terse in (one for one in columns if one.key in QUESTION_NAMES and not texts):
+        return terse
     names = [one.name for one in prose or texts or every][:12]
     raise Unusable(
         f"it is not clear which field holds the questions. Name one of {names} with "

@@ -1,6 +1,5 @@
-"""Which documents hold which items, and what is left of them once those are cut."""
+"""Which documents hold which items."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,17 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from ....storage.curation.arrow_rows import ArrowRows, batch_writer, mapped_table
-from ....storage.curation.pieces import CutPiece, LeakPiece
+from ....storage.curation.pieces import LeakPiece
 from ....storage.folder.pieces import drafting
 from ....storage.hashing import fingerprint
 from ....storage.progress import Advance
-from ....storage.ragged import Ragged
 from ....storage.warning_log import collecting_warnings, warn_once
 from ...benchmarks.copies import may_be_stock
-from ...benchmarks.finder import KINDS, Leak, LeakFinder
-from ...benchmarks.pages import Span
+from ...benchmarks.finder import KINDS, Leak
 from ...benchmarks.settings import LeakSettings
-from ...benchmarks.sought import Sought, benchmarks_of, counts, leaks_in
+from ...benchmarks.sought import Sought, benchmarks_of, leaks_in
 from ...crew import Crew
 from ..documents import Documents, StoredPart
 from ..job import thread_count
@@ -102,71 +99,3 @@ def _search(sought: Sought, part: StoredPart, advance: Advance) -> str:
 
 def _as_row(leak: Leak) -> dict[str, Any]:
     return leak._asdict() | {"question": leak.item, "kind": KINDS.index(leak.kind)}
-
-
-def cut_leaks(
-    sought: Sought, stored: Documents, leaks: Leaks, settings: LeakSettings, crew: Crew
-) -> list[CutPiece]:
-    """A document that is left with no word, or has turns or several fields, goes whole."""
-    marks = np.split(leaks.counts, np.cumsum(leaks.lengths)[:-1])
-    parts = list(zip(stored.parts, leaks.pieces, map(np.flatnonzero, marks), strict=True))
-    asked = {
-        "over": parts,
-        "total": len(np.unique(leaks.documents[leaks.counts])),
-        "unit": "documents",
-    }
-    names = crew.each("cut", _cut_part, sought, settings, leaks.stock, **asked)
-    return [CutPiece(stored.parts[0].root, name) for name in names]
-
-
-def _cut_part(
-    sought: Sought,
-    settings: LeakSettings,
-    stock: frozenset[int],
-    asked: tuple[StoredPart, LeakPiece, np.ndarray],
-    advance: Advance,
-) -> str:
-    part, found, rows = asked
-    spans: dict[int, list[Span]] = {}
-    for leak in mapped_table(found.table).select(["row", "spans"]).take(rows).to_pylist():
-        spans.setdefault(leak["row"], []).extend(leak["spans"])
-    name = fingerprint(
-        "cut", found.name, settings.min_overlap, settings.min_similarity, sorted(stock)
-    )
-    if not (piece := CutPiece.named(part.root, name)).is_intact():
-        table = part.table()
-        with drafting(part.root) as draft:
-            with batch_writer(draft.path / CutPiece.table.name, piece.SCHEMA) as add:
-                for row in (row for row in spans if not table["is_joined"][row].as_py()):
-                    finder, text = benchmarks_of(sought).finder, table["text"][row].as_py()
-                    text, passages = _without(text, spans[row], finder, settings, stock)
-                    if any(map(str.isalnum, text)):
-                        add(pa.record_batch([[row], [text], [passages]], schema=piece.SCHEMA))
-            draft.commit(piece)
-    advance(len(spans))
-    return piece.name
-
-
-def _without(
-    text: str,
-    spans: Sequence[Span],
-    finder: LeakFinder,
-    settings: LeakSettings,
-    stock: frozenset[int],
-) -> tuple[str, list[str]]:
-    """And the passages. It looks again, since a cut may bring two halves of a leak together."""
-    raw, passages = text.encode(), list[bytes]()
-    while spans:
-        left, place = [], 0
-        for start, stop in sorted(spans):
-            if start > place or not left:
-                left.append(raw[place:start])
-                passages.append(b"")
-            passages[-1] += raw[max(start, place) : stop]
-            place = max(place, stop)
-        raw = b"".join([*left, raw[place:]])
-        again = finder.find(Ragged.of_strings([raw.decode()]))
-        spans = [
-            s for one in again if counts(one, settings) and one.item not in stock for s in one.spans
-        ]
-    return raw.decode(), [passage.decode() for passage in passages]

@@ -94,6 +94,17 @@ SHAPES = {
         {"input": "{}\nOptions:\n(A) {}\n(B) {}\n(C) {}".format(Q, *BIRDS), "target": "(B)"},
         CHOSEN,
     ),
+    "mathqa": (
+        {"Problem": Q, "options": "a ) {} , b ) {} , c ) {}".format(*BIRDS), "correct": "b"},
+        CHOSEN,
+    ),
+    "aqua": ({"question": Q, "options": [f"A){BIRDS[0]}", f"B){BIRDS[1]}"], "correct": "B"}, TWO),
+    "raw race": ({"article": PAGE, "questions": [Q], "options": [BIRDS], "answers": ["B"]}, CHOSEN),
+    "drop": (
+        {"passage": PAGE, "question": Q, "answers_spans": {"spans": ["owl"], "types": ["span"]}},
+        {"answers": ("owl",), "choices": ()},
+    ),
+    "terse": ({"question": "Why?", "answer": "So"}, {"text": "Why?"}),
     "boolq": (
         {"question": Q, "answer": False, "passage": PAGE},
         {"context": PAGE, "choices": ("no", "yes"), "label": "A"},
@@ -166,6 +177,8 @@ def test_items_inside_wrappers(tmp_path):
             "version": 2,
             "data": [{"title": "Mill", "paragraphs": [{"context": PAGE, "qas": asked}]}],
         },
+        {"mill_0": {"passage": PAGE, "qa_pairs": asked}},
+        [{"context": PAGE, "turns": [Q, OTHER], "reference": [BIRDS[0]] * 2}],
         [{"story": PAGE, "questions": [Q, OTHER], "answers": {"input_text": [BIRDS[0]] * 2}}],
     ]
     for number, wrapper in enumerate(wrappers):
@@ -185,6 +198,9 @@ def test_a_training_split_is_sought_only_by_its_name(tmp_path):
         Q
     ] and "train/0.jsonl" in read.read_as
     assert [one.text for one in items(train)] == [OTHER]
+    for name in ("training_methods/0.jsonl", "train_times_test.jsonl"):
+        written(tmp_path / "b" / name, [{"problem": Q}])
+    assert [one.text for one in items(tmp_path / "b")] == [Q] * 3
     rows = [{"problem": Q, "split": "train"}, {"problem": OTHER, "split": "val"}]
     assert [(one.text, one.line) for one in items(written(tmp_path / "c.jsonl", rows))] == [
         (OTHER, 2)

@@ -209,6 +209,19 @@ def test_a_cut_takes_the_solution_too_and_every_question_is_named(curate, tmp_pa
     assert "cut: <b>page" in page and "removed: <b>" not in page
 
 
+def test_a_cut_leaves_no_label_and_no_answer(curate, questions, tmp_path):
+    leak = f"Question 3: {FORMS['verbatim'](ANATOMY[2])}\nAnswer: C"
+    texts = {"page": f"{BEFORE}\n{leak}\n{AFTER}", "stub": f"{leak}\nentailment"}
+    assert curate("decontaminate", texts, "--data", questions, "--cut").code == 0
+    assert [one["text"] for one in curated.records(tmp_path / "out")] == [f"{BEFORE}\n\n{AFTER}"]
+
+
+def test_a_rewording_counts_for_every_benchmark_that_has_the_item(curate, tmp_path):
+    data = [benchmark(tmp_path / f"{name}.jsonl", [{"question": ASKED[0]}]) for name in "ab"]
+    summary = curate("decontaminate", {"x": " ".join(ASKED[0].split()[::-1])}, "--data", *data).json
+    assert [one["leaked"] for one in summary["benchmarks"]] == [1, 1]
+
+
 def test_rewordings_go_unless_only_copies_are_sought(curate, tmp_path):
     words = ASKED[0].split()
     texts = {"turned": " ".join(words[::-1]), "half": " ".join(words[:11][::-1])}
