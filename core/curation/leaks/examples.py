@@ -51,9 +51,11 @@ def leak_sections(
     stays, is_copy = ~np.isin(leaks.documents, leaks.documents[leaks.counts]), leaks.kinds == 0
     least, gone = settings.min_overlap, "Cut or removed" if len(cut) else "Removed"
     note = f"The copies nearest to the threshold of {least}. Shared words are marked."
-    yield Section(gone, note, examples(leaks.counts & is_copy, leaks.shares))
+    yield Section(f"{gone} as copies", note, examples(leaks.counts & is_copy, leaks.shares))
     note = "The kept documents that came nearest to it."
-    yield Section("Kept", note, examples(stays & is_copy & (leaks.shares < least), -leaks.shares))
+    yield Section(
+        "Kept as no copies", note, examples(stays & is_copy & (leaks.shares < least), -leaks.shares)
+    )
     if leaks.stock:
         note = "Short questions that so many documents hold that they count as ordinary text."
         is_stock = ~leaks.counts & is_copy & (leaks.shares >= least)
