@@ -33,8 +33,10 @@ class Copy(NamedTuple):
 
 def is_too_short(item: Question) -> bool:
     """Ordinary text would hold even all of it."""
+    if len(item.choices) >= _CHOICES_THAT_TELL:
+        return False
     whole = " ".join([item.context, item.text, *item.choices, *item.answers[:1]])
-    if size_in_words(whole) >= _ORDINARY or len(item.choices) >= _CHOICES_THAT_TELL:
+    if size_in_words(whole) >= _ORDINARY:
         return False
     return not (item.choices or item.answers) or telling_words(whole) < _TELLING
 

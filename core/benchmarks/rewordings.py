@@ -45,7 +45,7 @@ class Evidence(NamedTuple):
     @property
     def by_words(self) -> float:
         """On the same scale. It takes much more, or any page on its subject would do."""
-        shares = self.share - 0.6, self.explained - 0.5, self.lesser - 0.5, self.weight / 100 - 0.4
+        shares = self.share - 0.6, self.explained - 0.5, self.lesser - 0.55, self.weight / 100 - 0.5
         return 20 * min(shares)
 
 
@@ -90,7 +90,7 @@ class Asked:
 
     def likeness(self, page: Page, first: int, end: int) -> Likeness | None:
         """Of the whole sentences round these words that are most like it."""
-        if self._evidence(page, first, end).explained < _LEAST_EXPLAINED:
+        if not self._is_promising(page, first, end):
             return None
         places = _ranges(page, first, end, self._size)
         if self._parts[1] and end > places[0][0]:  # a choice ends no sentence
@@ -107,6 +107,15 @@ class Asked:
             in_order, _ = self._order_in(page, first, end)
         margin = max(as_variant, self._margin(evidence._replace(in_order=in_order)))
         return Likeness(first, end, evidence.share, margin, False)
+
+    def _is_promising(self, page: Page, first: int, end: int) -> bool:
+        """Most candidates are told from these words alone, at a tenth of the cost."""
+        evidence, own = self._evidence(page, first, end), set(self._order)
+        if evidence.explained < _LEAST_EXPLAINED:
+            return False
+        is_dense = 4 * len(own.intersection(page.stems[first:end].tolist())) >= 3 * len(own)
+        has_numbers = evidence.same_numbers >= 3 and evidence.other_numbers < 4
+        return is_dense or has_numbers or evidence.explained >= 0.4
 
     def _order_in(self, page: Page, first: int, end: int) -> tuple[float, float]:
         """The share of its words, but for names, that are there in order; a variant's margin."""

@@ -19,6 +19,8 @@ def form_schema(job: JobKind) -> dict[str, Any]:
     for fields, required in [(schema.properties, schema.required), *groups]:
         for position, name in enumerate(sorted(fields, key=lambda name: name not in required)):
             fields[name] = fields.pop(name) | {"position": position}
+            if name == "model" and "anyOf" in fields[name]:
+                _as_a_plain_field(fields[name])  # left empty, it names no model
             if holds_path(name):
                 _keep_to_one_line(fields[name])
     return schema.model_dump(exclude_unset=True)
@@ -31,10 +33,13 @@ def _offer_a_tab_for_each(schema: Any, names: tuple[str, ...]) -> None:
     settings["anyOf"] = [{"$ref": f"#/definitions/with_{name}"} for name in names]
     for name in names:
         tab = schema.definitions[f"with_{name}"] = deepcopy(whole)
-        field = tab["properties"][name]
-        del field["default"]
-        field |= field.pop("anyOf")[0]  # the other is null
+        _as_a_plain_field(field := tab["properties"][name])
         tab |= {"title": field["title"], "required": [name]}
+
+
+def _as_a_plain_field(field: dict[str, Any]) -> None:
+    del field["default"]
+    field |= field.pop("anyOf")[0]  # the other is null
 
 
 def _keep_to_one_line(field: dict[str, Any]) -> None:

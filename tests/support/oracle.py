@@ -95,3 +95,12 @@ def true_recall(folder, groups):
     scores = result_cosines(result, groups, groups)
     assert_well_formed(result.neighbors, result.scores, scores)
     return recall(result.neighbors, scores)
+
+
+def recall_as_given(folder, vectors, groups):
+    """Vectors that float16 blurs are ranked in float64, so equal float32 scores are no ties."""
+    result, scores = open_result(folder), cosines(vectors, vectors, groups, groups)
+    ids, found = result.neighbors, result.scores
+    np.testing.assert_allclose(found, scores_of(scores, ids), rtol=0, atol=TOLERANCE)
+    assert (np.diff(found) <= 0).all() and (np.diff(np.sort(ids)) > 0).all() and (ids >= 0).all()
+    return recall(ids, scores)

@@ -131,8 +131,10 @@ class TestDirectly:
         vectors[::2] = vectors[0] + noise * vectors[::2]
         groups[:200] = 0
         summary = neighbors(vectors, groups, *CLUSTERED).json
-        assert oracle.true_recall(tmp_path / "map", groups) >= 0.95
-        if not noise:
+        if noise:
+            assert oracle.recall_as_given(tmp_path / "map", vectors, groups) >= 0.95
+        else:
+            assert oracle.true_recall(tmp_path / "map", groups) >= 0.95
             assert "all" not in summary["search_effort"]
             assert open_result(tmp_path / "map").neighbors[0].tolist() == list(range(200, 232, 2))
 

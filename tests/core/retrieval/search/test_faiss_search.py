@@ -69,7 +69,7 @@ def test_rows_left_short_are_fetched_deeper(neighbors, tmp_path, monkeypatch):
         "nearfield.core.retrieval.search.merging.search_rows"
     )  # which fills exactly
     assert neighbors(vectors, groups[:2000], "--faiss-factory", "Flat").json["empty_slots"] == 0
-    assert oracle.true_recall(tmp_path / "map", groups[:2000]) == 1
+    assert oracle.recall_as_given(tmp_path / "map", vectors, groups[:2000]) == 1
 
 
 @pytest.mark.parametrize("filled", [True, False])
