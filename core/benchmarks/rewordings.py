@@ -58,15 +58,12 @@ class Likeness(NamedTuple):
 
 
 def _unusual(number: float) -> float:
-    if number <= 4:
-        return 1.5
-    return (
-        4
-        if number > 100 or (number > 12 and number % 5)
-        else 3
-        if number > 12 and number % 10
-        else 2
-    )
+    """Small and round numbers are in every problem."""
+    if number <= 12:
+        return 1.5 if number <= 4 else 2
+    if number > 100 or number % 5:
+        return 4
+    return 3 if number % 10 else 2
 
 
 class Asked:
@@ -123,10 +120,8 @@ class Asked:
         blocks = SequenceMatcher(None, self._order, theirs, autojunk=False).get_matching_blocks()
         ordered = [stem for a, _, size in blocks for stem in self._order[a : a + size]]
         extent = blocks[-2].b + blocks[-2].size - blocks[0].b if ordered else 0
-        share, weight = (
-            len(ordered) / max(len(self._order), 1),
-            sum(map(self._weights.__getitem__, set(ordered))),
-        )
+        share = len(ordered) / max(len(self._order), 1)
+        weight = sum(map(self._weights.__getitem__, set(ordered)))
         lines = (
             share - 0.85,
             1.25 - extent / self._size,
@@ -151,7 +146,7 @@ class Asked:
         return Evidence(
             found := weight(held),
             found / sum(self._weights.values()),
-            found / sum(theirs.values()),
+            found / (sum(theirs.values()) or 1),
             min(weight(held & part) / weight(part) for part in self._parts if part),
             sum(map(_unusual, numbers & self._numbers)),
             len(self._numbers - numbers),

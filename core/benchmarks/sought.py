@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 from ...storage.errors import InputError, warn_once
@@ -70,15 +70,20 @@ class Benchmarks:
         return f"{question.subject} {question.index}"
 
 
-@lru_cache(maxsize=1)
+_last: dict[Sought, Benchmarks] = {}  # so that a process reads them once
+
+
 def benchmarks_of(sought: Sought) -> Benchmarks:
-    benchmarks = _just_read.pop(sought, None) or Benchmarks(sought)
-    if benchmarks.contents != sought.contents:
-        raise InputError("--data changed during the run. Run the job again.")
+    if (benchmarks := _last.get(sought)) is None:
+        if (benchmarks := Benchmarks(sought)).contents != sought.contents:
+            raise InputError("--data changed during the run. Run the job again.")
+        _remember(sought, benchmarks)
     return benchmarks
 
 
-_just_read: dict[Sought, Benchmarks] = {}
+def _remember(sought: Sought, benchmarks: Benchmarks) -> None:
+    _last.clear()
+    _last[sought] = benchmarks
 
 
 def sought_for(
@@ -95,9 +100,7 @@ def sought_for(
                 f"({read.read_as}). Check --question-field and --answer-field."
             )
     judge = judge_for(settings, devices, benchmarks.questions) if settings.semantic else None
-    _just_read.clear()
-    benchmarks_of.cache_clear()  # the same items may now stand on other lines
-    _just_read[sought := replace(sought, judge=judge, contents=benchmarks.contents)] = benchmarks
+    _remember(sought := replace(sought, judge=judge, contents=benchmarks.contents), benchmarks)
     return sought
 
 

@@ -11,7 +11,8 @@ NEED_PREFECT_OR_A_SERVER = """
 NEED_A_DOWNLOAD = """
     test_checkpoint_command test_chunking test_language_models test_word_cache
     test_the_model_that_is_named_reads_the_script
-    test_a_rewording_is_only_suspected test_chunks_and_keys_are_those_of_format_1
+    test_a_model_finds_what_words_leave_in_doubt_and_needs_no_index
+    test_chunks_and_keys_are_those_of_format_1
 """
 TAKE_LONG = """
     test_checkpoint_flax test_clustered_search test_faiss_search test_faults test_gpu_benchmark

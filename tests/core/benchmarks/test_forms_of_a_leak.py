@@ -142,6 +142,11 @@ def test_a_question_that_shares_its_passage_with_a_copy_has_not_leaked():
     assert endings[0] in leak.preview and len(leak.preview) < 350 < len(leak.passage)
 
 
+def test_texts_and_items_without_words():
+    for quiz in ([item("")], [item("?!", "+", "-")], [item("17 31 12 " * 9)], [item(PROBLEM)]):
+        assert not any(leaking(quiz, "", "👍", "\u0301", "17. 12. 31. 2. " * 30, around=False))
+
+
 def test_a_terse_question_needs_its_signs():
     tables = (
         "versions 8, 7, 6, 5 and 3.4",
