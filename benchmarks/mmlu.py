@@ -12,7 +12,7 @@ from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
 from support.common import data_file, nearfield, print_table, print_target, timed, workspace
 
-from nearfield.core.benchmarks.mmlu import Benchmark, read_benchmark
+from nearfield.core.benchmarks.items.mmlu import Benchmark, read_benchmark
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 DATA = data_file("", "mmlu")

@@ -50,7 +50,7 @@ def decontaminate(
     json: JsonFlag = False,
     no_server: NoServer = False,
 ) -> None:
-    from ..core.benchmarks.mmlu import locate_benchmark
+    from ..core.benchmarks.items.mmlu import locate_benchmark
 
     settings = settings.with_absolute_paths()
     for data in (data for data in settings.data if not is_remote(data)):

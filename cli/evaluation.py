@@ -53,9 +53,9 @@ def contamination(
     json: JsonFlag = False,
     no_server: NoServer = False,
 ) -> None:
-    from ..core.benchmarks.mmlu import locate_benchmark
-    from ..core.benchmarks.reading import read_any_benchmark
-    from ..core.benchmarks.shape import Named
+    from ..core.benchmarks.items.mmlu import locate_benchmark
+    from ..core.benchmarks.items.reading import read_any_benchmark
+    from ..core.benchmarks.items.shape import Named
     from ..core.curation.job import check_local_inputs
     from ..core.evaluation.contamination import indexed_folder
     from ..storage.corpus.result import open_result
@@ -105,7 +105,7 @@ def compare(first: Run, second: Run, /, *, show: Show = 10, json: JsonFlag = Fal
 
 def _check_data(settings: BenchmarkSettings) -> None:
     """The flow checks it too, but a mistyped path or subject should not wait for a server."""
-    from ..core.benchmarks.mmlu import locate_benchmark, read_benchmark
+    from ..core.benchmarks.items.mmlu import locate_benchmark, read_benchmark
 
     if not is_remote(settings.data):
         read_benchmark(locate_benchmark(settings.data), settings.encoding).questions(

@@ -12,7 +12,7 @@ from support.common import (
 )
 from support.planted_questions import FORMS, plant
 
-from nearfield.core.benchmarks.mmlu import read_benchmark
+from nearfield.core.benchmarks.items.mmlu import read_benchmark
 
 DATA = data_file("", "mmlu")
 PLANTED = 200

@@ -8,7 +8,7 @@ from support.common import data_file, nearfield, print_table, print_target, race
 from support.planted_questions import plant
 from support.real_corpus import ids_in, real_texts, write_shards
 
-from nearfield.core.benchmarks.mmlu import flat, read_benchmark
+from nearfield.core.benchmarks.items.mmlu import flat, read_benchmark
 
 DATA, CHARACTERS, PLANTED = data_file("", "mmlu"), 200_000_000, 1000
 

@@ -21,9 +21,9 @@ from support import leak_peers
 from support.common import data_file, nearfield, pep_documents, print_table, print_target, workspace
 from support.real_corpus import write_shards
 
-from nearfield.core.benchmarks.mmlu import flat
-from nearfield.core.benchmarks.reading import read_any_benchmark
-from nearfield.core.benchmarks.shape import Named
+from nearfield.core.benchmarks.items.mmlu import flat
+from nearfield.core.benchmarks.items.reading import read_any_benchmark
+from nearfield.core.benchmarks.items.shape import Named
 
 PLANTED, AROUND = 300, 1500  # of each form, and characters of a PEP on each side of one
 RNG, FLAGS = random.Random(0), sys.argv[1:]

@@ -12,11 +12,11 @@ from ...storage.ragged import Ragged
 from ..background import Background
 from .copies import is_too_short
 from .finder import COPY, Leak, LeakFinder
+from .items.mmlu import flat, locate_benchmark
+from .items.reading import read_any_benchmark, require_named
+from .items.shape import Named
 from .meaning import Judge, judge_for, with_cosines
-from .mmlu import flat, locate_benchmark
-from .reading import read_any_benchmark, require_named
 from .settings import LeakSettings
-from .shape import Named
 
 _RULE_VERSION = 2  # in the names of pieces, so that none is reused under another rule
 # Margins down to which a rewording that is none is kept: for the report, and for a model.

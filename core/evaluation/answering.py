@@ -11,7 +11,7 @@ from ...storage.evaluation.results import AnswerPiece
 from ...storage.folder.pieces import scratch_path
 from ...storage.hashing import fingerprint
 from ...storage.progress import Advance
-from ..benchmarks.mmlu import Benchmark, read_benchmark
+from ..benchmarks.items.mmlu import Benchmark, read_benchmark
 from .backends.batching import Network
 from .backends.language_model import LanguageModel, load_language_model, load_text_tokenizer
 from .backends.local_backend import LocalBackend, network_of

@@ -23,8 +23,8 @@ from ...storage.ragged import Ragged
 from ...storage.warning_log import collecting_warnings, warn_once
 from ..benchmarks.copies import is_too_short, makes_a_card
 from ..benchmarks.finder import COPY
-from ..benchmarks.mmlu import Split, flat
-from ..benchmarks.showing import in_one_line
+from ..benchmarks.items.mmlu import Split, flat
+from ..benchmarks.items.showing import in_one_line
 from ..benchmarks.sought import Sought, benchmarks_of, counts, leaks_in, sought_for
 from ..curation.documents import Documents, StoredPart
 from ..curation.job import thread_count

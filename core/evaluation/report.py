@@ -7,8 +7,8 @@ from collections import Counter
 from pathlib import Path
 
 from ...storage.evaluation.results import RunRecord
-from ..benchmarks.mmlu import Split
-from ..benchmarks.showing import as_text
+from ..benchmarks.items.mmlu import Split
+from ..benchmarks.items.showing import as_text
 from ..reporting import SHOWN_IN_UI, markdown_plot, markdown_summary, markdown_table, write_page
 from . import findings
 from .findings import ContaminationSummary

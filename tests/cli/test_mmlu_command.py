@@ -15,7 +15,7 @@ from scipy.stats import binomtest
 from servers import summary_attached_to
 from tiny_mmlu import SUBJECTS, Plain, predictions
 
-from nearfield.core.benchmarks.mmlu import read_benchmark
+from nearfield.core.benchmarks.items.mmlu import read_benchmark
 from nearfield.core.evaluation import answering
 from nearfield.core.evaluation.subjects import grouping_of
 

@@ -105,7 +105,7 @@ def refusal(name, folder):
 
 
 def main(reader, name):
-    from nearfield.core.benchmarks.mmlu import read_benchmark
+    from nearfield.core.benchmarks.items.mmlu import read_benchmark
     from nearfield.core.retrieval.chunk.corpus_reader import PartReader
     from nearfield.storage import InputError
     from nearfield.storage.inputs.documents import BadRecord, Fields

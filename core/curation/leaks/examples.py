@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from ...benchmarks.finder import KINDS, REWORDED, VARIANT
+from ...benchmarks.items.showing import as_text
 from ...benchmarks.settings import LeakSettings
-from ...benchmarks.showing import as_text
 from ...benchmarks.sought import Benchmarks
 from ..documents import Documents
 from ..report import EXAMPLES, EXCERPT_CHARACTERS, Example, Marked, Section

@@ -15,8 +15,8 @@ from ....storage.curation.arrow_rows import ArrowRows, mapped_table
 from ....storage.curation.pieces import CutPiece
 from ...benchmarks.copies import is_too_short, makes_a_card
 from ...benchmarks.finder import KINDS
+from ...benchmarks.items.showing import in_one_line
 from ...benchmarks.settings import LeakSettings
-from ...benchmarks.showing import in_one_line
 from ...benchmarks.sought import Benchmarks, Sought, benchmarks_of
 from ..documents import Documents, pc
 from ..publishing import Publication

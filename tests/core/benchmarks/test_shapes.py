@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from nearfield.core.benchmarks.mmlu import flat
-from nearfield.core.benchmarks.reading import read_any_benchmark
-from nearfield.core.benchmarks.shape import Named
+from nearfield.core.benchmarks.items.mmlu import flat
+from nearfield.core.benchmarks.items.reading import read_any_benchmark
+from nearfield.core.benchmarks.items.shape import Named
 from nearfield.storage import InputError
 
 Q, OTHER = "Which bird nests in the reeds by the old mill?", "Which fish swims up the weir in May?"

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 import tiny_mmlu
 
-from nearfield.core.benchmarks.mmlu import read_benchmark
+from nearfield.core.benchmarks.items.mmlu import read_benchmark
 from nearfield.storage import InputError
 
 CHOICES = ["w", "x", "y", "z"]

@@ -8,7 +8,7 @@ import tiny_mmlu
 import torch
 from tiny_mmlu import Plain, language_model
 
-from nearfield.core.benchmarks.mmlu import read_benchmark
+from nearfield.core.benchmarks.items.mmlu import read_benchmark
 from nearfield.core.evaluation.backends.local_backend import LocalBackend, network_of
 from nearfield.core.evaluation.prompts import Item, parse_reply
 

@@ -1,6 +1,6 @@
 """An item as it was understood, for a summary or a report."""
 
-from ...storage.evaluation.questions import Question, letter_of
+from ....storage.evaluation.questions import Question, letter_of
 
 _SHOWN_CONTEXT, _SHOWN_PART = 200, 60  # characters
 

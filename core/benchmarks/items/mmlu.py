@@ -10,18 +10,18 @@ from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
-from ...storage.errors import InputError, first_line, warn_once
-from ...storage.evaluation.questions import (
+from ....storage.errors import InputError, first_line, warn_once
+from ....storage.evaluation.questions import (
     Question,
     csv_questions,
     json_questions,
     subject_name,
     table_questions,
 )
-from ...storage.inputs.finding import plain_suffix, walk_files
-from ...storage.inputs.remote import local_path
-from ...storage.inputs.streams import TAR_FAULTS, files_in, opened
-from ...storage.inputs.text_files import reading_as
+from ....storage.inputs.finding import plain_suffix, walk_files
+from ....storage.inputs.remote import local_path
+from ....storage.inputs.streams import TAR_FAULTS, files_in, opened
+from ....storage.inputs.text_files import reading_as
 
 _HUB_DATASET = "cais/mmlu"
 _EVERY_SUBJECT = "all"

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...storage.errors import Unusable
-from ...storage.evaluation.questions import CONTEXT_NAMES
-from ...storage.inputs.delimited import Evidence
-from ...storage.inputs.fields import plain
+from ....storage.errors import Unusable
+from ....storage.evaluation.questions import CONTEXT_NAMES
+from ....storage.inputs.delimited import Evidence
+from ....storage.inputs.fields import plain
 from . import choices as choosing
 from .choices import Choices
 from .columns import QUESTION_NAMES, Column

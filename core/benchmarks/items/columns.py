@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ...storage.evaluation.benchmark_rows import Numbered
-from ...storage.inputs.chats import chat_text, is_chat
-from ...storage.inputs.fields import is_empty, plain
-from ...storage.inputs.text_files import as_unicode
-from .sizes import size_in_words
+from ....storage.evaluation.benchmark_rows import Numbered
+from ....storage.inputs.chats import chat_text, is_chat
+from ....storage.inputs.fields import is_empty, plain
+from ....storage.inputs.text_files import as_unicode
+from ..sizes import size_in_words
 
 # In the order in which they are preferred.
 QUESTION_NAMES: Sequence[str] = """

@@ -1,0 +1,1 @@
+"""Reading any benchmark: where its items stand, and what their parts are."""
