@@ -1,13 +1,11 @@
 """A model's opinion of the passages that words leave in doubt. Only those are embedded."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...storage.evaluation.questions import Question
-from ...storage.hashing import fingerprint
 from ...storage.ragged import Ragged
 from .finder import COPY, Leak
 from .settings import LeakSettings
@@ -16,16 +14,7 @@ if TYPE_CHECKING:  # PyTorch, which a run without a model does without
     from ..retrieval.job import Embedding
 
 
-@dataclass(frozen=True)
-class Judge:
-    embedding: "Embedding"
-
-    @property
-    def name(self) -> str:
-        return fingerprint(self.embedding.fingerprint)
-
-
-def judge_for(settings: LeakSettings, devices: str, items: Sequence[Question]) -> Judge:
+def judge_for(settings: LeakSettings, devices: str, items: Sequence[Question]) -> "Embedding":
     from ..devices import resolve_devices
     from ..retrieval.embed.embedding import load_encoder
     from ..retrieval.embed.scripts import check_scripts
@@ -36,10 +25,10 @@ def judge_for(settings: LeakSettings, devices: str, items: Sequence[Question]) -
         settings.model, None, "float32", device, settings.trust_remote_code
     )
     check_scripts([one.text for one in items], load_encoder(embedding).model, not settings.model)
-    return Judge(embedding)
+    return embedding
 
 
-def with_cosines(judge: Judge, leaks: list[Leak], items: Sequence[Question]) -> list[Leak]:
+def with_cosines(judge: "Embedding", leaks: list[Leak], items: Sequence[Question]) -> list[Leak]:
     from ..retrieval.embed.embedding import load_encoder
 
     doubted = [n for n, one in enumerate(leaks) if one.kind != COPY and one.margin < 0]
@@ -48,7 +37,7 @@ def with_cosines(judge: Judge, leaks: list[Leak], items: Sequence[Question]) -> 
     asked = (items[leaks[n].item] for n in doubted)
     texts = [leaks[n].passage for n in doubted] + ["\n".join([q.text, *q.choices]) for q in asked]
     distinct = {text: row for row, text in enumerate(dict.fromkeys(texts))}
-    vectors = load_encoder(judge.embedding).encode_or_warn([Ragged.of_strings(distinct)])
+    vectors = load_encoder(judge).encode_or_warn([Ragged.of_strings(distinct)])
     passages, questions = np.split(
         vectors[[distinct[text] for text in texts]].astype(np.float32), 2
     )

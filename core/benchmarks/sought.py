@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ...storage.errors import InputError, warn_once
 from ...storage.evaluation.questions import Question
@@ -15,8 +16,11 @@ from .finder import COPY, Leak, LeakFinder
 from .items.mmlu import flat, locate_benchmark
 from .items.reading import read_any_benchmark, require_named
 from .items.shape import Named
-from .meaning import Judge, judge_for, with_cosines
+from .meaning import judge_for, with_cosines
 from .settings import LeakSettings
+
+if TYPE_CHECKING:  # PyTorch, which a run without a model does without
+    from ..retrieval.job import Embedding
 
 _RULE_VERSION = 2  # in the names of pieces, so that none is reused under another rule
 # Margins down to which a rewording that is none is kept: for the report, and for a model.
@@ -31,13 +35,13 @@ class Sought:
     named: Named
     encoding: str | None
     rewordings: bool = True
-    judge: Judge | None = None
+    judge: "Embedding | None" = None
     contents: str = ""
 
     @property
     def fingerprint(self) -> str:
         return fingerprint(
-            _RULE_VERSION, self.contents, self.rewordings, self.judge and self.judge.name
+            _RULE_VERSION, self.contents, self.rewordings, self.judge and self.judge.fingerprint
         )
 
 

@@ -39,11 +39,9 @@ class IndexedCorpus:
         return replace(self, embedding=embedding)
 
 
-def resolve_corpus(
-    path: Path, device: str, trusted: bool, model: str | None = None, tokenizer: str | None = None
-) -> IndexedCorpus:
-    database, found = indexed_text(path, tokenizer)
-    return IndexedCorpus(database, embedding_of(database.open(), model, device, trusted), found)
+def resolve_corpus(path: Path, device: str, trusted: bool) -> IndexedCorpus:
+    database, found = indexed_text(path, None)
+    return IndexedCorpus(database, embedding_of(database.open(), None, device, trusted), found)
 
 
 def indexed_text(path: Path, tokenizer: str | None) -> tuple[Database, Path]:
