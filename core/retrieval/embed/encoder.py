@@ -1,6 +1,5 @@
 """Texts to unit vectors, as `SentenceTransformer.encode` gives them, only faster."""
 
-import logging
 from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,24 +9,21 @@ import torch
 from torch.nn import functional
 
 from ....storage.arrays import spans
-from ....storage.errors import InputError, NearfieldError, first_line, warn_once
+from ....storage.errors import NearfieldError, warn_once
 from ....storage.progress import Advance, unwatched
 from ....storage.ragged import Ragged
 from ....storage.warning_log import in_this_context
 from ...devices import attention_for_any_shape, download, in_order, worker_threads
-from ...triton_use import earned, runs_device_code
+from ...triton_use import runs_device_code
 from ..chunk.slicing import take
-from .forward import Batch, Forward, ModuleForward, StaticForward, is_static
-from .packed_bert import PackedBert, can_pack
-from .tasks import prompt_for, routed
+from .forward import Batch, is_static
+from .probing import Probe
+from .tasks import prompt_for
 
 # On a CPU, larger batches fall out of the cache.
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 1 << 17}
 _WINDOW_TEXTS = {"cpu": 1024, "cuda": 1 << 15}
 _HALF_EXPONENT = 0x7C00
-_PROBES = [" Mixed CASE, façade and 漢字.\n", "short", "", "one more line of words, " * 12]
-
-_logger = logging.getLogger(__name__)
 
 
 class Encoded(NamedTuple):
@@ -57,14 +53,9 @@ class Encoder:
         self.batch_tokens = _BATCH_TOKENS[self._kind]
         self._prompt = prompt_for(model, task, fallback_prefix) if prefix is None else prefix
         self._task = task  # a module may read less of a query than of a document
-        try:
-            self.model = model = routed(model, task)
-            expected = model.encode(_PROBES, prompt=self._prompt, convert_to_tensor=True, task=task)
-        except Exception as error:
-            raise InputError(f"The --model cannot embed text: {first_line(error)}") from error
-        self.dimensions: int = expected.shape[1]
-        self.forward: Forward = ModuleForward(model, self._prompt, task)
-        self._choose_forward(expected.float().cpu())
+        probe = Probe(model, self._prompt, task)
+        self.model, self.dimensions = probe.model, probe.dimensions
+        self.forward = probe.fastest_forward(self.batch_tokens)
 
     @property
     def operations_per_token(self) -> int:
@@ -150,38 +141,6 @@ class Encoder:
         for batch in self.forward.batches(texts, self.batch_tokens):
             vectors[batch.rows] = self._run(texts, batch)
         return vectors
-
-    def _choose_forward(self, expected: torch.Tensor) -> None:
-        """A faster path is taken only if it reproduces this model's own answers."""
-        try:
-            if is_static(self.model):
-                self._adopt(StaticForward(self.model, self._prompt), expected)
-            elif can_pack(self.model):
-                self._adopt(
-                    PackedBert(self.model, self._prompt, self.batch_tokens, self._task), expected
-                )
-        except (ArithmeticError, AttributeError, KeyError, TypeError, RuntimeError):
-            _logger.debug("The packed path does not fit this model.", exc_info=True)
-
-        def fuse(packed: PackedBert) -> None:
-            from .fused_bert import FusedBert
-
-            self._adopt(FusedBert(packed), expected)
-
-        if isinstance(self.forward, PackedBert):
-            earned("embedding", self.model.device, partial(fuse, self.forward))
-
-    def _adopt(self, forward: Forward, expected: torch.Tensor) -> None:
-        earlier, self.forward = self.forward, forward
-        try:
-            found = torch.from_numpy(self.encode(_PROBES)).float()
-        finally:
-            self.forward = earlier
-        cosines = functional.cosine_similarity(found, expected)
-        cosines[~found.any(dim=1) & ~expected.any(dim=1)] = 1  # a text with no tokens
-        if not cosines.min() >= (0.99999 if self.model.dtype == torch.float32 else 0.999):
-            raise ArithmeticError(f"a vector has the cosine {cosines.min():.5f} with the model's")
-        self.forward = forward
 
 
 def _finite(vectors: np.ndarray) -> np.ndarray:
