@@ -37,7 +37,7 @@ def test_in_the_interpreter(name):
 
 def kernel_builds():
     """Each kernel with the types of its arguments, and its constants for MiniLM's shape."""
-    from nearfield.core.retrieval.embed import triton_bert as bert
+    from nearfield.core.retrieval.embed.packed import triton_bert as bert
     from nearfield.core.retrieval.search.device import triton_kernels as search
 
     operand = "*fp16 *i32 *fp32"

@@ -12,7 +12,7 @@ from ....storage.ragged import Ragged
 from ...devices import attention_for_any_shape
 from ...triton_use import earned
 from .forward import Forward, ModuleForward, StaticForward, is_static
-from .packed_bert import PackedBert, can_pack
+from .packed.packed_bert import PackedBert, can_pack
 from .tasks import routed
 
 _PROBES = [" Mixed CASE, façade and 漢字.\n", "short", "", "one more line of words, " * 12]
@@ -43,7 +43,7 @@ class Probe:
             _logger.debug("The packed path does not fit this model.", exc_info=True)
 
         def fuse(packed: PackedBert) -> Forward:
-            from .fused_bert import FusedBert
+            from .packed.fused_bert import FusedBert
 
             return self._passed(FusedBert(packed), batch_tokens)
 

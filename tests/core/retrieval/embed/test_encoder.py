@@ -15,7 +15,7 @@ from nearfield.core.retrieval.embed import encoder as encoder_module
 from nearfield.core.retrieval.embed.encoder import Encoder
 from nearfield.core.retrieval.embed.forward import ModuleForward, StaticForward
 from nearfield.core.retrieval.embed.loading import load_model
-from nearfield.core.retrieval.embed.packed_bert import PackedBert, fill_batches
+from nearfield.core.retrieval.embed.packed.packed_bert import PackedBert, fill_batches
 from nearfield.storage import InputError, NearfieldError
 
 TEXTS = [*tiny.documents(150, words=(1, 70)).values(), "", "  ", "UPPER case", "漢字 [SEP] é\n"]

@@ -10,10 +10,10 @@ from torch.nn import functional
 
 from nearfield.core.retrieval.embed.encoder import Encoder
 from nearfield.core.retrieval.embed.loading import load_model
-from nearfield.core.retrieval.embed.packed_bert import PackedBert
+from nearfield.core.retrieval.embed.packed.packed_bert import PackedBert
 from nearfield.storage.ragged import Ragged
 
-triton_bert = pytest.importorskip("nearfield.core.retrieval.embed.triton_bert")
+triton_bert = pytest.importorskip("nearfield.core.retrieval.embed.packed.triton_bert")
 
 DEVICE = (
     pytest.param("cpu", id="interpreted") if INTERPRETED else pytest.param("cuda", marks=needs_gpu)
@@ -67,7 +67,7 @@ def test_residual_and_norm(width, device):
 
 @pytest.mark.parametrize("fault", [lambda values, *_: values, None], ids=["wrong", "raising"])
 def test_a_kernel_that_fails_its_probe_is_not_used(model, monkeypatch, caplog, fault, device):
-    from nearfield.core.retrieval.embed import fused_bert
+    from nearfield.core.retrieval.embed.packed import fused_bert
 
     monkeypatch.setattr(fused_bert, "add_norm", fault)
     encoder = Encoder(load_model(model, "float32", device))

@@ -11,7 +11,7 @@ import torch
 
 from nearfield.core.retrieval import embed, job
 from nearfield.core.retrieval.embed.encoder import Encoder
-from nearfield.core.retrieval.embed.packed_bert import PackedBert
+from nearfield.core.retrieval.embed.packed.packed_bert import PackedBert
 from nearfield.storage import open_result
 
 pytestmark = pytest.mark.usefixtures("direct")

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from ....storage.ragged import Ragged
-from ...devices import staged
-from ..chunk.slicing import take
-from .forward import Batch, to_device
+from .....storage.ragged import Ragged
+from ....devices import staged
+from ...chunk.slicing import take
+from ..forward import Batch, to_device
 from .packed_bert import Layer, PackedBert
 from .triton_bert import add_norm, attend
 

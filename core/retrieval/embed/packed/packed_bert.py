@@ -12,12 +12,12 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from ....storage.ragged import Ragged
-from ...devices import staged
-from ...linear import Linear
-from ..chunk.slicing import take
-from .forward import Batch
-from .model_input import ModelInput
+from .....storage.ragged import Ragged
+from ....devices import staged
+from ....linear import Linear
+from ...chunk.slicing import take
+from ..forward import Batch
+from ..model_input import ModelInput
 
 Runs = list[tuple[int, int]]  # (texts, tokens in each), for consecutive texts of one length
 

@@ -1,0 +1,1 @@
+"""Models run on texts packed end to end, with no padding."""
