@@ -18,9 +18,13 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 
+def gpu_count() -> int:
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
 def resolve_devices(names: str) -> tuple[str, ...]:
     """Turn `auto`, `all`, `cpu`, or a list of `cuda`, `cuda:N` and `N` into devices."""
-    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    gpus = gpu_count()
     listed = [name.strip() for name in names.lower().split(",")]
     if listed == ["cpu"] or (listed in (["auto"], ["all"]) and not gpus):
         return ("cpu",)

@@ -70,6 +70,18 @@ def private_home(tmp_path_factory):
     stop_server()
 
 
+@pytest.fixture(autouse=True)
+def card(request):
+    """The posing GPU, for a test or a parameter with the mark `posing`."""
+    if not request.node.get_closest_marker("posing"):
+        yield None
+        return
+    import posing
+
+    with posing.gpu() as card:
+        yield card
+
+
 @pytest.fixture(scope="session")
 def model(tmp_path_factory):
     return tiny.sentence_model(tmp_path_factory.mktemp("model"))

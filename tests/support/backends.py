@@ -2,6 +2,7 @@
 
 import os
 
+import posing
 import pytest
 import torch
 
@@ -12,6 +13,10 @@ from nearfield.core.retrieval.search.device.kernels import PlainKernels
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 ROOMY, TIGHT = 1 << 27, 1 << 20
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+GPUS = [
+    pytest.param(posing.NAME, id="posing", marks=pytest.mark.posing),
+    pytest.param("cuda:0", marks=needs_gpu),
+]
 
 
 def triton_kernels():
@@ -31,11 +36,12 @@ if INTERPRETED:
     ON_DEVICES = EVERY = [on_device("interpreted", triton_kernels, "cpu")]
 else:
     ON_DEVICES = [
-        on_device("plain-on-cpu", PlainKernels, "cpu"),
+        on_device("posing", PlainKernels, posing.NAME, pytest.mark.posing),
         on_device("plain-on-cuda", PlainKernels, "cuda:0", needs_gpu),
         on_device("triton-on-cuda", triton_kernels, "cuda:0", needs_gpu),
     ]
     EVERY = [pytest.param(lambda memory=ROOMY: CpuBackend(memory), id="cpu"), *ON_DEVICES]
 
+every_gpu = pytest.mark.parametrize("device", GPUS)
 every_backend = pytest.mark.parametrize("backend", EVERY)
 device_backends = pytest.mark.parametrize("backend", ON_DEVICES)

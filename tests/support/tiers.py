@@ -20,5 +20,6 @@ TAKE_LONG = """
     test_list_repair test_update_histories test_updates test_warnings test_model_files
     test_dedup test_written_corpora test_document_maps test_order test_no_pep_goes_for_mmlu
     test_negatives test_joining test_prompts test_library test_precise_search
+    test_jobs_on_a_gpu
 """
 SLOW = {*NEED_PREFECT_OR_A_SERVER.split(), *NEED_A_DOWNLOAD.split(), *TAKE_LONG.split()}

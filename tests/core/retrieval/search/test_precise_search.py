@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
-from backends import needs_gpu
+from backends import GPUS
 
 from nearfield.core.retrieval import nearest
 from nearfield.core.retrieval.embed import crowding
@@ -14,7 +14,7 @@ from nearfield.core.retrieval.search import precise
 from nearfield.storage import open_result
 
 pytestmark = pytest.mark.usefixtures("direct")
-devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=needs_gpu)])
+devices = pytest.mark.parametrize("device", ["cpu", *GPUS])
 ROWS, WIDTH = 1500, 32
 RNG = np.random.default_rng(0)
 NOISE, CENTRES = RNG.normal(size=(2, ROWS, WIDTH))

@@ -7,13 +7,11 @@ import oracle
 import pytest
 import tiny
 import torch
-from backends import needs_gpu
+from backends import every_gpu
 
 from nearfield.core.retrieval import embed, nearest
 from nearfield.core.retrieval.search.clustered import in_memory
-from nearfield.core.retrieval.search.device.backend import DeviceBackend
-from nearfield.core.retrieval.search.device.kernels import PlainKernels
-from nearfield.core.retrieval.use import array_search, given_vectors, library
+from nearfield.core.retrieval.use import library
 from nearfield.storage import InputError
 
 VECTORS, GROUPS = tiny.topical_vectors(3000)
@@ -99,13 +97,8 @@ def test_a_search_that_falls_short_goes_further(monkeypatch):
 
 @pytest.mark.parametrize("mean", [0, 10, 1000])
 @pytest.mark.parametrize("recall", [None, 0.8])
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-def test_a_tensor_stays_on_its_device(device, recall, mean, monkeypatch):
-    if device == "cpu":  # the device's code, on tensors that it may not turn into arrays
-        backend = DeviceBackend(PlainKernels(), torch.device("cpu"), 1 << 28, 1 << 28)
-        monkeypatch.setattr(array_search, "open_backend", lambda *arguments: backend)
-        monkeypatch.setattr(array_search, "runs_device_code", lambda device: True)
-        monkeypatch.setattr(given_vectors, "is_on_device", torch.is_tensor)
+@every_gpu
+def test_a_tensor_stays_on_its_device(device, recall, mean):
     vectors, groups = VECTORS[:1500] + mean, GROUPS[:1500]
     given = torch.tensor(vectors, device=device)
     found = nearest(given, 8, groups=torch.tensor(groups, device=device), recall=recall)
