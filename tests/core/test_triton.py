@@ -49,10 +49,42 @@ def kernel_builds():
     constants = {"DIMENSIONS": 384, "PAIRS": 32, "DEPTH": 64}
     yield search.score_pairs, "*fp16 *i64 *fp16 *i64 *fp32 i32", constants
     for kind in ("*fp16", "*bf16"):
-        constants = {"SCALE": 0.25, "HEADS": 12, "HEAD": 32, "PADDED_HEAD": 32, **bert.ATTENTION}
-        yield bert.attend_within_texts, f"{kind} *i64 {kind}", constants
         constants = {"EPSILON": 1e-12, "WIDTH": 384, "PADDED_WIDTH": 512, "ROWS": 4}
         yield bert.add_and_normalize, f"{kind} " * 4 + "i32", constants
+    yield from attention_builds()
+    yield from rotary_builds()
+
+
+def attention_builds():
+    """As MiniLM, ModernBERT, Qwen3 and Gemma 2 have it."""
+    from nearfield.core.retrieval.embed.packed import triton_attention as attention
+
+    for kind, head, group, before, after, cap in [
+        ("*fp16", 32, 1, None, None, 0),
+        ("*bf16", 64, 1, 64, 64, 0),
+        ("*fp16", 128, 2, None, 0, 0),
+        ("*bf16", 256, 2, 4095, 0, 50.0),
+    ]:
+        constants = {f"{name}_STRIDE": 36 * head for name in ("QUERY", "KEY", "VALUE")}
+        constants |= {"HEADS": 12, "GROUP": group, "HEAD": head, "SCALE": 0.25, "CAP": cap}
+        constants |= {"BEFORE": before, "AFTER": after, **attention.tiles(head, 2)}
+        yield attention.attend_within_texts, f"{kind} {kind} {kind} *i64 {kind} i32", constants
+
+
+def rotary_builds():
+    from nearfield.core.retrieval.embed.packed import triton_rotary as rotary
+
+    for kind, absent in (("*fp16", False), ("*bf16", True)):
+        constants = {"EPSILON": 1e-6, "STRIDE": 2048, "HEADS": 16, "HALF": 64, "PADDED_HALF": 64}
+        constants |= {"ROWS": 16} | ({"weight": None} if absent else {})
+        yield rotary.norm_and_rotate, f"{kind} *fp32 *fp32 *fp32 i32", constants
+        constants = {"UPDATE_EPSILON": 1e-6, "EPSILON": 1e-6, "CENTERS": not absent, "ROWS": 2}
+        constants |= {"WIDTH": 768, "PADDED_WIDTH": 1024}
+        constants |= {"update_weight": None, "bias": None} if absent else {}
+        yield rotary.add_to_residual, f"*fp32 {kind} *fp32 *fp32 *fp32 i32", constants
+    for name in ("gelu", "tanh gelu", "silu"):
+        constants = {"ACTIVATION": name, "STRIDE": 2304, "WIDTH": 1152, "COLUMNS": 128, "ROWS": 16}
+        yield rotary.activate_and_multiply, "*fp16 *fp16 *fp16 i32", constants
 
 
 @pytest.mark.parametrize(("generation", "product"), [(80, "mma.sync"), (90, "wgmma.mma_async")])
@@ -66,7 +98,7 @@ def test_every_kernel_compiles(generation, product, tmp_path, monkeypatch):
     launched = set(re.findall(r"@triton.jit.*\ndef ([a-z]\w+)", sources))
     assert launched == {kernel.__name__ for kernel, _, _ in builds}
     for kernel, types, constants in builds:
-        options = {name: constants.pop(name) for name in list(constants) if name.islower()}
+        options = {name: constants.pop(name) for name in list(constants) if "num_" in name}
         signature = dict(zip(kernel.arg_names, types.split(), strict=False))
         aligned = {(n,): [["tt.divisibility", 16]] for n, t in enumerate(types.split()) if "*" in t}
         signature |= dict.fromkeys(constants, "constexpr")

@@ -89,7 +89,16 @@ def byte_fallback_tokenizer(folder):
 
 
 def sentence_model(
-    folder, seed=0, architecture="bert", pooling="mean", dense=False, prompt=None, **pool_options
+    folder,
+    seed=0,
+    architecture="bert",
+    pooling="mean",
+    dense=False,
+    prompt=None,
+    shape=None,
+    padding_side="right",
+    window=48,
+    **pool_options,
 ):
     import torch
     from sentence_transformers import SentenceTransformer
@@ -106,9 +115,10 @@ def sentence_model(
         num_hidden_layers=2,
         num_attention_heads=4,
         intermediate_size=64,
-        max_position_embeddings=66,
+        max_position_embeddings=window + 18,
         initializer_range=0.2,
         pad_token_id=1,
+        **shape or {},
     )
     torch.manual_seed(seed)
     base = folder / "base"
@@ -116,10 +126,13 @@ def sentence_model(
     for name, parameter in network.named_parameters():
         if name.endswith("bias"):  # zero at first, which would hide a bias left out
             torch.nn.init.normal_(parameter, std=0.05)
+        elif "norm.weight" in name:
+            parameter.data += 0.2 * torch.randn_like(parameter)  # or all norms would be alike
     network.save_pretrained(base)
-    BertTokenizer(vocab={symbol: n for n, symbol in enumerate(symbols)}).save_pretrained(base)
+    vocabulary = {symbol: n for n, symbol in enumerate(symbols)}
+    BertTokenizer(vocab=vocabulary, padding_side=padding_side).save_pretrained(base)
     stack = [
-        modules.Transformer(str(base), max_seq_length=48),
+        modules.Transformer(str(base), max_seq_length=window),
         modules.Pooling(32, pooling, **pool_options),
         *([modules.Dense(32, 24)] if dense else []),
     ]
@@ -127,6 +140,20 @@ def sentence_model(
     model = SentenceTransformer(modules=stack, device="cpu", **prompts)
     model.save(str(folder / "model"), create_model_card=False)
     return folder / "model"
+
+
+def rotary_model(folder, architecture, shape=None, **options):
+    """With shared keys, and windows that its texts pass, where the architecture has them."""
+    heads = {"num_key_value_heads": 2, "head_dim": 12}
+    sliding = {"sliding_window": 10, "layer_types": ["sliding_attention", "full_attention"]}
+    own = {
+        "modernbert": {"local_attention": 10, "cls_token_id": 2, "sep_token_id": 3},
+        "mistral": heads | {"sliding_window": 10},
+        "gemma2": heads | sliding | {"query_pre_attn_scalar": 7, "attn_logit_softcapping": 2.0},
+        "gemma3_text": heads | sliding | {"query_pre_attn_scalar": 7},
+    }.get(architecture, heads)
+    shape = own | {"bos_token_id": 2, "eos_token_id": 3} | (shape or {})
+    return sentence_model(folder, architecture=architecture, shape=shape, window=160, **options)
 
 
 def speech_corpus(folder, count=60):

@@ -47,15 +47,17 @@ class Encoder:
         unit: bool = True,
         task: str | None = None,
         fallback_prefix: str | None = None,
+        exact: Any = None,
     ) -> None:
+        """`exact` is the same model in float32, for one in half precision to be judged by."""
         self._unit = unit
         self._kind = "cuda" if model.device.type == "cuda" else "cpu"
         self.batch_tokens = _BATCH_TOKENS[self._kind]
         self._prompt = prompt_for(model, task, fallback_prefix) if prefix is None else prefix
         self._task = task  # a module may read less of a query than of a document
-        probe = Probe(model, self._prompt, task)
+        probe = Probe(model, self._prompt, task, exact)
         self.model, self.dimensions = probe.model, probe.dimensions
-        self.forward = probe.fastest_forward(self.batch_tokens)
+        self.forward, self.cosine = probe.fastest_forward(self.batch_tokens)
 
     @property
     def operations_per_token(self) -> int:

@@ -1,6 +1,7 @@
 """Running any sentence-transformers model on batches that need no padding."""
 
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -11,6 +12,8 @@ from ....storage.arrays import spans
 from ....storage.ragged import Ragged
 from ...devices import staged
 from .model_input import ModelInput
+
+_MEASURED_CHARACTERS = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,14 @@ def to_device(features: dict[str, Any], device: torch.device) -> dict[str, Any]:
         name: value.to(device, non_blocking=True) if isinstance(value, torch.Tensor) else value
         for name, value in features.items()
     }
+
+
+def like_lengths(lengths: np.ndarray, most: int) -> Iterator[np.ndarray]:
+    """Groups of rows, longest first, that hold at most `most` once padded, or are a single row."""
+    waiting = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
+    while len(waiting):
+        rows, waiting = np.split(waiting, [max(most // int(lengths[waiting[0]]), 1)])
+        yield rows
 
 
 class ModuleForward:
@@ -77,10 +88,14 @@ class ModuleForward:
         return truncated
 
     def _lengths(self, texts: list[str]) -> np.ndarray:
-        mask = self._model.preprocess(texts, self._prompt, **self._task).get("attention_mask")
-        if mask is None:  # static embeddings do not pad, so any texts can share a batch
-            return np.ones(len(texts), np.int64)
-        return mask.sum(dim=1).numpy()
+        """A few texts of like size at a time, since the model pads them to the longest."""
+        sizes = np.array([len(text) + len(self._prompt or "") + 1 for text in texts], np.int64)
+        lengths = np.ones(len(texts), np.int64)  # static embeddings have no mask, and do not pad
+        for rows in like_lengths(sizes, _MEASURED_CHARACTERS):
+            features = self._model.preprocess([texts[n] for n in rows], self._prompt, **self._task)
+            if "attention_mask" in features:
+                lengths[rows] = features["attention_mask"].sum(dim=1).numpy()
+        return lengths
 
 
 def is_static(model: Any) -> bool:

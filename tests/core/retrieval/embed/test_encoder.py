@@ -15,8 +15,10 @@ from nearfield.core.retrieval.embed import encoder as encoder_module
 from nearfield.core.retrieval.embed.encoder import Encoder
 from nearfield.core.retrieval.embed.forward import ModuleForward, StaticForward
 from nearfield.core.retrieval.embed.loading import load_model
-from nearfield.core.retrieval.embed.packed.packed_bert import PackedBert, fill_batches
+from nearfield.core.retrieval.embed.packed.packed_bert import PackedBert
+from nearfield.core.retrieval.embed.packed.packing import fill_batches
 from nearfield.storage import InputError, NearfieldError
+from nearfield.storage.ragged import Ragged
 
 TEXTS = [*tiny.documents(150, words=(1, 70)).values(), "", "  ", "UPPER case", "漢字 [SEP] é\n"]
 PACKED_MODELS = [
@@ -132,6 +134,22 @@ def test_tokenising_overlaps_the_model(model, monkeypatch):
     monkeypatch.setattr(encoder.forward, "batches", tokenise)
     monkeypatch.setattr(encoder.forward, "run", run_after_second_window)
     assert lowest_cosine(encoder.encode(TEXTS), model) > 0.99999
+
+
+def test_one_long_text_does_not_pad_the_others(tmp_path, monkeypatch):
+    folder = tiny.sentence_model(tmp_path, architecture="mpnet", window=4000)
+    model, padded = load_model(folder, "float32", "cpu"), []
+    preprocess, forward = model.preprocess, Encoder(model).forward
+
+    def noting(*arguments, **options):
+        features = preprocess(*arguments, **options)
+        padded.append(features["input_ids"].numel())
+        return features
+
+    monkeypatch.setattr(model, "preprocess", noting)
+    batches = forward.batches(Ragged.of_strings([*TEXTS, "a " * 5000, *TEXTS]), 1024)
+    assert sum(len(batch.rows) for batch in batches) == 2 * len(TEXTS) + 1
+    assert max(padded) < 20 * 4000
 
 
 @given(st.lists(st.integers(0, 90), max_size=60), st.integers(1, 200))

@@ -6,7 +6,7 @@ import tiny
 import torch
 from backends import INTERPRETED, needs_gpu
 from test_encoder import PACKED_MODELS, TEXTS, lowest_cosine
-from torch.nn import functional
+from test_rotary import RULES, SHAPES, USES, attention_by_definition
 
 from nearfield.core.retrieval.embed.encoder import Encoder
 from nearfield.core.retrieval.embed.loading import load_model
@@ -14,6 +14,7 @@ from nearfield.core.retrieval.embed.packed.packed_bert import PackedBert
 from nearfield.storage.ragged import Ragged
 
 triton_bert = pytest.importorskip("nearfield.core.retrieval.embed.packed.triton_bert")
+triton_attention = pytest.importorskip("nearfield.core.retrieval.embed.packed.triton_attention")
 
 DEVICE = (
     pytest.param("cpu", id="interpreted") if INTERPRETED else pytest.param("cuda", marks=needs_gpu)
@@ -26,7 +27,7 @@ LOWER_PRECISIONS = ["float16"] if INTERPRETED else ["float16", "bfloat16"]
 
 def fused_encoder(folder, precision, device, prefix=None):
     encoder = Encoder(load_model(folder, precision, device), prefix)
-    assert type(encoder.forward).__name__ == "FusedBert"
+    assert type(encoder.forward).__name__ in ("FusedBert", "FusedRotary")
     return encoder
 
 
@@ -43,16 +44,33 @@ def test_lower_precisions_stay_close(model, precision, device):
     assert lowest_cosine(found, model, SOME_TEXTS) > 0.999
 
 
-@pytest.mark.parametrize(("heads", "head"), [(2, 8), (3, 26), (1, 64)])
-def test_attention_stays_within_each_text(heads, head, device):
-    lengths = [1, 64, 200, 65, 2, 31, 128]
-    projected = 2 * torch.randn(sum(lengths), 3 * heads * head, generator=torch.manual_seed(0))
+@pytest.mark.parametrize(("architecture", "options"), USES if INTERPRETED else [*USES, *SHAPES])
+def test_rotary_vectors_equal_encode(tmp_path, architecture, options, device):
+    folder, texts = tiny.rotary_model(tmp_path, architecture, **options), SOME_TEXTS[-100:]
+    found = fused_encoder(folder, "float32", device).encode(texts)
+    assert lowest_cosine(found, folder, texts) > 0.99999
+
+
+@pytest.mark.parametrize("precision", LOWER_PRECISIONS)
+def test_rotary_lower_precisions_stay_close(tmp_path, precision, device):
+    folder = tiny.rotary_model(tmp_path, "qwen3")
+    found = fused_encoder(folder, precision, device).encode(SOME_TEXTS)
+    assert lowest_cosine(found, folder, SOME_TEXTS) > 0.999
+
+
+@pytest.mark.parametrize(
+    ("heads", "keys", "head", "rule"),
+    [(2, 2, 8, RULES[0]), (1, 1, 64, RULES[0]), (2, 1, 256, RULES[1])]
+    + [(4, 2, 26, rule) for rule in RULES],
+)
+def test_attention_stays_within_each_text(heads, keys, head, rule, device):
+    lengths = [1, 64, 200, 65, 2, 31]
+    projected = torch.randn(sum(lengths), heads + 2 * keys, head, generator=torch.manual_seed(0))
     offsets = torch.tensor([0, *np.cumsum(lengths)], device=device)
-    found = triton_bert.attend(projected.to(device), offsets, heads).cpu()
-    for own, attended in zip(projected.split(lengths), found.split(lengths), strict=True):
-        parts = own.double().unflatten(1, (3, heads, head)).permute(1, 2, 0, 3)
-        expected = functional.scaled_dot_product_attention(*parts).transpose(0, 1).flatten(1)
-        torch.testing.assert_close(attended, expected.float(), atol=1e-4, rtol=0)
+    parts = projected.to(device).split([heads, keys, keys], dim=1)
+    found = triton_attention.attend(*parts, rule, offsets, max(lengths))
+    expected = attention_by_definition(*(part.cpu() for part in parts), rule, lengths)
+    torch.testing.assert_close(found.cpu(), expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("width", [1, 312, 1024])
@@ -79,7 +97,18 @@ def test_a_kernel_that_fails_its_probe_is_not_used(model, monkeypatch, caplog, f
 @needs_gpu
 @pytest.mark.parametrize(("options", "prefix"), PACKED_MODELS)
 def test_a_batch_never_waits_for_the_host(tmp_path, options, prefix, device):
-    forward = fused_encoder(tiny.sentence_model(tmp_path, **options), "float16", device).forward
+    assert_never_waits(fused_encoder(tiny.sentence_model(tmp_path, **options), "float16", device))
+
+
+@needs_gpu
+@pytest.mark.parametrize(("architecture", "options"), USES)
+def test_a_rotary_batch_never_waits_for_the_host(tmp_path, architecture, options, device):
+    folder = tiny.rotary_model(tmp_path, architecture, **options)
+    assert_never_waits(fused_encoder(folder, "float16", device))
+
+
+def assert_never_waits(encoder):
+    forward = encoder.forward
     [batch] = forward.batches(Ragged.of_strings(TEXTS), 1 << 17)
     torch.cuda.set_sync_debug_mode("error")
     try:
