@@ -20,6 +20,9 @@ CMD ["nearfield", "--help"]
 # PyTorch's wheels bring CUDA's libraries, and NVIDIA's container runtime the driver.
 FROM base AS cuda
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# Triton compiles its launcher when it first runs. Python's headers come with the base image.
+RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev \
+    && rm -rf /var/lib/apt/lists/*
 # Faiss's GPU build needs a newer PyTorch than the tested one, to share its CUDA version.
 RUN grep -Ev '^(torch|triton)==' /opt/nearfield/constraints.txt > /tmp/constraints.txt \
     && pip install --compile --constraint /tmp/constraints.txt "/opt/nearfield[gpu]"
