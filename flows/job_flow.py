@@ -1,8 +1,9 @@
 """The decorator of every flow: its runs' names, inputs and warnings, and what the server hears."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial, wraps
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -84,6 +85,15 @@ def _shown(job: JobKind, out: Path) -> Iterator[None]:
             note_completion(str(run.id))
 
 
+def _as_in_a_command() -> AbstractContextManager[None]:
+    """A caller that has not imported PyTorch has set nothing, and some jobs never need it."""
+    if "torch" not in sys.modules:
+        return nullcontext()
+    from ..core.retrieval.use.torch_defaults import torch_defaults
+
+    return torch_defaults()
+
+
 def job_flow(stages: Callable[Arguments, Outcome]) -> Flow[Arguments, Outcome]:
     """The function has the name of a job in `core/jobs.py`."""
     job = JOBS[stages.__name__.replace("_", "-")]
@@ -95,7 +105,7 @@ def job_flow(stages: Callable[Arguments, Outcome]) -> Flow[Arguments, Outcome]:
             names = [paths] if isinstance(paths, str) else paths
             if (listed := spelled_out(names)) != names:
                 given.arguments[job.source] = listed
-        with _shown(job, Path(given.arguments["out"])):
+        with _shown(job, Path(given.arguments["out"])), _as_in_a_command():
             return with_warnings(stages(*given.args, **given.kwargs))
 
     return _JobFlow(
