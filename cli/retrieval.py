@@ -80,7 +80,7 @@ def neighbors(
 
         _print(
             estimate_vectors(
-                _with_changes_said(prepare_job(out, settings), settings), names, settings
+                _as_it_would_run(prepare_job(out, settings), settings), names, settings
             ),
             json,
         )
@@ -104,16 +104,17 @@ def _corpus_job(
     from ..core.retrieval.job import prepare_corpus_job
 
     return estimate_corpus(
-        _with_changes_said(prepare_corpus_job(out, settings), settings), inputs, settings
+        _as_it_would_run(prepare_corpus_job(out, settings), settings), inputs, settings
     )
 
 
-def _with_changes_said(job: Any, settings: RunSettings) -> Any:
+def _as_it_would_run(job: Any, settings: RunSettings) -> Any:
     from ..core.retrieval.update.cost import cost_of_changes
+    from ..tasks.machine import on_this_machine
 
     if cost := cost_of_changes(job, settings):
         print(one_line(cost), file=sys.stderr)
-    return job
+    return on_this_machine(job, settings)
 
 
 def _print(outcome: Summary | Estimate, json: bool) -> None:

@@ -1,10 +1,12 @@
 """Who does the work of a stage."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import TypeVar
 
-from ..storage.progress import SILENT, Progress
+from ..storage.progress import SILENT, Progress, unwatched
+from .working_memory import within_device_memory
 
 Outcome = TypeVar("Outcome")
 
@@ -12,7 +14,8 @@ Outcome = TypeVar("Outcome")
 class Crew:
     """This one works in the caller's thread. A flow's crew makes tasks, and may have workers.
 
-    So `work` is a function of a module, and its arguments and outcome are small.
+    So `work` is a function of a module, and its arguments and outcome are small. If a GPU runs
+    out of memory, it is called again.
     """
 
     def __init__(self, progress: Progress = SILENT) -> None:
@@ -24,7 +27,7 @@ class Crew:
 
     def one(self, name: str, work: Callable[..., Outcome], *arguments: object) -> Outcome:
         """A step that cannot be cut."""
-        return work(*arguments)
+        return within_device_memory(lambda _: work(*arguments), unwatched)
 
     def each(
         self,
@@ -37,7 +40,7 @@ class Crew:
     ) -> list[Outcome]:
         """`work(*shared, part, advance)` for every part. Their advances add up to `total`."""
         with self.progress.bar(name, total if over else 0, unit) as advance:
-            return [work(*shared, part, advance) for part in over]
+            return [within_device_memory(partial(work, *shared, part), advance) for part in over]
 
 
 def even_parts(count: int, parts: int, unit: int = 1) -> list[slice]:

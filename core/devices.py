@@ -11,6 +11,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..storage.errors import InputError
+from .working_memory import device_share
 
 _QUEUED = 512
 
@@ -38,19 +39,19 @@ def resolve_devices(names: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(f"cuda:{int(number)}" for number in numbers))
 
 
-def limit_device_memory(device: str, memory: int | None) -> None:
-    """Make PyTorch refuse to allocate more, which the encoder meets with smaller batches."""
-    if device != "cpu":
-        total = torch.cuda.get_device_properties(device).total_memory
-        torch.cuda.set_per_process_memory_fraction(min((memory or total) / total, 1.0), device)
-
-
 def spare_memory(device: torch.device) -> int | None:
-    """What this process can count on in a GPU, less a share for fragments and libraries."""
+    """What this step can count on in a GPU, less a share for fragments and libraries."""
     if device.type != "cuda":
         return None
-    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return int(0.8 * (torch.cuda.mem_get_info(device)[0] + cached))
+    free, total = torch.cuda.mem_get_info(device)
+    allowed = torch.cuda.get_per_process_memory_fraction(device) * total
+    most = min(free + torch.cuda.memory_reserved(device), allowed)
+    return max(int(0.8 * device_share.get() * (most - torch.cuda.memory_allocated(device))), 1)
+
+
+def fitting_both(device: torch.device, host_memory: int) -> int:
+    """The memory for blocks that pass through the host to the device."""
+    return min(spare_memory(device) or host_memory, host_memory)
 
 
 def staged(array: np.ndarray, device: torch.device) -> torch.Tensor:
@@ -72,7 +73,7 @@ def upload(array: np.ndarray | torch.Tensor, device: torch.device) -> torch.Tens
 
 
 def on_host(array: np.ndarray | torch.Tensor) -> np.ndarray:
-    return array.cpu().numpy() if isinstance(array, torch.Tensor) else array
+    return array.detach().cpu().numpy() if isinstance(array, torch.Tensor) else array
 
 
 def download(tensor: torch.Tensor) -> Callable[[], np.ndarray]:

@@ -57,7 +57,7 @@ def dedup(inputs: list[str], out: Path, settings: DedupSettings | None = None) -
         require_apart(files, others)
         mapping = settings.for_map() if settings.semantic else None
         job = tasks.check(root, settings, unvisited([*files, *others]), mapping)
-        with workers_for(job, settings, settings.memory_bytes):
+        with workers_for(job, settings):
             with timed("read"):
                 corpus = read_corpus(
                     job, files, crew, ranking_fields(settings), others, storing_grams
@@ -97,7 +97,7 @@ def decontaminate(
         sought = sought_for(settings.data, settings, settings.encoding, settings.devices)
         files = text_files(inputs, root, settings)
         job = tasks.check(root, settings, unvisited(files), None, sought.paths)
-        with workers_for(job, settings, settings.memory_bytes):
+        with workers_for(job, settings):
             with timed("read"):
                 corpus = read_corpus(job, files, crew)
                 stored = corpus.documents
@@ -128,7 +128,7 @@ def order(inputs: list[str], out: Path, settings: OrderSettings | None = None) -
         crew = TaskCrew(root)
         files = text_files(inputs, root, settings)
         job = tasks.check(root, settings, unvisited(files), settings.for_map())
-        with workers_for(job, settings, settings.memory_bytes):
+        with workers_for(job, settings):
             with timed("read"):
                 shape = require_one_shape(job, files)
                 corpus = read_corpus(job, files, crew, beside=storing_grams)

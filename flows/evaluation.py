@@ -64,7 +64,7 @@ def contamination(
             return _in_raw_text(inputs, root, settings)
         job = tasks.check_contamination(index, root, settings)
         assert job.index
-        with job.index[0].open(), workers_for(job, settings, settings.memory_bytes), timed("match"):
+        with job.index[0].open(), workers_for(job, settings), timed("match"):
             shards = {"over": job.shards, "total": job.chunks, "unit": "chunks"}
             found = TaskCrew(root).each("match", find_in_index, job, **shards)
         return tasks.publish_findings(job, found, timed.seconds)
@@ -76,7 +76,7 @@ def _in_raw_text(
     crew, timed = TaskCrew(root), StageTimes()
     files = text_files(inputs, root, settings)
     job = tasks.check_contamination([files[0].path, files[-1].path], root, settings)
-    with workers_for(job, settings, settings.memory_bytes):
+    with workers_for(job, settings):
         with timed("read"):
             text = read_corpus(CurationJob(root, settings), files, crew)
         with timed("match"):

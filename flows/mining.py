@@ -38,7 +38,7 @@ def negatives(
         crew = TaskCrew(root)
         inputs = find_inputs(pairs, root, settings)
         job = tasks.check(root, settings, unvisited(inputs))
-        with workers_for(job, settings, settings.memory_bytes):
+        with workers_for(job, settings):
             with timed("read"):
                 read = read_pairs(job, inputs, crew)
                 memory = job.memory(len(read.everything), 0)

@@ -23,7 +23,7 @@ from ..core.retrieval.publish.publishing import (
     verify_snapshot,
     with_enough_recall,
 )
-from ..core.retrieval.search.choice import choose_search
+from ..core.retrieval.search.choice import as_it_began, choose_search
 from ..core.retrieval.search.given_groups import field_groups, label_groups
 from ..core.retrieval.search.merging import merge_map
 from ..core.retrieval.search.plan import Plan, Search
@@ -61,7 +61,7 @@ def map_corpus(
 ) -> Summary:
     """A map of documents may be of the `wanted` ones alone, or of those that the model reads."""
     job, crew, timed = tasks.check_corpus_job(root, settings), TaskCrew(root), StageTimes()
-    with job.holding_database(), workers_for(job, settings, settings.memory_bytes):
+    with job.holding_database(), workers_for(job, settings):
         with timed("chunk"):
             chunked = chunk_corpus(job, inputs, settings, crew)
             rows, groups = chunked.documents, None
@@ -96,7 +96,7 @@ def index(inputs: list[str], out: Path, settings: IndexSettings | None = None) -
     settings, timed = (settings or IndexSettings()).with_absolute_paths(), StageTimes()
     with writing_to(out) as root:
         job, crew = tasks.check_corpus_job(root, settings), TaskCrew(root)
-        with workers_for(job, settings, settings.memory_bytes):
+        with workers_for(job, settings):
             with timed("chunk"):
                 chunked = chunk_corpus(job, inputs, settings, crew)
             with timed("embed"):
@@ -128,7 +128,7 @@ def neighbors(
         groups = label_groups(job, documents, settings.has_groups) if job.database else None
         choice = choose_search(job, settings, documents, corpus.vector_rows, crew)
         search = Search(job, settings, choice, documents, corpus.vector_rows, groups)
-        with job.holding_database(), workers_for(job, settings, settings.memory_bytes):
+        with job.holding_database(), workers_for(job, settings):
             verified = _verified_map(search, corpus, crew, timed)
             return tasks.publish_and_report(root, unvisited(corpus), verified, timed.seconds)
 
@@ -154,10 +154,11 @@ def _verified_map(
     def build(failed: Plan | None) -> tuple[Plan, str]:
         with timed("search"):
             check_database(search.job, crew)
+            begun = as_it_began(search)
         with timed("search"), in_this_process() if search.spreads_itself else nullcontext():
-            found = find_neighbours(search, failed, crew)
+            found = find_neighbours(begun, failed, crew)
         with timed("merge"):
-            return found.plan, merge_map(search, found, crew)
+            return found.plan, merge_map(begun, found, crew)
 
     def check(map_name: str) -> VerifiedSnapshot:
         with timed("verify"):

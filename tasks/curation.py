@@ -1,14 +1,27 @@
 """The tasks of the flows that write a corpus again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
-from ..core.curation.job import prepare_curation
+from ..core.curation.job import CurationJob, prepare_curation
+from ..core.retrieval.settings import KnnSettings, ReadingSettings
+from ..storage.inputs.finding import InputFile
+from .machine import on_this_machine
 from .step import attach_summary, step
 
 Summary = TypeVar("Summary")
 
-check = step(name="check")(prepare_curation)
+
+@step(name="check")
+def check(
+    root: Path,
+    settings: ReadingSettings,
+    files: Sequence[InputFile],
+    mapping: KnnSettings | None = None,
+    more_paths: Sequence[Path] = (),
+) -> CurationJob:
+    return on_this_machine(prepare_curation(root, settings, files, mapping, more_paths), settings)
 
 
 @step(name="publish-and-report")

@@ -1,5 +1,6 @@
 """Starting Dask workers on this machine, or checking those of an existing cluster."""
 
+import asyncio
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import dask.config
-from distributed import Client, Nanny, Scheduler, Security, SpecCluster
+from distributed import Client, Nanny, Scheduler, Security, SpecCluster, Status
 
 from ..storage.errors import InputError, first_line
 from .dask_memory import count_own_memory
-from .worker_side import has_gpu
+from .own_processes import inherited
+from .worker_side import own_gpu
 
 _CONNECT_SECONDS = 15
 WORKER_WAIT_SECONDS = 600  # a batch queue may be slow to start them
@@ -24,6 +26,10 @@ _THREAD_VARIABLES = (
     "RAYON_NUM_THREADS",
 )
 _QUIET: Any = logging.CRITICAL
+_SPAWNING = {
+    "distributed.nanny.pre-spawn-environ": {},  # or Dask leaves its thread counts in this process
+    "distributed.worker.multiprocessing-method": "spawn",
+}
 _LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
 
 
@@ -39,24 +45,42 @@ def worker_environments(devices: Sequence[str], cores: int) -> list[dict[str, st
     return [threads | {"CUDA_VISIBLE_DEVICES": gpu(device)} for device in devices]
 
 
+class _Nanny(Nanny):
+    """Dask sets `env` only after the worker has imported the user's script, which may start CUDA.
+
+    So the worker inherits it, as `spawning` lets one nanny at a time put it into this process.
+    """
+
+    def __init__(self, *arguments: Any, spawning: asyncio.Lock, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._spawning, self._inherited = spawning, options["env"]
+
+    async def instantiate(self) -> Status:
+        async with self._spawning:
+            with inherited(self._inherited):
+                starting = asyncio.ensure_future(super().instantiate())
+                while not (self.pid or starting.done()):  # the imports then go on side by side
+                    await asyncio.wait([starting], timeout=0.01)
+        return await starting
+
+
 @contextmanager
 def local_cluster(devices: Sequence[str], cores: int) -> Iterator[Client]:
     """With throwaway TLS keys, or any user of this machine could run code in it."""
-    security = Security.temporary()
+    security, spawning = Security.temporary(), asyncio.Lock()
     shared = {**_LOOPBACK, "security": security, "protocol": "tls://"}
     workers: dict[Any, Any] = {
         number: {
-            "cls": Nanny,
+            "cls": _Nanny,
             "options": shared
             | {"env": env, "nthreads": int(env["OMP_NUM_THREADS"])}
-            | {"memory_limit": 0, "silence_logs": _QUIET},
+            | {"memory_limit": 0, "silence_logs": _QUIET, "spawning": spawning},
         }
         for number, env in enumerate(worker_environments(devices, cores))
     }
     scheduler = {"cls": Scheduler, "options": shared | {"port": 0}}
-    # Dask would put its own thread counts into this process's environment.
     with (
-        dask.config.set({"distributed.nanny.pre-spawn-environ": {}}),
+        dask.config.set(_SPAWNING),
         SpecCluster(workers, scheduler, security=security, silence_logs=_QUIET) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
@@ -85,9 +109,7 @@ def wait_for_a_worker(client: Client) -> None:
         raise InputError(f"The --scheduler had no worker for {WORKER_WAIT_SECONDS} s.") from None
 
 
-def check_workers(
-    client: Client, paths: Sequence[Path], needs_gpu: bool, workers: Iterable[str]
-) -> set[str]:
+def check_workers(client: Client, paths: Sequence[Path], workers: Iterable[str]) -> set[str]:
     """Returns those that answered, and raises if one is unfit.
 
     The first checks use only the standard library, since Nearfield may not be there.
@@ -111,7 +133,24 @@ def check_workers(
                     f"The worker {worker} cannot see {path}. Workers need --out, the models and "
                     "the data on a shared file system, under the same paths."
                 )
-    for worker, found in answers(has_gpu).items() if needs_gpu else ():
-        if found is not True:
-            raise InputError(f"The worker {worker} has no GPU. Pass --devices cpu.")
     return present
+
+
+def check_gpus(client: Any, workers: set[str]) -> set[str]:
+    """Returns those that answered, and raises unless each has a GPU to itself."""
+    owners: dict[str, str] = {}
+    for worker, gpu in sorted(
+        client.run(own_gpu, workers=list(workers), on_error="return").items()
+    ):
+        if isinstance(gpu, OSError):  # it has left
+            continue
+        if not isinstance(gpu, str):
+            cause = f": {first_line(gpu)}" if gpu else ""
+            raise InputError(f"The worker {worker} has no GPU{cause}. Pass --devices cpu.")
+        if (other := owners.setdefault(gpu, worker)) != worker:
+            raise InputError(
+                f"The workers {other} and {worker} share the GPU {gpu}. Start each worker of a "
+                "cluster with a CUDA_VISIBLE_DEVICES of its own, and do not set that variable at "
+                "the top of a script, which local workers import."
+            )
+    return set(owners.values())

@@ -3,9 +3,10 @@
 import multiprocessing
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from multiprocessing.connection import wait
 from typing import Any
 
@@ -15,6 +16,23 @@ from . import interrupts
 from .worker_side import Host, own_host
 
 _SPAWN = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
+_INHERITING = threading.RLock()
+
+
+@contextmanager
+def inherited(environment: dict[str, str]) -> Iterator[None]:
+    """For a process that is spawned in the block, which imports the user's script before it runs
+    any code of ours. CUDA reads its variables only once.
+    """
+    with _INHERITING:
+        before = {name: os.environ[name] for name in environment.keys() & os.environ.keys()}
+        os.environ.update(environment)
+        try:
+            yield
+        finally:
+            for name in environment.keys() - before.keys():
+                del os.environ[name]
+            os.environ.update(before)
 
 
 class OwnProcesses:
@@ -38,7 +56,7 @@ class OwnProcesses:
 
     def _start(self, name: str) -> None:
         arguments = self._environments[name], self._reports, self._lifeline
-        with interrupts.kept_from_children():
+        with interrupts.kept_from_children(), inherited(self._environments[name]):
             self._executors[name] = ProcessPoolExecutor(1, _SPAWN, _begin, arguments)
             self._executors[name].submit(int)  # which starts it
 
@@ -55,6 +73,10 @@ class OwnProcesses:
 
         threading.Thread(target=listen, daemon=True).start()
 
+    def run(self, ask: Callable[[], Any], workers: list[str], on_error: str) -> dict[str, Any]:
+        asked = {name: self._executors[name].submit(ask) for name in workers}
+        return {name: future.exception() or future.result() for name, future in asked.items()}
+
     def submit(self, shard: Callable[[], Any], pure: bool, workers: list[str]) -> "_Task":
         [name], pickled = workers, cloudpickle.dumps(shard)
         try:
@@ -70,7 +92,7 @@ class _Task:
 
 
 def _begin(environment: dict[str, str], reports: Any, lifeline: Any) -> None:
-    os.environ.update(environment)
+    os.environ.update(environment)  # again, as the script may have changed it
     own_host.append(Host(int(environment["OMP_NUM_THREADS"]), lambda *event: reports.send(event)))
 
     def end_with_the_run() -> None:

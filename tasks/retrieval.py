@@ -13,6 +13,7 @@ from ..core.retrieval.summary import Summary
 from ..core.retrieval.update import searching
 from ..core.retrieval.update.cost import cost_of_changes
 from ..storage.warning_log import with_warnings
+from .machine import on_this_machine
 from .progress import SHOWN, note
 from .step import attach_summary, step
 
@@ -21,14 +22,14 @@ published_map = step(name="find-published-map")(searching.published_map)
 
 @step(name="check")
 def check_corpus_job(root: Path, settings: IndexSettings) -> CorpusJob:
-    job = prepare_corpus_job(root, settings)
+    job = on_this_machine(prepare_corpus_job(root, settings), settings)
     _say_what_changed(job, settings)
     return job
 
 
 @step(name="check")
 def check_job(root: Path, settings: RunSettings) -> Job:
-    job = prepare_job(root, settings)
+    job = on_this_machine(prepare_job(root, settings), settings)
     _say_what_changed(job, settings)
     return job
 

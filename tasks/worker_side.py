@@ -2,13 +2,16 @@
 
 import dataclasses
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from ..core.working_memory import within_device_memory
 from ..storage.errors import NearfieldError
 from ..storage.warning_log import collecting_warnings
 
@@ -21,7 +24,6 @@ _ONE_AT_A_TIME = threading.Lock()  # a shard uses all of its worker's threads
 class Assignment:
     token: Path  # a file that is there for as long as the run wants the work
     device: str
-    memory: int | None
 
 
 class Failure(NamedTuple):
@@ -74,16 +76,14 @@ def _dask_host() -> Host:
 def run_shard(assignment: Assignment, work: Callable[..., Any], *arguments: Any) -> Reply:
     import torch
 
-    from ..core.devices import limit_device_memory
-
     host, reply = own_host[0] if own_host else _dask_host(), Reply()
     reporter = _Reporter(host, assignment.token)
     with _ONE_AT_A_TIME, _keeping_warnings(reply.warnings):
         try:
             reporter.flush()
             torch.set_num_threads(host.threads)
-            limit_device_memory(assignment.device, assignment.memory)
-            reply.outcome = work(*on_device(arguments, assignment.device), reporter.advance)
+            here = partial(work, *on_device(arguments, assignment.device))
+            reply.outcome = within_device_memory(here, reporter.advance)
             reporter.flush()
         except NearfieldError as error:
             reply.failure = Failure.of(error)
@@ -150,10 +150,16 @@ def _moved_field(name: str, value: Any, device: str) -> Any:
     return on_device(value, device)
 
 
-def has_gpu() -> bool:
+def own_gpu() -> str | None:
+    """The same text for all processes that work on one card, as the driver names it."""
     import torch
 
-    return torch.cuda.is_available()
+    if not torch.cuda.is_available():
+        return None
+    card = torch.cuda.get_device_properties(0)
+    # The slices of a card may give its own UUID.
+    part = f" ({os.environ.get('CUDA_VISIBLE_DEVICES')})" if "MIG" in card.name else ""
+    return f"{card.uuid}{part}"
 
 
 class _Reporter:

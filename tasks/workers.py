@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from ..core.settings import WorkerSettings
+from ..core.working_memory import within_device_memory
 from ..storage.errors import InputError, NearfieldError, warn_once
 from ..storage.folder.pieces import scratch_path
 from ..storage.progress import Advance, unwatched
@@ -47,13 +48,15 @@ class SharedJob(Protocol):
 
 
 class _Pool:
-    """Gives each worker one shard at a time. `check` returns the fit among new workers."""
+    """Gives each worker one shard at a time. `check` takes the known workers and the new
+    ones, and returns those that are fit.
+    """
 
     def __init__(
         self,
         client: Any,
         assignment: Assignment,
-        check: Callable[[set[str]], set[str]],
+        check: Callable[[set[str], set[str]], set[str]],
         may_grow: bool,
     ) -> None:
         self._client, self._assignment, self._check = client, assignment, check
@@ -79,8 +82,8 @@ class _Pool:
         with self._lock:
             if time.monotonic() - self._looked > _LOOK_SECONDS:
                 listed = set(self._client.nthreads())
-                new = listed - self._workers
-                self._workers = (listed - new) | (self._check(new) if new else set())
+                known, new = listed & self._workers, listed - self._workers
+                self._workers = self._check(known, new) if new else known
                 self._looked = time.monotonic()
             return self._workers
 
@@ -153,9 +156,7 @@ _pool: ContextVar[_Pool | None] = ContextVar("pool", default=None)
 
 
 @contextmanager
-def workers_for(
-    job: SharedJob, settings: WorkerSettings, memory: int | None = None
-) -> Iterator[None]:
+def workers_for(job: SharedJob, settings: WorkerSettings) -> Iterator[None]:
     on_gpu = job.devices[0] != "cpu"
     if on_gpu and settings.workers > 1:
         raise InputError("--workers is for CPUs. Pass --devices cpu, or list several GPUs.")
@@ -167,12 +168,18 @@ def workers_for(
 
     (token := scratch_path(job.root)).touch()
     with _client(devices, settings.scheduler) as client:
-        check: Callable[[set[str]], set[str]] = set
+
+        def check(known: set[str], new: set[str]) -> set[str]:
+            if settings.scheduler:
+                new = dask_clusters.check_workers(client, [token, *job.paths_read], new)
+            if not (on_gpu and new):
+                return known | new
+            return known | dask_clusters.check_gpus(client, known | new)
+
         if settings.scheduler:
             note(f"Checking the workers of {settings.scheduler}.")
             dask_clusters.wait_for_a_worker(client)
-            check = partial(dask_clusters.check_workers, client, [token, *job.paths_read], on_gpu)
-        assignment = Assignment(token, "cuda:0" if on_gpu else "cpu", memory)
+        assignment = Assignment(token, "cuda:0" if on_gpu else "cpu")
         pool = _Pool(client, assignment, check, may_grow=bool(settings.scheduler))
         note(f"Shards run on {pool.size} {'GPU' if on_gpu else 'CPU'} workers.")
         previous = _pool.set(pool)
@@ -214,8 +221,9 @@ def enough_shards(asked: int, per_local_worker: int = _SHARDS_PER_WORKER) -> int
 
 def on_worker(work: Callable[..., Outcome], *arguments: object) -> Outcome:
     """`work` is a function of `core` whose last argument advances the progress."""
-    pool = _pool.get()
-    return pool.run(work, *arguments) if pool else work(*arguments, advancer())
+    if pool := _pool.get():
+        return pool.run(work, *arguments)
+    return within_device_memory(partial(work, *arguments), advancer())
 
 
 def each(task: Callable[..., Outcome], *shared: object, over: Iterable[object]) -> list[Outcome]:

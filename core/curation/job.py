@@ -33,12 +33,14 @@ class CurationJob:
     settings: ReadingSettings
     devices: tuple[str, ...] = ("cpu",)
     paths_read: tuple[Path, ...] = ()
+    available_memory: int | None = None  # to each of its processes, if that is known
 
     def memory(self, documents: int, longest: int) -> int:
         """The working memory. Raises if `--memory` is too small."""
         if documents > _MOST_DOCUMENTS:
             raise InputError(f"One run takes at most {_MOST_DOCUMENTS:,} documents.")
-        return working_memory(self.settings.memory_bytes, self.reserved(documents, longest))
+        reserved = self.reserved(documents, longest)
+        return working_memory(self.settings.memory_bytes, reserved, self.available_memory)
 
     def reserved(self, documents: int, longest: int) -> int:
         per_thread = _PER_THREAD + _PER_BYTE_OF_A_DOCUMENT * longest

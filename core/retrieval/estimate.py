@@ -112,7 +112,7 @@ def _with_search(job: Job, settings: IndexSettings | SearchSettings, vectors: _V
     method = reason = None
     if isinstance(settings, SearchSettings):
         method, reason = settle_method(job, settings, work, working)
-        backend = open_backend(job.devices[0], work.dimensions, working, bool(settings.memory))
+        backend = open_backend(job.devices[0], work.dimensions, working)
         kind = torch.device(job.devices[0]).type
         if method == "clustered":
             cost = _clustered_cost(backend, kind, work, settings)

@@ -11,7 +11,7 @@ from ...storage.corpus.result import Result, open_result
 from ...storage.errors import InputError
 from ...storage.folder.ownership import current_manifest
 from ...storage.hashing import file_checksum, fingerprint
-from ..devices import limit_device_memory, resolve_devices
+from ..devices import resolve_devices
 from ..faiss_library import load_faiss
 from ..model_files import locate_model, locate_tokenizer, model_fingerprint, tokenizer_fingerprint
 from ..settings import DEFAULT_MODEL
@@ -73,6 +73,7 @@ class Job:
     keep_same_document: bool = False
     uses_faiss: bool = False
     faiss_checksum: str | None = None
+    available_memory: int | None = None  # to each of its processes, if that is known
 
     @property
     def paths_read(self) -> list[Path]:
@@ -96,7 +97,6 @@ class CorpusJob(Job):
 def prepare_job(root: Path, settings: RunSettings) -> Job:
     method = settings.method if isinstance(settings, SearchSettings) else None
     devices = resolve_devices(settings.devices)
-    limit_device_memory(devices[0], settings.memory_bytes)
     if method == "faiss":
         load_faiss()
     _check_replaces_its_like(root, settings)

@@ -50,4 +50,4 @@ def job_memory(
     )
     database = len(job.database.open()) if job.database else 0
     reserved = reserved_memory(chunks + database, embedding) + _FAISS * job.uses_faiss
-    return working_memory(settings_memory, reserved)
+    return working_memory(settings_memory, reserved, job.available_memory)

@@ -18,7 +18,9 @@ QueryPrefix = Annotated[
 
 class MemorySettings(WorkerSettings):
     memory: str | None = setting(
-        None, "The most to allocate on the host and on the device, such as 8GiB."
+        None,
+        "The most for each worker to allocate on the host, such as 8GiB. "
+        "Default: up to half of its share of the machine.",
     )
 
     @field_validator("memory")

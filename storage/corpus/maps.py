@@ -118,6 +118,13 @@ class TuningPiece(Piece):
     tuning = Fact(lambda stored: SearchTuning(**stored))
 
 
+class MemoryPiece(Piece):
+    """The default of the memory with which a search began. It sizes the search's other pieces."""
+
+    kind = TuningPiece.kind
+    memory = Fact[int]()
+
+
 class RegionsPiece(TuningPiece):
     regions = Array()  # of each list
     routed_rows = Fact[int]()  # in a piece

@@ -5,10 +5,10 @@ its tensors, work on the first GPU, reads that race another stream, and more mem
 It is too old for Triton, and its arithmetic is the CPU's.
 """
 
+import math
 import threading
 import weakref
 from contextlib import contextmanager, nullcontext
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -50,10 +50,12 @@ def allocated(device=None):
 
 
 class Card:
-    """Set `free` to what other programs leave, and `claimed` if it is to report another figure."""
-
     def __init__(self):
-        self.free, self.claimed, self.peak, self.refusals = 1 << 28, None, 0, 0
+        self.free = 1 << 28  # what other programs leave
+        self.claimed = None  # what it reports in place of that, as if they had only just started
+        self.most_vectors = math.inf  # the bytes of its largest float16 tensor
+        self.fraction = 1.0  # the process's own limit
+        self.refusals = 0
         self._before = set(_sizes)
 
     @property
@@ -63,11 +65,12 @@ class Card:
     def mem_get_info(self, device=None):
         return max((self.claimed or self.free) - self.used, 0), 80 << 30
 
-    def allocate(self, storage):
-        if (used := self.used + storage.nbytes()) > self.free:
+    def allocate(self, tensor):
+        storage = tensor.untyped_storage()
+        most = self.most_vectors if tensor.dtype == torch.float16 else math.inf
+        if storage.nbytes() > min(self.free - self.used, most):
             self.refusals += 1
             raise torch.OutOfMemoryError(f"CUDA out of memory. Tried {storage.nbytes()} bytes.")
-        self.peak = max(self.peak, used)
         self._before.discard(key := storage._cdata)
         _sizes[key] = storage.nbytes()
         weakref.finalize(storage, _release, key).atexit = False
@@ -160,7 +163,7 @@ class _Rules(TorchFunctionMode):
         made = {_key(tensor): tensor for tensor in _tensors(out) if _key(tensor) not in keys}
         if target == DEVICE or (there and not target):
             for key in made.keys() - _sizes.keys():
-                self._card.allocate(made[key].untyped_storage())
+                self._card.allocate(made[key])
             there |= made.keys()
         writes = name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
         if there and (made or writes or name in _WAITING):
@@ -191,8 +194,7 @@ def _cuda_functions(card):
         "device": lambda device: nullcontext(),
         "device_of": lambda tensor: nullcontext(),
         "get_device_capability": lambda device: (7, 5),
-        "get_device_properties": lambda device: SimpleNamespace(total_memory=80 << 30),
-        "set_per_process_memory_fraction": lambda share, device: None,
+        "get_per_process_memory_fraction": lambda device: card.fraction,
         "mem_get_info": card.mem_get_info,
         "memory_allocated": allocated,
         "memory_reserved": allocated,

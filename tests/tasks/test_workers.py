@@ -94,10 +94,10 @@ def test_workers_are_checked_first(scheduler, monkeypatch, tmp_path):
     with dask_clusters.existing_cluster(scheduler) as client:
         workers = client.nthreads()
         with pytest.raises(InputError, match=r"cannot see .*elsewhere"):
-            dask_clusters.check_workers(client, [tmp_path, tmp_path / "elsewhere"], False, workers)
+            dask_clusters.check_workers(client, [tmp_path, tmp_path / "elsewhere"], workers)
         monkeypatch.setattr(dask_clusters, "_own_version", lambda: "0.0.1")
         with pytest.raises(InputError, match=importlib.metadata.version("nearfield")):
-            dask_clusters.check_workers(client, [], False, workers)
+            dask_clusters.check_workers(client, [], workers)
 
 
 def test_a_shard_that_always_kills_fails_the_run(scheduler, neighbors, direct, tmp_path):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...devices import limit_device_memory, resolve_devices
+from ...devices import resolve_devices
 from ...model_files import locate_model, model_fingerprint
 from ...retrieval.job import Embedding, resolve_embedding
 from ...retrieval.memory import embedding_memory
@@ -31,7 +31,6 @@ class NegativesJob(CurationJob):
 def prepare_negatives(root: Path, settings: NegativesSettings, inputs: Inputs) -> NegativesJob:
     devices = resolve_devices(settings.devices)
     files = [file for file, _ in (*inputs.pairs, *inputs.queries, *inputs.corpus)]
-    limit_device_memory(devices[0], settings.memory_bytes)
     asked = settings.prefix, settings.precision, devices[0], settings.trust_remote_code
     embedding, scorer = resolve_embedding(settings.model, *asked, task="document"), None
     if settings.cross_encoder:

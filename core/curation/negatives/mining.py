@@ -140,9 +140,7 @@ class _Search:
             mining.pairs.positives.part(rows),
         )
         job, width = mining.job, mining.passages.vectors.shape[1]
-        self._backend = open_backend(
-            job.devices[0], width, mining.memory, bool(job.settings.memory)
-        )
+        self._backend = open_backend(job.devices[0], width, mining.memory)
         owners = np.repeat(self._queries, self._positives.lengths)
         self.positive_scores = self._scores(owners, self._positives.values).astype(np.float32)
         self._ceilings = mining.ceilings(rows, self.positive_scores)

@@ -28,7 +28,6 @@ _MULTIPLIES_BYTES = binding.get_host_cpu_features().get("avx512vnni", False)
 @dataclass(frozen=True)
 class JobHardware(Hardware):
     device: str  # a worker puts its own here
-    memory: int | None
 
     def map(self, work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
         ahead = 4 * torch.get_num_threads()
@@ -37,8 +36,7 @@ class JobHardware(Hardware):
 
     def best_scores(self, join: Join, queries: np.ndarray, k: int) -> np.ndarray:
         if runs_device_code(torch.device(self.device)) and not join.is_precise:  # it holds float16
-            limit = self.memory or DEFAULT_WORKING_MEMORY
-            backend = open_backend(self.device, join.dimensions, limit, capped=bool(self.memory))
+            backend = open_backend(self.device, join.dimensions, DEFAULT_WORKING_MEMORY)
             return backend.best_scores(join, queries, k)
         found = []
         for part in spans(len(queries), max(QUERY_VALUES // join.dimensions, 1)):

@@ -73,7 +73,7 @@ def verify_snapshot(
     if earlier := _as_published(result):
         return earlier
     check_database(job, crew)
-    found, figures = _check(result, JobHardware(job.devices[0], settings.memory_bytes), crew)
+    found, figures = _check(result, JobHardware(job.devices[0]), crew)
     if not found.ok:
         raise NearfieldError(
             "The new result failed its checks and was not published. " + " ".join(found.problems)
@@ -87,7 +87,7 @@ def check_database(job: Job, crew: Crew) -> None:
     """Before a search reads it. Only a run's first call does any work."""
     if job.database:
         with job.database.open() as database:
-            damage.check_database(job.root, database, JobHardware(job.devices[0], None), crew)
+            damage.check_database(job.root, database, JobHardware(job.devices[0]), crew)
 
 
 def _as_published(result: Result) -> VerifiedSnapshot | None:

@@ -61,11 +61,10 @@ class Backend(Protocol):
         ...
 
 
-def open_backend(device: str, dimensions: int, memory: int, capped: bool = False) -> Backend:
-    """`memory` is the host's working memory. If `capped`, it limits the device's too."""
+def open_backend(device: str, dimensions: int, memory: int) -> Backend:
+    """`memory` is the host's working memory."""
     where = torch.device(device)
     if not runs_device_code(where):
         return CpuBackend(memory)
-    spare = spare_memory(where) or memory
     kernels = choose_kernels(where, dimensions)
-    return DeviceBackend(kernels, where, memory, min(spare, memory) if capped else spare)
+    return DeviceBackend(kernels, where, memory, spare_memory(where) or memory)

@@ -1,9 +1,9 @@
 """Settling the search method, and checking its settings, before any embedding starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ....storage.corpus.document_table import DocumentTable
-from ....storage.corpus.maps import ChoicePiece, MethodName
+from ....storage.corpus.maps import ChoicePiece, MemoryPiece, MethodName
 from ....storage.corpus.vectors import ChunkVectors
 from ....storage.hashing import fingerprint
 from ...crew import Crew
@@ -13,7 +13,7 @@ from ..memory import job_memory
 from ..settings import NeighborsSettings, SearchSettings
 from .exact_method import PIECE_OPERATIONS
 from .faiss.method import check_faiss_settings
-from .plan import Choice
+from .plan import Choice, Search
 
 # Exact search is worth this share of the embedding's time.
 _EXACT_SHARE = 0.25
@@ -73,6 +73,20 @@ def choose_search(
     if settings.method == "auto":
         crew.progress.note(f"Search will be {record.method}: {record.reason}.")
     return Choice(record.method, memory)
+
+
+def as_it_began(search: Search) -> Search:
+    """A search goes on with the default memory of its start, if that fits, to keep its pieces."""
+    if search.settings.memory:
+        return search
+    record = MemoryPiece.named(search.root, fingerprint("memory", search.run))
+    room = max(search.choice.memory, (search.job.available_memory or 0) * 3 // 4)
+    if record.is_done():
+        if record.memory <= room:
+            return replace(search, choice=replace(search.choice, memory=record.memory))
+        record.discard()
+    record.write(memory=search.choice.memory)
+    return search
 
 
 def settle_method(

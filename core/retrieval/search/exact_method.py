@@ -1,6 +1,7 @@
 """The exact method, and the sizes of search pieces, which the other methods share."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -78,4 +79,21 @@ class Method:
         return exact_tuning(self._search, self.backend, self._join)
 
     def top_k(self, plan: Plan, queries: np.ndarray, advance: Advance) -> TopK:
-        return self.backend.exact(self._join, queries, self._search.k, advance)
+        """The plan may be from a larger or less busy GPU, so the queries need not fit at once."""
+        return search_all(self.backend, self._join, queries, self._search.k, advance)
+
+    def table_parts(self, plan: Plan, queries: np.ndarray) -> list[slice]:
+        """Of the queries, so that each leaves room for targets in a table on this very device."""
+        asked = self._join.dimensions, self._search.k, plan.tuning.lone_probes
+        return list(spans(len(queries), max(self.backend.table_rows(*asked) * 3 // 4, 1)))
+
+
+def by_table_parts(top_k: Callable[..., TopK]) -> Callable[..., TopK]:
+    """For the `top_k` of a method that holds all of its queries in a table."""
+
+    def in_parts(method: Method, plan: Plan, queries: np.ndarray, advance: Advance) -> TopK:
+        parts = method.table_parts(plan, queries) or [slice(0)]
+        found = [top_k(method, plan, queries[part], advance) for part in parts]
+        return TopK(*map(np.concatenate, zip(*found, strict=True))) if found[1:] else found[0]
+
+    return in_parts

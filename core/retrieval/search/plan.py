@@ -13,6 +13,7 @@ from ....storage.corpus.reader import Corpus
 from ....storage.corpus.vectors import ChunkVectors
 from ....storage.folder.pieces import Piece
 from ....storage.hashing import fingerprint
+from ...devices import fitting_both
 from ..job import Job
 from ..settings import SearchSettings
 from .backend import Backend, open_backend
@@ -87,8 +88,7 @@ class Search:
         return self.choice.method == "faiss" and len(self.job.devices) > 1
 
     def open_backend(self, join: Join) -> Backend:
-        capped = self.settings.memory is not None
-        return open_backend(self.job.devices[0], join.dimensions, self.choice.memory, capped)
+        return open_backend(self.job.devices[0], join.dimensions, self.choice.memory)
 
     def open_join(self) -> Join:
         join = self._stored_join()
@@ -96,7 +96,8 @@ class Search:
 
     def open_precise(self, device: torch.device, threads: int = 1) -> PreciseSearch:
         join = as_given(self._stored_join())
-        return PreciseSearch(join, self.settings.k, device, self.choice.memory // threads)
+        memory = fitting_both(device, self.choice.memory // threads)
+        return PreciseSearch(join, self.settings.k, device, memory)
 
     def _stored_join(self) -> Join:
         return corpus_join(

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ...devices import fitting_both
 from ...triton_use import runs_device_code
 from ..search.backend import open_backend
 from ..search.clustered.in_memory import measured_recall, search_to_recall
@@ -42,7 +43,7 @@ class ArraySearch:
 
     def _precisely(self, k: int, recall: float) -> tuple[TopK, float]:
         join, thorough = self._join(torch.float64), recall == 1
-        precise = PreciseSearch(join, k, self._device, self._memory)
+        precise = PreciseSearch(join, k, self._device, fitting_both(self._device, self._memory))
         if is_mostly_blurred(self._backend, self._join(torch.float16), k, thorough):
             return precise.exact(self._rows), 1.0
         rounded = self._rounded(candidate_count(k), recall)[0]

@@ -11,16 +11,19 @@ import torch
 from scipy import sparse
 
 from ....storage.errors import InputError
+from ....storage.progress import Advance, unwatched
 from ....storage.ragged import Ragged
 from ...devices import on_host, resolve_devices
-from ...working_memory import DEFAULT_WORKING_MEMORY
+from ...working_memory import DEFAULT_WORKING_MEMORY, within_device_memory
 from ..embed.embedding import load_encoder
 from ..embed.encoder import Encoder
 from ..embed.scripts import check_scripts
 from ..job import resolve_embedding
+from ..search.join import TopK
 from ..settings import MAX_K
 from .array_search import ArraySearch
 from .given_vectors import as_matrix, is_on_device, numbered_groups
+from .torch_defaults import torch_defaults
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +93,12 @@ def nearest(
     matrices = {name: as_matrix(given, name) for name, given in named.items()}
     where, memory = _device_for(list(matrices.values()), device), DEFAULT_WORKING_MEMORY
     labels = _groups(matrices, groups, query_groups)
-    search = ArraySearch(matrices, labels, where, memory)
-    (ids, scores, *_), reached = search.run(k, recall or 1)
+
+    def search(_: Advance) -> tuple[TopK, float]:
+        return ArraySearch(matrices, labels, where, memory).run(k, recall or 1)
+
+    with torch_defaults():
+        (ids, scores, *_), reached = within_device_memory(search, unwatched)
     if tensors := [one for one in matrices.values() if isinstance(one, torch.Tensor)]:
         ids, scores = (torch.from_numpy(array).to(tensors[0].device) for array in (ids, scores))
     return Nearest(ids, scores, reached, len(labels[0]), queries is not None)
@@ -114,8 +121,6 @@ def _device_for(matrices: list[Any], asked: str | torch.device | None) -> torch.
     where = torch.device(resolve_devices(str(asked or (homes[0] if homes else "auto")))[0])
     if homes and where.type == "cpu":
         raise InputError(f"device is cpu, and a tensor is on {homes[0]}. Move it with .cpu().")
-    for home in homes:  # the search's own threads would not wait for the caller's stream
-        torch.cuda.current_stream(home).synchronize()
     return where
 
 
@@ -130,6 +135,7 @@ def _groups(matrices: dict[str, Any], groups: Any, query_groups: Any) -> list[np
     )
 
 
+@torch_defaults()
 def embed(
     texts: Iterable[str],
     model: Any = None,

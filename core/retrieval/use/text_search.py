@@ -9,12 +9,13 @@ from ....storage.errors import InputError
 from ....storage.progress import Advance, unwatched
 from ....storage.ragged import Ragged
 from ...devices import resolve_devices
-from ...working_memory import DEFAULT_WORKING_MEMORY
+from ...working_memory import DEFAULT_WORKING_MEMORY, within_device_memory
 from ..embed.embedding import load_encoder
 from ..embed.scripts import check_scripts
 from ..job import Embedding, require_same_model, require_text, resolve_embedding
 from ..search.backend import open_backend
 from ..search.brute_force import nearest
+from ..search.exact_method import search_all
 from ..search.join import Join, Side, TopK
 
 
@@ -69,5 +70,9 @@ def nearest_chunks(
     queries = Side(vectors, np.full(len(texts), -1))
     targets = Side(result.chunk_vectors, np.broadcast_to(np.int64(0), len(result)))
     join, rows = Join(queries, targets), np.arange(len(texts))
-    backend = open_backend(embedding.device, join.dimensions, DEFAULT_WORKING_MEMORY)
-    return backend.exact(join, rows, k, half)
+
+    def search(advance: Advance) -> TopK:
+        backend = open_backend(embedding.device, join.dimensions, DEFAULT_WORKING_MEMORY)
+        return search_all(backend, join, rows, k, advance)
+
+    return within_device_memory(search, half)

@@ -9,7 +9,7 @@ from .....storage.corpus.maps import CentroidPiece, IndexPiece
 from .....storage.folder.pieces import drafting
 from .....storage.hashing import fingerprint
 from .....storage.progress import Advance
-from ..exact_method import Method
+from ..exact_method import Method, by_table_parts
 from ..join import TopK
 from ..lists import sort_into_lists
 from ..plan import Plan
@@ -54,6 +54,7 @@ class ClusteredMethod(Method):
                     advance(len(homes))
             return [draft.commit(piece).name]
 
+    @by_table_parts
     def top_k(self, plan: Plan, queries: np.ndarray, advance: Advance) -> TopK:
         *_, (_, top) = self.streamed(plan, queries, slice(0, len(self._join.targets)), advance)
         return top

@@ -12,6 +12,7 @@ from ..join import Side
 
 DEPTH = 64  # the kernels take this many dimensions at a time, so vectors are padded with zeros
 _COPY_VALUES = 1 << 21
+_MOST_BLOCK_ROWS = 1 << 21  # their ids and groups pass through the host, whatever its `--memory`
 
 
 class Block(NamedTuple):
@@ -60,7 +61,8 @@ class Loader:
         return 2 * padded_width(vectors.shape[1]) * len(vectors) <= self.memory // 4
 
     def block_rows(self, dimensions: int) -> int:
-        return max(self.memory // 8 // (4 * padded_width(dimensions) + 64), 1)
+        fitting = self.memory // 8 // (4 * padded_width(dimensions) + 64)
+        return max(min(fitting, _MOST_BLOCK_ROWS), 1)
 
     @property
     def most_hits(self) -> int:

@@ -20,7 +20,7 @@ from nearfield.storage import open_result
 from nearfield.storage.corpus.maps import MapPiece
 from nearfield.storage.folder import pieces
 
-THREADS = JobHardware("cpu", None)
+THREADS = JobHardware("cpu")
 
 
 class Cutting(Crew):

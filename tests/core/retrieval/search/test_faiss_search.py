@@ -48,7 +48,7 @@ def test_tiny_inputs(neighbors, tmp_path, rows):
 @pytest.mark.parametrize("memory", [1 << 30, 400_000])
 def test_shards_that_are_loaded_together_or_in_turn(neighbors, tmp_path, monkeypatch, memory):
     monkeypatch.setattr(faiss_method, "_MAX_SHARD_ROWS", 900)
-    monkeypatch.setattr("nearfield.core.working_memory.DEFAULT_WORKING_MEMORY", memory)
+    monkeypatch.setattr("nearfield.core.working_memory.default_memory", lambda available: memory)
     assert neighbors(VECTORS, GROUPS, "--faiss-factory", "IVF32,Flat").code == 0
     assert oracle.true_recall(tmp_path / "map", GROUPS) >= 0.95
 

@@ -1,0 +1,43 @@
+"""A user's script that starts CUDA as it is imported, and then runs a job on two GPUs.
+
+Arguments: a folder, `dask` or `own` for the kind of workers, and perhaps the GPUs that the script
+itself makes visible. PyTorch is a stand-in that reads the variable once, as CUDA does.
+"""
+
+import os
+import sys
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+
+if sys.argv[3:]:
+    os.environ["CUDA_VISIBLE_DEVICES"] = sys.argv[3]
+FIRST = os.environ["CUDA_VISIBLE_DEVICES"].split(",")[0]
+torch = sys.modules["torch"] = ModuleType("torch")
+torch.get_num_threads, torch.set_num_threads = lambda: 2, lambda count: None
+torch.cuda = SimpleNamespace(
+    is_available=lambda: True,
+    get_device_properties=lambda number: SimpleNamespace(name="H100", uuid=f"card-{FIRST}"),
+)
+
+
+def card(advance):
+    return sys.modules["torch"].cuda.get_device_properties(0).uuid
+
+
+def main():
+    from nearfield.core.settings import WorkerSettings
+    from nearfield.tasks import workers
+    from nearfield.tasks.watching import no_server
+
+    job = SimpleNamespace(root=Path(sys.argv[1]), devices=("cuda:0", "cuda:2"), paths_read=[])
+    visible = os.environ["CUDA_VISIBLE_DEVICES"]
+    workers.may_open_ports = lambda: sys.argv[2] == "dask"
+    with no_server(), workers.workers_for(job, WorkerSettings()):
+        with workers._pool.get()._free_worker():
+            second = workers.on_worker(card)
+        print(*sorted([workers.on_worker(card), second]))
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == visible
+
+
+if __name__ == "__main__":
+    main()
