@@ -1,14 +1,18 @@
 """Embedding, tokenising included, beside SentenceTransformer.encode and ONNX Runtime."""
 
+import argparse
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
-import onnxruntime
 import torch
 from huggingface_hub import hf_hub_download
 from sentence_transformers import SentenceTransformer
 from support.common import MODEL, TOKENIZER, pep_documents, print_table, print_target, race
+from support.model_shapes import save_shape
+from transformers import AutoTokenizer
 
 from nearfield.core.devices import worker_threads
 from nearfield.core.model_files import locate_model, locate_tokenizer
@@ -20,6 +24,9 @@ from nearfield.core.retrieval.embed.loading import load_model
 TEXTS = 1024
 ROUNDS = 3
 PRODUCT_SIZE, PRODUCTS = 2048, 24
+MODERNBERT = "nomic-ai/modernbert-embed-base"
+SHORTENED = {"Qwen3-0.6B": 3, "EmbeddingGemma": 6}  # to so many layers
+QUANTILES, BATCHES = (0.1, 0.3, 0.5, 0.7, 0.9, 0.99), (16, 8, 4, 2)
 
 
 def sample_texts() -> list[str]:
@@ -31,6 +38,8 @@ def sample_texts() -> list[str]:
 
 def onnx_encoder(model: SentenceTransformer) -> Callable[[list[str]], np.ndarray]:
     """Tuned as we are: texts sorted by token count, in batches of about 512 tokens."""
+    import onnxruntime
+
     session = onnxruntime.InferenceSession(
         hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     )
@@ -53,7 +62,7 @@ def lowest_cosine(found: np.ndarray, expected: np.ndarray) -> float:
     return torch.cosine_similarity(*pair).min().item()
 
 
-def main() -> None:
+def minilm() -> None:
     texts = sample_texts()
     peer = SentenceTransformer(MODEL, device="cpu")
     ours = Encoder(load_model(locate_model(MODEL), "float32", "cpu"))
@@ -99,5 +108,60 @@ def main() -> None:
     print_target("share of the matrix-product rate", rate / limit, 0.7)
 
 
+def mixed_texts() -> list[str]:
+    """Paragraphs of all lengths, in groups that lie side by side when all are sorted by length.
+
+    So `encode`, which sorts by characters, pads them as little as it would the whole corpus.
+    """
+    found = (text for document in pep_documents() for text in document["text"].split("\n\n"))
+    texts = sorted(dict.fromkeys(filter(str.strip, found)), key=len)
+    starts = (int(share * len(texts)) for share in QUANTILES)
+    return [text for start in starts for text in texts[start : start + max(BATCHES)]]
+
+
+def beside_encode(folder: Path, texts: list[str]) -> tuple[dict[str, float], float]:
+    """Seconds, and the lowest cosine. The best batch and Nearfield then run again."""
+    peer = SentenceTransformer(str(folder), device="cpu")
+    ours, vectors = Encoder(load_model(folder, "float32", "cpu")), {}
+    peer.encode(texts[:4])
+    entrants = {"Nearfield": lambda: vectors.update(found=ours.encode(texts))} | {
+        f"batch {n}": lambda n=n: vectors.update(expected=peer.encode(texts, batch_size=n))
+        for n in BATCHES
+    }
+    seconds = race(entrants, 1)
+    best = min(list(seconds)[1:], key=seconds.__getitem__)
+    for name, again in race({name: entrants[name] for name in ("Nearfield", best)}, 1).items():
+        seconds[name] = min(seconds[name], again)
+    return seconds, lowest_cosine(**vectors)
+
+
+def other_kinds(scratch: Path) -> None:
+    texts, trained = mixed_texts(), locate_model(MODERNBERT)
+    lengths = list(map(len, AutoTokenizer.from_pretrained(trained)(texts)["input_ids"]))
+    print(f"{len(texts)} texts of {min(lengths)} to {max(lengths)} tokens, {sum(lengths):,} in all")
+    folders = {MODERNBERT: trained} | {
+        f"{name}, {layers} layers": save_shape(name, trained, scratch / name, layers)
+        for name, layers in SHORTENED.items()
+    }
+    results = {name: beside_encode(folder, texts) for name, folder in folders.items()}
+    print_table(
+        ["Tokens/s", "Nearfield", *(f"encode, batch {n}" for n in BATCHES)],
+        [
+            (name, *(f"{sum(lengths) / time:,.0f}" for time in seconds.values()))
+            for name, (seconds, _) in results.items()
+        ],
+    )
+    for name, (seconds, cosine) in results.items():
+        ours, *peers = seconds.values()
+        print_target(f"{name}: speed-up", min(peers) / ours, 1.4)
+        print_target(f"{name}: lowest cosine", cosine, 0.9999)
+
+
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--mixed", action="store_true", help="ModernBERT, Qwen3 and Gemma")
+    if parser.parse_args().mixed:
+        with TemporaryDirectory() as scratch:
+            other_kinds(Path(scratch))
+    else:
+        minilm()
