@@ -140,7 +140,9 @@ def other_kinds(scratch: Path) -> None:
     lengths = list(map(len, AutoTokenizer.from_pretrained(trained)(texts)["input_ids"]))
     print(f"{len(texts)} texts of {min(lengths)} to {max(lengths)} tokens, {sum(lengths):,} in all")
     folders = {MODERNBERT: trained} | {
-        f"{name}, {layers} layers": save_shape(name, trained, scratch / name, layers)
+        f"{name}, {layers} layers": save_shape(
+            name, trained, scratch / name, num_hidden_layers=layers
+        )
         for name, layers in SHORTENED.items()
     }
     results = {name: beside_encode(folder, texts) for name, folder in folders.items()}

@@ -21,6 +21,7 @@ sys.modules["nearfield"] = ModuleType("nearfield")
 sys.modules["nearfield"].__path__ = [str(Path(__file__).resolve().parent.parent)]
 
 from support.core_job import TimedCrew, run_knn
+from support.model_shapes import save_shape
 from support.source_corpus import SourceCorpus
 from tokenizers import Tokenizer
 
@@ -28,6 +29,7 @@ from nearfield.core.devices import attention_for_any_shape
 from nearfield.core.model_files import locate_model, locate_tokenizer
 from nearfield.core.retrieval import KnnSettings, Summary, nearest
 from nearfield.core.retrieval.embed.embedding import load_encoder
+from nearfield.core.retrieval.job import resolve_embedding
 from nearfield.core.retrieval.search.backend import open_backend
 from nearfield.core.retrieval.search.join import Join, Side
 from nearfield.core.working_memory import DEFAULT_WORKING_MEMORY
@@ -132,6 +134,33 @@ def encode_rate(result: Result) -> float:
     return len(texts) / min(seconds.values())
 
 
+def mixed_texts(source: SourceCorpus) -> list[str]:
+    """Of 50 to 2,000 characters, with as many in each doubling."""
+    rng, count = np.random.default_rng(0), max(OPTIONS.rows // 1000, 4)
+    files = [text for text in source.texts if len(text) >= 4000] or source.texts
+    chosen = (files[n] for n in rng.integers(len(files), size=count))
+    sizes = np.geomspace(50, 2000, count).astype(int)
+    return [text[len(text) // 2 :][:size] for text, size in zip(chosen, sizes, strict=True)]
+
+
+def shape_beside_encode(name: str, texts: list[str], folder: Path) -> None:
+    """A model of that shape with random weights, in float16, tokenising included."""
+    small = {} if ON_GPU else {"num_hidden_layers": 2, "hidden_size": 48, "intermediate_size": 64}
+    small |= {"head_dim": 4} if small else {}
+    model = str(save_shape(name, locate_tokenizer(OPTIONS.tokenizer), folder / name, **small))
+    ours = load_encoder(resolve_embedding(model, None, "float16", OPTIONS.device))
+    peer = SentenceTransformer(model, device=OPTIONS.device, model_kwargs={"dtype": "float16"})
+    with attention_for_any_shape(peer.device):
+        pair = ours.encode(texts[::16]), peer.encode(texts[::16])
+        peers = {f"encode, {n}": partial(peer.encode, texts, batch_size=n) for n in (32, 128, 512)}
+        seconds = race({"Nearfield": partial(ours.encode, texts), **peers}, 1)
+    rates = (round(len(texts) / time) for time in seconds.values())
+    print_table([f"{name}, {type(ours.forward).__name__}", *seconds], [["Texts/s", *rates]])
+    cosines = torch.cosine_similarity(*(torch.from_numpy(vectors).float() for vectors in pair))
+    print_target(f"{name}: lowest cosine with encode", cosines.min().item(), 0.999)
+    print_target(f"{name}: speed-up", min(seconds[n] for n in peers) / seconds["Nearfield"], 3)
+
+
 def plain_scores(side: Side, height: int) -> np.ndarray:
     """Tiled mm + topk in float16. It masks only the columns of the queries' own documents."""
     vectors = torch.from_numpy(side.vectors[:]).to(OPTIONS.device)
@@ -191,7 +220,10 @@ def main(folder: Path) -> None:
     source = SourceCorpus(OPTIONS.tokenizer, OPTIONS.rows)
     print(f"{len(source.texts):,} files, {source.tokens.sum():,} tokens, stride {source.stride}\n")
 
-    print("A small job first, whose times include compiling the kernels:")
+    for name in ("ModernBERT-base", "Qwen3-0.6B"):
+        shape_beside_encode(name, mixed_texts(source), folder)
+
+    print("\nA small job first, whose times include compiling the kernels:")
     run_job(source, folder / "small", OPTIONS.rows // 100, "clustered")
     load_encoder.cache_clear()
 

@@ -22,15 +22,14 @@ SHAPES = {
 }
 
 
-def save_shape(name: str, tokenizer: Path, folder: Path, layers: int | None = None) -> Path:
+def save_shape(name: str, tokenizer: Path, folder: Path, **changes: int) -> Path:
     """With the pooling and the later modules of the model of that name."""
     kind, shape = SHAPES[name]
     words = AutoTokenizer.from_pretrained(tokenizer)
     words.padding_side = "left" if kind == "qwen3" else "right"
     words.pad_token = words.pad_token or words.eos_token
     shape = shape | {"vocab_size": len(words), "pad_token_id": words.pad_token_id}
-    shape |= {"bos_token_id": 0, "eos_token_id": 0}
-    shape["num_hidden_layers"] = layers or shape["num_hidden_layers"]
+    shape |= {"bos_token_id": 0, "eos_token_id": 0} | changes
     torch.manual_seed(0)
     AutoModel.from_config(AutoConfig.for_model(kind, **shape)).save_pretrained(folder / "base")
     words.save_pretrained(folder / "base")

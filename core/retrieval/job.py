@@ -9,12 +9,14 @@ from typing import Any
 from ...storage.corpus.reader import Corpus
 from ...storage.corpus.result import Result, open_result
 from ...storage.errors import InputError
+from ...storage.folder.manifest import Manifest
 from ...storage.folder.ownership import current_manifest
 from ...storage.hashing import file_checksum, fingerprint
 from ..devices import resolve_devices
 from ..faiss_library import load_faiss
 from ..model_files import locate_model, locate_tokenizer, model_fingerprint, tokenizer_fingerprint
 from ..settings import DEFAULT_MODEL
+from .precision import fastest_precision
 from .settings import IndexSettings, KnnSettings, RunSettings, SearchSettings
 
 
@@ -116,6 +118,7 @@ def prepare_corpus_job(root: Path, settings: IndexSettings) -> CorpusJob:
         settings.precision,
         job.devices[0],
         settings.trust_remote_code,
+        built=current_manifest(root),
     )
     tokenizer = locate_tokenizer(settings.tokenizer)
     chunking = Chunking(
@@ -177,14 +180,25 @@ def resolve_embedding(
     trusted: bool = False,
     flag: str = "--model",
     task: str | None = None,
+    built: Manifest | None = None,
 ) -> Embedding:
-    if precision == "auto":
-        precision = "float32" if device == "cpu" else "float16"
+    """`built` is the result that the vectors are for, if there is one."""
     folder = locate_model(DEFAULT_MODEL if model is None else model, flag, trusted)
     known = model_fingerprint(folder, trusted)
+    if precision == "auto" and device == "cpu":
+        precision = "float32"
+    elif precision == "auto":
+        kept = _half_precision_of(built, known)
+        precision = kept or fastest_precision(folder, known, device, trusted)
     return Embedding(
         folder, known, prefix, precision, device, trusted, task, is_default=model is None
     )
+
+
+def _half_precision_of(built: Manifest | None, model: str) -> str | None:
+    """A folder keeps it, since another verdict of the probe would embed everything again."""
+    stored = built.settings.get("precision") if built and built.model_fingerprint == model else None
+    return None if stored == "float32" else stored
 
 
 def require_text(result: Result) -> None:

@@ -94,7 +94,9 @@ class ModelSettings(Settings):
         None, "Text put before each passage. Default: the model's prompt for documents."
     )
     precision: Literal["auto", "float32", "float16", "bfloat16"] = setting(
-        "auto", "The model's arithmetic. auto: float32 on CPU, float16 on CUDA."
+        "auto",
+        "The model's arithmetic. auto: float32 on CPU. On CUDA, the first of float16, bfloat16 "
+        "and float32 that the model works in.",
     )
 
     @property

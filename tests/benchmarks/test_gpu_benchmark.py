@@ -19,7 +19,9 @@ def test_the_gpu_benchmark_runs_on_a_cpu(model, tokenizer, monkeypatch):
     command = [sys.executable, "-c", WITHOUT_EXTRAS, *flags]
     run = subprocess.run(command, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
-    assert "met: lowest cosine" in run.stdout
+    for model in ("", "ModernBERT-base: ", "Qwen3-0.6B: "):
+        assert f"met: {model}lowest cosine" in run.stdout
+    assert run.stdout.count("PackedRotary") == 2
     # The text is whatever is installed, and may hold scores that float32 cannot tell apart.
     recalls = re.findall(r"exact search \(everything\), recall (\S+)", run.stdout)
     assert min(map(float, recalls)) >= 0.999

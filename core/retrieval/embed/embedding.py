@@ -32,7 +32,7 @@ from ..job import CorpusJob, Embedding
 from ..memory import job_memory
 from ..settings import IndexSettings
 from .encoder import Encoder
-from .loading import check_own_code, load_model
+from .loading import check_own_code, check_precision, load_model
 from .model_fit import check_fit, count_truncated, truncation_warning
 from .vector_store import Texts, VectorStore, vector_piece, write_vectors
 
@@ -71,7 +71,13 @@ def load_encoder(embedding: Embedding, unit: bool = True) -> Encoder:
         model = _loaded[key] = load_model(*asked)
     if not embedding.trusted:
         check_own_code(embedding.model, model, embedding.as_stored)
-    return Encoder(model, embedding.prefix, unit, embedding.task, embedding.fallback_prefix)
+    exact = None
+    if embedding.precision != "float32":
+        exact = load_model(embedding.model, "float32", "cpu", embedding.trusted)
+    use = embedding.prefix, unit, embedding.task, embedding.fallback_prefix
+    encoder = Encoder(model, *use, exact)
+    check_precision(embedding.model, embedding.precision, encoder.cosine, embedding.as_stored)
+    return encoder
 
 
 def embed_corpus(

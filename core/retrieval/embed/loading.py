@@ -1,35 +1,18 @@
-"""Loading a sentence-transformers model, with every weight from its files."""
+"""Loading a sentence-transformers model, and refusing one whose vectors would be wrong."""
 
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from ....storage.errors import InputError, first_line, warn_once
-
-_TRUST = "If you trust its code, pass --trust-remote-code."
+from ....storage.errors import InputError, warn_once
+from ..precision import LEAST_COSINE, TRUST, read_model
 
 
 def load_model(folder: Path, precision: str, device: str, trust_remote_code: bool = False) -> Any:
-    from sentence_transformers import SentenceTransformer
-    from transformers.utils import logging as transformers_logging
-
-    transformers_logging.disable_progress_bar()
-    try:
-        model = SentenceTransformer(
-            str(folder),
-            device="cpu",
-            trust_remote_code=trust_remote_code,
-            local_files_only=not trust_remote_code,  # its code may be in another repository
-        )
-    except Exception as error:  # each kind of broken file raises its own type
-        if "trust_remote_code" in str(error):
-            raise InputError(f"--model {folder} needs code of its own. {_TRUST}") from error
-        raise InputError(f"Cannot load --model {folder}: {first_line(error)}") from error
+    model = read_model(folder, precision, trust_remote_code)
     for module in model.modules():
         if (network := getattr(module, "auto_model", None)) is not None:
             _require_every_weight(folder, module, network, trust_remote_code)
-    return model.to(device, getattr(torch, precision)).eval()
+    return model.to(device)
 
 
 def _require_every_weight(folder: Path, module: Any, network: Any, trusted: bool) -> None:
@@ -46,7 +29,7 @@ def _require_every_weight(folder: Path, module: Any, network: Any, trusted: bool
         raise InputError(
             f"--model {folder} lacks {len(missing):,} tensors of a {type(network).__name__}, such "
             f"as {missing[0]}, so its vectors would be random. "
-            + (_TRUST if own_code else "Download it again, or use `checkpoint import`.")
+            + (TRUST if own_code else "Download it again, or use `checkpoint import`.")
         )
 
 
@@ -56,8 +39,20 @@ def check_own_code(folder: Path, model: Any, as_stored: bool) -> None:
     for name in (type(network).__name__ for network in networks if _has_own_code(network)):
         cause = f"--model {folder} has code of its own, and may give wrong vectors as a {name}."
         if not as_stored:
-            raise InputError(f"{cause} {_TRUST}")
+            raise InputError(f"{cause} {TRUST}")
         warn_once(f"{cause} This folder was built so. Build it again with --trust-remote-code.")
+
+
+def check_precision(folder: Path, precision: str, cosine: float, as_stored: bool) -> None:
+    """`cosine` is the probe's lowest. Vectors that are stored stay in use, as they were made."""
+    if cosine >= LEAST_COSINE:
+        return
+    found = f"a cosine of only {cosine:.4f} with float32" if cosine else "NaN or an error"
+    cause = f"--model {folder} does not work in --precision {precision}: its probe gives {found}."
+    if not as_stored:
+        others = "bfloat16 or float32" if precision == "float16" else "float32"
+        raise InputError(f"{cause} Pass --precision {others}.")
+    warn_once(f"{cause} This folder was built so. Build it again with --precision float32.")
 
 
 def _has_own_code(network: Any) -> bool:

@@ -48,7 +48,7 @@ def embedding_of(result: Result, model: str | None, device: str, trusted: bool) 
     settings = result.manifest.settings
     name, trusted = model or settings["model"], trusted and bool(settings.get("trust_remote_code"))
     asked = name, settings["prefix"], "auto", device, trusted
-    embedding = resolve_embedding(*asked, task=settings.get("task"))
+    embedding = resolve_embedding(*asked, task=settings.get("task"), built=result.manifest)
     require_same_model(result, name, embedding)
     return replace(embedding, as_stored=True)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tiny
 import torch
-from backends import needs_gpu
+from backends import GPUS
 from test_encoder import TEXTS, lowest_cosine
 
 from nearfield.core.retrieval.embed.encoder import Encoder
@@ -41,14 +41,21 @@ RULES = [
     Attention(0.3, 5, 0),
     Attention(0.3, UNBOUNDED, 0, cap=1.5),
 ]
-DEVICES = ["cpu", pytest.param("cuda:0", marks=needs_gpu)]
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("architecture", "options"), [*USES, *SHAPES])
-def test_vectors_equal_encode(tmp_path, architecture, options, device, monkeypatch):
+def test_vectors_equal_encode(tmp_path, architecture, options):
+    assert_packed_equals_encode(tiny.rotary_model(tmp_path, architecture, **options), "cpu")
+
+
+@pytest.mark.parametrize("device", GPUS)
+@pytest.mark.parametrize(("architecture", "options"), USES)
+def test_a_gpu_without_triton(tmp_path, architecture, options, device, monkeypatch):
     monkeypatch.setattr("nearfield.core.triton_use.find_spec", lambda name: None)
-    folder = tiny.rotary_model(tmp_path, architecture, **options)
+    assert_packed_equals_encode(tiny.rotary_model(tmp_path, architecture, **options), device)
+
+
+def assert_packed_equals_encode(folder, device):
     encoder = Encoder(load_model(folder, "float32", device))
     assert isinstance(encoder.forward, PackedRotary)
     assert lowest_cosine(encoder.encode(MIXED), folder, MIXED) > 0.999999
