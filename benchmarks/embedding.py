@@ -26,7 +26,7 @@ ROUNDS = 3
 PRODUCT_SIZE, PRODUCTS = 2048, 24
 MODERNBERT = "nomic-ai/modernbert-embed-base"
 SHORTENED = {"Qwen3-0.6B": 3, "EmbeddingGemma": 6}  # to so many layers
-QUANTILES, BATCHES = (0.1, 0.3, 0.5, 0.7, 0.9, 0.99), (16, 8, 4, 2)
+QUANTILES, BATCHES = (0.1, 0.3, 0.5, 0.7, 0.9, 0.99), (16, 8, 4)
 
 
 def sample_texts() -> list[str]:

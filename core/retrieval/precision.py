@@ -62,8 +62,8 @@ def lowest_cosine(found: torch.Tensor, expected: torch.Tensor) -> float:
     """Of two models' vectors for the probes. Zero for NaN or infinity."""
     cosines = functional.cosine_similarity(found, expected).nan_to_num(0)
     # A text with no tokens has no vector, whatever the model makes of its padding.
-    has_none = ~expected.any(dim=1) | torch.tensor([not text for text in PROBES])
-    return cosines.masked_fill(has_none & ~found.any(dim=1), 1).min().item()
+    left_out = torch.tensor([not text for text in PROBES]) & ~found.any(dim=1)
+    return cosines.masked_fill(left_out | ~expected.any(dim=1), 1).min().item()
 
 
 @lru_cache
