@@ -34,6 +34,8 @@ class Ragged:
 
     @classmethod
     def joined(cls, parts: Sequence["Ragged"]) -> Self:
+        if len(parts) == 1:
+            return cls(parts[0].values, parts[0].offsets)
         lengths = np.concatenate([part.lengths for part in parts])
         return cls.of_lengths(np.concatenate([part.values for part in parts]), lengths)
 
@@ -51,11 +53,19 @@ class Ragged:
         offsets = self.offsets[rows.start : rows.stop + 1]
         return Ragged(self.values[offsets[0] : offsets[-1]], offsets - offsets[0])
 
+    def blocks(self, size: int) -> list["Ragged"]:
+        """At least one part, each of about so many values. A longer row is a part of its own."""
+        starts = np.diff(self.offsets[:-1] // size).astype(bool) | (self.lengths[1:] > size)
+        edges = [0, *(np.flatnonzero(starts) + 1).tolist(), len(self)]
+        return [self.part(slice(start, stop)) for start, stop in pairwise(edges)]
+
     def byte_strings(self) -> Iterable[bytes]:
         data = self.values.tobytes()
         return (data[start:stop] for start, stop in pairwise(self.offsets.tolist()))
 
     def strings(self) -> list[str]:
+        if len(self) > 1 and self.values.all():  # one `split` costs far less than a slice a row
+            return np.insert(self.values, self.offsets[1:-1], 0).tobytes().decode().split("\0")
         return list(map(bytes.decode, self.byte_strings()))
 
 

@@ -29,12 +29,17 @@ class WordTable(NamedTuple):
 
 
 @inlined
-def _find(table: WordTable, known: int, data: np.ndarray, start: int, stop: int) -> tuple[Any, Any]:
-    """The word's entry or -1, and the slot where the search ended."""
+def _hash(data: np.ndarray, start: int, stop: int) -> Any:
     code = np.uint64(0)
     for place in range(start, stop):
         code = (code + np.uint64(data[np.uint64(place)]) + np.uint64(1)) * _MIXER
-    slot: Any = np.int64(code >> np.uint64(32))
+    return np.int64(code >> np.uint64(32))
+
+
+@inlined
+def _find(table: WordTable, known: int, data: np.ndarray, start: int, stop: int) -> tuple[Any, Any]:
+    """The word's entry or -1, and the slot where the search ended."""
+    slot = _hash(data, start, stop)
     while True:
         slot &= len(table.slots) - 1
         entry = table.slots[slot] - 1
@@ -49,41 +54,58 @@ def _find(table: WordTable, known: int, data: np.ndarray, start: int, stop: int)
         slot += 1
 
 
-@kernel
-def split_words(
-    data: np.ndarray,
-    offsets: np.ndarray,
-    whole: np.ndarray,
-    kinds: np.ndarray,
-    cuts: np.ndarray,
-    edges: np.ndarray,
-    firsts: np.ndarray,
-) -> None:
-    """Finds all words' edges, and each text's first word. A text marked `whole` is one word."""
-    count = 0
-    for text in range(len(whole)):
-        start, stop, firsts[text] = offsets[text], offsets[text + 1], count
-        edges[count] = start
-        count += stop > start
-        if stop - start > 2 and not whole[text]:
-            triple = kinds[data[start]] * 8 + kinds[data[start + 1]]
-            for place in range(start + 1, stop - 1):
-                triple = (triple * 8 + kinds[data[np.uint64(place + 1)]]) & 511
-                edges[np.uint64(count)] = place
-                count += cuts[np.uint64(triple)]
-    edges[count], firsts[-1] = len(data), count
+@inlined
+def _are_equal(data: np.ndarray, edges: np.ndarray, one: int, other: int) -> bool:
+    place, stop, shift = edges[one], edges[one + 1], edges[other] - edges[one]
+    if edges[other + 1] - shift != stop:
+        return False
+    while place < stop and data[place] == data[place + shift]:
+        place += 1
+    return place == stop
 
 
 @kernel
 def look_up(
     table: WordTable, known: int, data: np.ndarray, edges: np.ndarray, entries: np.ndarray
 ) -> int:
-    """Finds each word's entry, or -1. Returns the number of ids that those entries hold."""
-    total = 0
+    """Finds each word's entry, or -1. Returns how many have none."""
+    misses = 0
     for word in range(len(entries)):
         entries[word] = entry = _find(table, known, data, edges[word], edges[word + 1])[0]
+        misses += entry < 0
+    return misses
+
+
+@kernel
+def number_missed(
+    data: np.ndarray, edges: np.ndarray, entries: np.ndarray, slots: np.ndarray, missed: np.ndarray
+) -> int:
+    """Lists the distinct words with no entry in `missed`, and gives the nth the entry `~n`.
+
+    Returns their number. `slots` is a power of two of zeros, more than there are misses.
+    """
+    distinct, mask = 0, len(slots) - 1
+    for word in range(len(entries)):
+        if entries[word] < 0:
+            slot = _hash(data, edges[word], edges[word + 1]) & mask
+            while slots[slot] and not _are_equal(data, edges, word, missed[slots[slot] - 1]):
+                slot = (slot + 1) & mask
+            if not slots[slot]:
+                missed[distinct] = word
+                slots[slot] = distinct = distinct + 1
+            entries[word] = -slots[slot]
+    return distinct
+
+
+@kernel
+def count_ids(table: WordTable, entries: np.ndarray, ends: np.ndarray) -> int:
+    """How many `gather_ids` will find."""
+    total = 0
+    for entry in entries:
         if entry >= 0:
             total += table.ends[entry + 1, 1] - table.ends[entry, 1]
+        else:
+            total += ends[-entry] - ends[~entry]
     return total
 
 
