@@ -55,7 +55,7 @@ class Ragged:
 
     def blocks(self, size: int) -> list["Ragged"]:
         """At least one part, each of about so many values. A longer row is a part of its own."""
-        starts = np.diff(self.offsets[:-1] // size).astype(bool) | (self.lengths[1:] > size)
+        starts = (np.diff(self.offsets[:-1] // size) > 0) | (self.lengths[1:] > size)
         edges = [0, *(np.flatnonzero(starts) + 1).tolist(), len(self)]
         return [self.part(slice(start, stop)) for start, stop in pairwise(edges)]
 
@@ -64,8 +64,6 @@ class Ragged:
         return (data[start:stop] for start, stop in pairwise(self.offsets.tolist()))
 
     def strings(self) -> list[str]:
-        if len(self) > 1 and self.values.all():  # one `split` costs far less than a slice a row
-            return np.insert(self.values, self.offsets[1:-1], 0).tobytes().decode().split("\0")
         return list(map(bytes.decode, self.byte_strings()))
 
 

@@ -95,7 +95,10 @@ class WordCutter:
 
 def _settings(step: Any) -> dict[str, Any] | None:
     """As in tokenizer.json."""
-    found = None if step is None else json.loads(step.__getstate__())
+    try:
+        found = None if step is None else json.loads(step.__getstate__())
+    except Exception:  # the library's bare one, for a step that is written in Python
+        return {"type": "Custom"}
     return None if found == {"type": "Sequence", "normalizers": []} else found
 
 

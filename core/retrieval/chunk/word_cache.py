@@ -5,19 +5,20 @@ from array import array
 from typing import Self
 
 import numpy as np
-from tokenizers import Tokenizer
+from tokenizers import AddedToken, Tokenizer
 
 from ....storage.arrays import spans
 from ....storage.ragged import Ragged
 from .cuts import WordCutter
-from .slicing import take
+from .slicing import slices, take
 from .word_table import WordTable, add_words, count_ids, gather_ids, look_up, number_missed
 
 _ENTRIES = 1 << 20
 # Small, so that threads which start together soon know each other's words.
 _BLOCK_BYTES = 1 << 19
 # The interpreter is held while these go to the library and come back.
-_WORDS_AT_ONCE = 1 << 11
+_WORDS_AT_ONCE = 1 << 12
+_BETWEEN = "\0"
 
 
 def library_ids(tokenizer: Tokenizer, texts: list[str], special_tokens: bool = False) -> Ragged:
@@ -25,11 +26,20 @@ def library_ids(tokenizer: Tokenizer, texts: list[str], special_tokens: bool = F
     return Ragged.of_ids([encoding.ids for encoding in encodings])
 
 
+def unpadded_copy(tokenizer: Tokenizer) -> Tokenizer:
+    copy = Tokenizer.from_str(tokenizer.to_str())
+    copy.encode_special_tokens = tokenizer.encode_special_tokens
+    copy.no_padding()
+    return copy
+
+
 class WordCache:
     """For any number of threads. When its table is full, it starts a new one."""
 
     def __init__(self, tokenizer: Tokenizer, cutter: WordCutter) -> None:
-        self._tokenizer = tokenizer
+        self._tokenizer, self._parting = tokenizer, unpadded_copy(tokenizer)
+        self._parting.add_tokens([AddedToken(_BETWEEN, normalized=False)])
+        self._between = self._parting.token_to_id(_BETWEEN)
         self._cutter = cutter
         self._current = WordTable.empty(_ENTRIES), 0
         self._adding = threading.Lock()
@@ -57,13 +67,16 @@ class WordCache:
         return ids
 
     def _ids_of(self, words: Ragged) -> Ragged:
-        """The library encodes given words one by one, at half the cost of as many texts."""
-        [found] = self._tokenizer.encode_batch(
-            [words.strings()], is_pretokenized=True, add_special_tokens=False
+        """As one text, in which an added token parts them, so that no word needs a string."""
+        between = np.frombuffer(_BETWEEN.encode(), np.uint8)
+        text = slices(words.values, words.offsets[:-1], words.offsets[1:], tail=between).values
+        [found] = self._parting.encode_batch_fast(
+            [str(text.data, "utf-8")], add_special_tokens=False
         )
-        # `array` reads a list of integers faster than NumPy does.
-        ids, owners = (np.asarray(array("i", one)) for one in (found.ids, found.word_ids))
-        return Ragged(ids, np.searchsorted(owners, np.arange(len(words) + 1)))
+        ids = np.asarray(array("i", found.ids))  # which reads a list faster than NumPy does
+        if len(ends := np.flatnonzero(ids == self._between)) != len(words):  # one holds that token
+            return library_ids(self._tokenizer, words.strings())
+        return Ragged.of_lengths(np.delete(ids, ends), np.diff(ends, prepend=-1) - 1)
 
     def _learn(self, words: Ragged) -> Ragged:
         if not len(words):

@@ -106,7 +106,7 @@ def count_ids(table: WordTable, entries: np.ndarray, ends: np.ndarray) -> int:
             total += table.ends[entry + 1, 1] - table.ends[entry, 1]
         else:
             total += ends[-entry] - ends[~entry]
-    return total
+    return int(total)
 
 
 @kernel

@@ -5,22 +5,23 @@ from tokenizers import Tokenizer
 
 from ....storage.ragged import Ragged
 from ..chunk.slicing import slices, take
-from ..chunk.word_cache import WordCache, library_ids
+from ..chunk.word_cache import WordCache, library_ids, unpadded_copy
 
 
 class ModelInput:
     def __init__(self, tokenizer: Tokenizer, prompt: str | None, special_tokens: bool) -> None:
         self._prompt = np.frombuffer((prompt or "").encode(), np.uint8)
         self._special_tokens = special_tokens
-        self._tokenizer = _unpadded_copy(tokenizer)
         self._truncation = tokenizer.truncation
-        self._whole = _unpadded_copy(tokenizer)
+        self._whole = unpadded_copy(tokenizer)
         self._whole.no_truncation()
         sample = self._whole.encode("a", add_special_tokens=special_tokens)
         own = np.flatnonzero(np.array(sample.special_tokens_mask) == 0)
         self._cache = WordCache.of(self._whole) if len(own) == 1 else None
         if self._cache:
             self._head, _, self._tail = np.split(np.array(sample.ids), [own[0], own[0] + 1])
+        else:
+            self._tokenizer = unpadded_copy(tokenizer)
 
     def __call__(self, texts: Ragged) -> tuple[Ragged, np.ndarray]:
         """The ids, and for each text whether some were cut off."""
@@ -40,10 +41,3 @@ class ModelInput:
         if self._truncation and self._truncation["direction"] == "left":
             starts = stops - kept
         return slices(ids.values, starts, starts + kept, self._head, self._tail), kept < ids.lengths
-
-
-def _unpadded_copy(tokenizer: Tokenizer) -> Tokenizer:
-    copy = Tokenizer.from_str(tokenizer.to_str())
-    copy.encode_special_tokens = tokenizer.encode_special_tokens
-    copy.no_padding()
-    return copy

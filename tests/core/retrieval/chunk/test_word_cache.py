@@ -26,7 +26,7 @@ SPACES = [character for character in UNICODE[:0x3001] if character.isspace()]
 SPECIAL = ["[SEP]", "[MASK]", "[UNK]", "<|endoftext|>", "<mask>", "two words"]
 SPECIAL += ["|||IP_ADDRESS|||", "[unused1]", "<|im_end|>", "alone"]
 TRICKY = [
-    *UNICODE[:0xA1],
+    *UNICODE[1:0xA1],
     *SPACES,
     *" " * 30,
     *"'" * 10,
@@ -111,9 +111,11 @@ def own_ids(tokenizer, texts, special_tokens=False):
 
 @pytest.mark.parametrize("special_as_text", [False, True])
 @pytest.mark.parametrize("name", TOKENIZERS)
-def test_noise_gets_the_tokenizers_own_ids(name, special_as_text):
+def test_noise_gets_the_tokenizers_own_ids(name, special_as_text, monkeypatch):
+    monkeypatch.setattr(word_cache, "_BLOCK_BYTES", 1 << 15)
     tokenizer, texts = TOKENIZERS[name](), noise(8000)
     tokenizer.encode_special_tokens = special_as_text
+    texts[-1] += "a\0b \0"  # which sends the new words beside it to the library one by one
     cache, expected = WordCache.of(tokenizer), own_ids(tokenizer, texts)
     for _ in ("cold", "warm"):
         assert rows(cache.encode(Ragged.of_strings(texts))) == expected
@@ -153,6 +155,12 @@ def test_a_token_that_nfc_can_make_is_left_to_the_library():
     tokenizer = TOKENIZERS["qwen"]()
     tokenizer.add_tokens([AddedToken("O K", normalized=True)])
     assert own_ids(tokenizer, ["O \u212a"]) == own_ids(tokenizer, ["O K"])
+    assert WordCache.of(tokenizer) is None
+
+
+def test_a_step_written_in_python_is_left_to_the_library():
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.PreTokenizer.custom(object())
     assert WordCache.of(tokenizer) is None
 
 
