@@ -89,13 +89,16 @@ class Corpus:
         """The same without a string for each: chunks that lie together are read together."""
         array = self._chunks.array
         parts, places = self._stacked_keys.locate(self._rows[chunks])
-        breaks = np.flatnonzero((np.diff(parts) != 0) | (np.diff(places) != 1)) + 1
-        runs = []
+        texts, lengths = [], np.empty(len(chunks), np.int64)
+        breaks = np.flatnonzero(np.diff(parts)) + 1
         for start, stop in pairwise([0, *breaks.tolist(), len(chunks)]):
-            part, first = int(parts[start]), int(places[start])
-            stored = Ragged(array(part, ChunkPiece.texts), array(part, ChunkPiece.text_offsets))
-            runs.append(stored.part(slice(first, first + stop - start)))
-        return Ragged.joined(runs)
+            data = array(int(parts[start]), ChunkPiece.texts)
+            offsets, own = array(int(parts[start]), ChunkPiece.text_offsets), places[start:stop]
+            lengths[start:stop] = offsets[own + 1] - offsets[own]
+            is_last = np.append(np.diff(own) != 1, True)  # of a run
+            edges = offsets[own[np.roll(is_last, 1)]].tolist(), offsets[own[is_last] + 1].tolist()
+            texts += [data[first:end] for first, end in zip(*edges, strict=True)]
+        return Ragged.of_lengths(np.concatenate(texts), lengths)
 
     def tokens(self, chunk: int) -> np.ndarray:
         return self._tokens_of(chunk, 1)

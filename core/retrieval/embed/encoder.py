@@ -16,6 +16,7 @@ from ....storage.warning_log import in_this_context
 from ...devices import attention_for_any_shape, download, in_order, worker_threads
 from ...triton_use import runs_device_code
 from ..chunk.slicing import take
+from ..compiled import kernel
 from .forward import Batch, is_static
 from .probing import Probe
 from .tasks import prompt_for
@@ -100,7 +101,7 @@ class Encoder:
                 if step.batch is None or arrived is None:
                     yield step.encoded
                 else:
-                    step.encoded.vectors[step.batch.rows] = _finite(arrived())
+                    _store(arrived(), step.batch.rows, step.encoded.vectors)
                     step.encoded.truncated[step.batch.rows] = step.batch.truncated
                     advance(len(step.batch.rows))
 
@@ -145,8 +146,19 @@ class Encoder:
         return vectors
 
 
-def _finite(vectors: np.ndarray) -> np.ndarray:
-    """By the bits, since NumPy's float16 arithmetic is slow."""
-    if (vectors.view(np.uint16) & _HALF_EXPONENT).max() == _HALF_EXPONENT:
+def _store(vectors: np.ndarray, rows: np.ndarray, stored: np.ndarray) -> None:
+    bits = np.ascontiguousarray(vectors).view(np.uint16)
+    if not _copy_finite(bits, rows, stored.view(np.uint16)):
         raise NearfieldError("The model gave NaN or infinity. Try --precision bfloat16 or float32.")
-    return vectors
+
+
+@kernel
+def _copy_finite(bits: np.ndarray, rows: np.ndarray, stored: np.ndarray) -> bool:
+    """In one pass, and by the bits, since float16 arithmetic is slow."""
+    highest = np.uint16(0)
+    for number in range(len(rows)):
+        source, target = bits[number], stored[rows[number]]
+        for place in range(len(source)):
+            target[place] = source[place]
+            highest = max(highest, np.uint16(source[place] & _HALF_EXPONENT))
+    return highest != _HALF_EXPONENT

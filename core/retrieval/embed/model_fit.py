@@ -60,6 +60,8 @@ def check_fit(texts: Texts, load: Callable[[], Encoder], is_default: bool) -> No
 
 def _is_spelled_out(text: str, tokens: int) -> bool:
     """Mostly beyond ASCII, with about a token a letter, or over one where a sign is a word."""
+    if text.isascii():
+        return False
     letters = [one for one in text if one.isalpha() and not one.isascii()]
     characters = len("".join(text.split()))
     if 2 * len(letters) <= characters:

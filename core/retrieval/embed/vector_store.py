@@ -9,11 +9,12 @@ from ....storage.arrays import Rows, array_writer, id_type, spans
 from ....storage.corpus.vectors import VectorPiece, VectorRows, write_vector_rows
 from ....storage.errors import DamagedError
 from ....storage.folder.pieces import Piece, PieceList, scratch_path
-from ....storage.hashing import array_fingerprint, fingerprint, vector_keys
+from ....storage.hashing import array_fingerprint, fingerprint
 from ....storage.mapping import map_array
 from ....storage.ragged import Ragged
 from ..compaction import COMPACT_ROWS, newest_first, next_generation, scattered
 from ..key_join import first_places
+from ..row_keys import matrix_keys
 
 _BLOCK_CHUNKS = 1 << 16
 
@@ -45,7 +46,7 @@ def write_vectors(
     generation: int = 0,
 ) -> None:
     # Hashed here, while the device works on, to spare a later pass over every vector.
-    arrays = {"keys": keys, "vectors": vectors, "vector_keys": vector_keys(vectors)}
+    arrays = {"keys": keys, "vectors": vectors, "vector_keys": matrix_keys(vectors)}
     arrays |= {} if truncated is None else {"truncated": truncated}
     piece.write(**arrays, rows=len(keys), full=full, generation=generation)
 
