@@ -6,6 +6,7 @@ import os
 import re
 import secrets
 import shutil
+import threading
 from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import asdict
@@ -30,6 +31,7 @@ _KEY = re.compile(r"([a-z]+-)*[0-9a-f]{16,}(-[0-9a-z]+)*")
 CHECKED = f"{SCRATCH}/checked"
 # Linux allows a process 65,530 maps.
 _OPEN_ARRAYS = 8192
+_NAMING = threading.Lock()  # two copies of a file, read side by side, make the same piece
 
 
 Kind = TypeVar("Kind", bound="Piece")
@@ -193,12 +195,13 @@ class Draft:
         (self.path / _RECORD).write_text(json.dumps(record, indent=1), encoding="utf-8")
         for path in [*self.path.iterdir(), self.path]:
             sync(path)
-        if not Piece(self._root, piece.name).is_intact():
-            if piece.path.exists():
-                piece.discard()
-            piece.path.parent.mkdir(exist_ok=True)
-            self.path.rename(piece.path)
-            sync(piece.path.parent)
+        with _NAMING:
+            if not Piece(self._root, piece.name).is_intact():
+                if piece.path.exists():
+                    piece.discard()
+                piece.path.parent.mkdir(exist_ok=True)
+                self.path.rename(piece.path)
+                sync(piece.path.parent)
         vars(piece).pop("record", None)
         piece.mark_checked()
         return piece

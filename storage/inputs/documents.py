@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, NamedTuple, Protocol
 
 import numpy as np
+import pyarrow as pa
 
 from ..errors import InputError, Unusable
 from ..nemo.datasets import open_dataset
@@ -29,7 +30,7 @@ from .streams import opened
 from .text_files import as_unicode, decoded, lines_of, whole_text
 from .text_sections import sections, wiki_articles
 
-_DEFAULT_ID_FIELD, _TITLE = "id", "title"
+DEFAULT_ID_FIELD, _TITLE = "id", "title"
 _PARQUET_BATCH_ROWS = 256
 
 
@@ -191,7 +192,7 @@ def corpus_table(file: InputFile, raw: BinaryIO, fields: Fields) -> tuple[Table,
         own = settled_fields(fields, names).layout(names).own
         if any(plain(name) not in names for name in own):
             return None
-        if len(own) > 1 or plain(fields.id or _DEFAULT_ID_FIELD) in names:
+        if len(own) > 1 or plain(fields.id or DEFAULT_ID_FIELD) in names:
             return "sure"
         return "named" if plain(fields.text) in names else "guess"
 
@@ -203,7 +204,7 @@ def corpus_table(file: InputFile, raw: BinaryIO, fields: Fields) -> tuple[Table,
         raise InputError(f"{lack} {TITLE_ADVICE}")
     names = [plain(name) for name in table.names]
     fields = settled_fields(fields, names)
-    for name in (*fields.layout(names).own, fields.id or _DEFAULT_ID_FIELD):
+    for name in (*fields.layout(names).own, fields.id or DEFAULT_ID_FIELD):
         if names.count(plain(name)) > 1:
             raise InputError(f"{file.path} has the column {name!r} twice. Remove one.")
     if len(names) == 1 and plain_suffix(file.path) == ".tsv":
@@ -213,7 +214,7 @@ def corpus_table(file: InputFile, raw: BinaryIO, fields: Fields) -> tuple[Table,
 
 def _read_table(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
     table, fields = corpus_table(file, raw, fields)
-    id_name = plain(fields.id or _DEFAULT_ID_FIELD)
+    id_name = plain(fields.id or DEFAULT_ID_FIELD)
     id_is_text = fields.pairs or id_name == plain(fields.text)
     for number, row in table.rows(raw, file.path):
         value = row if id_is_text else _with_bare_id(row, id_name)
@@ -227,6 +228,16 @@ def _with_bare_id(row: dict[str, str] | Unusable, name: str) -> object:
 
 
 def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned:
+    batches, count, fields = table_batches(file, raw, fields, _PARQUET_BATCH_ROWS)
+    rows, size = (row for batch in batches for row in batch.to_pylist()), file.path.stat().st_size
+    for number, row in enumerate(rows, start=1):
+        yield as_record(file, number, row, fields), size * number // count
+
+
+def table_batches(
+    file: InputFile, raw: BinaryIO, fields: Fields, most_rows: int
+) -> tuple[Iterator[pa.RecordBatch], int, Fields]:
+    """The columns that `fields` needs, the number of rows, and `fields` as the file settles it."""
     table = open_table(raw)
     names = table.schema.names
     fields = settled_fields(fields, names)
@@ -239,15 +250,11 @@ def _read_parquet(file: InputFile, raw: BinaryIO, fields: Fields) -> _Positioned
     for label, field in [*needed, (fields.id_label, fields.id)]:
         if field is not None and not columns_of(field):
             raise _no_column(file, field, label, names)
-    wanted = [*layout.own, *layout.more, fields.id or _DEFAULT_ID_FIELD, *fields.kept]
+    wanted = [*layout.own, *layout.more, fields.id or DEFAULT_ID_FIELD, *fields.kept]
     wanted += [*(fields.pairs.names if fields.pairs else ()), *[_TITLE] * fields.titled]
     wanted += layout.others * _minds_other_fields(fields) + layout.media * fields.compared
     columns = list({column for field in wanted if field for column in columns_of(field)})
-    batches = table.batches(columns, _PARQUET_BATCH_ROWS)
-    rows = (row for batch in batches for row in batch.to_pylist())
-    size, count = file.path.stat().st_size, table.rows
-    for number, row in enumerate(rows, start=1):
-        yield as_record(file, number, row, fields), size * number // count
+    return table.batches(columns, most_rows), table.rows, fields
 
 
 def _no_column(file: InputFile, field: str, label: str, names: list[str]) -> InputError:
@@ -372,11 +379,11 @@ def _as_text(text: object, name: str, label: str) -> str:
 
 
 def _id(row: dict[str, Any], name: str | None, label: str) -> str | None:
-    if type(value := row.get(name or _DEFAULT_ID_FIELD)) is str and value.isascii():
+    if type(value := row.get(name or DEFAULT_ID_FIELD)) is str and value.isascii():
         return value
     if name:
         value = field_value(row, name, label)
-    elif is_empty(value := row.get(field_named(row, _DEFAULT_ID_FIELD) or _DEFAULT_ID_FIELD)):
+    elif is_empty(value := row.get(field_named(row, DEFAULT_ID_FIELD) or DEFAULT_ID_FIELD)):
         return None
     try:
         return as_id(value)

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from typing import BinaryIO, NamedTuple, TextIO
 
 from ..errors import InputError
@@ -12,7 +12,7 @@ from ..progress import Advance, unwatched
 from .documents import BadRecord, Document, Fields, as_record, read_documents, settled_fields
 from .finding import InputFile
 from .json_files import is_json_lines, line_values, parsed_line
-from .streams import BLOCK_BYTES, block_stream, is_compressed, opened
+from .streams import BLOCK_BYTES, block_stream, decompressed, is_compressed, opened
 from .text_files import decoded, encoding_of, is_utf_8, lines_of, text_stream
 
 PART_BYTES = 64 << 20
@@ -49,20 +49,21 @@ def _ranges(file: InputFile, fields: Fields) -> Sequence[tuple[int, int, str | N
     size = file.path.stat().st_size if file.path.exists() else 0
     if file.format == "jsonl" and (count := round(size / PART_BYTES)) > 1:
         with suppress(InputError), opened(file.path) as raw:  # a fault is reported in its turn
-            if text_field := _text_field_if_plain(raw, fields):
+            if not is_compressed(raw) and (text_field := text_field_of_lines(raw, fields)):
                 cuts = {_next_line(raw, size * number // count) for number in range(1, count)}
                 if len(edges := sorted({0, size, *cuts})) > 2:
                     return [(start, stop, text_field) for start, stop in pairwise(edges)]
     return [(0, size, None)]
 
 
-def _text_field_if_plain(raw: BinaryIO, fields: Fields) -> str | None:
-    """None unless the file's bytes show where its records end."""
-    if is_compressed(raw) or not is_utf_8(encoding := encoding_of(raw)):
+def text_field_of_lines(raw: BinaryIO, fields: Fields) -> str | None:
+    """None unless the file unpacks to several JSON lines, whose bytes show where they end."""
+    if not is_utf_8(encoding := encoding_of(raw)) or not is_json_lines(raw, encoding):
         return None
-    if not is_json_lines(raw, encoding):
+    values = (value for _, value in line_values(decoded(raw, None, encoding)))
+    if len(first := list(islice(values, 2))) < 2:
         return None
-    objects = (row for _, row in line_values(decoded(raw, None, encoding)) if isinstance(row, dict))
+    objects = (value for value in chain(first, values) if isinstance(value, dict))
     return settled_fields(fields, next(objects, {})).text
 
 
@@ -79,12 +80,34 @@ def read_segment(
     if segment.text_field is None:
         yield from read_documents(segment.file, fields, advance)
         return 0
-    fields, number = replace(fields, text=segment.text_field), 0
+    fields = replace(fields, text=segment.text_field)
     with opened(segment.file.path) as raw:
-        for number, line in enumerate(lines_of(range_text(raw, segment, None, advance)), start=1):
-            if not line.isspace():
-                yield as_record(segment.file, number, parsed_line(line), fields)
+        text = range_text(raw, segment, None, advance)
+        return (yield from line_records(segment.file, text, fields, 0))
+
+
+def line_records(
+    file: InputFile, text: TextIO, fields: Fields, before: int
+) -> Generator[Document | BadRecord, None, int]:
+    """Of JSON lines that follow so many others. Returns the last line's number."""
+    number = before
+    for number, line in enumerate(lines_of(text), start=before + 1):
+        if not line.isspace():
+            yield as_record(file, number, parsed_line(line), fields)
     return number
+
+
+def segment_bytes(raw: BinaryIO, segment: Segment, advance: Advance) -> Iterator[bytes]:
+    """Unpacked, in blocks."""
+    if segment.text_field is not None:
+        yield from _blocks(raw, segment, advance)
+        return
+    done = 0
+    for block in decompressed(raw):
+        advance(raw.tell() - done)
+        done = raw.tell()
+        yield block
+    advance(segment.stop - done)
 
 
 def range_text(raw: BinaryIO, segment: Segment, newline: str | None, advance: Advance) -> TextIO:

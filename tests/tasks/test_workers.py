@@ -69,7 +69,7 @@ def test_two_workers_share_every_stage(scheduler, knn, direct, monkeypatch, tmp_
     workers = {}
     for step, worker in map(str.split, (tmp_path / "steps").read_text().splitlines()):
         workers.setdefault(step, set()).add(worker)
-    shared = "read_part embed_shard _true_neighbours route_rows search_region _fill _check_part"
+    shared = "read_parts embed_shard _true_neighbours route_rows search_region _fill _check_part"
     assert {
         len(workers[step]) for step in [*shared.split(), "_keep_rows", "_search_both_ways"]
     } == {2}

@@ -3,9 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, groupby, islice
-from operator import itemgetter
-from typing import Any
+from itertools import chain, islice
 
 import numpy as np
 
@@ -17,10 +15,9 @@ from ....storage.ragged import Ragged
 from .tokenizer import Tokenizer
 
 # A tokenizer's library takes about a hundred bytes for each character.
-_BATCH_CHARACTERS = 1 << 19
+_BATCH_BYTES = 1 << 19
 _LONG_CHARACTERS = 1 << 20
 
-Content = str | np.ndarray  # a document as text, or already as tokens
 PART_CHARACTERS = 1 << 18
 _CONTEXT = 256
 _TRIES = 16
@@ -52,6 +49,11 @@ class Chunked:
         texts = self.texts.part(slice(*self.spans.offsets[number : number + 2])).strings()
         spans = self.spans[number] - self.tokens.offsets[number]
         return ChunkedDocument(self.tokens[number], spans, texts)
+
+
+def is_text(documents: Ragged) -> bool:
+    """Or else they are tokens already."""
+    return documents.values.dtype == np.uint8
 
 
 def chunk_spans(tokens: int | np.ndarray, size: int, stride: int) -> np.ndarray:
@@ -94,18 +96,14 @@ class Chunker:
             )
         return self.tokenizer.decode([self._given(record.tokens).tolist()])[0]
 
-    def chunk(self, documents: Sequence[Content]) -> Chunked:
-        sizes = np.array([len(document) for document in documents])
-        is_text = [isinstance(document, str) for document in documents]
-        batch_numbers = (np.cumsum(sizes) // _BATCH_CHARACTERS).tolist()
-        keys = zip(is_text, (sizes > _LONG_CHARACTERS).tolist(), batch_numbers, strict=True)
-        parts = []
-        for (text, long, _), group in groupby(zip(keys, documents, strict=True), itemgetter(0)):
-            batch: list[Any] = [document for _, document in group]
-            if not text:
-                parts.append(Ragged.of_arrays(list(map(self._given, batch))))
-            else:
-                parts += map(self._long_tokens, batch) if long else [self._tokens(batch)]
+    def chunk(self, texts: Sequence[str]) -> Chunked:
+        return self.chunk_packed(Ragged.of_strings(texts))
+
+    def chunk_packed(self, documents: Ragged) -> Chunked:
+        if is_text(documents):
+            parts = list(map(self._tokens, documents.blocks(_BATCH_BYTES)))
+        else:
+            parts = [Ragged.of_arrays([self._given(documents[n]) for n in range(len(documents))])]
         tokens = self._ended(Ragged.joined(parts))
         spans = chunk_spans(tokens.lengths, self.size, self.stride)
         by_document = Ragged.of_lengths(
@@ -117,13 +115,13 @@ class Chunker:
     def _dtype(self) -> type:
         return np.uint16 if self.tokenizer.vocabulary_size <= 1 << 16 else np.int32
 
-    def _tokens(self, texts: list[str]) -> Ragged:
-        ids = self.tokenizer.encode_packed(texts)
+    def _tokens(self, texts: Ragged) -> Ragged:
+        is_large = len(texts) == 1 and len(texts.values) > _LONG_CHARACTERS
+        if is_large and len(text := str(texts.values.data, "utf-8")) > _LONG_CHARACTERS:
+            found = (self.tokenizer.encode_packed([one]) for one in parts_of(text, self.tokenizer))
+            return Ragged.of_arrays([np.concatenate([i.values.astype(self._dtype) for i in found])])
+        ids = self.tokenizer.encode_bytes(texts)
         return Ragged(ids.values.astype(self._dtype, copy=False), ids.offsets)
-
-    def _long_tokens(self, text: str) -> Ragged:
-        parts = [self._tokens([part]).values for part in parts_of(text, self.tokenizer)]
-        return Ragged.of_arrays([np.concatenate(parts)])
 
     def _given(self, tokens: np.ndarray) -> np.ndarray:
         return tokens[tokens.astype(np.int64) != self.tokenizer.vocabulary_size].astype(self._dtype)

@@ -1,10 +1,11 @@
 """A corpus's files and fields, and a part of it as batches of records."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
+from typing import Generic, Protocol, TypeVar
 
 from ....storage.errors import InputError
-from ....storage.inputs.documents import BadRecord, Document, Fields
+from ....storage.inputs.documents import BadRecord, Fields
 from ....storage.inputs.finding import InputFiles, find_input_files
 from ....storage.inputs.parts import Part, Segment, read_segment
 from ....storage.progress import Advance
@@ -13,7 +14,14 @@ from ..settings import IndexSettings, ReadingSettings
 _BATCH_RECORDS = 4096
 _BATCH_CHARACTERS = 1 << 20
 
-Records = list[tuple[int, Document | BadRecord]]  # each with its segment's number
+
+class _Sized(Protocol):
+    @property
+    def size(self) -> int: ...
+
+
+Record = TypeVar("Record", bound=_Sized)
+Reader = Callable[[Segment, Fields, Advance], Generator[Record | BadRecord, None, int]]
 
 
 def corpus_fields(settings: ReadingSettings) -> Fields:
@@ -35,23 +43,25 @@ def corpus_files(inputs: Sequence[str], settings: ReadingSettings) -> InputFiles
     return replace(found, files=files)
 
 
-class PartReader:
-    def __init__(self, fields: Fields) -> None:
-        self._fields = fields
+class PartReader(Generic[Record]):
+    def __init__(self, fields: Fields, read: Reader[Record] = read_segment) -> None:
+        self._fields, self._read = fields, read
         self.line_counts: dict[int, int] = {}  # by segment, of the ranges read to their end
 
-    def batches(self, part: Part, advance: Advance) -> Iterator[Records]:
-        batch: Records = []
-        characters = 0
+    def batches(
+        self, part: Part, advance: Advance
+    ) -> Iterator[list[tuple[int, Record | BadRecord]]]:
+        """Each record with its segment's number."""
+        batch, characters = [], 0
         for segment in part:
             for record in self._records(segment, advance):
                 batch.append((segment.number, record))
-                characters += record.size if isinstance(record, Document) else 0
+                characters += 0 if isinstance(record, BadRecord) else record.size
                 if len(batch) >= _BATCH_RECORDS or characters >= _BATCH_CHARACTERS:
                     yield batch
                     batch, characters = [], 0
         yield batch
 
-    def _records(self, segment: Segment, advance: Advance) -> Iterator[Document | BadRecord]:
-        if lines := (yield from read_segment(segment, self._fields, advance)):
+    def _records(self, segment: Segment, advance: Advance) -> Iterator[Record | BadRecord]:
+        if lines := (yield from self._read(segment, self._fields, advance)):
             self.line_counts[segment.number] = lines

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from ....storage.corpus.document_table import DocumentTable, is_table_of, write_document_table
 from ....storage.corpus.kept_fields import write_fields
@@ -22,7 +23,7 @@ from ..settings import IndexSettings
 from ..summary import Changes
 from .changes import check_changes
 from .chunk_store import ChunkStore
-from .new_documents import load_chunker, read_set_aside, storing
+from .new_documents import forget_chunker, read_set_aside, storing
 from .part_reading import ReadPart
 from .record_log import Documents, join_logs
 
@@ -93,11 +94,10 @@ def _chunk_set_aside(job: CorpusJob, paths: list[Path], documents: Documents) ->
     if paths:
         wanted = KeyIndex()  # which a record with a repeated id is not
         wanted.add(documents.content_hashes, np.arange(len(documents.ids)))
-        with storing(job.root, job.chunking) as new:
+        with storing(job.root, job.chunking, torch.get_num_threads()) as new:
             for hashes, texts in map(read_set_aside, paths):
-                rows = np.flatnonzero(wanted.find(hashes) >= 0)
-                new.add(hashes[rows], [texts[row] for row in rows.tolist()])
-    load_chunker.cache_clear()
+                new.add(hashes, texts, wanted.find(hashes) >= 0)
+    forget_chunker()
 
 
 def _current_table(root: Path) -> DocumentTable | None:

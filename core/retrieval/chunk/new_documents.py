@@ -1,30 +1,44 @@
 """Chunking the documents that a folder lacks, on all threads, while reading goes on."""
 
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from ....storage.folder.pieces import scratch_path
-from ....storage.hashing import KEY, byte_keys
+from ....storage.hashing import KEY
 from ....storage.ragged import Ragged
 from ...background import Background
 from ..job import Chunking
 from ..key_index import KeyIndex
-from .chunking import Chunker, Content
+from ..row_keys import row_keys
+from .chunking import Chunker, is_text
 from .piece_writer import Batch, PieceWriter
+from .slicing import take
 from .tokenizer import load_tokenizer
 
 BATCH_CHARACTERS = 1 << 20
 _BATCH_DOCUMENTS = 1 << 14
 
 
-@lru_cache(maxsize=1)
+_loading = threading.Lock()
+
+
 def load_chunker(chunking: Chunking) -> Chunker:
     """One for all the parts that a process reads, which keeps the words that it has met."""
+    with _loading:
+        return _chunker(chunking)
+
+
+def forget_chunker() -> None:
+    _chunker.cache_clear()
+
+
+@lru_cache(maxsize=1)
+def _chunker(chunking: Chunking) -> Chunker:
     tokenizer = load_tokenizer(chunking.tokenizer)
     return Chunker(tokenizer, chunking.size, chunking.stride, chunking.append_eod)
 
@@ -34,28 +48,27 @@ class NewDocuments:
         self._chunking, self._writer, self._background = chunking, writer, background
         self._seen = KeyIndex()
         self._hashes: list[np.ndarray] = []
-        self._waiting: list[Content] = []
-        self._characters = 0
+        self._waiting: list[Ragged] = []
         self._has_begun = False
 
-    def add(self, content_hashes: np.ndarray, contents: Sequence[Content]) -> None:
-        """A document that it has been given before is passed over."""
-        if not len(contents):
+    def add(self, content_hashes: np.ndarray, contents: Ragged, wanted: np.ndarray) -> None:
+        """Those that are marked `wanted`, but for any that it has been given before."""
+        rows = np.flatnonzero(wanted)
+        if not len(rows := rows[self._seen.add(content_hashes[rows], rows)]):
             return
-        rows = np.flatnonzero(self._seen.add(content_hashes, np.arange(len(contents))))
+        if self._waiting and is_text(self._waiting[0]) != is_text(contents):
+            self._flush()
         self._hashes.append(content_hashes[rows])
-        for content in map(contents.__getitem__, rows.tolist()):
-            self._waiting.append(content)
-            self._characters += len(content) * (1 if isinstance(content, str) else 4)
-        if self._characters >= BATCH_CHARACTERS or len(self._waiting) >= _BATCH_DOCUMENTS:
+        self._waiting.append(contents if len(rows) == len(contents) else take(contents, rows))
+        size = sum(part.values.nbytes for part in self._waiting)
+        if size >= BATCH_CHARACTERS or sum(map(len, self._waiting)) >= _BATCH_DOCUMENTS:
             self._flush()
 
     def set_aside(self, root: Path) -> Path | None:
         """Save a few texts unchunked, so that a small edit makes one piece and not one a part."""
-        texts = [content for content in self._waiting if isinstance(content, str)]
-        if self._has_begun or not texts or len(texts) < len(self._waiting):
+        if self._has_begun or not self._waiting or not is_text(self._waiting[0]):
             return None
-        path, packed = scratch_path(root, ".npz"), Ragged.of_strings(texts)
+        path, packed = scratch_path(root, ".npz"), Ragged.joined(self._waiting)
         hashes = np.concatenate(self._hashes)
         np.savez(path, hashes=hashes, texts=packed.values, offsets=packed.offsets)
         self._waiting = []
@@ -68,7 +81,7 @@ class NewDocuments:
     def _flush(self) -> None:
         if self._waiting:
             work = load_chunker(self._chunking), np.concatenate(self._hashes), self._waiting
-            self._hashes, self._waiting, self._characters, self._has_begun = [], [], 0, True
+            self._hashes, self._waiting, self._has_begun = [], [], True
             self._write(self._background.run(_chunk, *work))
 
     def _write(self, batches: list[Batch]) -> None:
@@ -76,21 +89,18 @@ class NewDocuments:
             self._writer.add(batch, load_chunker(self._chunking).layout)
 
 
-def _chunk(chunker: Chunker, content_hashes: np.ndarray, contents: list[Content]) -> Batch:
-    chunked = chunker.chunk(contents)
-    return Batch(content_hashes, chunked, byte_keys(chunked.texts.byte_strings()))
+def _chunk(chunker: Chunker, content_hashes: np.ndarray, contents: list[Ragged]) -> Batch:
+    chunked = chunker.chunk_packed(Ragged.joined(contents))
+    return Batch(content_hashes, chunked, row_keys(chunked.texts))
 
 
 @contextmanager
-def storing(root: Path, chunking: Chunking) -> Iterator[NewDocuments]:
-    with (
-        PieceWriter(root, chunking.fingerprint) as writer,
-        Background(torch.get_num_threads()) as background,
-    ):
+def storing(root: Path, chunking: Chunking, threads: int) -> Iterator[NewDocuments]:
+    with PieceWriter(root, chunking.fingerprint) as writer, Background(threads) as background:
         yield (new := NewDocuments(chunking, writer, background))
         new.finish()
 
 
-def read_set_aside(path: Path) -> tuple[np.ndarray, list[str]]:
+def read_set_aside(path: Path) -> tuple[np.ndarray, Ragged]:
     with np.load(path) as saved:
-        return saved["hashes"].view(KEY), Ragged(saved["texts"], saved["offsets"]).strings()
+        return saved["hashes"].view(KEY), Ragged(saved["texts"], saved["offsets"])

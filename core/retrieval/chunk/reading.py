@@ -11,7 +11,7 @@ from ....storage.inputs.parts import Part, cut_into_parts
 from ....storage.inputs.remote import absolute_name
 from ....storage.inputs.text_files import reading_as
 from ....storage.nemo.datasets import open_dataset
-from ...crew import Crew
+from ...crew import Crew, even_parts
 from ..job import CorpusJob
 from ..settings import IndexSettings
 from ..summary import Changes
@@ -19,7 +19,7 @@ from .chunk_store import ChunkStore
 from .corpus_reader import corpus_fields, corpus_files
 from .joining import Joined, join_parts
 from .new_documents import load_chunker
-from .part_reading import STORED_INDEX, read_part
+from .part_reading import STORED_INDEX, parts_at_once, read_parts
 from .tokenizer import require_vocabulary
 
 _PASSES = 3
@@ -62,15 +62,17 @@ def _read(
     shared = scratch_path(job.root)
     paths = job.chunking.tokenizer, files[0].path, files[-1].path
     asked = job, settings, files, shared
-    parts = crew.one("plan-reading", _plan_if_seen, {p: _size(p) for p in paths}, *asked)
-    if parts is None:
+    plan = crew.one("plan-reading", _plan_if_seen, {p: _size(p) for p in paths}, *asked)
+    if plan is None:
         crew.progress.note("The workers do not see the corpus or the tokenizer. It is read here.")
-        crew, parts = Crew(crew.progress), _plan(*asked)
+        crew, plan = Crew(crew.progress), _plan(*asked)
+    parts, at_once = plan
+    shards = even_parts(len(parts), max(crew.shards(), -(-len(parts) // at_once)))
     segments = [segment for part in parts for segment in part]
     size = sum(segment.stop - segment.start for segment in segments)
-    read = crew.each(
-        "chunk", read_part, job, settings, shared, over=parts, total=size, unit="bytes"
-    )
+    over = {"over": [parts[shard] for shard in shards], "total": size, "unit": "bytes"}
+    done = crew.each("chunk", read_parts, job, settings, shared, **over)
+    read = [part for shard in done for part in shard]
     return crew.one("number-chunks", join_parts, job, settings, segments, read)
 
 
@@ -84,7 +86,7 @@ def _plan_if_seen(
     settings: IndexSettings,
     files: list[InputFile],
     shared: Path,
-) -> list[Part] | None:
+) -> tuple[list[Part], int] | None:
     """A cluster need share only the output folder and the model."""
     seen = all(_size(path) == size for path, size in sizes.items())
     return _plan(job, settings, files, shared) if seen else None
@@ -92,7 +94,8 @@ def _plan_if_seen(
 
 def _plan(
     job: CorpusJob, settings: IndexSettings, files: list[InputFile], shared: Path
-) -> list[Part]:
+) -> tuple[list[Part], int]:
+    """The parts, and how many of them a worker like this one reads at once."""
     for file in files:
         if file.format == "tokens":
             tokenizer = load_chunker(job.chunking).tokenizer
@@ -100,4 +103,4 @@ def _plan(
     shared.mkdir(exist_ok=True)
     ChunkStore(job.root, job.chunking.fingerprint).numbers.save(shared / STORED_INDEX)
     with reading_as(settings.encoding, "--encoding"):
-        return cut_into_parts(files, corpus_fields(settings))
+        return cut_into_parts(files, corpus_fields(settings)), parts_at_once()

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute
 
 from ....storage.arrays import spans
-from ....storage.corpus.columns import as_keys, as_ragged, first_seen_codes
+from ....storage.corpus.columns import as_keys, as_ragged, first_seen_codes, key_column
 from ....storage.corpus.kept_fields import spelled
 from ....storage.inputs.documents import BadRecord, DefaultId, Document, place
 from ....storage.inputs.parts import Segment
@@ -52,6 +52,13 @@ class RecordLog:
             spelled(record.extras) if record.extras else None,
         )
 
+    def add_block(
+        self, segment: int, lines: np.ndarray, ids: pa.Array, content_hashes: np.ndarray
+    ) -> None:
+        self._flush()
+        known = [np.full(len(ids), segment, np.int32), lines, ids, key_column(content_hashes)]
+        self._write([*known, pa.nulls(len(ids), pa.binary()), pa.nulls(len(ids), _TEXT)])
+
     def add_bad(self, segment: int, record: BadRecord) -> None:
         self.has_bad_records = True
         self._append(
@@ -69,11 +76,14 @@ class RecordLog:
 
     def _flush(self) -> None:
         if self._cells:
-            columns = [self._cells[number :: len(_SCHEMA)] for number in range(len(_SCHEMA))]
-            block = pa.record_batch(columns, schema=_SCHEMA)
-            self._cells, ids = [], block["id"].drop_null()
-            self.has_bad_records |= len(ids.unique()) < len(ids)
-            self._writer.write_batch(block)
+            cells, self._cells = self._cells, []
+            self._write([cells[number :: len(_SCHEMA)] for number in range(len(_SCHEMA))])
+
+    def _write(self, columns: list[Any]) -> None:
+        block = pa.record_batch(columns, schema=_SCHEMA)
+        ids = block["id"].drop_null()
+        self.has_bad_records |= len(ids.unique()) < len(ids)
+        self._writer.write_batch(block)
 
 
 class Documents(NamedTuple):

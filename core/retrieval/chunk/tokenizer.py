@@ -37,7 +37,10 @@ class Tokenizer(ABC):
         """Adds no special tokens."""
 
     def encode_packed(self, texts: list[str]) -> Ragged:
-        return Ragged.of_ids(self.encode(texts))
+        return self.encode_bytes(Ragged.of_strings(texts))
+
+    def encode_bytes(self, texts: Ragged) -> Ragged:
+        return Ragged.of_ids(self.encode(texts.strings()))
 
     def token_places(self, text: str) -> np.ndarray | None:
         """Each token's first character in the text, and its end, if the tokenizer can say."""
@@ -159,10 +162,8 @@ class _HuggingFaceFast(_HuggingFace):
     def token_sizes(self) -> np.ndarray | None:
         return None if self._spellings is None else self._spellings.lengths
 
-    def encode_packed(self, texts: list[str]) -> Ragged:
-        if self._cache is None:
-            return super().encode_packed(texts)
-        return self._cache.encode(Ragged.of_strings(texts))
+    def encode_bytes(self, texts: Ragged) -> Ragged:
+        return super().encode_bytes(texts) if self._cache is None else self._cache.encode(texts)
 
     def decode_packed(self, tokens: np.ndarray, spans: np.ndarray) -> Ragged:
         if self._spellings is None:

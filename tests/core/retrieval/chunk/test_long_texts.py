@@ -15,6 +15,7 @@ def test_a_document_in_parts_gets_the_chunks_of_the_whole(kind, tmp_path, monkey
     tokenizer = load_tokenizer(getattr(tiny, kind)(tmp_path))
     chunker = chunking.Chunker(tokenizer, 16, 12, append_eod=True)
     expected = chunker.chunk(["short", TEXT, "end"])
+    monkeypatch.setattr(chunking, "_BATCH_BYTES", 500)
     monkeypatch.setattr(chunking, "_LONG_CHARACTERS", 1000)
     monkeypatch.setattr("nearfield.core.retrieval.chunk.tokenizer._BLOCK_TOKENS", 500)
     monkeypatch.setattr(chunking, "PART_CHARACTERS", 1500)

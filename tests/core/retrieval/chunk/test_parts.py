@@ -3,6 +3,9 @@
 import json
 import os
 import shutil
+import threading
+import time
+from concurrent.futures import CancelledError
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,13 +14,21 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import tiny
+import torch
 from places import ROOT
 from tokenizers import Tokenizer
 
 from nearfield.core.crew import Crew
 from nearfield.core.output_folder import writing_to
 from nearfield.core.retrieval import compaction
-from nearfield.core.retrieval.chunk import corpus_reader, new_documents, piece_writer, reading
+from nearfield.core.retrieval.chunk import (
+    corpus_reader,
+    new_documents,
+    part_reading,
+    piece_writer,
+    plain_records,
+    reading,
+)
 from nearfield.core.retrieval.chunk.chunking import Chunker
 from nearfield.core.retrieval.job import Chunking, prepare_corpus_job
 from nearfield.core.retrieval.settings import IndexSettings
@@ -36,7 +47,7 @@ class Counting(Crew):
         self.parts = []
 
     def each(self, name, work, *shared, over, **options):
-        self.parts += over if name == "chunk" else []
+        self.parts += [part for shard in over for part in shard] if name == "chunk" else []
         return super().each(name, work, *shared, over=over, **options)
 
 
@@ -46,11 +57,24 @@ def small(monkeypatch):
 
     def shrink(part=1500, batch=1, piece=1 << 20):
         monkeypatch.setattr(parts, "PART_BYTES", part)
+        monkeypatch.setattr(plain_records, "SMALL_BYTES", 0)
+        monkeypatch.setattr(plain_records, "BLOCK_BYTES", batch)
         monkeypatch.setattr(corpus_reader, "_BATCH_CHARACTERS", batch)
         monkeypatch.setattr(new_documents, "BATCH_CHARACTERS", batch)
         monkeypatch.setattr(piece_writer, "PIECE_BYTES", piece)
 
     return shrink
+
+
+@pytest.fixture(autouse=True)
+def cores(monkeypatch):
+    """Two read one part at a time, and twelve read three."""
+
+    def have(count):
+        monkeypatch.setattr(torch, "get_num_threads", lambda: count)
+
+    have(2)
+    return have
 
 
 @pytest.fixture
@@ -114,7 +138,10 @@ def counted(name):
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r\r\n"])
 @pytest.mark.parametrize("part", [40, 1500, 1 << 20])
-def test_parts_give_what_the_whole_file_holds(stage, small, expected, tmp_path, part, ending):
+def test_parts_give_what_the_whole_file_holds(
+    stage, small, cores, expected, tmp_path, part, ending
+):
+    cores(12 if ending == "\r\n" else 2)
     small(part, piece=600)
     lines, texts, bad = [], {}, []
     step = 1 + ending.count("\r\r")
@@ -140,7 +167,9 @@ def test_parts_give_what_the_whole_file_holds(stage, small, expected, tmp_path, 
     assert all(words in row["reason"] for row, (_, words) in zip(done.skipped, bad, strict=True))
 
 
-def test_the_first_fault_in_the_corpus_is_the_one_reported(stage, small, tmp_path):
+@pytest.mark.parametrize("count", [2, 12])
+def test_the_first_fault_in_the_corpus_is_the_one_reported(stage, small, cores, tmp_path, count):
+    cores(count)
     small(300)
     (folder := tmp_path / "corpus").mkdir()
     lines = tiny.write_corpus(folder / "a.jsonl", tiny.documents(30)).read_text().splitlines()
@@ -203,20 +232,43 @@ def test_workers_that_do_not_see_the_corpus_leave_it_to_the_caller(
 def test_a_run_that_dies_loses_only_the_piece_under_way(stage, small, tmp_path, monkeypatch):
     small(6000, piece=2000)
     source = tiny.write_corpus(tmp_path / "c.jsonl", tiny.documents(80))
-    whole, chunk, chunked = stage(source, "whole").corpus, Chunker.chunk, []
+    whole, chunk, chunked = stage(source, "whole").corpus, Chunker.chunk_packed, []
 
     def dying(self, documents):
-        chunked.extend(documents)
+        chunked.extend(documents.strings())
         if len(chunked) == 50:
             raise KeyboardInterrupt
         return chunk(self, documents)
 
-    monkeypatch.setattr(Chunker, "chunk", dying)
+    monkeypatch.setattr(Chunker, "chunk_packed", dying)
     with pytest.raises(KeyboardInterrupt):
         stage(source)
     before = len(chunked)
     assert stage(source).corpus.table.checksum == whole.table.checksum
     assert sum(map(len, set(chunked[:50]) & set(chunked[before:]))) < 2000 + 1000
+
+
+def test_an_error_in_one_part_stops_those_beside_it(stage, small, cores, tmp_path, monkeypatch):
+    cores(12)
+    small(3000)
+    stopped, all_begun = [], threading.Barrier(3, timeout=30)
+
+    def endless(segment, fields, advance):
+        all_begun.wait()
+        if segment.number == 0:
+            raise MemoryError
+        with pytest.raises(CancelledError):
+            for _ in range(3000):
+                advance(0)
+                time.sleep(0.01)
+        stopped.append(segment.number)
+        yield from ()
+
+    monkeypatch.setattr(part_reading, "read_in_blocks", endless)
+    source = tiny.write_corpus(tmp_path / "c.jsonl", {str(n): "a" * 270 for n in range(30)})
+    with pytest.raises(MemoryError):
+        stage(source)
+    assert sorted(stopped) == [1, 2]
 
 
 class TestUpdates:

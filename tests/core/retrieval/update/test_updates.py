@@ -34,8 +34,10 @@ def update(knn, tmp_path):
 
 @pytest.fixture
 def tokenised(monkeypatch):
-    seen, chunk = [], chunking.Chunker.chunk
-    monkeypatch.setattr(chunking.Chunker, "chunk", lambda s, t: seen.extend(t) or chunk(s, t))
+    seen, chunk = [], chunking.Chunker.chunk_packed
+    monkeypatch.setattr(
+        chunking.Chunker, "chunk_packed", lambda s, t: seen.extend(t.strings()) or chunk(s, t)
+    )
     return seen
 
 
