@@ -46,7 +46,7 @@ def spare_memory(device: torch.device) -> int | None:
     free, total = torch.cuda.mem_get_info(device)
     allowed = torch.cuda.get_per_process_memory_fraction(device) * total
     most = min(free + torch.cuda.memory_reserved(device), allowed)
-    return max(int(0.8 * device_share.get() * (most - torch.cuda.memory_allocated(device))), 1)
+    return max(int(0.8 * device_share() * (most - torch.cuda.memory_allocated(device))), 1)
 
 
 def fitting_both(device: torch.device, host_memory: int) -> int:

@@ -4,6 +4,7 @@ import gc
 import threading
 from collections.abc import Callable
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import TypeVar
 
 from ..storage.errors import InputError, NearfieldError, first_line, warn_once
@@ -18,7 +19,14 @@ _NO_DEVICE_MEMORY = "CUDA out of memory", "CUDA error: out of memory", "CUBLAS_S
 
 Outcome = TypeVar("Outcome")
 
-device_share = ContextVar("device_share", default=1.0)  # of a GPU's spare memory, for this step
+
+@dataclass
+class _Attempt:
+    share: float
+    heeds_it: bool = False
+
+
+_attempt: ContextVar[_Attempt] = ContextVar("attempt")
 
 
 def working_memory(limit: int | None, reserved: int, available: int | None) -> int:
@@ -38,6 +46,13 @@ def default_memory(available: int | None) -> int:
     return max((1 << available.bit_length()) // 4, _LEAST_DEFAULT)
 
 
+def device_share() -> float:
+    """Of a GPU's spare memory, what this attempt at a step may count on."""
+    attempt = _attempt.get(_Attempt(1))
+    attempt.heeds_it = True
+    return attempt.share
+
+
 def within_device_memory(work: Callable[[Advance], Outcome], advance: Advance) -> Outcome:
     """Each time that the GPU runs out, `work` starts again, and counts on half as much of it.
 
@@ -48,7 +63,7 @@ def within_device_memory(work: Callable[[Advance], Outcome], advance: Advance) -
         if halvings:
             warn_once("The GPU ran out of memory, so some work is done again in smaller parts.")
             gc.collect()  # a thread's error and its frames, with their tensors, hold each other
-        token = device_share.set(0.5**halvings)
+        token = _attempt.set(attempt := _Attempt(0.5**halvings))
         try:
             return work(progress.from_the_start())
         except RuntimeError as error:  # by its words, since cuBLAS and the driver have no one type
@@ -56,7 +71,9 @@ def within_device_memory(work: Callable[[Advance], Outcome], advance: Advance) -
                 raise
             cause = first_line(error)
         finally:
-            device_share.reset(token)
+            _attempt.reset(token)
+        if not attempt.heeds_it:  # as in loading a model, which would only fail again
+            break
     raise NearfieldError(
         "The GPU has too little free memory. Free some, or choose other --devices. "
         f"Finished pieces are kept. {cause}"

@@ -19,7 +19,7 @@ from nearfield.core.retrieval import nearest
 from nearfield.core.retrieval.search import merging, plan, shards
 from nearfield.core.retrieval.search.clustered import planning
 from nearfield.core.retrieval.update import repair
-from nearfield.core.working_memory import MIB, default_memory, within_device_memory
+from nearfield.core.working_memory import MIB, default_memory, device_share, within_device_memory
 from nearfield.storage import NearfieldError, open_result
 from nearfield.tasks import machine
 
@@ -126,21 +126,25 @@ def test_a_full_card_is_named_and_other_errors_pass(card):
     card.free = 0
     with pytest.raises(NearfieldError, match="too little free memory"):
         Crew().one("any", lambda: torch.ones(3, device=posing.DEVICE))
+    assert card.refusals == 1  # it takes no blocks that could be smaller
+    with pytest.raises(NearfieldError, match="too little free memory"):
+        nearest(VECTORS[:50], 4, device=posing.NAME)
     with pytest.raises(RuntimeError, match="size"):
         Crew().one("any", lambda: torch.ones(3) + torch.ones(2))
 
 
 def test_work_that_is_done_again_is_counted_once():
-    stops, steps = [7, 3, 4], []
+    stops, steps, shares = [7, 3, 4], [], []
 
     def work(advance):
+        shares.append(device_share())
         for _ in range(stops.pop()):
             advance(1.5)
         if stops:
             raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling cublasCreate")
 
     within_device_memory(work, steps.append)
-    assert sum(steps) == 10.5
+    assert sum(steps) == 10.5 and shares == [1, 0.5, 0.25]
 
 
 @pytest.fixture
