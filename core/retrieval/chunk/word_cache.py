@@ -74,9 +74,10 @@ class WordCache:
             [str(text.data, "utf-8")], add_special_tokens=False
         )
         ids = np.asarray(array("i", found.ids))  # which reads a list faster than NumPy does
-        if len(ends := np.flatnonzero(ids == self._between)) != len(words):  # one holds that token
+        ends = (is_end := ids == self._between).nonzero()[0]
+        if len(ends) != len(words):  # a word holds that token
             return library_ids(self._tokenizer, words.strings())
-        return Ragged.of_lengths(np.delete(ids, ends), np.diff(ends, prepend=-1) - 1)
+        return Ragged(ids[~is_end], np.concatenate([[0], ends - np.arange(len(ends))]))
 
     def _learn(self, words: Ragged) -> Ragged:
         if not len(words):
