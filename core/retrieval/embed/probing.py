@@ -41,14 +41,8 @@ class Probe:
         """With its lowest cosine. If no path passes, that is the model's own modules."""
         try:
             if (fast := self._fast_forward(batch_tokens)) is not None:
-                chosen = self._passed(fast, batch_tokens)
-                if not isinstance(fast, Packed):
-                    return chosen
-                device = self.model.device
-                fused = earned(
-                    "embedding", device, lambda: self._passed(fast.fused(), batch_tokens)
-                )
-                return fused or chosen
+                plain = self._passed(fast, batch_tokens)
+                return (isinstance(fast, Packed) and self._fused(fast, batch_tokens)) or plain
         except _MISFITS:
             _logger.debug("The fast path does not fit this model.", exc_info=True)
         own = ModuleForward(self.model, self._prompt, self._task)
@@ -70,6 +64,10 @@ class Probe:
         if is_rotary(self.model):
             return PackedRotary(self.model, self._prompt, self._task)
         return None
+
+    def _fused(self, packed: Packed, batch_tokens: int) -> tuple[Forward, float] | None:
+        device = self.model.device
+        return earned("embedding", device, lambda: self._passed(packed.fused(), batch_tokens))
 
     def _passed(self, forward: Forward, batch_tokens: int) -> tuple[Forward, float]:
         cosine = self._lowest_cosine(forward, batch_tokens)
