@@ -26,7 +26,8 @@ ROUNDS = 3
 PRODUCT_SIZE, PRODUCTS = 2048, 24
 MODERNBERT = "nomic-ai/modernbert-embed-base"
 SHORTENED = {"Qwen3-0.6B": 3, "EmbeddingGemma": 6}  # to so many layers
-QUANTILES, BATCHES = (0.1, 0.3, 0.5, 0.7, 0.9, 0.99), (16, 8, 4)
+QUANTILES, GROUP_TEXTS = (0.1, 0.3, 0.5, 0.7, 0.9, 0.99), 16
+BATCHES = 8, 4, 2  # 16 pads so much that it takes half as long again as the best
 
 
 def sample_texts() -> list[str]:
@@ -116,7 +117,7 @@ def mixed_texts() -> list[str]:
     found = (text for document in pep_documents() for text in document["text"].split("\n\n"))
     texts = sorted(dict.fromkeys(filter(str.strip, found)), key=len)
     starts = (int(share * len(texts)) for share in QUANTILES)
-    return [text for start in starts for text in texts[start : start + max(BATCHES)]]
+    return [text for start in starts for text in texts[start : start + GROUP_TEXTS]]
 
 
 def beside_encode(folder: Path, texts: list[str]) -> tuple[dict[str, float], float]:
