@@ -42,8 +42,11 @@ _SEARCHED_ROWS = {"cpu": 4096, "cuda": 1 << 17}
 _STORING_SECONDS = 3e-6  # to look up, write and link a vector
 _FAISS_PRODUCTS_PER_LIST = 50  # the time of a query, for each list that there is
 _PROBES_TIMES_MISSES = 1.1  # a recall of 0.9 takes 11 probes, and 0.95 takes 22
+_PROBES_FOR_SHORTER_LISTS = 0.4  # those are for 2√N lists, and grow by this power of more
+_PRODUCTS_PER_ROOT = 30  # of the number of lists: to train, to tune and to find a row's lists
+_PRODUCTS_PER_COPY = 2500  # to write a row to another region, and read it there
 _PROBED_LIST_SIZE = 1.3  # beside the mean
-_PRODUCTS_PER_SLOT = {"cpu": 400, "cuda": 40_000}  # what filling a row costs, beyond its products
+_PRODUCTS_PER_SLOT = {"cpu": 300, "cuda": 40_000}  # what filling a row costs, beyond its products
 
 
 @dataclass(frozen=True)
@@ -155,19 +158,20 @@ def _cost_by_rows(
 
 
 def _clustered_cost(backend: Backend, kind: str, work: Workload, settings: SearchSettings) -> _Cost:
-    lists, width, k = list_count(work.targets), work.dimensions, settings.k
-    probes = min(math.ceil(_PROBES_TIMES_MISSES / max(1 - settings.recall, 1e-9)), lists)
+    lists, width, k = list_count(work.targets, backend.shortest_list), work.dimensions, settings.k
+    shorter = (lists / list_count(work.targets)) ** _PROBES_FOR_SHORTER_LISTS
+    probes = min(math.ceil(shorter * _PROBES_TIMES_MISSES / max(1 - settings.recall, 1e-9)), lists)
     scanned = min(probes * _PROBED_LIST_SIZE / lists, 1) * work.targets
     room = backend.table_rows(width, k, probes)
     regions = region_count(
         work.targets, room, 2 * width * scanned * work.queries / PIECE_OPERATIONS[kind]
     )
     copies = 1 + 0.6 * math.log2(regions)  # of a row, among the regions
-    # The centroids and the tuning's sample come to about twice the lists.
-    products = scanned + 2 * lists + copies * k * _PRODUCTS_PER_SLOT[kind]
+    products = scanned + _PRODUCTS_PER_ROOT * math.sqrt(lists) + k * _PRODUCTS_PER_SLOT[kind]
+    products += (copies - 1) * _PRODUCTS_PER_COPY
     rate = _product_rate(backend.exact_for_sample, _SEARCHED_ROWS[kind], 8, width, 1)
-    disk = work.queries * copies * (2 * width * (regions > 1) + 2 * probes + 8 * k + 28)
-    memory = min(room, 2 * work.targets) * (3 * width + 16 * k + 96)
+    disk = work.queries * copies * (2 * width * (regions > 1) + 4 * probes + 8 * k + 28)
+    memory = min(room, 2 * work.targets) * (3 * width + 36 * k + 10 * probes + 96)
     return _Cost(work.queries * products / rate, disk, memory)
 
 

@@ -58,6 +58,13 @@ class PartialPiece(MapRows):
     unsettled = Array()  # in a repair: the rows that must search all the targets
 
 
+class FloorsPiece(Piece):
+    """For a range of rows, the K-th best score that each has so far."""
+
+    kind = "shards"
+    floors = Array()
+
+
 class MapPiece(MapRows):
     kind = "maps"
     search = Fact[MethodName]()
@@ -91,6 +98,7 @@ class TrainedPiece(Piece):
 
 class CentroidPiece(TrainedPiece):
     centroids = Array()
+    cells = Array()  # the centroids of equal runs of those; without it, they are one run
 
 
 class TrainedFaissPiece(TrainedPiece):

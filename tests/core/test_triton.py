@@ -41,9 +41,10 @@ def kernel_builds():
     from nearfield.core.retrieval.search.device import triton_kernels as search
 
     operand = "*fp16 *i32 *fp32"
-    for both in (False, True):
-        types = f"{operand} *i64 {operand} *i32 *i32 *i64 i32"
-        constants = {"BOTH_WAYS": both, "DIMENSIONS": 384, **search.TILE, **search.LAUNCH}
+    for both, gaps in ((False, False), (True, False), (False, True), (True, True)):
+        types = f"{operand} *fp32 *i64 {operand} *i32 *i32 *i64 i32"
+        constants = {"BOTH_WAYS": both, "GAPS": gaps, "DIMENSIONS": 384}
+        constants |= search.TILE | search.LAUNCH
         yield search.find_hits, types, constants
     yield search.unpack_hits, "*i32 *i64 *i64 i32", {"WORDS": 512}
     constants = {"DIMENSIONS": 384, "PAIRS": 32, "DEPTH": 64}

@@ -1,6 +1,5 @@
 """What a search needs from the hardware, and the one place that chooses who provides it."""
 
-from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +9,7 @@ from ....storage.arrays import Rows
 from ....storage.progress import Advance, unwatched
 from ...devices import spare_memory
 from ...triton_use import runs_device_code
+from .centroids import Centroids
 from .cpu.backend import CpuBackend
 from .device.backend import DeviceBackend, choose_kernels
 from .join import Join, TopK
@@ -20,9 +20,9 @@ class Backend(Protocol):
     """Where there is an `advance`, it adds up to the number of queries."""
 
     name: str
+    shortest_list: int  # that keeps the products efficient
     points_per_list: int  # that k-means can afford
     candidates_at_once: int  # for `rescore`
-    scores_at_once: int  # for a centroid scorer
 
     def piece_rows(self, bytes_per_row: int, k: int) -> int:
         """The most queries that memory allows in one call."""
@@ -32,7 +32,9 @@ class Backend(Protocol):
         """The most that memory allows in a table."""
         ...
 
-    def table(self, rows: int, dimensions: int, k: int, ceiling: float) -> Table: ...
+    def table(self, rows: int, like: Rows, k: int) -> Table:
+        """For vectors `like` these."""
+        ...
 
     def exact(
         self, join: Join, queries: np.ndarray, k: int, advance: Advance = unwatched
@@ -50,14 +52,10 @@ class Backend(Protocol):
         """By brute force, to measure recall against."""
         ...
 
-    def train_centroids(self, sample: np.ndarray, count: int, seed: int) -> np.ndarray: ...
+    def train_centroids(self, sample: np.ndarray, count: int, seed: int) -> Centroids: ...
 
-    def nearest_lists(self, vectors: Rows, centroids: np.ndarray, count: int) -> np.ndarray:
-        """For each vector, `count` of them, the nearest of all first."""
-        ...
-
-    def centroid_scorer(self, centroids: np.ndarray) -> Callable[[Rows, np.ndarray], torch.Tensor]:
-        """From vectors and ids to the scores by which `nearest_lists` goes."""
+    def nearest_lists(self, vectors: Rows, centroids: Centroids, count: int) -> np.ndarray:
+        """For each vector, `count` of those in its nearest cells, nearest first."""
         ...
 
 

@@ -1,8 +1,5 @@
 """The exact method, and the sizes of search pieces, which the other methods share."""
 
-import math
-from collections.abc import Callable
-
 import numpy as np
 
 from ....storage.arrays import spans
@@ -12,7 +9,7 @@ from .backend import Backend
 from .cpu.tiles import TILE
 from .join import Join, TopK
 from .plan import Plan, Search
-from .recall import sample_rows, sample_size
+from .recall import sample_rows, tuning_size
 
 # Under a minute on two cores, and about two on a GPU: only within a piece do products serve twice.
 PIECE_OPERATIONS = {"cpu": 5e12, "cuda": 8e16}
@@ -53,9 +50,7 @@ def search_all(
 def tuning_rows(search: Search, queries: int, failed: Plan | None) -> np.ndarray:
     """Each attempt draws a new and larger sample."""
     attempt = failed.attempt + 1 if failed else 0
-    # A long search can afford a larger sample, and has more to lose from a misleading one.
-    affordable = min(math.isqrt(queries), 8192)
-    size = max(sample_size(search.settings.recall), affordable) * (1 + attempt)
+    size = tuning_size(search.settings.recall, queries) * (1 + attempt)
     return sample_rows(queries, size, [search.settings.seed, 1, attempt])
 
 
@@ -81,19 +76,3 @@ class Method:
     def top_k(self, plan: Plan, queries: np.ndarray, advance: Advance) -> TopK:
         """The plan may be from a larger or less busy GPU, so the queries need not fit at once."""
         return search_all(self.backend, self._join, queries, self._search.k, advance)
-
-    def table_parts(self, plan: Plan, queries: np.ndarray) -> list[slice]:
-        """Of the queries, so that each leaves room for targets in a table on this very device."""
-        asked = self._join.dimensions, self._search.k, plan.tuning.lone_probes
-        return list(spans(len(queries), max(self.backend.table_rows(*asked) * 3 // 4, 1)))
-
-
-def by_table_parts(top_k: Callable[..., TopK]) -> Callable[..., TopK]:
-    """For the `top_k` of a method that holds all of its queries in a table."""
-
-    def in_parts(method: Method, plan: Plan, queries: np.ndarray, advance: Advance) -> TopK:
-        parts = method.table_parts(plan, queries) or [slice(0)]
-        found = [top_k(method, plan, queries[part], advance) for part in parts]
-        return TopK(*map(np.concatenate, zip(*found, strict=True))) if found[1:] else found[0]
-
-    return in_parts

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ....storage.arrays import Computed, Indirect, Rows
+from ....storage.arrays import Computed, Indirect, Rows, sparse_rows
 from ....storage.errors import InputError
 
 ID_BITS = 33  # what a score leaves of a 64-bit sort key
@@ -22,6 +22,10 @@ class Side:
     def subset(self, ids: Rows) -> "Side":
         return Side(Indirect(self.vectors, ids), Indirect(self.groups, ids))
 
+    def gathered(self, ids: np.ndarray) -> "Side":
+        """In memory, for a few that may lie far apart."""
+        return Side(sparse_rows(self.vectors, ids), self.groups[ids])
+
     def part(self, rows: slice) -> "Side":
         return self.subset(Computed(rows.stop - rows.start, lambda places: places + rows.start))
 
@@ -31,7 +35,7 @@ class Join:
     queries: Side
     targets: Side
     ceiling: float = np.inf  # a target that scores above this is a near-copy, not a neighbour
-    row_ceilings: Rows | None = None  # one for each query in its place, for exact search alone
+    row_ceilings: Rows | None = None  # one for each query in its place; not in a self-join
     is_precise: bool = False  # its vectors are as they were given, and are ranked in float64
 
     def __post_init__(self) -> None:

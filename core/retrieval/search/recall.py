@@ -28,6 +28,12 @@ def sample_size(target: float) -> int:
     return int(np.clip(25 / max(1 - target, 1e-9), 512, 8192))
 
 
+def tuning_size(target: float, rows: int) -> int:
+    """A long search can afford a larger sample, and has more to lose from a misleading one."""
+    affordable = 0.075 * math.sqrt(rows) / max(1 - target, 0.01)
+    return max(sample_size(target), int(min(affordable, 1536)))
+
+
 def sample_rows(rows: int, size: int, seed: Sequence[int]) -> np.ndarray:
     """Distinct rows, ascending."""
     return np.sort(np.random.default_rng(seed).choice(rows, min(size, rows), replace=False))

@@ -1,6 +1,6 @@
 """Rows that a back end holds, each with its running top-K: the primitive of clustered search."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,16 +12,17 @@ from .join import Side, TopK
 _LOADED_VALUES = 1 << 20
 
 
+class Entering(NamedTuple):
+    ids: np.ndarray
+    vectors: np.ndarray
+    groups: np.ndarray
+    floors: np.ndarray  # a row wants nothing below its own
+    ceilings: np.ndarray
+
+
 class Table(Protocol):
-    def put(
-        self,
-        places: np.ndarray,
-        ids: np.ndarray,
-        vectors: np.ndarray,
-        groups: np.ndarray,
-        floors: np.ndarray,
-    ) -> None:
-        """From any thread. Each row starts empty, and wants nothing below its floor."""
+    def put(self, places: np.ndarray, rows: Entering) -> None:
+        """From any thread. Each row starts empty."""
         ...
 
     def visit(
@@ -43,14 +44,19 @@ class Table(Protocol):
 
 
 def load(
-    table: Table, places: np.ndarray, ids: Rows, side: Side, floors: np.ndarray | None = None
+    table: Table,
+    places: np.ndarray,
+    ids: Rows,
+    side: Side,
+    ceilings: np.ndarray | float,
+    floors: np.ndarray | float = -np.inf,
 ) -> None:
     """Row n of `side` goes to `places[n]`. It is read in order, on all cores."""
+    limits = [np.broadcast_to(np.float32(one), len(places)) for one in (floors, ceilings)]
 
     def put(rows: slice) -> None:
-        count = rows.stop - rows.start
-        least = np.full(count, -np.inf, np.float32) if floors is None else floors[rows]
-        table.put(places[rows], ids[rows], side.vectors[rows], side.groups[rows], least)
+        own = ids[rows], side.vectors[rows], side.groups[rows], *(one[rows] for one in limits)
+        table.put(places[rows], Entering(*own))
 
     size = max(_LOADED_VALUES // side.vectors.shape[1], 1)
     with worker_threads() as pool:

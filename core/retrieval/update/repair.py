@@ -5,7 +5,6 @@ lost a neighbour, are unsettled: they search all the targets.
 """
 
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 
@@ -121,8 +120,7 @@ def _search_both_ways(
         """A new target wants nothing here, as it has a search of its own."""
         return np.where(old_rows[ids] >= 0, last_scores[old_rows[ids]], np.float32(np.inf))
 
-    method, least = ClusteredMethod(search, join), Computed(len(old_rows), floors)
-    parts = (queries[part] for part in method.table_parts(plan, queries))
-    found = (method.streamed(plan, q, targets, advance, old_rows[q] < 0, least) for q in parts)
-    write_partial(piece, join, search.k, -1, chain.from_iterable(found))
+    lists, mutual = ClusteredMethod(search, join).lists(plan), old_rows[queries] < 0
+    asked = targets, advance, mutual, Computed(len(old_rows), floors)
+    write_partial(piece, join, search.k, -1, lists.both_ways(join, queries, search.k, *asked))
     return piece.name

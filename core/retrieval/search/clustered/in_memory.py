@@ -1,7 +1,5 @@
 """A whole clustered search in one call, with nothing written: the steps of a job, as one region."""
 
-import math
-
 import numpy as np
 
 from .....storage.arrays import Computed, Rows, sparse_rows
@@ -9,27 +7,26 @@ from .....storage.progress import unwatched
 from ....devices import on_host
 from ..backend import Backend
 from ..brute_force import pair_scores
+from ..centroids import Centroids
 from ..cpu.folding import fold_into
 from ..exact_method import search_all
 from ..join import Join, Side, TopK
-from ..recall import count_hits, estimate_recall, sample_rows, sample_size
+from ..recall import count_hits, estimate_recall, sample_rows, sample_size, tuning_size
 from .region_search import Region
 from .routing import Travellers
-from .tuning import MOST_SCANNED, ProbeNeeds, sample_points, train_lists
+from .tuning import MOST_SCANNED, ProbeNeeds, train_lists
 
 
 def search_to_recall(
     backend: Backend, kind: str, join: Join, k: int, recall: float, memory: int
 ) -> tuple[TopK, float] | None:
     """And the recall on a new sample. None where lists would be no faster than exact search."""
-    points = sample_points(backend, join.targets.vectors, memory, 0)
-    centroids = train_lists(backend, points, len(join.targets), 0)
-    size = max(sample_size(recall), min(math.isqrt(len(join.queries)), 8192))
-    sample = sample_rows(len(join.queries), size, [0])
+    centroids = train_lists(backend, join.targets.vectors, memory, 0)
+    sample = sample_rows(len(join.queries), tuning_size(recall, len(join.queries)), [0])
     truth = backend.exact_for_sample(join, sample, k).ids
-    needs = ProbeNeeds(backend, join, centroids, points, sample, truth)
-    probes = needs.probes_for(recall, True)
-    while probes < len(centroids) and needs.scanned(probes) <= MOST_SCANNED:
+    needs = ProbeNeeds(backend, join, centroids, sample, truth)
+    probes = needs.probes_for(recall)[0]
+    while probes < len(centroids.lists) and needs.scanned(probes) <= MOST_SCANNED:
         top = _search(backend, kind, join, k, centroids, probes)
         sample = sample_rows(len(join.queries), 2 * sample_size(recall), [probes])
         truth = backend.exact_for_sample(join, sample, k)
@@ -40,7 +37,7 @@ def search_to_recall(
 
 
 def _search(
-    backend: Backend, kind: str, join: Join, k: int, centroids: np.ndarray, probes: int
+    backend: Backend, kind: str, join: Join, k: int, centroids: Centroids, probes: int
 ) -> TopK:
     def travellers(side: Side, lists: int) -> Travellers:
         probed = backend.nearest_lists(side.vectors, centroids, lists)
@@ -49,7 +46,7 @@ def _search(
     members = travellers(join.targets, probes if join.is_self_join else 1)
     visitors = None if join.is_self_join else travellers(join.queries, probes)
     top = TopK.empty(len(join.queries), k)
-    region = Region(backend, kind, join, k, len(centroids), probes, members, visitors)
+    region = Region(backend, kind, join, k, len(centroids.lists), probes, members, visitors)
     for rows, found in region.run(unwatched):
         fold_into(top, rows, found)
     if len(short := np.flatnonzero(top.ids[:, -1] < 0)):

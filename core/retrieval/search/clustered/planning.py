@@ -15,18 +15,22 @@ from .....storage.errors import NearfieldError
 from .....storage.hashing import fingerprint
 from .....storage.progress import Advance
 from ....crew import Crew, even_parts
+from ..centroids import Centroids
 from ..cpu.folding import fold_into
 from ..exact_method import PIECE_OPERATIONS, exact_tuning, tuning_rows
 from ..join import Join, TopK
+from ..lists import sampled_vectors
 from ..plan import Plan, Search
+from .floors import write_floors
 from .method import ClusteredMethod
 from .region_search import MEMBER_SHARE, search_region
 from .regions import cut_into_regions
 from .routing import Route, route_rows
-from .tuning import MOST_SCANNED, ProbeNeeds, sample_points
+from .tuning import MOST_SCANNED, ProbeNeeds
 
 # Each further region copies some more vectors, so time alone cuts a search into few and long ones.
 _PIECES_IN_A_REGION, _MOST_REGIONS_FOR_TIME = 8, 16
+_TRAFFIC_POINTS = 2  # for each list, to learn which are probed together
 
 
 def plan_clustered_search(search: Search, failed: Plan | None, crew: Crew) -> Plan:
@@ -58,8 +62,13 @@ def search_regions(search: Search, plan: Plan, crew: Crew) -> tuple[Plan, list[s
     rows = sum(route.rows.stop - route.rows.start for route in routes)
     index = crew.each("index", route_rows, search, plan, over=routes, total=rows, unit="vectors")
     plan, regions = replace(plan, index=index), range(layout.regions.max() + 1)
-    asked = {"over": regions, "total": len(join.queries), "unit": "rows"}
-    return plan, crew.each("search", search_region, search, plan, **asked)
+    asked = {"total": len(join.queries), "unit": "rows"}
+    found = crew.each("search", search_region, search, plan, [], over=regions, **asked)
+    if own and len(regions) > 1:
+        parts = even_parts(len(join.queries), len(regions))
+        floors = crew.each("floors", write_floors, search, plan, found, over=parts, **asked)
+        found += crew.each("visit", search_region, search, plan, floors, over=regions, **asked)
+    return plan, found
 
 
 def region_count(targets: int, table_rows: int, pieces_of_work: float) -> int:
@@ -89,13 +98,12 @@ def _tune(
     shards: int,
 ) -> None:
     join, settings = search.open_join(), search.settings
-    backend, centroids = search.open_backend(join), CentroidPiece(search.root, trained).centroids
-    lists, truth = len(centroids), TopK.empty(len(sample), search.k)
+    backend, centroids = search.open_backend(join), Centroids.stored(search.root, trained)
+    lists, truth = len(centroids.lists), TopK.empty(len(sample), search.k)
     for top in found:
         fold_into(truth, np.arange(len(sample)), top)
-    points = sample_points(backend, join.targets.vectors, search.choice.memory, settings.seed)
-    needs = ProbeNeeds(backend, join, centroids, points, sample, truth.ids)
-    probes, lone = (max(needs.probes_for(settings.recall, both), least) for both in (True, False))
+    needs = ProbeNeeds(backend, join, centroids, sample, truth.ids)
+    probes, lone = (max(one, least) for one in needs.probes_for(settings.recall))
     if (share := needs.scanned(probes)) > MOST_SCANNED or settings.recall == 1 or probes >= lists:
         description = f"all {lists:,} lists, which is exact: fewer would not be faster"
         tuning = exact_tuning(search, backend, join)
@@ -109,12 +117,12 @@ def _tune(
     count = max(region_count(len(join.targets), room, operations / piece), shards)
     regions = np.zeros(lists, np.int64)
     if count > 1:
-        regions = cut_into_regions(
-            centroids, backend.nearest_lists(points, centroids, probes), count
-        )
+        points = sampled_vectors(join.targets.vectors, _TRAFFIC_POINTS * lists, settings.seed)
+        probed = backend.nearest_lists(points, centroids, probes)
+        regions = cut_into_regions(centroids.lists.astype(np.float32), probed, count)
     # A row's lists are held once for each region that it goes to.
     row_bytes = 2 * width * (count > 1) + 8 * probes + min(count, probes) * (4 * probes + 32)
-    most = search.choice.memory // 2 // row_bytes, piece / (2 * centroids.size)
+    most = search.choice.memory // 2 // row_bytes, piece / (2 * width * centroids.scored(probes))
     routed_rows = max(int(min(*most, -(-max(len(join.queries), len(join.targets)) // shards))), 1)
     tuning = SearchTuning(0, probes, lone, description=description)
     layout.write(tuning=tuning, regions=regions, routed_rows=routed_rows)

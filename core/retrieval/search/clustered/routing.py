@@ -8,13 +8,14 @@ import numpy as np
 from numba import njit
 
 from .....storage.arrays import Rows, Stacked, id_type, spans
-from .....storage.corpus.maps import CentroidPiece, RegionsPiece, RoutedPiece
+from .....storage.corpus.maps import RegionsPiece, RoutedPiece
 from .....storage.folder.contents import Array
 from .....storage.folder.pieces import drafting
 from .....storage.hashing import fingerprint
 from .....storage.mapping import fetched
 from .....storage.progress import Advance
 from ....devices import in_order, worker_threads
+from ..centroids import Centroids
 from ..join import Side
 from ..plan import Plan, Search
 
@@ -51,12 +52,12 @@ def _write(
     search: Search, plan: Plan, regions: np.ndarray, route: Route, piece: RoutedPiece
 ) -> None:
     assert plan.trained
-    join, centroids = search.open_join(), CentroidPiece(search.root, plan.trained).centroids
+    join, centroids = search.open_join(), Centroids.stored(search.root, plan.trained)
     side = (join.targets if route.targets else join.queries).part(route.rows)
     vectors = _in_memory(side.vectors) if regions.any() else side.vectors
     probes = plan.tuning.probes if route.queries else 1
     probed = search.open_backend(join).nearest_lists(vectors, centroids, probes)
-    probed = probed.astype(id_type(len(centroids)))
+    probed = probed.astype(id_type(len(regions)))
     starts, rows, own = _by_region(probed, regions, route.targets)
     ids = (route.rows.start + rows).astype(id_type(max(len(join.queries), len(join.targets))))
     with drafting(search.root) as draft:

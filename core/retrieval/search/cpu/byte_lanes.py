@@ -7,14 +7,15 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .lanes import LANES, address_of
+from .lanes import LANES, address_of, in_every_lane, load_lanes
 
-ROWS = 4  # queries that share each load of a panel
+ROWS = 6  # queries that share each load of a panel; their sums fill the registers
 QUAD = 4  # dimensions that one broadcast carries
 
 _INT16, _INT32 = ir.IntType(16), ir.IntType(32)
 _BYTES = ir.VectorType(ir.IntType(8), 2 * LANES)
 _SUMS = ir.VectorType(_INT16, LANES)
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _QUADS = ir.VectorType(_INT32, 2 * LANES // QUAD)
 
 
@@ -44,42 +45,66 @@ def _pair_products(context: Any, builder: Any, unsigned: Any, signed: Any) -> An
     return builder.add(even, odd)
 
 
-def _panel_products(
-    typing: Any, codes: Any, offsets: Any, panels: Any, start: Any, quads: Any, out: Any, at: Any
-) -> Any:
-    """Products, modulo 2 ** 16, of the rows at `offsets` with the panel at `start`.
+def _products(context: Any, builder: Any, rows: list[Any], panel: Any, quads: Any) -> list[Any]:
+    """Of each row with the panel's LANES vectors, modulo 2 ** 16."""
+    sums = [[cgutils.alloca_once_value(builder, _SUMS(None)) for _ in range(2)] for _ in rows]
+    with cgutils.for_range(builder, quads) as loop:
+        quad: Any = loop.index
+        first = builder.add(quad, quad)
+        places = first, builder.add(first, first.type(1))
+        halves = [builder.load(builder.gep(panel, [place]), align=1) for place in places]
+        for row, row_sums in zip(rows, sums, strict=True):
+            value = builder.load(builder.gep(row, [quad]), align=1)
+            one = builder.insert_element(_QUADS(ir.Undefined), value, _INT32(0))
+            spread = builder.bitcast(builder.shuffle_vector(one, one, _QUADS(None)), _BYTES)
+            for half, total in zip(halves, row_sums, strict=True):
+                products = _pair_products(context, builder, spread, half)
+                builder.store(builder.add(builder.load(total), products), total)
+    pairs = ((builder.load(low), builder.load(high)) for low, high in sums)
+    return [builder.add(*(_every_other(builder, *two, first) for first in (0, 1))) for two in pairs]
 
-    They go to `out` at the places `at`. Both tuples have ROWS members.
-    """
+
+def _rough_tile(
+    typing: Any, coded: Any, rows: Any, panels: Any, start: Any, out: Any, at: Any
+) -> Any:
+    """Rough cosines of ROWS `rows` with the LANES vectors from `start`, to `out` at `at`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def pointer(place: int, offset: Any, kind: Any) -> Any:
-            address = address_of(context, builder, signature.args[place], arguments[place], offset)
-            return builder.bitcast(address, kind.as_pointer())
+        def field(place: int, name: str) -> tuple[Any, Any]:
+            kind = signature.args[place]
+            index = kind.fields.index(name)
+            return kind[index], builder.extract_value(arguments[place], index)
 
-        rows = [pointer(0, row, _INT32) for row in cgutils.unpack_tuple(builder, arguments[1])]
-        panel = pointer(2, arguments[3], _BYTES)
-        sums = [[cgutils.alloca_once_value(builder, _SUMS(None)) for _ in range(2)] for _ in rows]
-        with cgutils.for_range(builder, arguments[4]) as loop:
-            quad: Any = loop.index
-            first = builder.add(quad, quad)
-            places = first, builder.add(first, first.type(1))
-            halves = [builder.load(builder.gep(panel, [place]), align=1) for place in places]
-            for row, row_sums in zip(rows, sums, strict=True):
-                value = builder.load(builder.gep(row, [quad]), align=1)
-                one = builder.insert_element(_QUADS(ir.Undefined), value, _INT32(0))
-                spread = builder.bitcast(builder.shuffle_vector(one, one, _QUADS(None)), _BYTES)
-                for half, total in zip(halves, row_sums, strict=True):
-                    products = _pair_products(context, builder, spread, half)
-                    builder.store(builder.add(builder.load(total), products), total)
-        for row_sums, place in zip(sums, cgutils.unpack_tuple(builder, arguments[6]), strict=True):
-            low, high = map(builder.load, row_sums)
-            total = builder.add(*(_every_other(builder, low, high, first) for first in (0, 1)))
-            builder.store(total, pointer(5, place, _SUMS), align=2)
+        def pointer(array: tuple[Any, Any], offset: Any, kind: Any) -> Any:
+            return builder.bitcast(address_of(context, builder, *array, offset), kind.as_pointer())
+
+        def item(array: tuple[Any, Any], offset: Any) -> Any:
+            return builder.load(address_of(context, builder, *array, offset))
+
+        codes, first = field(0, "codes"), arguments[3]
+        shape = context.make_array(codes[0])(context, builder, codes[1]).shape
+        depth = builder.extract_value(shape, 1)
+        numbers, places = (
+            [item((signature.args[place], arguments[place]), depth.type(n)) for n in range(ROWS)]
+            for place in (1, 5)
+        )
+        own = [pointer(codes, builder.mul(number, depth), _INT32) for number in numbers]
+        panel = pointer(field(2, "codes"), builder.mul(first, depth), _BYTES)
+        sums = _products(context, builder, own, panel, builder.udiv(depth, depth.type(QUAD)))
+        excess, steps, shifts = (
+            load_lanes(context, builder, *field(2, name), first)
+            for name in ("excess", "steps", "shifts")
+        )
+        for number, place, total in zip(numbers, places, sums, strict=True):
+            step, shift = (
+                in_every_lane(builder, item(field(0, name), number)) for name in ("steps", "shifts")
+            )
+            product = builder.fmul(builder.sitofp(builder.sub(total, excess), _FLOATS), step)
+            score = builder.fadd(builder.fadd(builder.fmul(product, steps), shifts), shift)
+            builder.store(score, pointer((out, arguments[4]), place, _FLOATS), align=4)
         return context.get_dummy_value()
 
-    places = types.UniTuple(types.int64, ROWS)
-    return types.none(codes, places, panels, types.int64, types.int64, out, places), emit
+    return types.none(coded, rows, panels, types.int64, out, at), emit
 
 
 def _widen(typing: Any, bits: Any) -> Any:
@@ -99,5 +124,5 @@ def _widen(typing: Any, bits: Any) -> Any:
     return types.float32(types.uint16), emit
 
 
-panel_products: Any = intrinsic(_panel_products)
+rough_tile: Any = intrinsic(_rough_tile)
 widen: Any = intrinsic(_widen)

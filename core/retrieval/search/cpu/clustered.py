@@ -1,22 +1,27 @@
 """Clustered search on a CPU: list by list, one product for all the queries that probe the list."""
 
+import math
+from concurrent.futures import Executor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
-from .....storage.arrays import concatenated_ranges, spans, sparse_rows
+from .....storage.arrays import concatenated_ranges, spans
 from .....storage.progress import Advance, unwatched
 from ....devices import in_order, worker_threads
-from ..join import Join, TopK
+from ..join import TopK
+from ..table import Entering
 from .codes import Coded
-from .screening import fold_screened
+from .nearest_lists import by_list
+from .screening import raise_floors, scout, screen
+from .shortlists import Held, Shortlists, settle_rows
 from .tiles import TILE
-from .top_k import RunningTopK
 
 # The most work, and the most members, in one call of the kernel.
 _TASK_PAIRS = 1 << 22
-_TASK_MEMBERS = 1024
+_TASK_MEMBERS = 4096
+_SCOUTED_PER_SLOT = 24  # targets; more cost as much as their higher floor saves
 
 
 class _Visits(NamedTuple):
@@ -37,24 +42,22 @@ class _Visits(NamedTuple):
 
 
 class CpuTable:
-    def __init__(self, rows: int, dimensions: int, k: int, ceiling: float) -> None:
-        self._coded = Coded.empty(rows, dimensions)
-        self._ids = np.empty(rows, np.int64)
-        self._running = RunningTopK(np.empty(rows, np.int64), k, ceiling)
-        self._own_rows, self._no_rows = np.arange(rows), np.full(rows, -1)
+    def __init__(self, rows: int, centre: np.ndarray, k: int) -> None:
+        self._centre = centre
+        ids, groups = np.empty((2, rows), np.int64)
+        shapes, kinds = ((rows, k), (rows,)), (np.int64, np.float32)
+        top = TopK(*(np.empty(shape, kind) for shape in shapes for kind in kinds))
+        coded, ceilings = Coded.empty(rows, len(centre)), np.empty(rows, np.float32)
+        self._held = Held(coded, ids, groups, ceilings, top, Shortlists.empty(rows, k))
 
-    def put(
-        self,
-        places: np.ndarray,
-        ids: np.ndarray,
-        vectors: np.ndarray,
-        groups: np.ndarray,
-        floors: np.ndarray,
-    ) -> None:
-        for held, given in zip(self._coded, Coded.of(vectors), strict=True):
-            held[places] = given
-        self._ids[places] = ids
-        self._running.restart(places, groups, floors)
+    def put(self, places: np.ndarray, rows: Entering) -> None:
+        held = self._held
+        held.coded.put(places, rows.vectors, self._centre)
+        held.ids[places], held.groups[places] = rows.ids, rows.groups
+        held.shortlists.floors[places], held.ceilings[places] = rows.floors, rows.ceilings
+        below = np.nextafter(rows.floors, np.float32(-np.inf))[:, None]
+        for array, blank in zip(held.top, (-1, below, -1, -np.inf), strict=True):
+            array[places] = blank
 
     def visit(
         self,
@@ -64,46 +67,49 @@ class CpuTable:
         mutual_from: int,
         advance: Advance = unwatched,
     ) -> None:
-        # Each asker's nearest list goes first, which raises its K-th score early.
-        work = _visits(askers, probed[:, :1], starts, mutual_from < 1).tasks()
-        work += _visits(askers, probed[:, 1:], starts, mutual_from <= 1).tasks()
-        rows = self._coded, self._ids, self._running.groups
+        held = self._held
 
-        def fold(task: _Visits) -> int:
-            members = *rows, self._own_rows if task.both_ways else self._no_rows
-            fold_screened(self._running.state, rows, members, task.spans, task.rows)
+        def run(task: _Visits) -> int:
+            screen(held, task.spans, task.rows, task.both_ways)
             return int(task.pairs.sum())
 
-        pairs = sum(int(task.pairs.sum()) for task in work)
         with worker_threads() as pool:
-            for done in in_order(pool, fold, work):
-                advance(done / pairs)
-        advance(0 if work else 1)
+            self._scout(pool, askers, probed, starts)
+            turn = min(mutual_from, probed.shape[1])
+            for ranks in (slice(0, turn), slice(turn, probed.shape[1])):
+                work = _visits(askers, probed[:, ranks], starts, ranks.start >= mutual_from)
+                share, pairs = (ranks.stop - ranks.start) / probed.shape[1], int(work.pairs.sum())
+                for done in in_order(pool, run, work.tasks()):
+                    advance(share * done / pairs)
+                advance(0 if pairs else share)
+            parts = spans(len(held.ids), _TASK_MEMBERS)
+            list(in_order(pool, lambda rows: settle_rows(held, rows.start, rows.stop), parts))
+
+    def _scout(
+        self, pool: Executor, askers: np.ndarray, probed: np.ndarray, starts: np.ndarray
+    ) -> None:
+        """Gives a first floor to the askers that have none."""
+        held, k = self._held, self._held.top.ids.shape[1]
+        fresh = held.shortlists.floors[askers] == -np.inf
+        if 2 * k > held.shortlists.bounds.shape[1] or not fresh.any():
+            return
+        lists, members = np.count_nonzero(np.diff(starts)), max(starts[-1] - starts[0], 1)
+        ranks = math.ceil(_SCOUTED_PER_SLOT * k * lists / members)
+        held.shortlists.bounds[scouts := askers[fresh]] = -np.inf
+        work = _visits(scouts, probed[fresh, :ranks], starts, False).tasks()
+        list(in_order(pool, lambda task: scout(held, task.spans, task.rows), work))
+        parts = (scouts[part] for part in spans(len(scouts), _TASK_MEMBERS))
+        list(in_order(pool, partial(raise_floors, held), parts))
 
     def result(self, places: np.ndarray) -> TopK:
-        return self._running.take(places)
-
-
-def search_screened(join: Join, queries: np.ndarray, k: int) -> TopK:
-    """Every target, by the byte codes."""
-    running = RunningTopK(join.queries.groups[queries], k, join.ceiling)
-    askers = Coded.of(sparse_rows(join.queries.vectors, queries)), queries, running.groups
-    everyone = np.arange(len(queries), dtype=np.int32)
-
-    def fold(block: slice) -> None:
-        ids = np.arange(block.start, block.stop)
-        members = Coded.of(join.targets.vectors[block]), ids, join.targets.groups[ids]
-        visits = [(part.start, part.stop, 0, len(queries)) for part in spans(len(ids), 256)]
-        fold_screened(running.state, askers, (*members, ids * 0 - 1), np.array(visits), everyone)
-
-    with worker_threads() as pool:
-        list(in_order(pool, fold, spans(len(join.targets), _TASK_MEMBERS)))
-        return running.finish(pool)
+        top = self._held.top.take(places)
+        top.scores[top.ids < 0] = -np.inf
+        return top
 
 
 def _visits(askers: np.ndarray, probed: np.ndarray, starts: np.ndarray, both_ways: bool) -> _Visits:
     """The work for each list, a long one cut into parts of at most TILE members."""
-    edges, rows = _rows_by_list(askers, np.ascontiguousarray(probed, np.int32), len(starts) - 1)
+    edges, rows = by_list(askers, np.ascontiguousarray(probed, np.int32), len(starts) - 1)
     counts = -(-np.diff(starts) // TILE) * (np.diff(edges) > 0)
     lists = np.repeat(np.arange(len(counts)), counts)
     firsts = starts[lists] + TILE * concatenated_ranges(0 * counts, counts)
@@ -111,23 +117,3 @@ def _visits(askers: np.ndarray, probed: np.ndarray, starts: np.ndarray, both_way
     return _Visits(
         np.column_stack([firsts, stops, edges[lists], edges[lists + 1]]), rows, both_ways
     )
-
-
-@njit(nogil=True, cache=True)
-def _rows_by_list(
-    askers: np.ndarray, probed: np.ndarray, lists: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """A counting sort. The rows are places in one table, not ids, so 32 bits hold them."""
-    edges = np.zeros(lists + 1, np.int64)
-    for row in range(len(probed)):
-        for number in probed[row]:
-            edges[number + 1] += number >= 0
-    edges = np.cumsum(edges)
-    free = edges.copy()
-    rows = np.empty(edges[-1], np.int32)
-    for row in range(len(probed)):
-        for number in probed[row]:
-            if number >= 0:
-                rows[free[number]] = askers[row]
-                free[number] += 1
-    return edges, rows

@@ -10,20 +10,24 @@ from numba.extending import intrinsic
 LANES = 16
 
 _INT = ir.IntType(32)
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
 
 def address_of(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
     return builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
 
 
-def _load_lanes(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
+def load_lanes(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> Any:
     address = address_of(context, builder, kind, array, offset)
-    return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=4)
+    lanes = ir.VectorType(context.get_data_type(kind.dtype), LANES)
+    return builder.load(builder.bitcast(address, lanes.as_pointer()), align=4)
 
 
-def _bits(builder: Any, values: Any, floors: Any) -> Any:
-    marks = builder.fcmp_ordered(">=", values, floors)
+def in_every_lane(builder: Any, value: Any) -> Any:
+    one = builder.insert_element(ir.VectorType(value.type, LANES)(ir.Undefined), value, _INT(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(_INT, LANES)([0] * LANES))
+
+
+def _bits(builder: Any, marks: Any) -> Any:
     return builder.zext(builder.bitcast(marks, ir.IntType(LANES)), ir.IntType(64))
 
 
@@ -31,9 +35,9 @@ def _above_floor(typing: Any, tile: Any, offset: Any, floor: Any) -> Any:
     """A bit for each of the LANES floats from `offset` that is at least `floor`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        one = builder.insert_element(_FLOATS(ir.Undefined), arguments[2], _INT(0))
-        floors = builder.shuffle_vector(one, one, ir.VectorType(_INT, LANES)([0] * LANES))
-        return _bits(builder, _load_lanes(context, builder, tile, *arguments[:2]), floors)
+        values = load_lanes(context, builder, tile, *arguments[:2])
+        floors = in_every_lane(builder, arguments[2])
+        return _bits(builder, builder.fcmp_ordered(">=", values, floors))
 
     return types.int64(tile, types.int64, types.float32), emit
 
@@ -42,10 +46,36 @@ def _above_floors(typing: Any, tile: Any, offset: Any, floors: Any, start: Any) 
     """The same, with a floor for each lane."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values = _load_lanes(context, builder, tile, *arguments[:2])
-        return _bits(builder, values, _load_lanes(context, builder, floors, *arguments[2:]))
+        values = load_lanes(context, builder, tile, *arguments[:2])
+        least = load_lanes(context, builder, floors, *arguments[2:])
+        return _bits(builder, builder.fcmp_ordered(">=", values, least))
 
     return types.int64(tile, types.int64, floors, types.int64), emit
+
+
+def _equal_to(typing: Any, integers: Any, offset: Any, value: Any) -> Any:
+    """A bit for each of the LANES integers from `offset` that equals `value`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = load_lanes(context, builder, integers, *arguments[:2])
+        sought = in_every_lane(builder, arguments[2])
+        return _bits(builder, builder.icmp_signed("==", values, sought))
+
+    return types.int64(integers, types.int64, integers.dtype), emit
+
+
+def _raise_to(typing: Any, floats: Any, offset: Any, others: Any, start: Any) -> Any:
+    """Each of the LANES floats from `offset` becomes the greater of itself and another."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        own = load_lanes(context, builder, floats, *arguments[:2])
+        theirs = load_lanes(context, builder, others, *arguments[2:])
+        greater = builder.select(builder.fcmp_ordered(">", own, theirs), own, theirs)
+        address = address_of(context, builder, floats, *arguments[:2])
+        builder.store(greater, builder.bitcast(address, own.type.as_pointer()), align=4)
+        return context.get_dummy_value()
+
+    return types.none(floats, types.int64, others, types.int64), emit
 
 
 def _lowest_bit(typing: Any, bits: Any) -> Any:
@@ -88,6 +118,8 @@ def _unlock(typing: Any, locks: Any, row: Any) -> Any:
 
 above_floor: Any = intrinsic(_above_floor)
 above_floors: Any = intrinsic(_above_floors)
+equal_to: Any = intrinsic(_equal_to)
+raise_to: Any = intrinsic(_raise_to)
 lowest_bit: Any = intrinsic(_lowest_bit)
 prefetch: Any = intrinsic(_prefetch)
 try_lock: Any = intrinsic(_try_lock)

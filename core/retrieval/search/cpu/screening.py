@@ -1,119 +1,155 @@
-"""Folding targets into a top-K by rough scores first. Only a likely pair is scored truly."""
-
-from typing import Any
+"""Rough scores of lists with the rows that probe them. Each likely pair goes on a shortlist."""
 
 import numpy as np
-from numba import njit
 
-from ...compiled import kernel
+from ...compiled import compiled, inlined, kernel
 from .byte_lanes import ROWS
-from .codes import Coded, Panels, half_product, pack, rough_rows
-from .lanes import LANES, above_floor, above_floors, lowest_bit, prefetch
-from .top_k import cut_off, offer
+from .codes import ROUNDING, SLACK, Panels, pack, rough_rows
+from .lanes import LANES, above_floor, above_floors, equal_to, lowest_bit, prefetch, raise_to
+from .shortlists import Held, Scratch, gap_of, lowered, note, prefetch_row, scratch_for
+from .top_k import cut_off
 
-# Times the sum of the two steps, this is six standard deviations of a rough score's error.
-_SLACK = np.float32(1.25)
-_CACHE_LINE = 64
+# Askers whose hits are noted together, so that their shortlists are fetched side by side.
+_STRIP = 8 * ROWS
+_NONE = np.float32(-np.inf)
 
 
-@njit(nogil=True, cache=True)
-def fold_screened(
-    state: Any, query_side: Any, target_side: Any, visits: np.ndarray, rows: np.ndarray
-) -> None:
+@compiled
+def scout(held: Held, visits: np.ndarray, askers: np.ndarray) -> None:
+    """Notes nothing, but keeps in each slot of an empty shortlist the best of some targets.
+
+    The K-th of those is a floor that spares `screen` most of its hits. Where threads race for a
+    slot, the floor is only lower.
+    """
+    spare, turns, best = np.empty((2, ROWS), np.int64), np.arange(_STRIP), held.shortlists.bounds
+    for visit in visits:
+        start, stop, first, last = visit
+        panels, groups = pack(held.coded, start, stop, True), held.groups[start:stop]
+        bounds = np.empty((_STRIP, len(panels.steps)), np.float32)
+        for strip in range(first, last, _STRIP):
+            rows = askers[strip : min(strip + _STRIP, last)]
+            for row in rows:
+                prefetch_row(best, row)
+            _bound(held, askers[strip:last], panels, bounds, turns, spare)
+            for i, row in enumerate(rows):
+                gap, group, ceiling = gap_of(held.coded, row), held.groups[row], held.ceilings[row]
+                own = bounds[i]
+                for j in range(len(groups)):
+                    counts = (groups[j] != group) & (own[j] <= ceiling)
+                    own[j] = lowered(own[j], gap, panels.steps[j]) if counts else _NONE
+                slot = start * LANES % best.shape[1]
+                for lane in range(0, len(own), LANES):
+                    raise_to(best, row * best.shape[1] + slot, own, lane)
+                    slot = slot + LANES if slot + LANES < best.shape[1] else 0
+
+
+@kernel
+def raise_floors(held: Held, scouts: np.ndarray) -> None:
+    for row in scouts:
+        floor = cut_off(held.shortlists.bounds[row], held.top.ids.shape[1], np.float32(2))[0]
+        held.shortlists.floors[row] = floor
+
+
+@compiled
+def screen(held: Held, visits: np.ndarray, askers: np.ndarray, both_ways: bool) -> None:
     """Many visits in one call, or the threads would wait for the interpreter between them.
 
-    A visit is a start and a stop among the targets, and the same in `rows`: those targets are
-    offered to those rows of the top-K in `state`. The queries are their codes, ids and groups.
-    The targets have one thing more: their own rows, to offer the queries to, or -1.
+    A visit is a start and a stop among the table's rows, and the same in `askers`.
     """
-    coded, ids, groups, target_rows = target_side
+    scratch, spare, turns = scratch_for(held), np.empty((2, ROWS), np.int64), np.arange(_STRIP)
     for visit in visits:
-        part = slice(visit[0], visit[1])
-        own = Coded(
-            coded.bits[part], coded.inverse_lengths[part], coded.codes[part], coded.steps[part]
-        )
-        panels = pack(own)
-        shape = (ROWS, len(panels.steps))
-        floors = np.full(shape[1], np.inf, np.float32)
-        sums, bounds = np.empty(shape, np.int16), np.empty(shape, np.float32)
-        targets, asking = (
-            (own, ids[part], groups[part], target_rows[part]),
-            rows[visit[2] : visit[3]],
-        )
-        _fold(state, query_side, targets, asking, panels, sums, bounds, floors, floors.copy())
+        start, stop, first, last = visit
+        panels = pack(held.coded, start, stop, True)
+        width = len(panels.steps)
+        floors, groups = np.full(width, np.inf, np.float32), np.zeros(width, np.int64)
+        for j in range(stop - start):
+            groups[j] = held.groups[start + j]
+            floors[j] = held.shortlists.floors[start + j] if both_ways else np.inf
+        strip = np.empty((_STRIP, width), np.float32), np.empty(_STRIP * width // LANES, np.int32)
+        members = start, stop, floors, groups
+        _visit(held, members, panels, askers[first:last], strip, turns, spare, scratch)
 
 
 @kernel
-def _fold(
-    state: Any,
-    query_side: Any,
-    target_side: Any,
-    rows: np.ndarray,
+def _visit(
+    held: Held,
+    members: tuple[int, int, np.ndarray, np.ndarray],
     panels: Panels,
-    sums: np.ndarray,
+    askers: np.ndarray,
+    strip: tuple[np.ndarray, np.ndarray],
+    turns: np.ndarray,
+    spare: np.ndarray,
+    scratch: Scratch,
+) -> None:
+    (start, stop, floors, groups), (bounds, likely), lists = members, strip, held.shortlists
+    for first in range(0, len(askers), _STRIP):
+        rows = askers[first : first + _STRIP]
+        _bound(held, askers[first:], panels, bounds, turns, spare)
+        count = _find_likely(bounds, rows, lists.floors, floors, likely)
+        for n in range(count):
+            row = rows[np.uint32(likely[n] >> 16)]
+            prefetch_row(lists.places, row)
+            prefetch_row(lists.bounds, row)
+            prefetch(lists.locks, row)
+            prefetch(lists.counts, row)
+        for n in range(count):
+            i, lane = np.uint32(likely[n] >> 16), likely[n] & 0xFFFF
+            row, upper = np.int64(rows[i]), bounds[i]
+            others = ~equal_to(groups, lane, held.groups[row])
+            others &= (1 << min(stop - start - lane, LANES)) - 1
+            bits = above_floor(upper, lane, lists.floors[row]) & others
+            if bits and held.ceilings[row] < np.inf:
+                bits &= ~_lesser_copies(held, row, upper, panels.steps, lane)
+            bits |= (above_floors(upper, lane, floors, lane) & others) << LANES
+            while bits:
+                bit, bits = lowest_bit(bits), bits & bits - 1
+                j = lane + bit % LANES
+                own, other = (row, start + j) if bit < LANES else (start + j, row)
+                floor = note(held, own, other, upper[np.uint64(j)], scratch)
+                floors[np.uint64(j)] = floors[np.uint64(j)] if bit < LANES else floor
+
+
+@inlined
+def _bound(
+    held: Held,
+    askers: np.ndarray,
+    panels: Panels,
     bounds: np.ndarray,
-    floors: np.ndarray,
+    turns: np.ndarray,
     spare: np.ndarray,
 ) -> None:
-    queries, kept, target_rows = query_side[0], state[1], target_side[3]
-    for j in range(len(target_rows)):
-        if target_rows[j] >= 0:
-            floors[j] = kept[target_rows[j], -1]
-    for first in range(0, len(rows), ROWS):
-        block = rows[first : first + ROWS]
-        for row in rows[first + ROWS : first + 2 * ROWS]:
-            _prefetch_row(queries.codes, row)
-            _prefetch_row(kept, row)
-            prefetch(query_side[2], row)
-            prefetch(queries.steps, row)
-        rough_rows(queries, block, panels, sums, bounds)
-        for i in range(len(block)):
-            row, upper = block[i], bounds[i]
-            floor, step, likely = kept[row, -1], queries.steps[row], False
-            for j in range(len(upper)):
-                upper[j] += _SLACK * (step + panels.steps[j])
-                likely |= (upper[j] >= floor) | (upper[j] >= floors[j])
-            if likely:
-                _score_row(state, query_side, target_side, row, upper, floors, spare)
+    """For the first strip of these askers."""
+    for i in range(0, min(len(askers), _STRIP), ROWS):
+        for row in askers[i + ROWS : i + 2 * ROWS]:
+            prefetch_row(held.coded.codes, row)
+            prefetch(held.coded.steps, row)
+            prefetch(held.coded.shifts, row)
+            prefetch(held.shortlists.floors, row)
+            prefetch(held.groups, row)
+        rough_rows(held.coded, askers[i : i + ROWS], panels, 0, bounds, turns[i:], spare)
 
 
-@kernel
-def _score_row(
-    state: Any,
-    query_side: Any,
-    target_side: Any,
-    row: int,
-    upper: np.ndarray,
-    floors: np.ndarray,
-    spare: np.ndarray,
-) -> None:
-    """`upper` bounds the row's score with each target, and `floors` are the targets' K-th best."""
-    queries, query_ids, query_groups = query_side
-    targets, ids, groups, target_rows = target_side
-    group, floor = query_groups[row], state[1][row, -1]
-    if floor == -np.inf:  # an empty row would take in every score, only to drop it again
-        ceiling = state[5][row]
-        for j in range(len(ids)):
-            lower = upper[j] - 2 * _SLACK * (queries.steps[row] + targets.steps[j])
-            spare[j] = lower if (groups[j] != group) & (upper[j] <= ceiling) else -np.inf
-        floor = cut_off(spare[: len(ids)], state[1].shape[1], np.float32(2))[0]
-    for start in range(0, len(upper), LANES):
-        bits = above_floor(upper, start, floor) | above_floors(upper, start, floors, start)
-        while bits:
-            j = start + lowest_bit(bits)
-            bits &= bits - 1
-            if j >= len(ids) or groups[j] == group:
-                continue
-            score = half_product(queries.bits[row], targets.bits[j])
-            score *= queries.inverse_lengths[row] * targets.inverse_lengths[j]
-            if score >= floor:
-                floor = max(floor, offer(state, row, ids[j], score))
-            if score >= floors[j]:
-                floors[j] = offer(state, target_rows[j], query_ids[row], score)
+@inlined
+def _lesser_copies(held: Held, row: int, upper: np.ndarray, steps: np.ndarray, lane: int) -> int:
+    """A bit for each target that is surely above the ceiling, and below the row's best such."""
+    bits, best = 0, held.top.copy_scores[row]
+    most = (2 * SLACK + held.coded.codes.shape[1] / 4) * held.coded.steps[row]
+    for j in range(lane, lane + LANES):
+        lowest = upper[j] - most * steps[j] - 2 * ROUNDING
+        bits |= ((lowest > held.ceilings[row]) & (upper[j] < best)) << j - lane
+    return bits
 
 
-@kernel
-def _prefetch_row(array: np.ndarray, row: int) -> None:
-    width = array.shape[1]
-    for place in range(0, width, _CACHE_LINE // array.itemsize):
-        prefetch(array, row * width + place)
+@inlined
+def _find_likely(
+    bounds: np.ndarray, rows: np.ndarray, own: np.ndarray, theirs: np.ndarray, likely: np.ndarray
+) -> int:
+    """Each row and first lane of LANES bounds of which one reaches a floor. With no branch."""
+    count = np.uint32(0)
+    for i in range(len(rows)):
+        upper, floor = bounds[i], own[np.uint32(rows[i])]
+        for lane in range(0, len(upper), LANES):
+            bits = above_floor(upper, lane, floor) | above_floors(upper, lane, theirs, lane)
+            likely[count] = i << 16 | lane
+            count = np.uint32(count + (bits != 0))
+    return int(count)

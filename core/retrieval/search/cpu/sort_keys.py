@@ -30,7 +30,14 @@ def score_of(key: int) -> np.float32:
 def merge_waiting(ids: np.ndarray, scores: np.ndarray, halves: np.ndarray, count: int) -> None:
     """`halves[0]` starts with `count` keys, in any order, that may repeat or be in the row."""
     side = _sort(halves, count)
-    keys, places = halves[side], halves[1 - side]
+    merge_sorted(ids, scores, halves[side], halves[1 - side], count)
+
+
+@kernel
+def merge_sorted(
+    ids: np.ndarray, scores: np.ndarray, keys: np.ndarray, places: np.ndarray, count: int
+) -> None:
+    """The same for keys that ascend. It overwrites them, and `places`."""
     place = taken = 0
     for key in keys[:count]:
         while place + taken < len(ids) and sort_key(scores[place], ids[place]) < key:

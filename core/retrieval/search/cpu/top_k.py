@@ -33,22 +33,6 @@ class RunningTopK:
         self.state = (*self.top, locks, np.full(len(groups), ceilings, np.float32), self._waiting)
         self.groups = groups
 
-    def restart(self, rows: np.ndarray, groups: np.ndarray, floors: np.ndarray) -> None:
-        """Empty slots hold a score just below the floor, so that nothing lower gets in."""
-        below = np.nextafter(floors, np.float32(-np.inf))[:, None]
-        for array, value in zip(self.top, (-1, below, -1, -np.inf), strict=True):
-            array[rows] = value
-        self.groups[rows] = groups
-        if self._waiting:
-            self._waiting[1][rows] = 0
-
-    def take(self, rows: np.ndarray) -> TopK:
-        for row in rows.tolist() if self._waiting else ():
-            _merge_rows(self.top.ids, self.top.scores, self._waiting, row, row + 1)
-        top = self.top.take(rows)
-        top.scores[top.ids < 0] = -np.inf
-        return top
-
     def finish(self, pool: Executor) -> TopK:
         if self._waiting:
             merge = partial(_merge_rows, self.top.ids, self.top.scores, self._waiting)
@@ -109,7 +93,7 @@ def _admit(
 
 
 @kernel
-def offer(state: Any, row: int, target: int, score: float) -> float:
+def _offer(state: Any, row: int, target: int, score: float) -> float:
     """Returns the row's K-th score afterwards, leaving aside the scores that wait."""
     ids, scores, copies, copy_scores, locks, ceilings, waiting = state
     while not try_lock(locks, row):
@@ -166,7 +150,7 @@ def _fold_rows(
                 j = start + lowest_bit(bits)
                 bits &= bits - 1
                 if j < len(ids) and groups[j] != group and tile[i, j] >= floor:
-                    floor = max(floor, offer(state, row, ids[j], tile[i, j]))
+                    floor = max(floor, _offer(state, row, ids[j], tile[i, j]))
 
 
 @kernel
@@ -190,4 +174,4 @@ def _fold_columns(
                 j = start + lowest_bit(bits)
                 bits &= bits - 1
                 if own_groups[rows[j]] != groups[i]:
-                    floors[j] = offer(state, rows[j], ids[i], tile[i, j])
+                    floors[j] = _offer(state, rows[j], ids[i], tile[i, j])

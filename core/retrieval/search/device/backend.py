@@ -6,19 +6,20 @@ from functools import cache, partial
 import numpy as np
 import torch
 
-from .....storage.arrays import Rows, spans, sparse_rows
+from .....storage.arrays import Rows, spans
 from .....storage.progress import Advance, unwatched
 from ....devices import upload
 from ....triton_use import earned
+from ..centroids import Centroids, train_centroids
 from ..join import Join, Side, TopK
-from ..lists import k_means
 from ..recall import SCORE_TOLERANCE
 from .best import DeviceTopK
 from .blocks import Loader, padded_width
 from .brute_force import best_scores
-from .clustered import DeviceTable, centroid_scorer, nearest_centroids
+from .clustered import DeviceTable
 from .exact import fold_every_target
 from .kernels import Kernels, PlainKernels
+from .nearest_lists import NearestLists
 from .repeats import first_of_tied
 from .sweep import Sweep
 
@@ -28,6 +29,7 @@ _PROBE_MEMORY = 1 << 27
 
 
 class DeviceBackend:
+    shortest_list = 512  # four of the kernel's tiles
     points_per_list = 64
     candidates_at_once = 1 << 20
 
@@ -38,7 +40,6 @@ class DeviceBackend:
         self._kernels = kernels
         self._memory = memory
         self._loader = Loader(device, device_memory)
-        self.scores_at_once = 2 * self._loader.most_hits
 
     def piece_rows(self, bytes_per_row: int, k: int) -> int:
         """The host holds only the result. Padding may add 256 bytes to a row on the device."""
@@ -52,10 +53,10 @@ class DeviceBackend:
         on_device = 2 * padded_width(dimensions) + 8 * k + 4 * probes + 320
         return min(self._memory // (64 + 6 * probes), self._loader.memory * 3 // 4 // on_device)
 
-    def table(self, rows: int, dimensions: int, k: int, ceiling: float) -> DeviceTable:
+    def table(self, rows: int, like: Rows, k: int) -> DeviceTable:
         room = self._loader.most_hits
-        best = DeviceTopK(rows, k, ceiling, self._loader.device, room)
-        return DeviceTable(self._kernels, best, dimensions, room)
+        best = DeviceTopK(rows, k, np.inf, self._loader.device, room)
+        return DeviceTable(self._kernels, best, like.shape[1], room)
 
     def exact(self, join: Join, queries: np.ndarray, k: int, advance: Advance = unwatched) -> TopK:
         shared = queries if join.is_self_join else queries[:0]
@@ -83,26 +84,21 @@ class DeviceBackend:
     def best_scores(self, join: Join, queries: np.ndarray, k: int) -> np.ndarray:
         return best_scores(self._loader, join, queries, k)
 
-    def train_centroids(self, sample: np.ndarray, count: int, seed: int) -> np.ndarray:
+    def train_centroids(self, sample: np.ndarray, count: int, seed: int) -> Centroids:
+        def assign(points: torch.Tensor, centroids: Centroids) -> torch.Tensor:
+            return NearestLists(centroids, points.device, self._loader.most_hits)(points, 1)[:, 0]
+
         points = self._loader.vectors(sample, np.arange(len(sample)))
+        padded = train_centroids(points, count, _K_MEANS_ROUNDS, seed, assign)
+        return Centroids(*(level[:, : sample.shape[1]].copy() for level in padded))
 
-        def assign(centroids: np.ndarray) -> torch.Tensor:
-            return nearest_centroids(points, centroids, 1, self._loader.most_hits)[:, 0]
-
-        return k_means(points[:, : sample.shape[1]], count, _K_MEANS_ROUNDS, seed, assign)
-
-    def nearest_lists(self, vectors: Rows, centroids: np.ndarray, count: int) -> np.ndarray:
+    def nearest_lists(self, vectors: Rows, centroids: Centroids, count: int) -> np.ndarray:
         loader, found = self._loader, np.empty((len(vectors), count), np.int32)
-        for part in spans(len(vectors), loader.block_rows(vectors.shape[1])):
+        nearest = NearestLists(centroids, loader.device, loader.most_hits)
+        for part in spans(len(vectors), loader.block_rows(vectors.shape[1] + count)):
             block = loader.vectors(vectors, np.arange(part.start, part.stop))
-            found[part] = nearest_centroids(block, centroids, count, loader.most_hits).cpu().numpy()
+            found[part] = nearest(block, count).cpu().numpy()
         return found
-
-    def centroid_scorer(self, centroids: np.ndarray) -> Callable[[Rows, np.ndarray], torch.Tensor]:
-        score = centroid_scorer(centroids, self._loader.device)
-        return lambda vectors, ids: score(
-            self._loader.vectors(sparse_rows(vectors, ids), np.arange(len(ids)))
-        )
 
     def _sweep(self, join: Join, queries: np.ndarray, k: int) -> Sweep:
         own = self._loader.block(join.queries, queries)

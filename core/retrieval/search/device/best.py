@@ -22,20 +22,29 @@ class DeviceTopK:
         self.k = k
         self._keys = torch.full((rows, k), _EMPTY, device=device)
         self._copies = torch.full((rows,), _EMPTY, device=device)
-        own = np.full(rows, ceilings, np.float32) if np.isfinite(ceilings).any() else None
-        self._ceilings = None if own is None else upload(own, device)
+        self._ceilings = upload(np.full(rows, ceilings, np.float32), device)
+        self._has_ceilings = bool(np.isfinite(ceilings).any())
         self._rows_at_once = max(room // k, 1)
         self.floors = torch.full((rows,), -torch.inf, device=device)  # each row's K-th score
 
-    def restart(self, rows: torch.Tensor, floors: torch.Tensor) -> None:
+    def restart(self, rows: torch.Tensor, floors: np.ndarray, ceilings: np.ndarray) -> None:
         self._keys.index_fill_(0, rows, _EMPTY)
         self._copies.index_fill_(0, rows, _EMPTY)
-        self.floors[rows] = floors
+        self.floors[rows] = upload(floors, rows.device)
+        self._ceilings[rows] = upload(ceilings, rows.device)
+        if np.isfinite(ceilings).any():
+            self._has_ceilings = True
+
+    def gaps(self, margin: float) -> torch.Tensor | None:
+        """For each row, the scores between its ceiling and its best near-copy: none is wanted."""
+        if not self._has_ceilings:
+            return None
+        return torch.stack([self._ceilings + margin, _scores(self._copies) - margin], dim=1)
 
     def offer(self, rows: torch.Tensor, ids: torch.Tensor, scores: torch.Tensor) -> None:
         """A pair may come any number of times, if always with the same score."""
         keys = _keys(scores, ids)
-        if self._ceilings is not None:
+        if self._has_ceilings:
             is_copy = scores > self._ceilings[rows]
             self._copies.scatter_reduce_(0, rows, keys.where(is_copy, _EMPTY), "amin")
             keys.masked_fill_(is_copy, _EMPTY)

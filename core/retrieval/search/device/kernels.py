@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import torch
 
-from .rectangles import areas, sides, tiles
+from .rectangles import areas, sides, spread, tiles
 
 _PAIR_VALUES = 1 << 22
 _LARGEST_TILE = 4096
@@ -17,6 +17,7 @@ class Operand(NamedTuple):
     vectors: torch.Tensor
     groups: torch.Tensor  # int32
     floors: torch.Tensor | None
+    gaps: torch.Tensor | None = None  # of the left side: two scores between which none is a hit
 
 
 class Hits(NamedTuple):
@@ -59,11 +60,14 @@ class PlainKernels:
         values = height * width + (height + width) * left.vectors.shape[1] // 8
         found, count = [], 0
         for batch in tiles(work.to(picks.device), height, width).split(max(4 * room // values, 1)):
-            places, live_rows = _spread(batch[:, 0], batch[:, 1], height)
-            columns, live_columns = _spread(batch[:, 2], batch[:, 3], width)
+            places, live_rows = spread(batch[:, 0], batch[:, 1], height)
+            columns, live_columns = spread(batch[:, 2], batch[:, 3], width)
             rows = picks[places]
             scores = left.vectors[rows] @ right.vectors[columns].mT
             hit = scores >= _just_below(left.floors[rows])[:, :, None]
+            if left.gaps is not None:
+                low, high = left.gaps[rows][:, :, None].unbind(3)
+                hit &= (scores <= -_just_below(-low)) | (scores >= _just_below(high))
             if right.floors is not None:
                 hit |= scores >= _just_below(right.floors[columns])[:, None]
             tile, down, across = hit.nonzero().T
@@ -87,11 +91,6 @@ class PlainKernels:
 def _tile_side(lengths: torch.Tensor, weights: torch.Tensor, longest: int) -> int:
     typical = int((lengths * weights.double()).sum() / weights.sum())
     return min(typical + -typical % 8, longest - longest % 8) or 8
-
-
-def _spread(starts: torch.Tensor, stops: torch.Tensor, size: int) -> tuple[torch.Tensor, ...]:
-    places = starts[:, None] + torch.arange(size, device=starts.device)
-    return places.minimum(stops[:, None] - 1), places < stops[:, None]
 
 
 def _just_below(floors: torch.Tensor) -> torch.Tensor:

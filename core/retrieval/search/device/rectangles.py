@@ -35,6 +35,20 @@ def tiles(work: torch.Tensor, height: int, width: int) -> torch.Tensor:
     return torch.stack([top, bottom.minimum(top + height), first, stop.minimum(first + width)], 1)
 
 
+def spread(starts: torch.Tensor, stops: torch.Tensor, size: int) -> tuple[torch.Tensor, ...]:
+    """`size` places for each range, with its last repeated, and which of them are no repeats."""
+    places = starts[:, None] + torch.arange(size, device=starts.device)
+    return places.minimum(stops[:, None] - 1), places < stops[:, None]
+
+
+def visits(probed: torch.Tensor, starts: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """The places in `probed`, flattened, in the order of their lists, and each list's rectangle."""
+    numbers, order = probed.flatten().int().sort(stable=True)
+    every_list = torch.arange(len(starts), dtype=numbers.dtype, device=numbers.device)
+    edges = torch.searchsorted(numbers, every_list).cpu()
+    return order, rectangles(edges[:-1], edges[1:], starts[:-1], starts[1:])
+
+
 def widening(work: torch.Tensor, least: int, met: int = 0) -> Iterator[torch.Tensor]:
     """The same work in steps from left to right, for rows that have met `met` targets."""
     top, bottom, first, stop = work.T

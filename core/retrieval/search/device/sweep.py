@@ -53,7 +53,7 @@ class Sweep:
             while len(waiting):
                 work, later = self._next_launch(waiting)
                 floors = (self.best.floors - margin).masked_fill_(self.is_blank, torch.inf)
-                left = Operand(self.queries.vectors, self._codes, floors)
+                left = Operand(self.queries.vectors, self._codes, floors, self.best.gaps(margin))
                 right = Operand(targets.vectors, codes, None)
                 if target_rows is not None:
                     right = right._replace(

@@ -23,6 +23,7 @@ def find_hits(
     left: tl.tensor,
     left_groups: tl.tensor,
     left_floors: tl.tensor,
+    left_gaps: tl.tensor,
     picks: tl.tensor,
     right: tl.tensor,
     right_groups: tl.tensor,
@@ -32,6 +33,7 @@ def find_hits(
     count: tl.tensor,
     room: tl.tensor,
     BOTH_WAYS: tl.constexpr,
+    GAPS: tl.constexpr,
     DIMENSIONS: tl.constexpr,
     HEIGHT: tl.constexpr,
     WIDTH: tl.constexpr,
@@ -43,6 +45,8 @@ def find_hits(
     start, stop = tl.load(strip + 2), tl.load(strip + 3)
     rows = tl.load(picks + tl.minimum(places, bottom - 1))
     floors, groups = tl.load(left_floors + rows), tl.load(left_groups + rows)
+    low = tl.load(left_gaps + 2 * rows) if GAPS else floors
+    high = tl.load(left_gaps + 2 * rows + 1) if GAPS else floors
     depth, across = tl.arange(0, DEPTH), tl.arange(0, WIDTH)
     queries = left + rows[:, None] * DIMENSIONS + depth[None, :]
     while start < stop:
@@ -55,6 +59,8 @@ def find_hits(
         for step in range(0, DIMENSIONS, DEPTH):
             scores = tl.dot(tl.load(queries + step), tl.load(targets + step), scores)
         hit = scores >= floors[:, None]
+        if GAPS:
+            hit &= (scores <= low[:, None]) | (scores >= high[:, None])
         if BOTH_WAYS:
             hit |= scores >= their_floors[None, :]
         hit &= groups[:, None] != their_groups[None, :]
@@ -135,9 +141,11 @@ class TritonKernels:
     ) -> Hits:
         strips = tiles(work.to(picks.device), TILE["HEIGHT"], _STRIP_COLUMNS).int()
         hits, count = strips.new_zeros((room, 3)), picks.new_zeros(1)
-        both_ways = right.floors is not None
+        both_ways, gaps = right.floors is not None, left.gaps is not None
+        # The floors stand in for what the kernel will not read.
+        left = left if gaps else left._replace(gaps=left.floors)
         right = right if both_ways else right._replace(floors=left.floors)
-        arguments = *left, picks, *right, strips, hits, count, room, both_ways
+        arguments = *left, picks, *right[:3], strips, hits, count, room, both_ways, gaps
         with torch.cuda.device_of(picks):
             find_hits[len(strips),](*arguments, left.vectors.shape[1], **TILE, **LAUNCH)
             if not 0 < (found := int(count)) <= room:

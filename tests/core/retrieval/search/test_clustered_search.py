@@ -4,16 +4,19 @@ import numpy as np
 import oracle
 import pytest
 import tiny
-from backends import ROOMY, TIGHT, every_backend
+from backends import ROOMY, TIGHT, device_backends, every_backend
 
 from nearfield.core.retrieval.publish import publishing
+from nearfield.core.retrieval.search.centroids import Centroids
+from nearfield.core.retrieval.search.clustered.streaming import StreamedLists
 from nearfield.core.retrieval.search.clustered.tuning import ProbeNeeds
 from nearfield.core.retrieval.search.cpu.backend import CpuBackend
-from nearfield.core.retrieval.search.join import Side
+from nearfield.core.retrieval.search.join import Join, Side
 from nearfield.core.retrieval.search.lists import sort_into_lists
 from nearfield.core.retrieval.search.recall import estimate_recall
 from nearfield.core.retrieval.search.table import load
 from nearfield.storage import open_result
+from nearfield.storage.progress import unwatched
 
 VECTORS, GROUPS = tiny.topical_vectors(4000)
 CLUSTERED = ["--search", "clustered"]
@@ -30,16 +33,16 @@ def test_the_join_finds_the_best_in_the_probed_lists(backend, probes, k, memory)
     clear = np.diff(nearness)[:, [0, probes - 1]].min(axis=1) > 0.02
     side, order = Side(vectors[clear].astype(np.float16), GROUPS[:2500][clear]), order[clear]
     searcher, queries, steps = backend(memory), np.arange(300, 900), []
-    probed = searcher.nearest_lists(side.vectors, centroids, probes)
+    probed = searcher.nearest_lists(side.vectors, Centroids.in_one_cell(centroids), probes)
     np.testing.assert_array_equal(probed[:, 0], order[:, 0])
     np.testing.assert_array_equal(np.sort(probed), np.sort(order[:, :probes]))
     probed[::3, 1:] = -1
     starts, places = sort_into_lists(side, probed[:, 0], len(centroids), k, len(side))
     floors = np.where(np.arange(len(side)) % 2, np.float32(0.6), -np.inf).astype(np.float32)
-    table = searcher.table(len(side), 32, k, np.inf)
-    load(table, places[::-1], np.arange(len(side)), side)  # which the next load must undo
+    table = searcher.table(len(side), side.vectors, k)
+    load(table, places[::-1], np.arange(len(side)), side, 0.5)  # which the next load must undo
     table.visit(places[:50], probed[:50], starts, 0)
-    load(table, places, np.arange(len(side)), side, floors)
+    load(table, places, np.arange(len(side)), side, np.inf, floors)
     table.visit(places[queries], probed[queries], starts, 0, steps.append)
     reached = np.zeros((len(side), len(side)), bool)
     reached[queries] = (probed[queries, :, None] == probed[:, 0]).any(axis=1)
@@ -55,15 +58,41 @@ def test_the_join_finds_the_best_in_the_probed_lists(backend, probes, k, memory)
 
 
 @every_backend
-def test_k_means_is_repeatable_and_near_faiss(backend):
-    faiss = pytest.importorskip("faiss")
-    points = oracle.unit(VECTORS).astype(np.float16)
-    centroids = backend().train_centroids(points, 60, 0)
-    np.testing.assert_array_equal(centroids, backend().train_centroids(points, 60, 0))
-    peer = faiss.Kmeans(32, 60, niter=3, spherical=True)
-    peer.train(points.astype(np.float32))
-    ours, theirs = ((points @ found.T).max(axis=1).mean() for found in (centroids, peer.centroids))
-    assert ours > 0.98 * theirs
+@pytest.mark.parametrize("k", [1, 16, 70])
+@pytest.mark.parametrize("mean", [0, 6])
+def test_crowded_scores_and_ceilings_lose_nothing(backend, k, mean):
+    """With a large mean, hundreds of scores are within rounding of a row's K-th."""
+    vectors = oracle.unit(oracle.unit(VECTORS[:1500]) + mean / 32**0.5).astype(np.float16)
+    queries, targets = Side(vectors[:200], GROUPS[:200]), Side(vectors, GROUPS[:1500])
+    scores = oracle.cosines(queries.vectors, vectors, queries.groups, targets.groups)
+    ranked, ranks = -np.sort(-scores)[:, :500], 2 * np.arange(200)
+    gaps = ranked[:, :-1] - ranked[:, 1:]  # each ceiling goes into a wide one
+    ranks += [gaps[row, rank : rank + 40].argmax() for row, rank in enumerate(ranks)]
+    ceilings = (ranked[:, 1:] + gaps / 2)[np.arange(200), ranks].astype(np.float32)
+    join, everyone = Join(queries, targets, row_ceilings=ceilings), np.arange(200)
+    centroids = Centroids.in_one_cell(vectors[-8:])
+    homes = backend().nearest_lists(vectors, centroids, 1)[:, 0]
+    streamed = StreamedLists(backend(TIGHT), centroids, homes, 8).top_k(
+        join, everyone, k, unwatched
+    )
+    for top in (streamed, backend().exact_for_sample(join, everyone, k)):
+        allowed = np.where(scores > ceilings[:, None], -np.inf, scores)
+        oracle.assert_exact(top.ids, top.scores, allowed)
+        np.testing.assert_allclose(top.copy_scores, ranked[:, 0], atol=oracle.TOLERANCE)
+
+
+@device_backends
+def test_few_of_the_targets_above_a_ceiling_are_scored_again(backend, monkeypatch):
+    vectors, searcher, scored = oracle.unit(VECTORS).astype(np.float16), backend(), []
+    queries, targets = Side(vectors[:50], np.zeros(50, int)), Side(vectors[50:], np.ones(3950, int))
+    cosines = searcher._kernels.cosines
+    monkeypatch.setattr(
+        searcher._kernels, "cosines", lambda *a: scored.append(len(a[1])) or cosines(*a)
+    )
+    top = searcher.exact(Join(queries, targets, row_ceilings=np.zeros(50)), np.arange(50), 4)
+    scores = oracle.cosines(queries.vectors, targets.vectors, queries.groups, targets.groups)
+    oracle.assert_exact(top.ids, top.scores, np.where(scores > 0, -np.inf, scores))
+    assert sum(scored) < (scores > 0).sum() / 10
 
 
 def test_the_real_flow_meets_the_target_and_says_what_it_got(neighbors, cli, tmp_path):
@@ -86,7 +115,7 @@ class TestDirectly:
         assert oracle.true_recall(tmp_path / "map", GROUPS) >= target
 
     def test_it_searches_further_when_it_falls_short(self, neighbors, tmp_path, monkeypatch):
-        monkeypatch.setattr(ProbeNeeds, "probes_for", lambda *arguments: 1)
+        monkeypatch.setattr(ProbeNeeds, "probes_for", lambda *arguments: (1, 1))
         outcome = neighbors(VECTORS, GROUPS, *CLUSTERED)
         assert "short of 0.95" in outcome.err
         assert outcome.json["recall"] >= 0.95
@@ -155,6 +184,16 @@ class TestDirectly:
         for name in ("shards", "tight"):
             oracle.assert_same_map(whole, cut := open_result(tmp_path / name))
             assert cut.snapshot == whole.snapshot
+
+    def test_lists_in_cells_meet_the_target_however_they_are_cut(self, neighbors, tmp_path):
+        vectors, groups = tiny.topical_vectors(24_000)
+        for shards in (1, 4):
+            assert neighbors(vectors, groups, *CLUSTERED, "--shards", shards, out=f"{shards}").json
+        oracle.assert_same_map(whole := open_result(tmp_path / "1"), open_result(tmp_path / "4"))
+        assert len(Centroids.stored(whole.path, whole.map_piece.trained).cells) > 10
+        rows = np.arange(0, len(vectors), 24)
+        scores = oracle.cosines(vectors[rows], vectors, groups[rows], groups)
+        assert 0.945 < oracle.recall(whole.neighbors[rows], scores) < 0.99
 
     @pytest.mark.parametrize("shards", [1, 3])
     def test_into_a_database(self, knn, index, tmp_path, shards):

@@ -3,13 +3,21 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import oracle
 import pytest
 
-from nearfield.core.retrieval.search.cpu.codes import Coded, pack, rough_cosines
-from nearfield.core.retrieval.search.lists import nearest_lists
+from nearfield.core.retrieval.search.cpu.byte_lanes import ROWS
+from nearfield.core.retrieval.search.cpu.codes import (
+    ROUNDING,
+    SLACK,
+    Coded,
+    centre_of,
+    pack,
+    rough_rows,
+)
 
 SHAPES = {
     "normal": lambda values: values,
@@ -20,44 +28,52 @@ SHAPES = {
 }
 
 
+def rough_cosines(vectors, centre, as_bounds):
+    coded = Coded.of(vectors, centre)
+    panels, rows = pack(coded, 0, len(vectors), as_bounds), np.arange(len(vectors))
+    scores = np.empty((len(vectors), len(panels.steps)), np.float32)
+    for first in range(0, len(rows), ROWS):
+        block = rows[first : first + ROWS]
+        rough_rows(coded, block, panels, 0, scores, block, np.empty((2, ROWS), np.int64))
+    assert (scores[:, len(vectors) :] == -np.inf).all()
+    return scores[:, : len(vectors)], coded.steps
+
+
 @pytest.mark.parametrize("dimensions", [1, 3, 30, 384, 4999])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_rough_cosines_stay_within_the_slack(shape, dimensions):
+def test_a_bound_is_above_the_cosine_and_not_far(shape, dimensions):
     values = SHAPES[shape](np.random.default_rng(0).normal(size=(37, dimensions)))
     vectors = oracle.unit(values * np.resize([1, 1, -1], (37, 1))).astype(np.float16)
-    coded = Coded.of(vectors)
-    rough = rough_cosines(vectors, pack(coded))[:, : len(vectors)]
+    vectors[5] = 0
     true = oracle.unit(vectors) @ oracle.unit(vectors).T
-    error = np.abs(rough - true)
-    np.fill_diagonal(error, (true - rough).diagonal())  # a copy may score too high, at no cost
-    assert (error <= 1.25 * (coded.steps[:, None] + coded.steps)).all()
-    assert coded.steps.max() < 1 / 80
+    for centre in (centre_of(vectors), centre_of(vectors[:1]), centre_of(vectors[:0])):
+        bounds, steps = rough_cosines(vectors, centre, True)
+        assert (bounds >= true).all() and steps.max() < 1 / 40
+        most = 2 * SLACK + dimensions / 4  # alike vectors round alike
+        assert (bounds - true <= most * steps[:, None] * steps + 2 * ROUNDING).all()
 
 
-@pytest.mark.parametrize("count", [1, 2, 19, 50])
-def test_the_nearest_lists_are_the_nearest(count):
-    vectors = oracle.unit(np.random.default_rng(0).normal(size=(300, 24))).astype(np.float16)
-    vectors[-1] = 0
-    centroids = np.repeat(vectors[:25], 2, axis=0).astype(np.float32)  # with ties
-    found = nearest_lists(vectors[:300], centroids, count)
-    scores = oracle.unit(vectors) @ centroids.T
-    taken, best = oracle.scores_of(scores, found), oracle.best(scores, count)
-    assert all(len(set(row)) == count for row in found.tolist())
-    np.testing.assert_allclose(taken[:, 0], best[:, 0], atol=0.02)
-    np.testing.assert_allclose(-np.sort(-taken), best, atol=0.02)
+def test_a_shared_mean_makes_the_codes_finer():
+    vectors = oracle.unit(2 + np.random.default_rng(0).normal(size=(40, 384))).astype(np.float16)
+    true = oracle.unit(vectors) @ oracle.unit(vectors).T
+    centred, plain = (
+        np.abs(rough_cosines(vectors, centre_of(some), False)[0] - true).mean()
+        for some in (vectors, vectors[:0])
+    )
+    assert centred < plain / 2
 
 
 def test_a_cpu_without_the_instructions_gets_the_same_scores(tmp_path):
     vectors = oracle.unit(np.random.default_rng(0).normal(size=(21, 50))).astype(np.float16)
     np.save(tmp_path / "vectors.npy", vectors)
     program = (
-        "import numpy as np; from nearfield.core.retrieval.search.cpu.codes import *;"
-        "v = np.load('vectors.npy');"
-        "np.save('scores.npy', rough_cosines(v, pack(Coded.of(v))))"
+        "from test_codes import *; v = np.load('vectors.npy');"
+        "np.save('scores.npy', rough_cosines(v, centre_of(v), True)[0])"
     )
-    generic = os.environ | {"NUMBA_CPU_NAME": "generic"}
+    paths = os.pathsep.join(str(Path(file).parent) for file in (__file__, oracle.__file__))
+    generic = os.environ | {"NUMBA_CPU_NAME": "generic", "PYTHONPATH": paths}
     subprocess.run(
         [sys.executable, "-c", program], cwd=tmp_path, env=generic, check=True, timeout=120
     )
-    expected = rough_cosines(vectors, pack(Coded.of(vectors)))
+    expected = rough_cosines(vectors, centre_of(vectors), True)[0]
     np.testing.assert_allclose(np.load(tmp_path / "scores.npy"), expected, atol=1e-6)
