@@ -15,7 +15,8 @@ _NOT_SHAPING |= {"concurrency", "timeout", "retries", "api_key_env", "min_accura
 _NOT_SHAPING |= {"task"}  # no flag sets it
 
 # What they were in a release that did not have them. Any other was off.
-_ONCE_FIXED = {"unit": "chunk", "text_field": "text", "lang_field": "lang"}
+_ONCE_FIXED: dict[str, Any] = {"unit": "chunk", "text_field": "text", "lang_field": "lang"}
+_ONCE_FIXED |= {"search": "auto", "recall": 0.95}
 
 Changed = dict[str, tuple[Any, Any]]
 

@@ -4,8 +4,10 @@ from pathlib import Path
 
 from ..core.curation.negatives.checking import check_negatives
 from ..core.curation.negatives.inputs import find_inputs
-from ..core.curation.negatives.mining import mine, plan_mining
+from ..core.curation.negatives.lists import with_lists, with_more_probes
+from ..core.curation.negatives.mining import mine
 from ..core.curation.negatives.pairs import number_pairs
+from ..core.curation.negatives.plan import plan_mining
 from ..core.curation.negatives.reading import read_pairs
 from ..core.curation.negatives.results import publish_negatives
 from ..core.curation.negatives.settings import NegativesSettings
@@ -48,10 +50,15 @@ def negatives(
                 queries = embed_texts(numbered.queries, job.queries, memory, crew)
                 passages = embed_texts(numbered.passages, job.documents, memory, crew)
             with timed("mine"):
-                mining = plan_mining(job, numbered, queries, passages, memory)
-                mined = mine(mining, crew)
-            with timed("verify"):
-                checked = check_negatives(mining, mined, crew)
+                mining = with_lists(plan_mining(job, numbered, queries, passages, memory), crew)
+            while True:
+                with timed("mine"):
+                    mined = mine(mining, crew)
+                with timed("verify"):
+                    checked = check_negatives(mining, mined, crew)
+                if not checked.recall or checked.recall.value >= settings.recall:
+                    break
+                mining = with_more_probes(mining, checked.recall.value, crew)
         return tasks.publish(
             publish_negatives, unvisited((mining, read, mined, checked, timed.seconds))
         )

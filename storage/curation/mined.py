@@ -26,4 +26,5 @@ class MinedPiece(Piece):
     kind = "mined"
     negatives, scores, positive_scores = Array(), Array(), Array()
     copies, first_copies = Array(), Array()  # of positives: how many were passed over, and one
+    candidates = Array()  # of a clustered search, for the queries on which recall is measured
     templated = Array()  # whether a query's positives share a template with other passages

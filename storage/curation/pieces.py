@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from ..corpus.maps import IndexPiece, TrainedPiece, TuningPiece
 from ..folder.contents import Array, Fact, File
 from ..folder.pieces import Piece
 from . import CURATED, NEGATIVES
@@ -101,7 +102,7 @@ class CutPiece(Piece):
 
 
 piece_kinds = RecordsPiece, GramPiece, LinkPiece, DecisionPiece, LeakPiece, OutputPiece
-piece_kinds += TextsPiece, MinedPiece
+piece_kinds += TextsPiece, MinedPiece, TrainedPiece, IndexPiece, TuningPiece
 
 
 def pieces_in_use(root: Path) -> list[str]:

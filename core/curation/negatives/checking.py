@@ -1,5 +1,7 @@
 """The promises of every row, and a sample by brute force that shares no code with the search."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ....storage.arrays import spans
@@ -8,20 +10,28 @@ from ....storage.errors import NearfieldError
 from ....storage.progress import Advance
 from ...crew import Crew
 from ...retrieval.search.brute_force import cosines, pair_scores
-from ...retrieval.search.recall import SCORE_TOLERANCE, sample_rows
+from ...retrieval.search.recall import SCORE_TOLERANCE, Recall, sample_rows
 from .copies import are_copies, likeness_to_positives
-from .mining import Mining
+from .plan import Mining
+from .recall import measure_recall
 
 _SAMPLE = 128
 _BLOCK_PASSAGES = 2048
 
 
-def check_negatives(mining: Mining, mined: list[tuple[slice, MinedPiece]], crew: Crew) -> int:
-    """Returns the size of the sample. A cross-encoder's scores have no second source."""
+class Checked(NamedTuple):
+    queries: int  # by brute force
+    recall: Recall | None = None  # of a clustered search
+
+
+def check_negatives(mining: Mining, mined: list[tuple[slice, MinedPiece]], crew: Crew) -> Checked:
+    """Raises for any fault but a low recall. A cross-encoder's scores have no second source."""
     size = 0 if mining.job.cross_encoder else _SAMPLE
     sample = sample_rows(len(mining.pairs.queries), size, [0])
     crew.each("verify", _check, mining, sample, over=mined)
-    return len(sample)
+    if mining.lists:
+        return Checked(len(mining.measured_rows), measure_recall(mining, mined, crew))
+    return Checked(len(sample))
 
 
 def _check(
@@ -43,6 +53,8 @@ def _check(
     join, ids, filled = mining.join(), ids[own], ids[own] >= 0
     true = pair_scores(join, queries[own], ids)
     _require(np.isclose(true, scores[own], rtol=0, atol=SCORE_TOLERANCE), "a wrong score")
+    if mining.lists:
+        return
     # How many allowed passages are surely above each slot, and how many may be.
     surely, perhaps = np.zeros((2, *ids.shape), int)
     for block in spans(len(join.targets), _BLOCK_PASSAGES):

@@ -1,7 +1,6 @@
-"""Each query's negatives, by exact search under a ceiling of its own."""
+"""Each query's negatives, by a search under a ceiling of its own."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -9,91 +8,35 @@ from typing import Any
 import numpy as np
 
 from ....storage.arrays import Computed, spans
+from ....storage.corpus.maps import IndexPiece
 from ....storage.curation.mined import MinedPiece
 from ....storage.errors import InputError, first_line
+from ....storage.folder.pieces import PieceList
 from ....storage.hashing import fingerprint, short_keys
 from ....storage.progress import Advance, unwatched
 from ...crew import Crew
-from ...retrieval.search.backend import open_backend
 from ...retrieval.search.brute_force import pair_scores
+from ...retrieval.search.centroids import Centroids
+from ...retrieval.search.clustered.streaming import StreamedLists
 from ...retrieval.search.exact_method import PIECE_OPERATIONS, search_all
-from ...retrieval.search.join import Join, Side
+from ...retrieval.search.join import Join, TopK
 from .copies import find_copies
-from .job import NegativesJob
-from .pairs import Pairs
+from .plan import Mining
 from .settings import NegativesSettings
-from .vectors import Embedded
 
 _MOST_PIECE_SLOTS = 1 << 22
 _RESCORED_QUERIES = 512  # in a piece
 _RESCORED_AT_ONCE = 1 << 14
 _DEEPEST = 1024  # candidates that a cross-encoder scores for one query, unless the range is longer
 _LEAST_DEPTH = 16  # enough to show whether a positive has a template
-_RULE = 2  # of what is barred; in each piece's name
-_USUAL_POSITIVES = 32  # a query with more does not make every other query's search deeper
-_LIMITS = {"num_negatives", "range_min", "range_max", "max_score", "min_score", "seed"}
-_LIMITS |= {"absolute_margin", "relative_margin", "sampling_strategy"}
 
 Found = tuple[np.ndarray, np.ndarray]  # ids and scores, the best first, and then -1 and -inf
 
 
-@dataclass(frozen=True)
-class Mining:
-    job: NegativesJob
-    pairs: Pairs
-    queries: Embedded
-    passages: Embedded
-    memory: int
-    most_positives: int
-
-    @property
-    def range_max(self) -> int:
-        """Unless it is given, as sentence-transformers sets it."""
-        asked = self.job.settings
-        limits = [asked.absolute_margin, asked.relative_margin, asked.max_score]
-        limits += [asked.min_score] if asked.cross_encoder else []
-        wanted = asked.num_negatives * (10 if any(one is not None for one in limits) else 1)
-        return asked.range_max or asked.range_min + wanted + self.most_positives
-
-    @property
-    def last_rank(self) -> int:
-        """The end of the ranks from which negatives come."""
-        asked = self.job.settings
-        return (
-            self.range_max
-            if asked.sampling_strategy == "random"
-            else asked.range_min + asked.num_negatives
-        )
-
-    def join(self, row_ceilings: Computed | None = None) -> Join:
-        queries, passages = self.queries.vectors, self.passages.vectors
-        groups = (
-            np.broadcast_to(np.int64(n), len(one)) for n, one in enumerate((queries, passages))
-        )
-        asking, found = map(Side, (queries, passages), groups)
-        return Join(asking, found, row_ceilings=row_ceilings)
-
-    def ceilings(self, rows: slice, positive_scores: np.ndarray) -> np.ndarray:
-        asked = self.job.settings
-        lowest = np.minimum.reduceat(positive_scores, self.pairs.positives.part(rows).offsets[:-1])
-        limits = [np.full(len(lowest), np.inf if asked.max_score is None else asked.max_score)]
-        if asked.absolute_margin is not None:
-            limits.append(lowest - asked.absolute_margin)
-        if asked.relative_margin is not None:
-            limits.append(lowest - np.abs(lowest) * asked.relative_margin)
-        return np.min(limits, axis=0)
-
-
-def plan_mining(
-    job: NegativesJob, pairs: Pairs, queries: Embedded, passages: Embedded, memory: int
-) -> Mining:
-    most = min(int(pairs.positives.lengths.max()), _USUAL_POSITIVES)
-    return Mining(job, pairs, queries, passages, memory, most)
-
-
 def mine(mining: Mining, crew: Crew) -> list[tuple[slice, MinedPiece]]:
     job, count = mining.job, len(mining.pairs.queries)
-    operations = 2 * np.prod(mining.passages.vectors.shape)
+    share = mining.lists.probes / mining.lists.count if mining.lists else 1
+    operations = 2 * share * np.prod(mining.passages.vectors.shape)
     by_time = PIECE_OPERATIONS[job.devices[0].partition(":")[0]] // operations
     by_memory = min(mining.memory // 256, _MOST_PIECE_SLOTS) // (
         max(mining.last_rank, _LEAST_DEPTH) + mining.most_positives
@@ -109,12 +52,9 @@ def mine(mining: Mining, crew: Crew) -> list[tuple[slice, MinedPiece]]:
 
 
 def _mine_rows(mining: Mining, rows: slice, advance: Advance) -> str:
-    job, sources = (
-        mining.job,
-        (mining.queries.links, mining.passages.links, mining.pairs.table.name),
-    )
-    rules = job.settings.model_dump(include=_LIMITS), job.cross_encoder and job.cross_encoder[1]
-    name = fingerprint(sources, rules, _RULE, rows.start, rows.stop)
+    job, lists = mining.job, mining.lists
+    effort = [lists.homes, lists.probes, job.settings.recall] if lists else []
+    name = fingerprint(*mining.key, rows.start, rows.stop, *effort)
     if (piece := MinedPiece.named(job.root, name)).is_intact():
         advance(rows.stop - rows.start)
         return piece.name
@@ -129,6 +69,7 @@ def _mine_rows(mining: Mining, rows: slice, advance: Advance) -> str:
         copies=search.copies,
         first_copies=search.first_copies,
         templated=search.templated,
+        candidates=search.candidates,
     ).name
 
 
@@ -139,8 +80,10 @@ class _Search:
             np.arange(rows.start, rows.stop),
             mining.pairs.positives.part(rows),
         )
-        job, width = mining.job, mining.passages.vectors.shape[1]
-        self._backend = open_backend(job.devices[0], width, mining.memory)
+        self._backend = mining.open_backend()
+        measured = mining.measured_rows if mining.lists else self._queries[:0]
+        self._measured = measured[(measured >= rows.start) & (measured < rows.stop)]
+        self.candidates = np.full((len(self._measured), mining.candidates), -1)
         owners = np.repeat(self._queries, self._positives.lengths)
         self.positive_scores = self._scores(owners, self._positives.values).astype(np.float32)
         self._ceilings = mining.ceilings(rows, self.positive_scores)
@@ -151,6 +94,23 @@ class _Search:
 
     def _scores(self, queries: np.ndarray, passages: np.ndarray) -> np.ndarray:
         return pair_scores(self._mining.join(), queries, passages[:, None])[:, 0]
+
+    def _nearest(self, join: Join, queries: np.ndarray, depth: int, advance: Advance) -> TopK:
+        """Of ascending queries. One that its lists leave short is searched exactly."""
+        mining, backend = self._mining, self._backend
+        if not (lists := mining.lists):
+            return search_all(backend, join, queries, depth, advance)
+        pieces = [IndexPiece(mining.job.root, name) for name in lists.homes]
+        homes = PieceList(pieces, [len(one.homes) for one in pieces]).stacked(IndexPiece.homes)
+        centroids = Centroids.stored(mining.job.root, lists.trained)
+        streamed = StreamedLists(backend, centroids, homes, lists.probes)
+        top = streamed.top_k(join, queries, depth, advance)
+        if len(short := np.flatnonzero(top.ids[:, -1] < 0)):
+            top.put(short, search_all(backend, join, queries[short], depth))
+        if len(own := np.flatnonzero(np.isin(queries, self._measured))):
+            first = mining.first_candidates(queries[own], top.ids[own])
+            self.candidates[self._measured.searchsorted(queries[own]), : first.shape[1]] = first
+        return top
 
     def allowed(self) -> Found:
         """The best that are within the limits, up to the last rank."""
@@ -172,7 +132,7 @@ class _Search:
         depth, least = min(depth, len(join.targets)), self._mining.job.settings.min_score
         goes_on = np.zeros(len(own), bool)
         for part in spans(len(own), max(_MOST_PIECE_SLOTS // depth, 1)):
-            top = search_all(self._backend, join, self._queries[own[part]], depth, advance)
+            top = self._nearest(join, self._queries[own[part]], depth, advance)
             self._keep(own[part], top.ids, top.scores)
             goes_on[part] = (top.ids[:, -1] >= 0) & (least is None or top.scores[:, -1] >= least)
         return own[goes_on & (self._found[0][own, -1] < 0) & (depth < len(join.targets))]
@@ -223,7 +183,7 @@ class _Rescoring(_Search):
         scores = np.empty((len(own), 0), np.float32)
         while len(own):
             queries = self._queries[own]
-            ids = search_all(self._backend, join, queries, min(depth, len(join.targets))).ids
+            ids = self._nearest(join, queries, min(depth, len(join.targets)), unwatched).ids
             new = np.full((len(own), ids.shape[1] - scores.shape[1]), -np.inf, np.float32)
             wanted = ~mining.pairs.barred(queries, further := ids[:, scores.shape[1] :])
             new[wanted] = self._scores(queries[wanted.nonzero()[0]], further[wanted])

@@ -16,6 +16,7 @@ from ....storage.ragged import Ragged
 from ..documents import Documents, StoredPart, pc
 from .reading import ReadPairs
 
+_BYTES_A_TOKEN = 4
 _SAMPLED_TEXTS = 256
 
 
@@ -50,6 +51,10 @@ class TextSet:
     def mean_bytes(self) -> float:
         sample = np.linspace(0, len(self) - 1, _SAMPLED_TEXTS, dtype=int)
         return float(self.text_bytes(sample).lengths.mean())
+
+    @property
+    def mean_tokens(self) -> int:
+        return int(self.mean_bytes / _BYTES_A_TOKEN) + 1
 
 
 @dataclass(frozen=True)

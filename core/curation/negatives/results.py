@@ -13,9 +13,10 @@ from ....storage.folder.job_records import timestamp
 from ....storage.inputs.skipped import publish_skipped
 from ...output_folder import REPORT
 from ..report import EXAMPLES, EXCERPT_CHARACTERS, Example, Section, write_report
+from .checking import Checked
 from .likeness import likeness
-from .mining import Mining
 from .pairs import TextSet
+from .plan import Mining
 from .reading import ReadPairs
 from .summary import NegativesSummary
 from .table import tables
@@ -27,7 +28,7 @@ def publish_negatives(
     mining: Mining,
     corpus: ReadPairs,
     mined: list[tuple[slice, MinedPiece]],
-    checked: int,
+    checked: Checked,
     seconds: dict[str, float],
 ) -> tuple[NegativesSummary, str]:
     job, pairs, sides = mining.job, mining.pairs, (mining.queries, mining.passages)
@@ -39,7 +40,8 @@ def publish_negatives(
         (job.root / REPORT).unlink(missing_ok=True)  # a kill must not leave it beside another table
     pieces = [pairs.table, *(piece for _, piece in mined)]
     pieces += [piece for side in sides for piece in (side.texts.table, *side.vectors.pieces)]
-    names = sorted({*corpus.everything.names, *(piece.name for piece in pieces)})
+    indexed = [lists.trained, *lists.homes] if (lists := mining.lists) else []
+    names = sorted({*corpus.everything.names, *indexed, *(piece.name for piece in pieces)})
     settings = job.settings.model_dump(mode="json")
     NEGATIVES.write(
         job.root / NEGATIVES.name, {"created": timestamp(), "settings": settings, "pieces": names}
@@ -66,7 +68,11 @@ def publish_negatives(
         rows=pq.read_metadata(path).num_rows,
         positive_score=float(np.concatenate([piece.positive_scores for _, piece in mined]).mean()),
         negative_score=float(scores[filled].mean()) if filled.any() else None,
-        checked=checked,
+        search="clustered" if lists else "exact",
+        search_effort=lists and f"{lists.probes:,} of {lists.count:,} lists",
+        recall=checked.recall and checked.recall.value,
+        recall_interval=checked.recall and (checked.recall.low, checked.recall.high),
+        checked=checked.queries,
         skipped=corpus.skipped,
         skipped_file=skipped_file and str(skipped_file),
         seconds=seconds,

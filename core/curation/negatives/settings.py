@@ -43,6 +43,12 @@ class NegativesSettings(ModelSettings, ReadingSettings):
         "top", "Take the best in the range, or draw from it."
     )
     seed: int = setting(0, "For the random draw.", ge=0, lt=1 << 31)
+    search: Literal["auto", "exact", "clustered"] = setting(
+        "auto", "auto is exact while that costs little, and clustered after."
+    )
+    recall: float = setting(
+        0.95, "The share of the true candidates that a clustered search must find.", gt=0, le=1
+    )
     cross_encoder: str | None = setting(
         None, "A cross-encoder that scores the candidates again. The limits then apply to it."
     )

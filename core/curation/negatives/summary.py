@@ -23,6 +23,10 @@ class NegativesSummary:
     rows: int
     positive_score: float  # means
     negative_score: float | None
+    search: str  # exact or clustered; the next three are of the latter
+    search_effort: str | None
+    recall: float | None
+    recall_interval: tuple[float, float] | None
     checked: int  # queries whose negatives were confirmed by brute force
     skipped: int
     skipped_file: str | None
@@ -45,11 +49,16 @@ class NegativesSummary:
             "Checked": (self.checked, "queries, by brute force"),
         }
         others = "" if self.negative_score is None else f", negatives {self.negative_score:.3f}"
+        search = "exact"
+        if self.recall_interval:
+            interval = "{:.3f} to {:.3f}".format(*self.recall_interval)
+            search = f"clustered, {self.search_effort}; recall {self.recall:.3f} ({interval})"
         return [
             ("Read as", self.understood),
             ("Pairs", f"{self.pairs:,}"),
             ("Queries", f"{self.queries:,}, among {self.passages:,} passages"),
             ("Texts embedded", f"{self.embedded:,}"),
+            ("Search", search),
             ("Negatives", f"{self.negatives:,}"),
             ("Mean score", f"positives {self.positive_score:.3f}{others}"),
             *((name, f"{count:,} {what}") for name, (count, what) in notes.items() if count),

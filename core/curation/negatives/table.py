@@ -9,8 +9,8 @@ from ....storage.arrays import spans
 from ....storage.corpus.columns import string_column
 from ....storage.curation.mined import MinedPiece
 from ....storage.ragged import Ragged
-from .mining import Mining
 from .pairs import TextSet
+from .plan import Mining
 
 _BLOCK_BYTES = 8 << 20
 

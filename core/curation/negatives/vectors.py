@@ -12,8 +12,6 @@ from ...retrieval.embed.vector_store import VectorStore
 from ...retrieval.job import Embedding
 from .pairs import TextSet
 
-_BYTES_A_TOKEN = 4
-
 
 @dataclass(frozen=True)
 class Embedded:
@@ -41,8 +39,7 @@ def _plan(texts: TextSet, embedding: Embedding, memory: int) -> WorkList:
     path = VectorStore(texts.table.root, embedding.fingerprint, memory).missing(texts)
     if not (count := len(map_array(path))):
         return WorkList(path, 0)
-    tokens = int(texts.mean_bytes / _BYTES_A_TOKEN) + 1
-    return WorkList(path, count, piece_texts(load_encoder(embedding), tokens, memory))
+    return WorkList(path, count, piece_texts(load_encoder(embedding), texts.mean_tokens, memory))
 
 
 def _link(texts: TextSet, embedding: Embedding, memory: int, encoded: int) -> Embedded:
