@@ -1,4 +1,4 @@
-"""Clustered search beside tuned Faiss indexes and PyNNDescent, build time included."""
+"""Clustered search beside tuned Faiss indexes, PyNNDescent and pipnn, build time included."""
 
 import sys
 from collections.abc import Callable
@@ -82,13 +82,28 @@ def in_full(setting: peers.Setting) -> Point:
     return seconds, recall(ids)
 
 
+def descend(neighbors: int) -> Point:
+    seconds, ids = timed(partial(peers.nn_descent, VECTORS, DOCUMENTS, neighbors))
+    return seconds, recall(ids)
+
+
 def nn_descent_points() -> dict[int, Point]:
     peers.nn_descent(VECTORS[:5000], DOCUMENTS[:5000], 20)  # compiles
     points = {}
     for neighbors in (18, 20, 22, 24, 26, 28, 30, 40, 60):
-        seconds, ids = timed(partial(peers.nn_descent, VECTORS, DOCUMENTS, neighbors))
-        points[neighbors] = seconds, recall(ids)
+        points[neighbors] = descend(neighbors)
         if points[neighbors][1] >= TARGET:
+            break
+    return points
+
+
+def pipnn_points() -> dict[tuple[int, int], Point]:
+    """By how many it fetches and its graph's degree, from the cheapest on."""
+    points = {}
+    for setting in ((64, 32), (128, 32), (128, 64), (256, 64)):
+        seconds, ids = timed(partial(peers.pipnn, VECTORS, DOCUMENTS, *setting))
+        points[setting] = seconds, recall(ids)
+        if points[setting][1] >= TARGET:
             break
     return points
 
@@ -132,6 +147,10 @@ def main(picture: str) -> None:
     descent = nn_descent_points()
     curves["PyNNDescent"] = list(descent.values())
     results["PyNNDescent"] = f"{max(descent)} neighbours", *descent[max(descent)]
+    runs["PyNNDescent"] = results["PyNNDescent"][0], partial(descend, max(descent))
+    leaves = pipnn_points()
+    curves["pipnn"] = list(leaves.values())
+    results["pipnn"] = "fetch {}, degree {}".format(*max(leaves)), *leaves[max(leaves)]
 
     # The ratio comes from taking turns with the fastest peer.
     rival = min(runs, key=lambda family: results[family][1])
@@ -154,8 +173,8 @@ def main(picture: str) -> None:
     )
     plot(curves, picture)
     print_target("recall", reached, TARGET)
-    print_target("speed-up over Faiss", min(results[name][1] for name in runs) / seconds, 2.5)
-    print_target("speed-up over PyNNDescent", results["PyNNDescent"][1] / seconds, 1)
+    best = min(results[name][1] for name in (*runs, "pipnn"))
+    print_target("speed-up over the best peer", best / seconds, 3.5)
 
 
 if __name__ == "__main__":

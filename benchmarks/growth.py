@@ -129,7 +129,7 @@ def main() -> None:
         _, tenth, whole = (measure(folder, text, LARGEST // part) for part in (20, 10, 1))
     print_target("peak memory, GiB", whole.memory / 2**30, MEMORY / 2**30, at_most=True)
     print_target("most files", whole.files, 2000, at_most=True)
-    for stage, most in {"chunk": 12, "embed": 12, "merge": 12, "search": 30}.items():
+    for stage, most in {"chunk": 12, "embed": 12, "merge": 12, "search": 15}.items():
         growth = whole.summary["seconds"][stage] / tenth.summary["seconds"][stage]
         print_target(f"growth of {stage}", growth, most, at_most=True)
 

@@ -13,6 +13,7 @@ FAMILIES = {
     "Faiss fast-scan + refine": [
         f"IVF{lists},PQ{codes}x4fs,RFlat" for lists in (256, 512, 1024) for codes in (96, 128, 192)
     ],
+    "Faiss RaBitQ + refine": [f"IVF{lists},RaBitQfs,RFlat" for lists in (256, 512)],
     "Faiss HNSW": ["HNSW8", "HNSW16", "HNSW32"],
 }
 FETCHES = (32, 64, 128)
@@ -79,3 +80,10 @@ def nn_descent(vectors: np.ndarray, documents: np.ndarray, neighbors: int) -> np
         tagged, _distance_between_documents, n_neighbors=neighbors, random_state=0, n_jobs=-1
     )
     return filtered(graph.neighbor_graph[0], np.arange(len(vectors)), documents)
+
+
+def pipnn(vectors: np.ndarray, documents: np.ndarray, fetch: int, degree: int) -> np.ndarray:
+    from pipnn import self_knn_graph
+
+    ids = self_knn_graph(vectors, fetch, beam_L=fetch, R=degree, l_max=degree)[0]
+    return filtered(ids.astype(np.int64), np.arange(len(vectors)), documents)

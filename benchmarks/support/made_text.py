@@ -64,25 +64,28 @@ class MadeText:
         return [data[edges[n] : edges[n + 1]].decode() for n in range(len(counts))]
 
     def save_model(self, folder: Path) -> None:
-        """MiniLM's own word vectors, centred, reduced, and weighted down where a word is common."""
-        from sentence_transformers import SentenceTransformer
-        from sentence_transformers.sentence_transformer.modules import StaticEmbedding
-        from tokenizers import Tokenizer
+        save_static_model(folder, list(self.documents(1_000_000, 1)))
 
-        teacher = SentenceTransformer(MODEL, device="cpu")
-        tokenizer = Tokenizer.from_str(teacher.tokenizer.backend_tokenizer.to_str())
-        tokenizer.no_truncation()
-        tokenizer.no_padding()
-        table = teacher[0].auto_model.get_input_embeddings().weight.detach()
-        sample = list(self.documents(1_000_000, 1))
-        shares = torch.zeros(len(table))
-        for part in spans(len(sample), 100):
-            for found in tokenizer.encode_batch_fast(sample[part], add_special_tokens=False):
-                shares += torch.bincount(torch.tensor(found.ids), minlength=len(table))
-        shares /= shares.sum()
-        weights = 1e-3 / (1e-3 + shares)
-        table = table - (weights * shares) @ table / (weights @ shares)
-        table = weights[:, None] * table @ torch.linalg.svd(table, False).Vh[:DIMENSIONS].T
-        words = StaticEmbedding(tokenizer, embedding_weights=table.contiguous())
-        model = SentenceTransformer(modules=[words], device="cpu")
-        model.save(str(folder), create_model_card=False)
+
+def save_static_model(folder: Path, sample: list[str]) -> None:
+    """MiniLM's own word vectors, centred, reduced, and weighted down where common in the sample."""
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import StaticEmbedding
+    from tokenizers import Tokenizer
+
+    teacher = SentenceTransformer(MODEL, device="cpu")
+    tokenizer = Tokenizer.from_str(teacher.tokenizer.backend_tokenizer.to_str())
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    table = teacher[0].auto_model.get_input_embeddings().weight.detach()
+    shares = torch.zeros(len(table))
+    for part in spans(len(sample), 100):
+        for found in tokenizer.encode_batch_fast(sample[part], add_special_tokens=False):
+            shares += torch.bincount(torch.tensor(found.ids), minlength=len(table))
+    shares /= shares.sum()
+    weights = 1e-3 / (1e-3 + shares)
+    table = table - (weights * shares) @ table / (weights @ shares)
+    table = weights[:, None] * table @ torch.linalg.svd(table, False).Vh[:DIMENSIONS].T
+    words = StaticEmbedding(tokenizer, embedding_weights=table.contiguous())
+    model = SentenceTransformer(modules=[words], device="cpu")
+    model.save(str(folder), create_model_card=False)
