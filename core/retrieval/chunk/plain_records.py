@@ -1,9 +1,9 @@
 """Records that need no mending, read in blocks with no Python for each.
 
-A block with any other record in it is read one record at a time, so what is read never differs.
+A block with any other record in it is read one record at a time, which mends it or says why not.
 """
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute
 
-from ....storage.corpus.columns import as_ragged, string_column
+from ....storage.corpus.columns import as_ragged
 from ....storage.inputs import limits
 from ....storage.inputs.documents import (
     DEFAULT_ID_FIELD,
@@ -24,7 +24,6 @@ from ....storage.inputs.documents import (
     table_batches,
 )
 from ....storage.inputs.fields import plain
-from ....storage.inputs.json_files import parsed_line
 from ....storage.inputs.parts import (
     Segment,
     line_records,
@@ -36,7 +35,7 @@ from ....storage.inputs.streams import block_stream, opened
 from ....storage.inputs.text_files import text_stream
 from ....storage.progress import Advance
 from ....storage.ragged import Ragged
-from .json_lines import scan_lines
+from .json_blocks import as_batch
 
 pc: Any = pyarrow.compute  # its functions are made at run time
 
@@ -82,9 +81,10 @@ def _read_lines(
 ) -> Generator[Found, None, int]:
     stream, before = block_stream(segment_bytes(raw, segment, advance)), 0
     while data := stream.read(BLOCK_BYTES) + stream.readline(_LONGEST_LINE):
-        if found := _plain_lines(segment, data, before, fields):
-            records, before = found
-            yield records
+        batch = as_batch(data) if len(data) <= limits.RECORD_CHARACTERS else None
+        if batch and (found := _plain_rows(segment, batch, before, fields)):
+            before += len(found.lines)
+            yield found
         else:
             # With no line break in sight, the rest of the file must follow.
             rest = () if data.endswith(b"\n") else iter(partial(stream.read, BLOCK_BYTES), b"")
@@ -92,27 +92,6 @@ def _read_lines(
             text = text_stream(block_stream(chain([data], rest)), encoding, None)
             before = yield from line_records(segment.file, text, fields, before)
     return before
-
-
-def _plain_lines(
-    segment: Segment, data: bytes, before: int, fields: Fields
-) -> tuple[PlainRecords, int] | None:
-    """Also the number of lines up to their end."""
-    found = _has_one_text(fields) and scan_lines(data, fields.text, fields.id or DEFAULT_ID_FIELD)
-    if not found or len(data) > limits.RECORD_CHARACTERS or (fields.id and not found.has_id.all()):
-        return None
-
-    def records(rows: np.ndarray) -> Iterator[Document | BadRecord]:
-        lines = data.split(b"\n")
-        for line in found.lines[rows].tolist():
-            value = parsed_line(lines[line].decode(errors="replace"))
-            yield as_record(segment.file, line, value, fields)
-
-    ids = string_column(found.ids)
-    if not _are_sound(ids, string_column(found.texts), records):
-        return None
-    ids = pc.if_else(found.has_id, ids, None)
-    return PlainRecords(found.lines + before + 1, ids, found.texts), before + found.line_count
 
 
 def _read_table(
@@ -136,16 +115,20 @@ def _plain_rows(
     names, id_name = batch.schema.names, fields.id or DEFAULT_ID_FIELD
     if not _has_one_text(fields) or batch.nbytes > limits.RECORD_CHARACTERS:
         return None
+    try:
+        batch.validate(full=True)
+    except pa.ArrowInvalid:  # not UTF-8
+        return None
     texts = _strings(batch, fields.text, or_integers=False)
     has_ids = fields.id or id_name in map(plain, names)
     ids = _strings(batch, id_name, or_integers=True) if has_ids else pa.nulls(len(batch), _TEXT)
-
-    def records(rows: np.ndarray) -> Iterator[Document | BadRecord]:
-        for row in rows.tolist():
-            yield as_record(segment.file, row, batch.slice(row, 1).to_pylist()[0], fields)
-
-    if texts is None or ids is None or not _are_sound(ids, texts, records):
+    if texts is None or ids is None:
         return None
+    # A record with a blank text is bad if another field holds its text.
+    for row in np.flatnonzero(pc.or_(pc.utf8_is_space(texts), pc.equal(texts, ""))).tolist():
+        [record] = batch.slice(row, 1).to_pylist()
+        if isinstance(as_record(segment.file, row, record, fields), BadRecord):
+            return None
     return PlainRecords(np.arange(len(batch)) + before + 1, ids, as_ragged(texts))
 
 
@@ -158,16 +141,3 @@ def _strings(batch: pa.RecordBatch, name: str, or_integers: bool) -> pa.Array | 
 
 def _has_one_text(fields: Fields) -> bool:
     return "," not in fields.text and fields.text != (fields.id or DEFAULT_ID_FIELD)
-
-
-def _are_sound(
-    ids: pa.Array, texts: pa.Array, records: Callable[[np.ndarray], Iterator[Document | BadRecord]]
-) -> bool:
-    """`records` reads those with a blank text, which are bad if another field holds theirs."""
-    try:
-        ids.validate(full=True)
-        texts.validate(full=True)
-    except pa.ArrowInvalid:  # not UTF-8
-        return False
-    blank = np.flatnonzero(pc.or_(pc.utf8_is_space(texts), pc.equal(texts, "")))
-    return not len(blank) or all(isinstance(record, Document) for record in records(blank))
