@@ -231,10 +231,13 @@ def main(folder: Path) -> None:
     print(f"encode_batch_fast alone would take {tokenizer_seconds(source, half.chunks):.1f} s")
     with open_result(half.out) as result:
         ours = half.embedded / seconds["embed"]
-        print_target(f"embedding speed-up, at {ours:,.0f} texts/s", ours / encode_rate(result), 4)
+        print_target("texts embedded a second", ours, 250_000)
+        print_target("embedding speed-up", ours / encode_rate(result), 4)
         if busy:
             print_target("share of the embed stage with the device busy", np.mean(busy), 0.8)
-        print_target("seconds for clustered search", seconds["search"], 10, at_most=True)
+        print_target("seconds for clustered search", seconds["search"], 5, at_most=True)
+        whole_job = sum(seconds[stage] for stage in ("chunk", "embed", "search", "merge", "verify"))
+        print_target("seconds from text to a checked map", whole_job, 40, at_most=True)
         exact_beside_plain(result)
         nearest_on_a_tensor(result)
         width = result.chunk_vectors.shape[1]

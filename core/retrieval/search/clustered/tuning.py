@@ -43,6 +43,7 @@ class ProbeNeeds:
         self._lists = len(centroids.lists)
         self._truth, self._real = np.maximum(truth, 0), truth >= 0
         self._queries = sparse_rows(join.queries.vectors, sample)
+        self._probed: dict[int, np.ndarray] = {}
         points = sampled_vectors(join.targets.vectors, _SIZING_POINTS, 0)
         homes = backend.nearest_lists(points[distinct_rows(points)], centroids, 1)[:, 0]
         self._shares = np.bincount(homes, minlength=self._lists) / len(homes)
@@ -95,7 +96,11 @@ class ProbeNeeds:
         return needs
 
     def _own_lists(self, probes: int) -> np.ndarray:
-        return self._backend.nearest_lists(self._queries, self._centroids, min(probes, self._lists))
+        if (probes := min(probes, self._lists)) not in self._probed:
+            self._probed[probes] = self._backend.nearest_lists(
+                self._queries, self._centroids, probes
+            )
+        return self._probed[probes]
 
     def _their_lists(self, probes: int) -> Iterator[tuple[slice, np.ndarray]]:
         """Those of the true neighbours, for some rows of the sample at a time."""
