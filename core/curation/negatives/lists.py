@@ -77,7 +77,7 @@ def _tune(mining: Mining, trained: str) -> SearchTuning:
         probes = needs.probes_for(recall)[1]
         description = f"{probes:,} of {lists:,} lists"
         if probes >= lists or needs.scanned(probes) > MOST_SCANNED:
-            probes, description = 0, "every passage, since lists would not be faster"
+            probes, description = 0, f"every passage: lists are no faster at --recall {recall}"
         piece.write(tuning=SearchTuning(0, probes, description=description))
     return piece.tuning
 

@@ -35,6 +35,9 @@ class NegativesSummary:
     warnings: list[str] = field(default_factory=list)
 
     def counts(self) -> list[tuple[str, str]]:
+        cause = (
+            "lack of candidates" if self.search == "exact" else "lack of candidates in their lists"
+        )
         notes = {
             "Skipped records": (self.skipped, "listed in skipped.parquet"),
             "Not positive": (self.not_positive, "by their label, and left out"),
@@ -42,10 +45,7 @@ class NegativesSummary:
             "Repeated pairs": (self.repeated_pairs, "left out"),
             "Truncated": (self.truncated, "texts longer than the model reads"),
             "Passed over": (self.copies, "copies or excerpts of a query's positives"),
-            "Short": (
-                self.short,
-                "queries with fewer negatives than asked, for lack of candidates",
-            ),
+            "Short": (self.short, f"queries with fewer negatives than asked, for {cause}"),
             "Checked": (self.checked, "queries, by brute force"),
         }
         others = "" if self.negative_score is None else f", negatives {self.negative_score:.3f}"
