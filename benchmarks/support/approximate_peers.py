@@ -9,12 +9,10 @@ from support.common import K
 from support.faiss_tuning import search_on_each_core
 
 FAMILIES = {
-    "Faiss IVF-Flat": ["IVF256,Flat", "IVF512,Flat", "IVF1024,Flat"],
     "Faiss fast-scan + refine": [
         f"IVF{lists},PQ{codes}x4fs,RFlat" for lists in (256, 512, 1024) for codes in (96, 128, 192)
     ],
     "Faiss RaBitQ + refine": [f"IVF{lists},RaBitQfs,RFlat" for lists in (256, 512)],
-    "Faiss HNSW": ["HNSW8", "HNSW16", "HNSW32"],
 }
 FETCHES = (32, 64, 128)
 
@@ -22,7 +20,7 @@ FETCHES = (32, 64, 128)
 @dataclass(frozen=True)
 class Setting:
     factory: str
-    probes: int  # nprobe, or efSearch
+    probes: int
     fetch: int
 
 
@@ -52,8 +50,7 @@ def search(
     rows: np.ndarray,
 ) -> np.ndarray:
     """Rows that the filter leaves short are fetched once more, deeper."""
-    name = "efSearch" if setting.factory.startswith("HNSW") else "nprobe"
-    faiss.ParameterSpace().set_index_parameter(index, name, setting.probes)
+    faiss.ParameterSpace().set_index_parameter(index, "nprobe", setting.probes)
     found = filtered(search_on_each_core(index, vectors[rows], setting.fetch)[1], rows, documents)
     if len(short := np.flatnonzero(found[:, -1] < 0)) > 1:
         ids = search_on_each_core(index, vectors[rows[short]], 4 * setting.fetch)[1]
