@@ -13,11 +13,11 @@ from ....storage.inputs.finding import InputFile
 from ....storage.inputs.text_files import reading_as
 from ...retrieval.chunk.corpus_reader import corpus_fields
 from ..job import text_files
-from . import names
-from .layout import Layout
-from .names import is_a
+from .fields import names
+from .fields.layout import Layout
+from .fields.names import is_a
+from .fields.understanding import has_titles, sample_pairs, understand
 from .settings import NegativesSettings
-from .understanding import has_titles, sample_pairs, understand
 
 _ADDED = re.compile(r"negative(_\d+)?|labels?|scores?")
 

@@ -3,16 +3,16 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from ....storage.curation.first_records import FirstRecords, first_records
-from ....storage.errors import InputError, Unusable
-from ....storage.inputs.fields import plain, value_at
-from ....storage.inputs.finding import InputFile
+from .....storage.curation.first_records import FirstRecords, first_records
+from .....storage.errors import InputError, Unusable
+from .....storage.inputs.fields import plain, value_at
+from .....storage.inputs.finding import InputFile
+from ..settings import NegativesSettings
 from . import names
 from .field_choice import choose_fields, given_field, holds_codes, items_in, listed
 from .labels import Labels, as_number, is_yes_or_no
 from .layout import POSITIVE_FLAG, QUERY_FLAG, Layout, items_of
 from .names import is_a
-from .settings import NegativesSettings
 
 _NO_LABELS = "none"
 _TOP_GRADE = 10
