@@ -122,7 +122,8 @@ def test_a_resumed_search_redoes_only_what_is_missing_or_damaged(neighbors, tmp_
     with monkeypatch.context() as patch:
         patch.setattr(merging, "_fill", lambda *arguments: signal.default_int_handler(2, None))
         assert neighbors(*data, *flags).code == 130
-    routed, found = (sorted(out.glob(f"{kind}/*"))[0] for kind in ("indexes", "shards"))
+    routed = min(out.glob("indexes/*"))
+    found = max(out.glob("shards/*/scores.npy"), key=lambda path: path.stat().st_size).parent
     for path in (routed / "vectors.npy", found / "scores.npy"):
         path.write_bytes(path.read_bytes()[:-16] + bytes(16))
     monkeypatch.setattr(Draft, "commit", lambda *a, **k: made.append(a[1].path) or commit(*a, **k))
