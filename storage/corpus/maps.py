@@ -28,6 +28,7 @@ class SearchTuning:
     fetch: int = 0
     description: str = ""
     full_piece_rows: int = 0  # takes the place of `piece_rows` in a repaired map of version 1
+    breadth: int = 0  # the cells in which `probes` lists are sought, if more than is usual
 
 
 def _tuning(stored: dict[str, Any] | None) -> SearchTuning | None:

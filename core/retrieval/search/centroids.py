@@ -22,6 +22,7 @@ _UNEVEN = 3
 class Centroids(NamedTuple):
     lists: np.ndarray  # those of one cell follow each other, and each cell has as many
     cells: np.ndarray
+    least_breadth: int = 0  # as tuned
 
     @classmethod
     def in_one_cell(cls, lists: np.ndarray) -> Self:
@@ -47,8 +48,11 @@ class Centroids(NamedTuple):
         It changes only after a power of two. Up to the next, fewer probes are the first of more.
         """
         rounded = 1 << (probes - 1).bit_length()
-        wanted = max(3 * math.sqrt(rounded), 4 * rounded / self.width)
+        wanted = max(3 * math.sqrt(rounded), 4 * rounded / self.width, self.least_breadth)
         return min(math.ceil(wanted), len(self.cells))
+
+    def with_breadth(self, cells: int) -> Self:
+        return self._replace(least_breadth=cells)
 
     def scored(self, probes: int) -> int:
         """The centroids that one vector meets."""
@@ -119,4 +123,4 @@ def _evened(homes: torch.Tensor, sizes: torch.Tensor, cells: int) -> torch.Tenso
 
 def _in_cells(lists: torch.Tensor, count: int) -> Centroids:
     cells = functional.normalize(lists.unflatten(0, (count, -1)).mean(dim=1))
-    return Centroids(*(level.half().cpu().numpy() for level in (lists, cells)))
+    return Centroids(lists.half().cpu().numpy(), cells.half().cpu().numpy())

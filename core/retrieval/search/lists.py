@@ -13,6 +13,7 @@ from .recall import sample_rows
 
 _LEAST_MEMBERS = 24
 _BLOCK_ROWS = 4096
+_SPARSE = 12  # a denser sample touches most pages anyway
 
 
 def list_count(targets: int, shortest: float = math.inf) -> int:
@@ -61,8 +62,10 @@ def _surplus_copies(targets: Side, ids: np.ndarray, k: int) -> np.ndarray:
 def sampled_vectors(vectors: Rows, size: int, seed: int) -> np.ndarray:
     rows = sample_rows(len(vectors), size, [seed, 0])
     sample = np.empty((len(rows), vectors.shape[1]), np.float16)
+    is_sparse = len(vectors) > _SPARSE * len(rows)
     for part in spans(len(rows), _BLOCK_ROWS):
-        sample[part] = on_host(sparse_rows(vectors, rows[part]))
+        own = rows[part]
+        sample[part] = on_host(sparse_rows(vectors, own) if is_sparse else vectors[own])
     return sample
 
 

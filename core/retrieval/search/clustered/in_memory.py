@@ -25,9 +25,9 @@ def search_to_recall(
     sample = sample_rows(len(join.queries), tuning_size(recall, len(join.queries)), [0])
     truth = backend.exact_for_sample(join, sample, k).ids
     needs = ProbeNeeds(backend, join, centroids, sample, truth)
-    probes = needs.probes_for(recall)[0]
+    probes, _, breadth = needs.probes_for(recall)
     while probes < len(centroids.lists) and needs.scanned(probes) <= MOST_SCANNED:
-        top = _search(backend, kind, join, k, centroids, probes)
+        top = _search(backend, kind, join, k, centroids.with_breadth(breadth), probes)
         sample = sample_rows(len(join.queries), 2 * sample_size(recall), [probes])
         truth = backend.exact_for_sample(join, sample, k)
         if (reached := measured_recall(join, sample, top, truth)) >= recall:
@@ -40,7 +40,8 @@ def _search(
     backend: Backend, kind: str, join: Join, k: int, centroids: Centroids, probes: int
 ) -> TopK:
     def travellers(side: Side, lists: int) -> Travellers:
-        probed = backend.nearest_lists(side.vectors, centroids, lists)
+        own = centroids if side is join.queries else centroids.with_breadth(0)
+        probed = backend.nearest_lists(side.vectors, own, lists)
         return Travellers(np.arange(len(side)), side, probed)
 
     members = travellers(join.targets, probes if join.is_self_join else 1)

@@ -103,7 +103,8 @@ def _tune(
     for top in found:
         fold_into(truth, np.arange(len(sample)), top)
     needs = ProbeNeeds(backend, join, centroids, sample, truth.ids)
-    probes, lone = (max(one, least) for one in needs.probes_for(settings.recall))
+    probes, lone, breadth = needs.probes_for(settings.recall)
+    probes, lone, centroids = max(probes, least), max(lone, least), centroids.with_breadth(breadth)
     if (share := needs.scanned(probes)) > MOST_SCANNED or settings.recall == 1 or probes >= lists:
         description = f"all {lists:,} lists, which is exact: fewer would not be faster"
         tuning = exact_tuning(search, backend, join)
@@ -124,5 +125,5 @@ def _tune(
     row_bytes = 2 * width * (count > 1) + 8 * probes + min(count, probes) * (4 * probes + 32)
     most = search.choice.memory // 2 // row_bytes, piece / (2 * width * centroids.scored(probes))
     routed_rows = max(int(min(*most, -(-max(len(join.queries), len(join.targets)) // shards))), 1)
-    tuning = SearchTuning(0, probes, lone, description=description)
+    tuning = SearchTuning(0, probes, lone, description=description, breadth=breadth)
     layout.write(tuning=tuning, regions=regions, routed_rows=routed_rows)

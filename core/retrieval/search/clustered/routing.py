@@ -56,9 +56,14 @@ def _write(
     side = (join.targets if route.targets else join.queries).part(route.rows)
     vectors = _in_memory(side.vectors) if regions.any() else side.vectors
     probes = plan.tuning.probes if route.queries else 1
+    centroids = centroids.with_breadth(plan.tuning.breadth if route.queries else 0)
     probed = search.open_backend(join).nearest_lists(vectors, centroids, probes)
-    probed = probed.astype(id_type(len(regions)))
-    starts, rows, own = _by_region(probed, regions, route.targets)
+    probed = probed.astype(id_type(len(regions)), copy=False)
+    if regions.any():
+        starts, rows, own = _by_region(probed, regions, route.targets)
+    else:
+        starts = np.array([0, len(probed) * route.targets, len(probed)])
+        rows, own = np.arange(len(probed)), probed
     ids = (route.rows.start + rows).astype(id_type(max(len(join.queries), len(join.targets))))
     with drafting(search.root) as draft:
         draft.save(starts=starts, ids=ids, probed=own)

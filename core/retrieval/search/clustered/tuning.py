@@ -53,35 +53,36 @@ class ProbeNeeds:
         """The share of the targets that a query meets, on average."""
         return float(self._shares[self._own_lists(probes)].sum() / len(self._queries))
 
-    def probes_for(self, recall: float) -> tuple[int, int]:
+    def probes_for(self, recall: float) -> tuple[int, int, int]:
         """The fewest whose recall is above the target with confidence, or else all the lists.
 
         The second number is for a row alone. In a self-join the first is lower, since the neighbour
-        may also be the one to find the pair.
+        may also be the one to find the pair. The third is the breadth that the first needs.
         """
         most = 1
-        while not (lone := self._fewest(self._lone_needs(most), most, recall)):
+        while not (alone := self._fewest(self._lone_needs(most), most, recall)):
             if most >= self._lists or self.scanned(most) > _MOST_SCANNED_ALONE:
-                lone = self._lists
+                alone = self._lists
                 break
             most *= 2
+        # Above half of `most`, or a row alone would look into fewer cells.
+        lone, breadth = max(alone, most // 2 + 1), self._centroids.breadth
+        unaided = alone, lone, breadth(most)
         if not self._join.is_self_join:
-            return lone, lone
-        most = 1 << max((lone // 3 - 1).bit_length(), 0)
+            return unaided
+        most = 1 << max(lone // 3 - 1, 0).bit_length()
         while not (mutual := self._fewest(self._mutual_needs(most), most, recall)):
             if most >= lone or self.scanned(most) > MOST_SCANNED:
-                return lone, lone
+                return unaided
             most *= 2
-        return mutual, lone
+        return mutual, lone, breadth(most)
 
     def _fewest(self, needs: np.ndarray, most: int, recall: float) -> int | None:
-        """Above half of `most`, since fewer probes would be sought in fewer cells."""
-
         def suffices(probes: int) -> bool:
             hits, slots = (self._real & (needs <= probes)).sum(axis=1), self._real.sum(axis=1)
             return estimate_recall(hits, slots, len(self._join.queries)).low >= recall
 
-        probes = bisect_left(range(most + 1), True, lo=most // 2 + 1, key=suffices)
+        probes = bisect_left(range(most + 1), True, lo=1, key=suffices)
         return min(probes, self._lists) if probes <= most else None
 
     def _lone_needs(self, probes: int) -> np.ndarray:

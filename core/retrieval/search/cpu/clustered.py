@@ -21,7 +21,7 @@ from .tiles import TILE
 # The most work, and the most members, in one call of the kernel.
 _TASK_PAIRS = 1 << 22
 _TASK_MEMBERS = 4096
-_SCOUTED_PER_SLOT = 24  # targets; more cost as much as their higher floor saves
+_SCOUTED_PER_SLOT = 16  # targets; more cost as much as their higher floor saves
 
 
 class _Visits(NamedTuple):

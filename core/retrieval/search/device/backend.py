@@ -90,7 +90,8 @@ class DeviceBackend:
 
         points = self._loader.vectors(sample, np.arange(len(sample)))
         padded = train_centroids(points, count, _K_MEANS_ROUNDS, seed, assign)
-        return Centroids(*(level[:, : sample.shape[1]].copy() for level in padded))
+        width = sample.shape[1]
+        return Centroids(padded.lists[:, :width].copy(), padded.cells[:, :width].copy())
 
     def nearest_lists(self, vectors: Rows, centroids: Centroids, count: int) -> np.ndarray:
         loader, found = self._loader, np.empty((len(vectors), count), np.int32)

@@ -18,7 +18,7 @@ class NearestLists:
         # A product with an odd number of columns would not run on the tensor cores.
         self._lists, self._cells = (
             copy_rows(level, np.arange(len(level) + -len(level) % 8) % len(level), device)
-            for level in centroids
+            for level in (centroids.lists, centroids.cells)
         )
 
     def __call__(self, vectors: torch.Tensor, count: int) -> torch.Tensor:

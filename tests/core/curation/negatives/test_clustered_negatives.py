@@ -55,7 +55,7 @@ def test_the_recall_is_met_and_said(negatives, model, margin):
 
 
 def test_it_searches_further_when_it_falls_short(negatives, model, monkeypatch):
-    monkeypatch.setattr(ProbeNeeds, "probes_for", lambda *arguments: (1, 1))
+    monkeypatch.setattr(ProbeNeeds, "probes_for", lambda *arguments: (1, 1, 0))
     outcome = negatives(*CLUSTERED, "--recall", 0.8)
     assert "short of 0.8" in outcome.err and true_recall(outcome.json, model) >= 0.79
 

@@ -115,7 +115,7 @@ class TestDirectly:
         assert oracle.true_recall(tmp_path / "map", GROUPS) >= target
 
     def test_it_searches_further_when_it_falls_short(self, neighbors, tmp_path, monkeypatch):
-        monkeypatch.setattr(ProbeNeeds, "probes_for", lambda *arguments: (1, 1))
+        monkeypatch.setattr(ProbeNeeds, "probes_for", lambda *arguments: (1, 1, 0))
         outcome = neighbors(VECTORS, GROUPS, *CLUSTERED)
         assert "short of 0.95" in outcome.err
         assert outcome.json["recall"] >= 0.95

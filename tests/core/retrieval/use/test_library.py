@@ -91,7 +91,7 @@ def test_a_recall_is_reached_and_reported(own, memory, monkeypatch):
 
 
 def test_a_search_that_falls_short_goes_further(monkeypatch):
-    monkeypatch.setattr(in_memory.ProbeNeeds, "probes_for", lambda *arguments: (1, 1))
+    monkeypatch.setattr(in_memory.ProbeNeeds, "probes_for", lambda *arguments: (1, 1, 0))
     assert nearest(VECTORS, 8, recall=0.9).recall >= 0.9
 
 
