@@ -111,7 +111,7 @@ def _tune(
         tuning = replace(tuning, probes=lists, lone_probes=lists, description=description)
         layout.write(tuning=tuning, routed_rows=0)
         return
-    description = f"{probes:,} of {lists:,} lists, {share:.1%} of the vectors"
+    description = f"{probes:,} of {lists:,} lists, {100 * share:.2g}% of the vectors"
     width, piece = join.dimensions, PIECE_OPERATIONS[search.device.type]
     room = backend.table_rows(width, search.k, probes)
     operations = 2 * width * share * len(join.targets) * len(join.queries)
