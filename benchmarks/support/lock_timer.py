@@ -55,7 +55,7 @@ def _check() -> None:
     def take_turn(_: int) -> float:
         hashlib.sha512(data)
         start = time.thread_time()
-        sum(range(200_000))
+        sum(range(1_000_000))  # long beside the handing over, which the timer also counts
         return time.thread_time() - start
 
     with ThreadPoolExecutor(16) as pool:
