@@ -11,7 +11,7 @@ from ...crew import Crew, even_parts
 from ...retrieval.embed.embedding import load_encoder
 from ...retrieval.search.centroids import Centroids
 from ...retrieval.search.choice import Workload, choose_automatically
-from ...retrieval.search.clustered.tuning import MOST_SCANNED, ProbeNeeds, train_lists
+from ...retrieval.search.clustered.tuning import MOST_SCANNED, ProbeNeeds, more_probes, train_lists
 from ...retrieval.search.recall import sample_rows, tuning_size
 from .plan import Lists, Mining
 
@@ -40,7 +40,7 @@ def with_more_probes(mining: Mining, reached: float, crew: Crew) -> Mining:
     """Exact search comes last."""
     assert mining.lists
     crew.progress.note(f"The recall is {reached:.4f}, short of {mining.job.settings.recall}.")
-    lists = replace(mining.lists, probes=mining.lists.probes * 5 // 4 + 1)
+    lists = replace(mining.lists, probes=more_probes(mining.lists.probes))
     return replace(mining, lists=lists if lists.probes <= MOST_SCANNED * lists.count else None)
 
 

@@ -14,7 +14,7 @@ from ..join import Join, Side, TopK
 from ..recall import count_hits, estimate_recall, sample_rows, sample_size, tuning_size
 from .region_search import Region
 from .routing import Travellers
-from .tuning import MOST_SCANNED, ProbeNeeds, train_lists
+from .tuning import MOST_SCANNED, ProbeNeeds, more_probes, train_lists
 
 
 def search_to_recall(
@@ -32,7 +32,7 @@ def search_to_recall(
         truth = backend.exact_for_sample(join, sample, k)
         if (reached := measured_recall(join, sample, top, truth)) >= recall:
             return top, reached
-        probes = probes * 5 // 4 + 1
+        probes = more_probes(probes)
     return None
 
 

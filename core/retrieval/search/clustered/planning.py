@@ -26,7 +26,7 @@ from .method import ClusteredMethod
 from .region_search import MEMBER_SHARE, search_region
 from .regions import cut_into_regions
 from .routing import Route, route_rows
-from .tuning import MOST_SCANNED, ProbeNeeds
+from .tuning import MOST_SCANNED, ProbeNeeds, more_probes
 
 # Each further region copies some more vectors, so time alone cuts a search into few and long ones.
 _PIECES_IN_A_REGION, _MOST_REGIONS_FOR_TIME = 8, 16
@@ -45,7 +45,7 @@ def plan_clustered_search(search: Search, failed: Plan | None, crew: Crew) -> Pl
         sample, targets = tuning_rows(search, len(join.queries), failed), len(join.targets)
         asked = {"over": even_parts(targets, shards), "total": targets, "unit": "vectors"}
         found = crew.each("sample", _true_neighbours, search, sample, **asked)
-        least = failed.tuning.probes * 5 // 4 + 1 if failed else 1
+        least = more_probes(failed.tuning.probes) if failed else 1
         crew.one("tune", _tune, search, trained, layout, sample, found, least, shards)
         layout = RegionsPiece(search.root, layout.name)
     exhaustive = layout.tuning.probes >= lists

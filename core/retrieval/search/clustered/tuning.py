@@ -28,6 +28,11 @@ def train_lists(backend: Backend, vectors: Rows, memory: int, seed: int) -> Cent
     return backend.train_centroids(points, max(min(count, len(points) // 8), 1), seed)
 
 
+def more_probes(probes: int) -> int:
+    """For the next attempt, after a recall that fell short."""
+    return probes * 5 // 4 + 1
+
+
 class ProbeNeeds:
     """For each true pair of the sample, the number of probes at which the search finds it."""
 
