@@ -15,8 +15,8 @@ from support.common import K, pep_vectors, print_table, print_target, timed
 from support.core_job import run_neighbors
 
 from nearfield.core.retrieval import NeighborsSettings
-from nearfield.core.retrieval.search.cpu.exact import search_exact
-from nearfield.core.retrieval.search.join import Join, Side
+from nearfield.core.search.cpu.exact import search_exact
+from nearfield.core.search.join import Join, Side
 from nearfield.storage import open_result
 from nearfield.storage.progress import StageTimes
 

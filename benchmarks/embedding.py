@@ -14,12 +14,12 @@ from support.common import MODEL, TOKENIZER, pep_documents, print_table, print_t
 from support.model_shapes import save_shape
 from transformers import AutoTokenizer
 
-from nearfield.core.devices import worker_threads
-from nearfield.core.model_files import locate_model, locate_tokenizer
+from nearfield.core.compute.devices import worker_threads
+from nearfield.core.embed.encoder import Encoder
+from nearfield.core.embed.loading import load_model
+from nearfield.core.models.locating import locate_model, locate_tokenizer
 from nearfield.core.retrieval.chunk.chunking import Chunker
-from nearfield.core.retrieval.chunk.tokenizer import load_tokenizer
-from nearfield.core.retrieval.embed.encoder import Encoder
-from nearfield.core.retrieval.embed.loading import load_model
+from nearfield.core.text.tokenizer import load_tokenizer
 
 TEXTS = 1024
 ROUNDS = 3

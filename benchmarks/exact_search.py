@@ -8,8 +8,8 @@ import numpy as np
 from support.common import K, pep_vectors, print_table, print_target, race
 from support.faiss_tuning import search_on_each_core
 
-from nearfield.core.retrieval.search.cpu.exact import search_exact
-from nearfield.core.retrieval.search.join import Join, Side
+from nearfield.core.search.cpu.exact import search_exact
+from nearfield.core.search.join import Join, Side
 
 ROUNDS = 3
 

@@ -14,14 +14,15 @@ from support.common import MODEL, TOKENIZER, print_table, print_target, write_co
 from support.lock_timer import Seconds, lock_timed, start_timer
 from support.source_corpus import SourceCorpus
 
-from nearfield.core.crew import Crew
-from nearfield.core.output_folder import writing_to
+from nearfield.core.embed import encoder
+from nearfield.core.embed.forward import Batch
+from nearfield.core.job.crew import Crew
+from nearfield.core.job.output_folder import writing_to
 from nearfield.core.retrieval.chunk.new_documents import load_chunker
 from nearfield.core.retrieval.chunk.reading import ChunkedCorpus, chunk_corpus
-from nearfield.core.retrieval.embed import embedding, encoder
-from nearfield.core.retrieval.embed.forward import Batch
 from nearfield.core.retrieval.job import CorpusJob, prepare_corpus_job
 from nearfield.core.retrieval.settings import IndexSettings
+from nearfield.core.retrieval.vectors import embedding
 
 CHUNKS = 600_000
 THREADS = 16

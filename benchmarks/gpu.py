@@ -25,14 +25,14 @@ from support.model_shapes import save_shape
 from support.source_corpus import SourceCorpus
 from tokenizers import Tokenizer
 
-from nearfield.core.devices import attention_for_any_shape
-from nearfield.core.model_files import locate_model, locate_tokenizer
+from nearfield.core.compute.devices import attention_for_any_shape
+from nearfield.core.compute.working_memory import DEFAULT_WORKING_MEMORY
+from nearfield.core.models.locating import locate_model, locate_tokenizer
 from nearfield.core.retrieval import KnnSettings, Summary, nearest
-from nearfield.core.retrieval.embed.embedding import load_encoder
 from nearfield.core.retrieval.job import resolve_embedding
-from nearfield.core.retrieval.search.backend import open_backend
-from nearfield.core.retrieval.search.join import Join, Side
-from nearfield.core.working_memory import DEFAULT_WORKING_MEMORY
+from nearfield.core.retrieval.vectors.embedding import load_encoder
+from nearfield.core.search.backend import open_backend
+from nearfield.core.search.join import Join, Side
 from nearfield.storage import Result, open_result
 from nearfield.storage.atomic import sync
 from nearfield.storage.progress import StageTimes

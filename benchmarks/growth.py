@@ -12,12 +12,12 @@ from support.common import edit_corpus, nearfield, print_table, print_target, wo
 from support.made_text import DIMENSIONS, MadeText
 from support.watched_command import Watched, disk_bytes, forget, watched
 
-from nearfield.core.crew import Crew
-from nearfield.core.output_folder import writing_to
+from nearfield.core.job.crew import Crew
+from nearfield.core.job.output_folder import writing_to
 from nearfield.core.retrieval import KnnSettings
 from nearfield.core.retrieval.job import prepare_corpus_job
-from nearfield.core.retrieval.search.merging import merge_map
-from nearfield.core.retrieval.search.plan import Choice, Search
+from nearfield.core.retrieval.maps.merging import merge_map
+from nearfield.core.retrieval.maps.plan import Choice, Search
 from nearfield.core.retrieval.update.searching import find_neighbours
 from nearfield.storage import open_result
 from nearfield.storage.progress import StageTimes

@@ -3,10 +3,10 @@
 import numpy as np
 from support.common import pep_vectors, print_table, print_target, race
 
-from nearfield.core.devices import worker_threads
-from nearfield.core.retrieval.search.cpu.exact import search_exact
-from nearfield.core.retrieval.search.cpu.tiles import TILE, unit_vectors
-from nearfield.core.retrieval.search.join import Join, Side
+from nearfield.core.compute.devices import worker_threads
+from nearfield.core.search.cpu.exact import search_exact
+from nearfield.core.search.cpu.tiles import TILE, unit_vectors
+from nearfield.core.search.join import Join, Side
 from nearfield.storage.arrays import spans
 
 ROWS = 10_000

@@ -7,8 +7,8 @@ import numpy as np
 from support.common import K, nearfield, pep_vectors, print_table, print_target, workspace
 from support.peak_memory import imports_alone, with_peak
 
-from nearfield.core.retrieval.search.cpu.exact import search_exact
-from nearfield.core.retrieval.search.join import Join, Side
+from nearfield.core.search.cpu.exact import search_exact
+from nearfield.core.search.join import Join, Side
 from nearfield.storage import open_result
 
 TIMES = 10

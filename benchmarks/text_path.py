@@ -19,7 +19,7 @@ from support.common import (
 )
 from tokenizers import Tokenizer
 
-from nearfield.core.model_files import locate_tokenizer
+from nearfield.core.models.locating import locate_tokenizer
 from nearfield.storage.arrays import spans
 
 COPIES = 9

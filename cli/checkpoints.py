@@ -10,8 +10,8 @@ from rich.filesize import decimal
 
 from ..core.checkpoints.account import Account, IncompleteImport
 from ..core.checkpoints.settings import ImportSettings
-from ..core.jobs import JOBS
-from ..core.output_folder import checked_output_folder
+from ..core.job.kinds import JOBS
+from ..core.job.output_folder import checked_output_folder
 from ..storage.checkpoints import IMPORT
 from ..storage.errors import InputError
 from ..storage.inputs.remote import absolute_name, is_remote

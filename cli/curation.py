@@ -6,8 +6,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from ..core.curation.settings import DecontaminateSettings, DedupSettings, OrderSettings
-from ..core.jobs import JOBS
-from ..core.output_folder import checked_output_folder
+from ..core.job.kinds import JOBS
+from ..core.job.output_folder import checked_output_folder
 from ..core.retrieval.settings import ReadingSettings
 from ..storage.inputs.remote import is_remote
 from .output import JsonFlag
@@ -34,7 +34,7 @@ def dedup(
     json: JsonFlag = False,
     no_server: NoServer = False,
 ) -> None:
-    from ..core.curation.job import check_local_inputs
+    from ..core.corpus.job import check_local_inputs
 
     settings = (settings or DedupSettings()).with_absolute_paths()
     check_local_inputs(settings.against, out.expanduser().resolve(), settings)
@@ -73,7 +73,7 @@ def order(
 def _run(
     job: str, inputs: list[str], out: Path, settings: ReadingSettings, json: bool, no_server: bool
 ) -> None:
-    from ..core.curation.job import check_local_inputs
+    from ..core.corpus.job import check_local_inputs
 
     inputs, out = absolute_inputs(inputs), checked_output_folder(out, JOBS[job].record)
     check_local_inputs(inputs, out, settings)

@@ -9,7 +9,7 @@ from cyclopts import Parameter, validators
 from ..core.evaluation import findings
 from ..core.evaluation.settings import BenchmarkSettings, ContaminationSettings, MmluSettings
 from ..core.evaluation.summary import BelowMinimum, summary_rows
-from ..core.output_folder import checked_output_folder
+from ..core.job.output_folder import checked_output_folder
 from ..storage.evaluation import CONTAMINATION, EVALUATION
 from ..storage.inputs.remote import is_remote
 from .output import JsonFlag, one_line, print_json, print_rows
@@ -56,7 +56,7 @@ def contamination(
     from ..core.benchmarks.items.mmlu import locate_benchmark
     from ..core.benchmarks.items.reading import read_any_benchmark
     from ..core.benchmarks.items.shape import Named
-    from ..core.curation.job import check_local_inputs
+    from ..core.corpus.job import check_local_inputs
     from ..core.evaluation.contamination import indexed_folder
     from ..storage.corpus.result import open_result
 

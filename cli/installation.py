@@ -9,7 +9,7 @@ from .running import quieten_prefect
 
 def doctor(*, json: JsonFlag = False) -> int:
     quieten_prefect()
-    from ..core import environment
+    from ..core import doctor as environment
     from ..flows.server.connection import describe_server
     from ..storage.errors import InputError
     from ..storage.home import home_folder

@@ -10,7 +10,7 @@ import sys
 
 from cyclopts import App, CycloptsError, Parameter
 
-from ..core.jobs import JOBS
+from ..core.job.kinds import JOBS
 from ..storage.errors import InputError, LostManifest, MovedDatabase, NearfieldError
 from ..storage.proxies import bypass_proxies
 from ..tasks import interrupts

@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from ..core.curation.negatives.settings import NegativesSettings
-from ..core.output_folder import checked_output_folder
+from ..core.job.output_folder import checked_output_folder
 from ..storage.curation import NEGATIVES
 from .curation import Listing
 from .output import JsonFlag
@@ -26,7 +26,7 @@ def negatives(
     json: JsonFlag = False,
     no_server: NoServer = False,
 ) -> None:
-    from ..core.curation.job import check_local_inputs
+    from ..core.corpus.job import check_local_inputs
 
     settings = (settings or NegativesSettings()).with_absolute_paths()
     pairs, out = absolute_inputs(pairs), checked_output_folder(out, NEGATIVES)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from ..core.nemo.flags import Flags
+from ..core.retrieval.nemo.flags import Flags
 from .nemo_flags import nemo_parser
 from .output import print_json, print_rows, printable
 
@@ -38,7 +38,7 @@ def nemo(*words: Annotated[str, Parameter(allow_leading_hyphen=True)]) -> None:
         "exam": ("inspection:exam", _print_chunks),
         "audit": ("inspection:audit", _print_audit),
     }[given.command]
-    done = resolve_name(f"nearfield.core.nemo.{work}")(given, _note)
+    done = resolve_name(f"nearfield.core.retrieval.nemo.{work}")(given, _note)
     (print_json if len(theirs) < len(words) else show)(done)
 
 

@@ -37,7 +37,7 @@ def fraction(text: str) -> float:
 
 
 def encoding(name: str) -> str | None:
-    from ..core.settings import known_encoding
+    from ..core.job.settings import known_encoding
 
     return known_encoding(name)
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from ..core.jobs import JOBS
+from ..core.job.kinds import JOBS
 from ..flows.server import local_server
 from ..storage.errors import InputError, NearfieldError
 from .output import JsonFlag, print_result, printable

@@ -12,7 +12,7 @@ from ..storage.errors import InputError
 from .output import JsonFlag, one_line, print_error, print_json, print_result, print_rows, printable
 
 if TYPE_CHECKING:
-    from ..core.verification import Verified
+    from ..core.job.verification import Verified
 
 Folder = Annotated[Path, Parameter(name="DIR", help="The --out folder of a finished run.")]
 Database = Annotated[Path | None, Parameter(help="The database's place, if it has moved.")]
@@ -60,7 +60,7 @@ def search(
     json: JsonFlag = False,
 ) -> None:
     result = open_result(folder, snapshot=snapshot)
-    from ..core.retrieval.use.text_search import search_text
+    from ..core.search.text_search import search_text
 
     nearest = search_text(result, text, k, model, prefix, devices, trust_remote_code)
     if json:
@@ -81,7 +81,7 @@ def verify(
     snapshot: Snapshot = None,
     json: JsonFlag = False,
 ) -> int:
-    from ..core.verification import other_record, verify_folder
+    from ..core.job.verification import other_record, verify_folder
 
     if record := other_record(root := folder.expanduser().resolve()):
         if database or snapshot:
@@ -144,7 +144,7 @@ def export(
     snapshot: Snapshot = None,
     json: JsonFlag = False,
 ) -> None:
-    from ..core.exporting import export_result
+    from ..core.retrieval.exporting import export_result
 
     result, to = open_result(folder, database=database, snapshot=snapshot), to.expanduser()
     rows = export_result(result, to, format, faiss_factory)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from ..core.output_folder import checked_output_folder
+from ..core.job.output_folder import checked_output_folder
 from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSettings, RunSettings
 from ..core.retrieval.summary import Estimate, Summary, summary_rows
 from ..storage.inputs.remote import is_remote

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from ..core.jobs import JOBS
+from ..core.job.kinds import JOBS
+from ..storage.inputs.path_lists import spelled_out
 from ..storage.inputs.remote import absolute_name
-from ..storage.path_lists import spelled_out
 from ..storage.proxies import check_proxies
 from .output import print_result
 

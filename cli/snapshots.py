@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from ..core.cleanup import free_unused, restore_snapshot
+from ..core.job.cleanup import free_unused, restore_snapshot
 from ..storage.folder import snapshots as stored
 from ..storage.folder.manifest import has_lost_manifest, read_manifest
 from .output import JsonFlag, print_json, print_result, print_rows

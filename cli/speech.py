@@ -5,12 +5,12 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from ..core.output_folder import checked_output_folder
+from ..core.job.output_folder import checked_output_folder
 from ..core.speech.settings import NO_BUDGET, BatchSettings
 from ..core.speech.summary import summary_rows
 from ..storage.errors import InputError
+from ..storage.inputs.path_lists import spelled_out
 from ..storage.inputs.remote import absolute_name, is_remote
-from ..storage.path_lists import spelled_out
 from ..storage.speech import PLAN
 from .output import JsonFlag, one_line, print_json
 from .running import Flattened, NoServer, Out, print_summary, run_flow

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from lazy_loader import attach
 
-from ..core.jobs import JOBS
+from ..core.job.kinds import JOBS
 
 if TYPE_CHECKING:  # for editors alone
     from .checkpoints import import_checkpoint as import_checkpoint

@@ -5,19 +5,19 @@ from pathlib import Path
 import numpy as np
 
 from ..core.benchmarks.sought import sought_for
-from ..core.cleanup import free_unused
-from ..core.curation.copies.dedup import check_copies, find_copies, ranking_fields, ranks_of
-from ..core.curation.copies.grams import storing_grams
-from ..core.curation.copies.results import publish_dedup
-from ..core.curation.documents import Documents
-from ..core.curation.job import require_apart, text_files
-from ..core.curation.leaks.cutting import cut_leaks
-from ..core.curation.leaks.finding import find_leaks
-from ..core.curation.leaks.results import Cuts, kept_documents, publish_decontamination
+from ..core.copies.finding import check_copies, find_copies, ranking_fields, ranks_of
+from ..core.copies.grams import storing_grams
+from ..core.corpus.documents import Documents
+from ..core.corpus.job import require_apart, text_files
+from ..core.corpus.reading import read_corpus
+from ..core.corpus.reordering import require_one_shape, write_in_order
+from ..core.corpus.writing import write_kept
+from ..core.curation.decontaminate.cutting import cut_leaks
+from ..core.curation.decontaminate.finding import find_leaks
+from ..core.curation.decontaminate.results import Cuts, kept_documents, publish_decontamination
+from ..core.curation.dedup.results import publish_dedup
 from ..core.curation.order.ordering import find_order, publish_order
 from ..core.curation.publishing import Publication
-from ..core.curation.reading import read_corpus
-from ..core.curation.reordering import require_one_shape, write_in_order
 from ..core.curation.settings import (
     DecontaminateSettings,
     DedupSettings,
@@ -25,8 +25,8 @@ from ..core.curation.settings import (
     OrderSettings,
 )
 from ..core.curation.summary import DecontaminateSummary, DedupSummary, OrderSummary
-from ..core.curation.writing import write_kept
-from ..core.output_folder import writing_to
+from ..core.job.cleanup import free_unused
+from ..core.job.output_folder import writing_to
 from ..core.retrieval.summary import Summary
 from ..storage.curation import DECONTAMINATION, DEDUP, MAP, ORDER
 from ..storage.folder.ownership import claim

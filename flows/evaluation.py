@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from ..core.curation.job import CurationJob, text_files
-from ..core.curation.reading import read_corpus
+from ..core.corpus.job import CurationJob, text_files
+from ..core.corpus.reading import read_corpus
 from ..core.evaluation.contamination import find_in_index, find_in_text, indexed_folder
 from ..core.evaluation.findings import ContaminationSummary
 from ..core.evaluation.settings import ContaminationSettings, MmluSettings
 from ..core.evaluation.summary import MmluSummary, at_least
-from ..core.output_folder import writing_to
+from ..core.job.output_folder import writing_to
 from ..storage.evaluation import CONTAMINATION, EVALUATION
 from ..storage.progress import StageTimes
 from ..storage.warning_log import with_warnings

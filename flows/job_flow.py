@@ -14,8 +14,8 @@ from prefect.context import FlowRunContext
 from prefect.logging.loggers import flow_run_logger
 from prefect.runtime import flow_run
 
-from ..core.jobs import JOBS, JobKind
-from ..storage.path_lists import ENDING, spelled_out
+from ..core.job.kinds import JOBS, JobKind
+from ..storage.inputs.path_lists import ENDING, spelled_out
 from ..storage.warning_log import collecting_warnings, with_warnings
 from ..tasks.watching import is_watched, recorded, tell_server, watched
 from .long_inputs import is_long, short_name, shortened
@@ -89,13 +89,13 @@ def _as_in_a_command() -> AbstractContextManager[None]:
     """A caller that has not imported PyTorch has set nothing, and some jobs never need it."""
     if "torch" not in sys.modules:
         return nullcontext()
-    from ..core.retrieval.use.torch_defaults import torch_defaults
+    from ..core.compute.torch_defaults import torch_defaults
 
     return torch_defaults()
 
 
 def job_flow(stages: Callable[Arguments, Outcome]) -> Flow[Arguments, Outcome]:
-    """The function has the name of a job in `core/jobs.py`."""
+    """The function has the name of a job in `core/job/kinds.py`."""
     job = JOBS[stages.__name__.replace("_", "-")]
 
     @wraps(stages)

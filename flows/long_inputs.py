@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..storage.path_lists import write_path_list
+from ..storage.inputs.path_lists import write_path_list
 
 _MOST_BYTES = 1 << 16
 _NAME_CHARACTERS = 50  # of up to four bytes each, where a file's name has 255

@@ -13,7 +13,7 @@ from ..core.curation.negatives.results import publish_negatives
 from ..core.curation.negatives.settings import NegativesSettings
 from ..core.curation.negatives.summary import NegativesSummary
 from ..core.curation.negatives.vectors import embed_texts
-from ..core.output_folder import writing_to
+from ..core.job.output_folder import writing_to
 from ..storage.curation import NEGATIVES
 from ..storage.progress import StageTimes
 from ..tasks import negatives as tasks

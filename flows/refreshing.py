@@ -11,9 +11,9 @@ from ..core.evaluation.findings import summary_rows as contamination_rows
 from ..core.evaluation.settings import ContaminationSettings, MmluSettings
 from ..core.evaluation.summary import MmluSummary
 from ..core.evaluation.summary import summary_rows as mmlu_rows
-from ..core.output_folder import require_local
+from ..core.job.output_folder import require_local
+from ..core.job.report import markdown_table
 from ..core.refresh import RefreshSteps
-from ..core.reporting import markdown_table
 from ..core.retrieval.settings import KnnSettings
 from ..core.retrieval.summary import Summary
 from ..core.retrieval.summary import summary_rows as map_rows

@@ -8,8 +8,8 @@ from uuid import UUID, uuid5
 from prefect.artifacts import create_markdown_artifact
 from prefect.runtime import flow_run
 
-from ..core.jobs import JobKind
-from ..core.output_folder import REPORT
+from ..core.job.kinds import JobKind
+from ..core.job.output_folder import REPORT
 from ..tasks.watching import tell_server
 from .server.connection import local_server_in_use
 from .server.server_reports import keep_report

@@ -6,16 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.crew import Crew
-from ..core.curation.copies.groups import copy_groups
-from ..core.output_folder import writing_to
+from ..core.job.crew import Crew
+from ..core.job.output_folder import writing_to
 from ..core.retrieval.chunk.reading import chunk_corpus
-from ..core.retrieval.embed.embedding import EmbeddedCorpus, embed_corpus
-from ..core.retrieval.embed.pooling import pool_documents, pooled_table
-from ..core.retrieval.embed.readable import readable_documents
-from ..core.retrieval.embed.vector_database import OWN_DATABASE, settings_to_import, with_database
-from ..core.retrieval.embed.vector_import import open_given_vectors
 from ..core.retrieval.job import Job
+from ..core.retrieval.maps.choice import as_it_began, choose_search
+from ..core.retrieval.maps.copy_groups import copy_groups
+from ..core.retrieval.maps.given_groups import field_groups, label_groups
+from ..core.retrieval.maps.merging import merge_map
+from ..core.retrieval.maps.plan import Plan, Search
 from ..core.retrieval.publish.publishing import (
     VerifiedSnapshot,
     check_database,
@@ -23,13 +22,14 @@ from ..core.retrieval.publish.publishing import (
     verify_snapshot,
     with_enough_recall,
 )
-from ..core.retrieval.search.choice import as_it_began, choose_search
-from ..core.retrieval.search.given_groups import field_groups, label_groups
-from ..core.retrieval.search.merging import merge_map
-from ..core.retrieval.search.plan import Plan, Search
 from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSettings
 from ..core.retrieval.summary import Summary
 from ..core.retrieval.update.searching import find_neighbours
+from ..core.retrieval.vectors.embedding import EmbeddedCorpus, embed_corpus
+from ..core.retrieval.vectors.pooling import pool_documents, pooled_table
+from ..core.retrieval.vectors.readable import readable_documents
+from ..core.retrieval.vectors.vector_database import OWN_DATABASE, settings_to_import, with_database
+from ..core.retrieval.vectors.vector_import import open_given_vectors
 from ..storage.folder.ownership import claim
 from ..storage.progress import StageTimes
 from ..tasks import retrieval as tasks

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..core.output_folder import writing_to
+from ..core.job.output_folder import writing_to
 from ..core.speech.selection import transcript_shards
 from ..core.speech.settings import BatchSettings
 from ..core.speech.summary import BatchSummary

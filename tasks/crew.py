@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from ..core.crew import Crew
+from ..core.job.crew import Crew
 from .progress import SHOWN, progress_bar
 from .step import step
 from .worker_side import without_progress

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..core.curation.job import CurationJob, prepare_curation
+from ..core.corpus.job import CurationJob, prepare_curation
 from ..core.retrieval.settings import KnnSettings, ReadingSettings
 from ..storage.inputs.finding import InputFile
 from .machine import on_this_machine

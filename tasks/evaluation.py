@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..core.curation.reading import ReadCorpus
+from ..core.corpus.reading import ReadCorpus
 from ..core.evaluation import answering, contamination, report
 from ..core.evaluation.contamination import ContaminationJob
 from ..core.evaluation.findings import ContaminationSummary

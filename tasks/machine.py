@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..core.settings import WorkerSettings
+from ..core.job.settings import WorkerSettings
 
 Job = TypeVar("Job", bound=Any)
 

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from ..core.retrieval.embed.embedding import EmbeddedCorpus
-from ..core.retrieval.embed.vector_import import import_vectors
 from ..core.retrieval.job import CorpusJob, Job, prepare_corpus_job, prepare_job
 from ..core.retrieval.publish import publishing
 from ..core.retrieval.publish.publishing import VerifiedSnapshot
@@ -12,6 +10,8 @@ from ..core.retrieval.settings import IndexSettings, NeighborsSettings, RunSetti
 from ..core.retrieval.summary import Summary
 from ..core.retrieval.update import searching
 from ..core.retrieval.update.cost import cost_of_changes
+from ..core.retrieval.vectors.embedding import EmbeddedCorpus
+from ..core.retrieval.vectors.vector_import import import_vectors
 from ..storage.warning_log import with_warnings
 from .machine import on_this_machine
 from .progress import SHOWN, note

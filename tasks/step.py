@@ -12,9 +12,9 @@ from prefect.cache_policies import NO_CACHE
 from prefect.utilities.annotations import quote
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_chain, wait_fixed
 
-from ..core.changed_settings import changed_settings, changes_text
-from ..core.reporting import markdown_warnings
-from ..core.settings import Settings
+from ..core.job.changed_settings import changed_settings, changes_text
+from ..core.job.report import markdown_warnings
+from ..core.job.settings import Settings
 from ..storage.folder.job_records import RecordFile
 from .progress import note
 from .watching import recorded, tell_server, watched

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from ..core.working_memory import within_device_memory
+from ..core.compute.working_memory import within_device_memory
 from ..storage.errors import NearfieldError
 from ..storage.warning_log import collecting_warnings
 

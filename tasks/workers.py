@@ -15,8 +15,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from ..core.settings import WorkerSettings
-from ..core.working_memory import within_device_memory
+from ..core.compute.working_memory import within_device_memory
+from ..core.job.settings import WorkerSettings
 from ..storage.errors import InputError, NearfieldError, warn_once
 from ..storage.folder.pieces import scratch_path
 from ..storage.progress import Advance, unwatched

@@ -260,4 +260,4 @@ def written(monkeypatch):
 @pytest.fixture
 def small_parts(monkeypatch):
     monkeypatch.setattr("nearfield.storage.inputs.parts.PART_BYTES", 20_000)
-    monkeypatch.setattr("nearfield.core.curation.writing.PART_BYTES", 20_000)
+    monkeypatch.setattr("nearfield.core.corpus.writing.PART_BYTES", 20_000)

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial import KDTree
 from support.common import print_target, timed
 
+from nearfield.core.compute.working_memory import DEFAULT_WORKING_MEMORY
 from nearfield.core.curation.order.path import greedy_path
-from nearfield.core.working_memory import DEFAULT_WORKING_MEMORY
 
 DOCUMENTS, TOPIC, K = 10_000_000, 50_000, 10
 

@@ -8,11 +8,11 @@ import pyarrow.parquet as pq
 from lhotse import load_manifest
 from support.common import TOKENIZER, data_file, print_table, print_target
 
-from nearfield.core.model_files import locate_tokenizer
-from nearfield.core.retrieval.chunk.tokenizer import load_tokenizer
+from nearfield.core.models.locating import locate_tokenizer
 from nearfield.core.speech import measures
 from nearfield.core.speech.planner import Planner
 from nearfield.core.speech.rules import Rules
+from nearfield.core.text.tokenizer import load_tokenizer
 from nearfield.storage.speech.plan import Epoch
 
 BUDGET, RANKS, EPOCHS, LONGEST, NEAREST = 600, 8, 4, 40, 30

@@ -5,18 +5,18 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from nearfield.core.crew import Crew
-from nearfield.core.output_folder import writing_to
+from nearfield.core.job.crew import Crew
+from nearfield.core.job.output_folder import writing_to
 from nearfield.core.retrieval import KnnSettings, NeighborsSettings, Summary
 from nearfield.core.retrieval.chunk.reading import chunk_corpus
-from nearfield.core.retrieval.embed import embedding
-from nearfield.core.retrieval.embed.vector_import import import_vectors
 from nearfield.core.retrieval.job import prepare_corpus_job, prepare_job
+from nearfield.core.retrieval.maps.choice import choose_search
+from nearfield.core.retrieval.maps.merging import merge_map
+from nearfield.core.retrieval.maps.plan import Plan, Search
 from nearfield.core.retrieval.publish import publishing
-from nearfield.core.retrieval.search.choice import choose_search
-from nearfield.core.retrieval.search.merging import merge_map
-from nearfield.core.retrieval.search.plan import Plan, Search
 from nearfield.core.retrieval.update import searching
+from nearfield.core.retrieval.vectors import embedding
+from nearfield.core.retrieval.vectors.vector_import import import_vectors
 from nearfield.storage.progress import SILENT, StageTimes
 
 Stage = Callable[[str], AbstractContextManager[object]]

@@ -14,7 +14,7 @@ import torch
 from support.common import MODEL
 from support.source_corpus import source_texts
 
-from nearfield.core.retrieval.chunk.slicing import slices
+from nearfield.core.compute.slicing import slices
 from nearfield.storage.arrays import concatenated_ranges, spans
 
 DIMENSIONS = 256

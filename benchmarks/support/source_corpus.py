@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from support.common import write_corpus
 
-from nearfield.core.devices import worker_threads
-from nearfield.core.model_files import locate_tokenizer
-from nearfield.core.retrieval.chunk.tokenizer import load_tokenizer
+from nearfield.core.compute.devices import worker_threads
+from nearfield.core.models.locating import locate_tokenizer
+from nearfield.core.text.tokenizer import load_tokenizer
 from nearfield.storage.arrays import spans
 
 CHUNK_SIZE = 64

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...storage.ragged import Ragged
-from ..retrieval.compiled import inlined, kernel
+from ..compute.compiled import inlined, kernel
 from ..text.characters import Folding, folding
 from ..text.words import Words, read_words, room_for
 

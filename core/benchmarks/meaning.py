@@ -15,10 +15,10 @@ if TYPE_CHECKING:  # PyTorch, which a run without a model does without
 
 
 def judge_for(settings: LeakSettings, devices: str, items: Sequence[Question]) -> "Embedding":
-    from ..devices import resolve_devices
-    from ..retrieval.embed.embedding import load_encoder
-    from ..retrieval.embed.scripts import check_scripts
+    from ..compute.devices import resolve_devices
+    from ..embed.scripts import check_scripts
     from ..retrieval.job import resolve_embedding
+    from ..retrieval.vectors.embedding import load_encoder
 
     device = resolve_devices(devices)[0]
     embedding = resolve_embedding(
@@ -29,7 +29,7 @@ def judge_for(settings: LeakSettings, devices: str, items: Sequence[Question]) -
 
 
 def with_cosines(judge: "Embedding", leaks: list[Leak], items: Sequence[Question]) -> list[Leak]:
-    from ..retrieval.embed.embedding import load_encoder
+    from ..retrieval.vectors.embedding import load_encoder
 
     doubted = [n for n, one in enumerate(leaks) if one.kind != COPY and one.margin < 0]
     if not doubted:

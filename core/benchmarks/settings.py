@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from ..settings import Settings, TrustRemoteCode, setting
+from ..job.settings import Settings, TrustRemoteCode, setting
 
 
 class LeakSettings(Settings):

@@ -10,7 +10,7 @@ from ...storage.errors import InputError, warn_once
 from ...storage.evaluation.questions import Question
 from ...storage.hashing import fingerprint
 from ...storage.ragged import Ragged
-from ..background import Background
+from ..compute.background import Background
 from .copies import is_too_short
 from .finder import COPY, Leak, LeakFinder
 from .items.mmlu import flat, locate_benchmark

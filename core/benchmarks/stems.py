@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..retrieval.compiled import compiled, inlined, kernel
+from ..compute.compiled import compiled, inlined, kernel
 from ..text import sieve
 from .letters import Letters
 

@@ -22,9 +22,9 @@ from ...storage.folder.pieces import scratch_path
 from ...storage.inputs.remote import local_path
 from ...storage.progress import SILENT, Advance, Progress, StageTimes
 from ...storage.warning_log import collecting_warnings
-from ..model_files import locate_base, locate_template
-from ..output_folder import REPORT, checked_output_folder, require_local, writing_to
-from ..reporting import SHOWN_IN_UI, as_markdown, markdown_table, write_page
+from ..job.output_folder import REPORT, checked_output_folder, require_local, writing_to
+from ..job.report import SHOWN_IN_UI, as_markdown, markdown_table, write_page
+from ..models.locating import locate_base, locate_template
 from .account import Account
 from .fresh import seeded
 from .hub_target import HubTarget

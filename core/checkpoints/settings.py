@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from ..settings import Settings, setting
+from ..job.settings import Settings, setting
 from .names import Rename
 
 

@@ -10,12 +10,12 @@ from ...storage.curation import CORPUS
 from ...storage.curation.result import publish_corpus
 from ...storage.folder.job_records import RecordFile, timestamp
 from ...storage.inputs.skipped import publish_skipped
-from ..output_folder import REPORT
-from .job import CurationJob
-from .reading import ReadCorpus
+from ..corpus.job import CurationJob
+from ..corpus.reading import ReadCorpus
+from ..corpus.writing import Output
+from ..job.output_folder import REPORT
 from .report import Listing, Section, write_report
 from .summary import CurationSummary
-from .writing import Output
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...storage.folder.job_records import RecordFile, timestamp
-from ..output_folder import REPORT
-from ..reporting import markdown_summary, write_page
-from .job import CurationJob
+from ..corpus.job import CurationJob
+from ..job.output_folder import REPORT
+from ..job.report import markdown_summary, write_page
 
 EXAMPLES = 8  # on each side of a threshold
 EXCERPT_CHARACTERS = 700

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from ..benchmarks.settings import LeakSettings
+from ..job.settings import Settings, setting
 from ..retrieval.settings import MAX_K, EmbeddingSettings, KnnSettings, ReadingSettings
-from ..settings import Settings, setting
 
 
 def _listed(paths: Any) -> Any:

@@ -12,10 +12,10 @@ from ...storage.corpus.result import open_result
 from ...storage.errors import InputError
 from ...storage.evaluation.questions import Question
 from ...storage.progress import Advance
-from ..model_files import locate_tokenizer
-from ..retrieval.chunk.tokenizer import Tokenizer, load_tokenizer
+from ..models.locating import locate_tokenizer
 from ..retrieval.job import Database, Embedding, require_text
-from ..retrieval.use.text_search import embedding_of, nearest_chunks, query_embedding
+from ..search.text_search import embedding_of, nearest_chunks, query_embedding
+from ..text.tokenizer import Tokenizer, load_tokenizer
 
 
 class Passage(NamedTuple):

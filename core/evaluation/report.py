@@ -9,7 +9,7 @@ from pathlib import Path
 from ...storage.evaluation.results import RunRecord
 from ..benchmarks.items.mmlu import Split
 from ..benchmarks.items.showing import as_text
-from ..reporting import SHOWN_IN_UI, markdown_plot, markdown_summary, markdown_table, write_page
+from ..job.report import SHOWN_IN_UI, markdown_plot, markdown_summary, markdown_table, write_page
 from . import findings
 from .findings import ContaminationSummary
 from .summary import MmluSummary, summary_rows

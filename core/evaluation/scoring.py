@@ -6,7 +6,7 @@ from typing import Any
 
 from ...storage.evaluation.results import PREDICTIONS, AnswerPiece, Row, RunRecord
 from ...storage.folder.job_records import timestamp
-from ..output_folder import REPORT
+from ..job.output_folder import REPORT
 from .answering import Answered, benchmark_of, passages_of
 from .mmlu_job import MmluJob, leaked_questions
 from .statistics import Score, is_right, score

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 from pydantic import ConfigDict, Field, model_validator
 
 from ..benchmarks.settings import LeakSettings
+from ..job.settings import Encoding, TrustRemoteCode, WorkerSettings, setting
 from ..retrieval.settings import ReadingSettings
-from ..settings import Encoding, TrustRemoteCode, WorkerSettings, setting
 
 Protocol = Literal["original", "lm-eval", "generate"]
 

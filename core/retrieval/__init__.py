@@ -1,11 +1,7 @@
-"""Chunking, embedding and nearest-neighbour search."""
+"""Maps of nearest neighbours, from a corpus or from vectors."""
 
 from importlib import import_module
 
 from lazy_loader import attach_stub
 
 __getattr__, __dir__, __all__ = attach_stub(__name__, __file__)
-
-# The function `embed` shares its name with a stage, whose first import would take that name.
-import_module(".embed", __name__)
-del globals()["embed"]

@@ -10,29 +10,29 @@ import numpy as np
 import torch
 
 from ...storage.corpus.result import open_result
-from ...storage.inputs.text_files import reading_as
+from ...storage.formats.text_files import reading_as
 from ...storage.progress import unwatched
 from ...storage.ragged import Ragged
+from ..compute.slicing import take
+from ..corpus.files import corpus_fields, corpus_files
+from ..corpus.sample import sample_corpus
+from ..embed.encoder import Encoder
+from ..embed.scripts import check_scripts
+from ..search.backend import Backend, open_backend
+from ..search.join import Join, Side
+from ..search.lists import list_count
+from ..text.tokenizer import load_tokenizer
 from .chunk.chunking import Chunker
-from .chunk.corpus_reader import corpus_fields, corpus_files
-from .chunk.corpus_sample import sample_corpus
-from .chunk.slicing import take
-from .chunk.tokenizer import load_tokenizer
-from .embed.embedding import load_encoder
-from .embed.encoder import Encoder
-from .embed.scripts import check_scripts
-from .embed.vector_database import settings_to_import
-from .embed.vector_import import open_given_vectors
 from .job import CorpusJob, Job
+from .maps.choice import Workload, settle_method
+from .maps.clustered.planning import region_count
+from .maps.exact_method import PIECE_OPERATIONS
 from .memory import embedding_memory, job_memory, reserved_memory, vector_memory
-from .search.backend import Backend, open_backend
-from .search.choice import Workload, settle_method
-from .search.clustered.planning import region_count
-from .search.exact_method import PIECE_OPERATIONS
-from .search.join import Join, Side
-from .search.lists import list_count
 from .settings import IndexSettings, NeighborsSettings, SearchSettings
 from .summary import Estimate
+from .vectors.embedding import load_encoder
+from .vectors.vector_database import settings_to_import
+from .vectors.vector_import import open_given_vectors
 
 _TOKENIZED_CHARACTERS = 1 << 22
 _FIRST_TEXTS = 64

@@ -12,11 +12,16 @@ from ...storage.errors import InputError
 from ...storage.folder.manifest import Manifest
 from ...storage.folder.ownership import current_manifest
 from ...storage.hashing import file_checksum, fingerprint
-from ..devices import resolve_devices
-from ..faiss_library import load_faiss
-from ..model_files import locate_model, locate_tokenizer, model_fingerprint, tokenizer_fingerprint
-from ..settings import DEFAULT_MODEL
-from .precision import fastest_precision
+from ..compute.devices import resolve_devices
+from ..compute.faiss_library import load_faiss
+from ..embed.precision import fastest_precision
+from ..job.settings import DEFAULT_MODEL
+from ..models.locating import (
+    locate_model,
+    locate_tokenizer,
+    model_fingerprint,
+    tokenizer_fingerprint,
+)
 from .settings import IndexSettings, KnnSettings, RunSettings, SearchSettings
 
 

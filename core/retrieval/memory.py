@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch
 
-from ..working_memory import MIB, working_memory
+from ..compute.working_memory import MIB, working_memory
 from .job import CorpusJob, Job
 
 # Compiled kernels, BLAS buffers, the Prefect client, and blocks on their way to and from disk.

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import ByteSize, Field, TypeAdapter, field_validator, model_validator
 
-from ..settings import DEFAULT_MODEL as DEFAULT_MODEL
-from ..settings import Encoding, OnError, Settings, TrustRemoteCode, WorkerSettings, setting
+from ..job.settings import DEFAULT_MODEL as DEFAULT_MODEL
+from ..job.settings import Encoding, OnError, Settings, TrustRemoteCode, WorkerSettings, setting
 
 MAX_K = 4096
 

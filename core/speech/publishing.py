@@ -8,8 +8,8 @@ import numpy as np
 
 from ...storage.inputs.skipped import publish_skipped
 from ...storage.speech.plan import HeaderPiece, StoredPlan, TokenPiece
-from ..output_folder import REPORT
-from ..reporting import Bar, markdown_plot, markdown_summary, write_page
+from ..job.output_folder import REPORT
+from ..job.report import Bar, markdown_plot, markdown_summary, write_page
 from .epochs import Figures
 from .selection import Selection
 from .summary import BatchSummary, SourceSummary, summary_rows

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from ...storage.errors import InputError, Unusable, warn_once
+from ...storage.formats.fields import ABSENT, value_at
+from ...storage.formats.text_files import reading_as
 from ...storage.hashing import fingerprint
-from ...storage.inputs.fields import ABSENT, value_at
 from ...storage.inputs.skipped import Problem
-from ...storage.inputs.text_files import reading_as
 from ...storage.progress import Advance
 from ...storage.speech.audio import header_duration
 from ...storage.speech.cuts import custom_fields, transcript
@@ -23,7 +23,7 @@ from ...storage.speech.plan import HeaderPiece, TokenPiece
 from ...storage.speech.sources import Source, is_config, named_sources
 from ...storage.speech.times import UnplacedRow
 from ...storage.speech.utterance import seconds
-from ..model_files import locate_tokenizer
+from ..models.locating import locate_tokenizer
 from .rules import numbers_in
 from .settings import BatchSettings
 
@@ -156,6 +156,6 @@ def _text_or_count(source: dict[str, Any], field: str | None) -> Any:
 
 
 def _encoder(name: str) -> Callable[[list[str]], list[list[int]]]:
-    from ..retrieval.chunk.tokenizer import load_tokenizer
+    from ..text.tokenizer import load_tokenizer
 
     return load_tokenizer(locate_tokenizer(name)).encode

@@ -14,7 +14,7 @@ from ...storage.hashing import array_fingerprint, fingerprint
 from ...storage.speech.entries import BAD, Entries
 from ...storage.speech.plan import HeaderPiece, SelectionPiece, TokenPiece
 from ...storage.speech.utterance import MARKED
-from ..bad_records import BadRecords
+from ..job.bad_records import BadRecords
 from .budgets import Budget, Lengths
 from .mixing import apportion
 from .reading import faults_among, read_entries

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from ..settings import Encoding, OnError, Settings, setting
+from ..job.settings import Encoding, OnError, Settings, setting
 from .rules import buckets_from, numbers_in, require_positive
 
 NO_BUDGET = (

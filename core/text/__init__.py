@@ -1,1 +1,1 @@
-"""Words, signs and hashes of text, in compiled code."""
+"""Tokenizers, words and grams."""

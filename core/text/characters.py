@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..retrieval.compiled import inlined
+from ..compute.compiled import inlined
 
 OTHER, LETTER, ACCENT, WHOLE_WORD = range(4)
 SPACE, LINE_END = 1, 2  # among the signs, which are otherwise code points

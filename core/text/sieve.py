@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..retrieval.compiled import inlined, kernel
+from ..compute.compiled import inlined, kernel
 
 _BITS_EACH = 32
 SPREAD = np.uint64(0x9E3779B97F4A7C15)  # odd, so no two hashes become one

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..retrieval.compiled import inlined, kernel
+from ..compute.compiled import inlined, kernel
 from .characters import LINE_END, SPACE, Folding, character, is_digit
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)

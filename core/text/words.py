@@ -13,8 +13,8 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from ...storage.inputs.record_text import SETTING_PART, TASK_PART
-from ..retrieval.compiled import inlined, kernel
+from ...storage.formats.record_text import SETTING_PART, TASK_PART
+from ..compute.compiled import inlined, kernel
 from .characters import ACCENT, LETTER, OTHER, WHOLE_WORD, Folding, character
 from .signs import read_signs
 

@@ -3,8 +3,8 @@
 from copy import deepcopy
 from typing import Any
 
-from ...core.jobs import JobKind
-from ...core.settings import holds_path
+from ...core.job.kinds import JobKind
+from ...core.job.settings import holds_path
 
 # `$` alone would let a last newline through.
 _ONE_LINE = r"^[^\r\n]*$(?!\n)"

@@ -12,10 +12,10 @@ from prefect.client.schemas.schedules import CronSchedule
 from prefect.schedules import Cron, Interval, Schedule
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from ...core.jobs import JOBS
-from ...core.settings import absolute_paths
+from ...core.job.kinds import JOBS
+from ...core.job.settings import absolute_paths
 from ...storage.errors import InputError
-from ...storage.inputs.job_files import read_yaml, with_plain_keys
+from ...storage.formats.job_files import read_yaml, with_plain_keys
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 _STRICT = ConfigDict(extra="forbid", hide_input_in_errors=True)

@@ -1,6 +1,6 @@
 """`deployments/prefect.yaml`, which `make deployments` writes from the list of jobs."""
 
-from ...core.jobs import JOBS
+from ...core.job.kinds import JOBS
 
 _START = """\
 # Written by `make deployments`. To use it:

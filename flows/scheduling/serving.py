@@ -18,7 +18,7 @@ from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
 from prefect.types.entrypoint import EntrypointType
 
-from ...core.jobs import JOBS
+from ...core.job.kinds import JOBS
 from ...storage.errors import NearfieldError
 from ...storage.home import home_folder
 from ..long_inputs import is_long, shortened

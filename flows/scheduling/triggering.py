@@ -15,7 +15,7 @@ from prefect.client.schemas.filters import LogFilter
 from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from prefect.utilities.urls import url_for
 
-from ...core.settings import absolute_paths
+from ...core.job.settings import absolute_paths
 from ...storage.errors import InputError, NearfieldError
 
 _PAGE = 200

@@ -8,7 +8,7 @@ from prefect.events.schemas.automations import AutomationCore
 from prefect.exceptions import ObjectAlreadyExists
 from prefect.workers.process import ProcessWorker
 
-from ...core.jobs import JOBS
+from ...core.job.kinds import JOBS
 from .dead_runs import MESSAGE
 
 POOLS = "nearfield-cpu", "nearfield-gpu"

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, first_line
-from ..inputs.streams import opened
-from ..inputs.text_files import decoded
+from ..formats.streams import opened
+from ..formats.text_files import decoded
 
 
 def adapter_config(checkpoint: Path) -> dict[str, Any]:

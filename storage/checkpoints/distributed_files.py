@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ..errors import InputError, first_line
-from ..inputs.streams import opened
+from ..formats.streams import opened
 from .shard_index import require_inside
 from .state_dicts import weights_in
 from .tensors import Shape, Stored, Tensors, cut_short

@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
 from ..errors import InputError
+from ..formats.streams import TAR_FAULTS, files_in, opened
 from ..inputs.remote import local_path
-from ..inputs.streams import TAR_FAULTS, files_in, opened
 from .distributed_files import METADATA, read_distributed
 from .safetensors_files import read_safetensors
 from .shard_index import shard_homes

@@ -4,8 +4,8 @@ import json
 from pathlib import Path, PurePosixPath
 
 from ..errors import InputError
-from ..inputs.streams import opened
-from ..inputs.text_files import decoded
+from ..formats.streams import opened
+from ..formats.text_files import decoded
 
 
 def shard_homes(index: Path) -> dict[str, str]:

@@ -14,8 +14,8 @@ from typing import Any
 import torch
 
 from ..errors import InputError, first_line
-from ..inputs.limits import check_expansion
-from ..inputs.streams import opened
+from ..formats.limits import check_expansion
+from ..formats.streams import opened
 from .state_dicts import Found, weights_in
 from .tensors import Stored, Tensors, cut_short, in_file
 

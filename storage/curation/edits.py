@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 
-from ..inputs.delimited import Table
-from ..inputs.fields import field_named
+from ..formats.delimited import Table
+from ..formats.fields import field_named
 
 _GAP = re.compile(r"[\s,:]*")
 # Only to find where a value ends, so no number is converted.

@@ -11,12 +11,12 @@ from unicodedata import east_asian_width
 import pyarrow as pa
 
 from ..errors import InputError, Unusable
-from ..inputs.arrow_files import open_table
-from ..inputs.delimited import Evidence, Table, find_header, headerless_readings
-from ..inputs.fields import ABSENT, is_empty, value_at
+from ..formats.arrow_files import open_table
+from ..formats.delimited import Evidence, Table, find_header, headerless_readings
+from ..formats.fields import ABSENT, is_empty, value_at
+from ..formats.json_files import as_object, json_values
+from ..formats.streams import opened
 from ..inputs.finding import InputFile
-from ..inputs.json_files import as_object, json_values
-from ..inputs.streams import opened
 
 _RECORDS = 64
 _WORDS_OF_A_NAME, _LETTERS_OF_A_NAME = 3, 40

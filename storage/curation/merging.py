@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from ..arrow_arrays import dictionaries, has_dictionary
 from ..errors import InputError, Unusable
-from ..inputs.arrow_files import open_table
-from ..inputs.fields import plain
-from ..inputs.streams import opened
+from ..formats.arrow_files import open_table
+from ..formats.fields import plain
+from ..formats.streams import opened
 from .shards import Shape
 
 # Metadata that says how a file was written, or repeats its types. Labels are compared apart.

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from xopen import xopen
 
 from ..errors import InputError, Unusable
+from ..formats.arrow_files import open_table
+from ..formats.limits import own_files
+from ..formats.streams import opened
+from ..formats.text_files import reading_as
 from ..hashing import Checksum
-from ..inputs.arrow_files import open_table
 from ..inputs.documents import BadRecord, Document, Fields, read_documents
 from ..inputs.finding import InputFile
-from ..inputs.limits import own_files
-from ..inputs.streams import opened
-from ..inputs.text_files import reading_as
 from ..progress import unwatched
 from ..table_digest import TableDigest
 from .shards import Shape, Shard

@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
+from ..formats.arrow_files import DATASET_SPLITS, DATASET_STATE, saved_dataset_files
+from ..formats.streams import opened
 from ..hashing import fingerprint
-from ..inputs.arrow_files import DATASET_SPLITS, DATASET_STATE, saved_dataset_files
-from ..inputs.streams import opened
 
 _INFO = "dataset_info.json"
 

@@ -15,15 +15,15 @@ import pyarrow as pa
 
 from ..arrow_arrays import taken
 from ..errors import InputError, Unusable
-from ..inputs.arrow_files import ArrowTable, open_table
+from ..formats.arrow_files import ArrowTable, open_table
+from ..formats.fields import field_named, plain
+from ..formats.json_files import is_array, is_json_lines, line_values, parsed_line, value_sources
+from ..formats.streams import decompressed, opened
+from ..formats.text_files import decoded, encoding_of, is_utf_8, lines_of, without_mark
+from ..formats.text_sections import sections, wiki_sections
 from ..inputs.documents import Fields, corpus_table, settled_fields
-from ..inputs.fields import field_named, plain
 from ..inputs.finding import plain_suffix
-from ..inputs.json_files import is_array, is_json_lines, line_values, parsed_line, value_sources
 from ..inputs.parts import Segment, range_text
-from ..inputs.streams import decompressed, opened
-from ..inputs.text_files import decoded, encoding_of, is_utf_8, lines_of, without_mark
-from ..inputs.text_sections import sections, wiki_sections
 from ..progress import unwatched
 from .edits import recoded, with_cell, with_ends_of, with_json_text, with_texts
 from .pandas_index import named_range_index

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ..errors import InputError, Unusable
-from ..inputs.arrow_files import open_table
-from ..inputs.delimited import Evidence, find_header, first_row
+from ..formats.arrow_files import open_table
+from ..formats.delimited import Evidence, find_header, first_row
+from ..formats.json_files import as_object, json_values
+from ..formats.streams import opened
+from ..formats.text_files import decoded, lines_of
 from ..inputs.finding import plain_suffix
-from ..inputs.json_files import as_object, json_values
-from ..inputs.streams import opened
-from ..inputs.text_files import decoded, lines_of
 
 _BATCH_ROWS = 256
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 from ..errors import InputError, Unusable
+from ..formats.arrow_files import open_table
+from ..formats.delimited import DELIMITERS, TITLE_ADVICE, Evidence, Table, find_header
+from ..formats.fields import plain
+from ..formats.json_files import as_object, json_values
+from ..formats.text_files import as_unicode
 from ..hashing import fingerprint
-from ..inputs.arrow_files import open_table
-from ..inputs.delimited import DELIMITERS, TITLE_ADVICE, Evidence, Table, find_header
-from ..inputs.fields import plain
-from ..inputs.json_files import as_object, json_values
-from ..inputs.text_files import as_unicode
 
 LETTERS = tuple("ABCDEFGHIJ")
 CONTEXT_NAMES = """

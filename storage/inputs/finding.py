@@ -15,16 +15,16 @@ from ..curation import CORPUS, corpus_in
 from ..curation.listing import listing_around
 from ..errors import InputError, warn_once
 from ..folder.ownership import is_output_folder
+from ..formats.arrow_files import DATASET_SPLITS, DATASET_STATE, saved_dataset_files
+from ..formats.delimited import Evidence, find_header
+from ..formats.fields import USUAL_TEXT_FIELDS
+from ..formats.json_files import json_unit
+from ..formats.record_text import SEVERAL, settled_text
+from ..formats.streams import opened
+from ..formats.text_files import decoded
 from ..nemo.datasets import dataset_paths, open_dataset
 from ..nemo.side_file import SIDE_MARK
-from .arrow_files import DATASET_SPLITS, DATASET_STATE, saved_dataset_files
-from .delimited import Evidence, find_header
-from .fields import USUAL_TEXT_FIELDS
-from .json_files import json_unit
-from .record_text import SEVERAL, settled_text
 from .remote import local_path
-from .streams import opened
-from .text_files import decoded
 
 Format = Literal["jsonl", "parquet", "table", "text", "lines", "sections", "wiki", "tokens"]
 

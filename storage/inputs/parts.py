@@ -7,13 +7,13 @@ from itertools import chain, islice, pairwise
 from typing import BinaryIO, NamedTuple, TextIO
 
 from ..errors import InputError
+from ..formats.json_files import is_json_lines, line_values, parsed_line
+from ..formats.streams import BLOCK_BYTES, block_stream, decompressed, is_compressed, opened
+from ..formats.text_files import decoded, encoding_of, is_utf_8, lines_of, text_stream
 from ..hashing import Checksum
 from ..progress import Advance, unwatched
 from .documents import BadRecord, Document, Fields, as_record, read_documents, settled_fields
 from .finding import InputFile
-from .json_files import is_json_lines, line_values, parsed_line
-from .streams import BLOCK_BYTES, block_stream, decompressed, is_compressed, opened
-from .text_files import decoded, encoding_of, is_utf_8, lines_of, text_stream
 
 PART_BYTES = 64 << 20
 _SOUGHT_BYTES = 8 << 20  # for the end of a line

@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from ..arrays import spans
 from ..errors import InputError
-from .array_files import Names, by_numbers, load_array, shard_paths
-from .arrow_files import is_arrow, open_table
-from .fields import plain
-from .limits import DIMENSIONS, LABEL_CHARACTERS
-from .streams import opened
+from ..formats.array_files import Names, by_numbers, load_array, shard_paths
+from ..formats.arrow_files import is_arrow, open_table
+from ..formats.fields import plain
+from ..formats.limits import DIMENSIONS, LABEL_CHARACTERS
+from ..formats.streams import opened
 
 _BLOCK_VALUES = 1 << 18
 _PARQUET_BATCH_ROWS = 512

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from ..errors import InputError
-from ..inputs.fields import as_id
+from ..formats.fields import as_id
 from ..inputs.finding import walk_files
 from .layout import UnnamedColumns
 from .rows import RowReader

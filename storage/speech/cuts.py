@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, Unusable
-from ..inputs.streams import opened
-from ..inputs.text_files import decoded
+from ..formats.streams import opened
+from ..formats.text_files import decoded
 from .audio import Source, as_wav, recording_of
 from .shar import fill_cut
 

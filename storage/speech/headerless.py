@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..errors import InputError, warn_once
-from ..inputs.delimited import Table, headerless_readings
+from ..formats.delimited import Table, headerless_readings
 from .layout import Layout
 from .utterance import AUDIO_ENDINGS
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..errors import InputError, Unusable, first_line
-from ..inputs.fields import as_id, field_named, plain
-from ..inputs.json_files import as_object, json_unit, json_values
-from ..inputs.streams import opened
+from ..formats.fields import as_id, field_named, plain
+from ..formats.json_files import as_object, json_unit, json_values
+from ..formats.streams import opened
 from .layout import KNOWN_FIELDS, OTHER_AUDIO_FIELDS, Layout, UnnamedColumns
 from .utterance import Listing, Utterance, converted, seconds
 

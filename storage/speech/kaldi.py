@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import Unusable
-from ..inputs.fields import as_id
-from ..inputs.streams import opened
-from ..inputs.text_files import decoded, lines_of, without_mark
+from ..formats.fields import as_id
+from ..formats.streams import opened
+from ..formats.text_files import decoded, lines_of, without_mark
 from .utterance import Listing, Utterance, converted, optional_seconds, seconds
 
 _TABLES = ("wav.scp", "text", "utt2spk", "utt2dur", "reco2dur")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ..errors import InputError, Unusable
-from ..inputs.fields import field_named, plain
+from ..formats.fields import field_named, plain
 
 # A field of one of these names holds the audio's path only if it holds text.
 OTHER_AUDIO_FIELDS = "path", "audio", "wav", "file_name"

@@ -10,10 +10,10 @@ from tempfile import TemporaryDirectory
 import bracex
 
 from ..errors import InputError, Unusable, warn_once
+from ..formats.streams import opened
+from ..formats.text_files import decoded
 from ..inputs.finding import glob_matches, plain_suffix
 from ..inputs.remote import local_path, local_paths
-from ..inputs.streams import opened
-from ..inputs.text_files import decoded
 from .audio_folders import folder_listings
 from .cuts import custom_fields
 from .json_manifests import Kind, json_listing, kind_of, lhotse_partner, read_recordings

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, Unusable, warn_once
-from ..inputs.fields import as_id
+from ..formats.fields import as_id
 from .tars import TarIndexes
 
 _NUMBER = re.compile(r"(\d+)\D*$")

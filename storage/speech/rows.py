@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import Unusable
-from ..inputs.fields import ABSENT, as_id, is_empty, value_at
+from ..formats.fields import ABSENT, as_id, is_empty, value_at
 from .layout import AUDIO_FIELDS, OTHER_AUDIO_FIELDS, Layout, UnexplainedTimes, roles_of
 from .nemo_tars import TarredSet
 from .tars import TarIndexes

@@ -11,12 +11,12 @@ from typing import Any
 import pyarrow as pa
 
 from ..errors import InputError, Unusable
-from ..inputs.delimited import DELIMITERS, TITLE_ADVICE, Evidence, Table, find_header, first_row
-from ..inputs.fields import as_id, plain
-from ..inputs.json_files import as_object
-from ..inputs.parquet_files import ParquetTable
-from ..inputs.streams import opened
-from ..inputs.text_files import decoded
+from ..formats.delimited import DELIMITERS, TITLE_ADVICE, Evidence, Table, find_header, first_row
+from ..formats.fields import as_id, plain
+from ..formats.json_files import as_object
+from ..formats.parquet_files import ParquetTable
+from ..formats.streams import opened
+from ..formats.text_files import decoded
 from .headerless import headerless_table
 from .layout import AUDIO_FIELDS, KNOWN_FIELDS, OTHER_AUDIO_FIELDS, Layout, UnnamedColumns, roles_of
 from .rows import RowReader

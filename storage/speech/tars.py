@@ -15,8 +15,8 @@ import numpy as np
 from ..errors import InputError, first_line
 from ..folder.contents import Array
 from ..folder.pieces import Piece
+from ..formats.streams import TAR_FAULTS, is_compressed, opened
 from ..hashing import byte_keys, fingerprint, short_keys
-from ..inputs.streams import TAR_FAULTS, is_compressed, opened
 from ..ragged import pack_strings, string_at
 
 _THREADS = 8  # they mostly wait for the disk

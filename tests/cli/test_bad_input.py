@@ -3,7 +3,7 @@ import shutil
 import pytest
 import tiny
 
-from nearfield.core.output_folder import writing_to
+from nearfield.core.job.output_folder import writing_to
 from nearfield.storage import open_result
 
 GOOD = '{"id": 1, "text": "a text that is new"}\n'

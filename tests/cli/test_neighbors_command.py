@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 import tiny
 
-from nearfield.core.retrieval.embed import vector_import
+from nearfield.core.retrieval.vectors import vector_import
 from nearfield.storage import open_result
 
 pytestmark = pytest.mark.usefixtures("direct")

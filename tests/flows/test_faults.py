@@ -11,7 +11,7 @@ import oracle
 import pytest
 import tiny
 
-from nearfield.core.retrieval.search import merging
+from nearfield.core.retrieval.maps import merging
 from nearfield.storage import open_result
 from nearfield.storage.folder.pieces import Draft
 

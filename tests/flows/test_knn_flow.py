@@ -16,8 +16,8 @@ from servers import summary_attached_to
 from transformers import AutoTokenizer
 
 from nearfield.core.retrieval import KnnSettings
-from nearfield.core.retrieval.embed import embedding
-from nearfield.core.retrieval.search import exact_method
+from nearfield.core.retrieval.maps import exact_method
+from nearfield.core.retrieval.vectors import embedding
 from nearfield.storage import InputError, open_result
 
 

@@ -10,8 +10,8 @@ import oracle
 import pytest
 import tiny
 
-from nearfield.core.retrieval.embed import embedding
-from nearfield.core.retrieval.search.cpu import backend as cpu_backend
+from nearfield.core.retrieval.vectors import embedding
+from nearfield.core.search.cpu import backend as cpu_backend
 from nearfield.storage import open_result
 
 PIECE_TEXTS = 64

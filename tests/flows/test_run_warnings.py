@@ -10,8 +10,8 @@ import tiny
 import torch
 from servers import summary_attached_to
 
+from nearfield.core.embed.packed.packed_bert import PackedBert
 from nearfield.core.retrieval import embed
-from nearfield.core.retrieval.embed.packed.packed_bert import PackedBert
 from nearfield.storage.warning_log import collecting_warnings, warn_once, warnings_so_far
 
 TITLE = "What stands above is taken as a title"

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nearfield.core.retrieval.key_index import KeyIndex
+from nearfield.core.compute.key_index import KeyIndex
 from nearfield.storage.arrays import Stacked
 from nearfield.storage.folder.pieces import drafting
 from nearfield.storage.hashing import KEY

@@ -6,9 +6,9 @@ import posing
 import pytest
 import torch
 
-from nearfield.core.retrieval.search.cpu.backend import CpuBackend
-from nearfield.core.retrieval.search.device.backend import DeviceBackend
-from nearfield.core.retrieval.search.device.kernels import PlainKernels
+from nearfield.core.search.cpu.backend import CpuBackend
+from nearfield.core.search.device.backend import DeviceBackend
+from nearfield.core.search.device.kernels import PlainKernels
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 ROOMY, TIGHT = 1 << 27, 1 << 20
@@ -20,7 +20,7 @@ GPUS = [
 
 
 def triton_kernels():
-    from nearfield.core.retrieval.search.device.triton_kernels import TritonKernels
+    from nearfield.core.search.device.triton_kernels import TritonKernels
 
     return TritonKernels()
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def dask_setup(worker):
-    from nearfield.core.retrieval.search import shards
+    from nearfield.core.retrieval.maps import shards
 
     write = shards.write_shard
 
@@ -26,7 +26,7 @@ def dask_setup(worker):
 
     shards.write_shard = write_or_die
 
-    from nearfield.core.retrieval.embed import embedding
+    from nearfield.core.retrieval.vectors import embedding
     from nearfield.storage.inputs import parts
     from nearfield.tasks import worker_side
 

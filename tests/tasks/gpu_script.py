@@ -25,7 +25,7 @@ def card(advance):
 
 
 def main():
-    from nearfield.core.settings import WorkerSettings
+    from nearfield.core.job.settings import WorkerSettings
     from nearfield.tasks import workers
     from nearfield.tasks.watching import no_server
 

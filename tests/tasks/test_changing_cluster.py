@@ -12,8 +12,8 @@ import pytest
 from places import SUPPORT
 from servers import free_port, program, running, wait_for
 
+from nearfield.core.job.settings import WorkerSettings
 from nearfield.core.retrieval.job import Job
-from nearfield.core.settings import WorkerSettings
 from nearfield.storage.errors import InputError, MovedDatabase, NearfieldError
 from nearfield.storage.warning_log import collecting_warnings
 from nearfield.tasks.crew import TaskCrew

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from nearfield.core.settings import WorkerSettings
+from nearfield.core.job.settings import WorkerSettings
 from nearfield.storage import InputError
 from nearfield.tasks import dask_clusters, workers
 

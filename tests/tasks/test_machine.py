@@ -4,8 +4,8 @@ import sys
 import psutil
 import pytest
 
+from nearfield.core.job.settings import WorkerSettings
 from nearfield.core.retrieval.job import Job
-from nearfield.core.settings import WorkerSettings
 from nearfield.tasks import machine
 
 

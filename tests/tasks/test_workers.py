@@ -10,7 +10,7 @@ import tiny_mmlu
 from places import SUPPORT
 from servers import free_port, program, running
 
-from nearfield.core.retrieval.embed import embedding
+from nearfield.core.retrieval.vectors import embedding
 from nearfield.storage import InputError, open_result
 from nearfield.tasks import dask_clusters
 from nearfield.tasks.worker_side import on_device

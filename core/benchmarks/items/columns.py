@@ -9,9 +9,9 @@ from functools import cached_property
 from typing import Any
 
 from ....storage.evaluation.benchmark_rows import Numbered
-from ....storage.inputs.chats import chat_text, is_chat
-from ....storage.inputs.fields import is_empty, plain
-from ....storage.inputs.text_files import as_unicode
+from ....storage.formats.chats import chat_text, is_chat
+from ....storage.formats.fields import is_empty, plain
+from ....storage.formats.text_files import as_unicode
 from ..sizes import size_in_words
 
 # In the order in which they are preferred.

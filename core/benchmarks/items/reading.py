@@ -10,8 +10,8 @@ from typing import NamedTuple
 from ....storage.errors import InputError, Unusable
 from ....storage.evaluation.benchmark_rows import benchmark_rows
 from ....storage.evaluation.questions import Question, letter_of, subject_name
+from ....storage.formats.text_files import reading_as
 from ....storage.inputs.finding import InputFile, find_input_files
-from ....storage.inputs.text_files import reading_as
 from .choices import is_label
 from .columns import Column, columns_of, is_training, unwrapped
 from .mmlu import Benchmark, NoQuestions, Split, flat, read_benchmark

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ....storage.errors import Unusable
 from ....storage.evaluation.questions import CONTEXT_NAMES
-from ....storage.inputs.delimited import Evidence
-from ....storage.inputs.fields import plain
+from ....storage.formats.delimited import Evidence
+from ....storage.formats.fields import plain
 from . import choices as choosing
 from .choices import Choices
 from .columns import QUESTION_NAMES, Column

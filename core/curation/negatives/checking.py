@@ -8,9 +8,9 @@ from ....storage.arrays import spans
 from ....storage.curation.mined import MinedPiece
 from ....storage.errors import NearfieldError
 from ....storage.progress import Advance
-from ...crew import Crew
-from ...retrieval.search.brute_force import cosines, pair_scores
-from ...retrieval.search.recall import SCORE_TOLERANCE, Recall, sample_rows
+from ...job.crew import Crew
+from ...search.brute_force import cosines, pair_scores
+from ...search.recall import SCORE_TOLERANCE, Recall, sample_rows
 from .copies import are_copies, likeness_to_positives
 from .plan import Mining
 from .recall import measure_recall

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from ....storage.curation.first_records import first_records
 from ....storage.errors import InputError
+from ....storage.formats.fields import plain
+from ....storage.formats.text_files import reading_as
 from ....storage.inputs.documents import Fields
-from ....storage.inputs.fields import plain
 from ....storage.inputs.finding import InputFile
-from ....storage.inputs.text_files import reading_as
-from ...retrieval.chunk.corpus_reader import corpus_fields
-from ..job import text_files
+from ...corpus.files import corpus_fields
+from ...corpus.job import text_files
 from .fields import names
 from .fields.layout import Layout
 from .fields.names import is_a

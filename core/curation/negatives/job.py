@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...devices import resolve_devices
-from ...model_files import locate_model, model_fingerprint
+from ...compute.devices import resolve_devices
+from ...corpus.job import CurationJob
+from ...models.locating import locate_model, model_fingerprint
 from ...retrieval.job import Embedding, resolve_embedding
 from ...retrieval.memory import embedding_memory
-from ..job import CurationJob
 from .inputs import Inputs
 from .settings import NegativesSettings
 

@@ -7,9 +7,9 @@ from itertools import groupby
 import numpy as np
 
 from ....storage.ragged import Ragged
+from ...copies.exact import exact_shares
 from ...text.characters import folding
 from ...text.words import GRAM_WORDS, read_grams, room_for
-from ..copies.exact import exact_shares
 
 _LEAST_SHARE = 0.25  # of grams, below which two texts are not looked at word by word
 _SHORT_BYTES = 256  # but an edit or two can spoil every gram of a text that is shorter

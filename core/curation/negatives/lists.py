@@ -7,12 +7,12 @@ import numpy as np
 from ....storage.corpus.maps import CentroidPiece, IndexPiece, SearchTuning, TuningPiece
 from ....storage.hashing import fingerprint
 from ....storage.progress import Advance
-from ...crew import Crew, even_parts
-from ...retrieval.embed.embedding import load_encoder
-from ...retrieval.search.centroids import Centroids
-from ...retrieval.search.choice import Workload, choose_automatically
-from ...retrieval.search.clustered.tuning import MOST_SCANNED, ProbeNeeds, more_probes, train_lists
-from ...retrieval.search.recall import sample_rows, tuning_size
+from ...job.crew import Crew, even_parts
+from ...retrieval.maps.choice import Workload, choose_automatically
+from ...retrieval.vectors.embedding import load_encoder
+from ...search.centroids import Centroids
+from ...search.clustered.tuning import MOST_SCANNED, ProbeNeeds, more_probes, train_lists
+from ...search.recall import sample_rows, tuning_size
 from .plan import Lists, Mining
 
 _ASSIGNED_ROWS = 1 << 20

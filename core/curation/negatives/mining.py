@@ -14,12 +14,12 @@ from ....storage.errors import InputError, first_line
 from ....storage.folder.pieces import PieceList
 from ....storage.hashing import fingerprint, short_keys
 from ....storage.progress import Advance, unwatched
-from ...crew import Crew
-from ...retrieval.search.brute_force import pair_scores
-from ...retrieval.search.centroids import Centroids
-from ...retrieval.search.clustered.streaming import StreamedLists
-from ...retrieval.search.exact_method import PIECE_OPERATIONS, search_all
-from ...retrieval.search.join import Join, TopK
+from ...job.crew import Crew
+from ...retrieval.maps.exact_method import PIECE_OPERATIONS, search_all
+from ...search.brute_force import pair_scores
+from ...search.centroids import Centroids
+from ...search.clustered.streaming import StreamedLists
+from ...search.join import Join, TopK
 from .copies import find_copies
 from .plan import Mining
 from .settings import NegativesSettings

@@ -13,7 +13,7 @@ from ....storage.errors import InputError
 from ....storage.folder.pieces import Piece
 from ....storage.hashing import KEY, byte_keys, fingerprint
 from ....storage.ragged import Ragged
-from ..documents import Documents, StoredPart, pc
+from ...corpus.documents import Documents, StoredPart, pc
 from .reading import ReadPairs
 
 _BYTES_A_TOKEN = 4

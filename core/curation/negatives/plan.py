@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....storage.arrays import Computed
-from ...retrieval.search.backend import Backend, open_backend
-from ...retrieval.search.brute_force import pair_scores
-from ...retrieval.search.join import Join, Side
-from ...retrieval.search.recall import sample_rows, sample_size
+from ...search.backend import Backend, open_backend
+from ...search.brute_force import pair_scores
+from ...search.join import Join, Side
+from ...search.recall import sample_rows, sample_size
 from .job import NegativesJob
 from .pairs import Pairs
 from .vectors import Embedded

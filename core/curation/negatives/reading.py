@@ -11,15 +11,15 @@ import pyarrow as pa
 
 from ....storage.arrays import spans
 from ....storage.errors import InputError
+from ....storage.formats.text_files import reading_as
 from ....storage.inputs.documents import Fields, place
 from ....storage.inputs.parts import Part, cut_into_parts
 from ....storage.inputs.skipped import Problem
-from ....storage.inputs.text_files import reading_as
-from ...bad_records import BadRecords
-from ...crew import Crew
-from ..documents import Documents, StoredPart, pc
-from ..job import CurationJob
-from ..reading import bad_records, store_parts
+from ...corpus.documents import Documents, StoredPart, pc
+from ...corpus.job import CurationJob
+from ...corpus.reading import bad_records, store_parts
+from ...job.bad_records import BadRecords
+from ...job.crew import Crew
 from .inputs import Inputs, Source
 
 _PROBLEMS_AT_ONCE = 4096

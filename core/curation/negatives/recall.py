@@ -5,9 +5,9 @@ import numpy as np
 from ....storage.arrays import spans
 from ....storage.curation.mined import MinedPiece
 from ....storage.progress import Advance
-from ...crew import Crew, even_parts
-from ...retrieval.search.brute_force import pair_scores, unit_rows
-from ...retrieval.search.recall import SCORE_TOLERANCE, Recall, count_hits, estimate_recall
+from ...job.crew import Crew, even_parts
+from ...search.brute_force import pair_scores, unit_rows
+from ...search.recall import SCORE_TOLERANCE, Recall, count_hits, estimate_recall
 from .plan import Mining
 
 _BLOCK_SCORES = 1 << 21

@@ -11,7 +11,7 @@ from ....storage.curation.mined import MinedPiece
 from ....storage.curation.pieces import discard_pieces
 from ....storage.folder.job_records import timestamp
 from ....storage.inputs.skipped import publish_skipped
-from ...output_folder import REPORT
+from ...job.output_folder import REPORT
 from ..report import EXAMPLES, EXCERPT_CHARACTERS, Example, Section, write_report
 from .checking import Checked
 from .likeness import likeness

@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
+from ...job.settings import setting
 from ...retrieval.settings import MAX_K, ModelSettings, QueryPrefix, ReadingSettings
-from ...settings import setting
 from ..settings import Paths
 
 

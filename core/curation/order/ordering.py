@@ -10,10 +10,10 @@ from ....storage.corpus.result import Result, open_result
 from ....storage.errors import NearfieldError
 from ....storage.folder.pieces import scratch_path
 from ....storage.mapping import map_array
+from ...copies.choosing import heads_of
+from ...copies.finding import Copies
+from ...corpus.job import CurationJob
 from ...retrieval.summary import Summary
-from ..copies.choosing import heads_of
-from ..copies.dedup import Copies
-from ..job import CurationJob
 from ..publishing import Publication
 from ..report import EXAMPLES, EXCERPT_CHARACTERS, Example, Section
 from ..summary import OrderSummary

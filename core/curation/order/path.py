@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from ....storage.arrays import concatenated_ranges
-from ...retrieval.compiled import compiled
-from ..kernels import zeros_within
+from ...compute.compiled import compiled
+from ...compute.mapped_rows import zeros_within
 
 _APART = 32  # documents between two copies, where the corpus allows
 

@@ -12,7 +12,7 @@ import torch
 from ....storage.errors import NearfieldError, warn_once
 from ....storage.progress import Advance
 from ....storage.warning_log import in_this_context
-from ...devices import attention_for_any_shape, worker_threads
+from ...compute.devices import attention_for_any_shape, worker_threads
 
 Tokens = list[int]
 Logits = Callable[[list[int]], torch.Tensor]  # rows -> (rows, places read, vocabulary)

@@ -9,7 +9,7 @@ import torch
 
 from ....storage.errors import InputError, first_line
 from ....storage.hashing import fingerprint
-from ...model_files import (
+from ...models.locating import (
     code_fingerprint,
     locate_language_model,
     locate_tokenizer,

@@ -10,11 +10,11 @@ from ....storage.corpus.chunks import ChunkPiece
 from ....storage.errors import DamagedError
 from ....storage.hashing import KEY
 from ....storage.ragged import Ragged
-from ..compaction import COMPACT_ROWS, newest_first, next_generation, scattered
-from ..key_index import KeyIndex
+from ...compute.key_index import KeyIndex
+from ...compute.slicing import slices, take
+from ...job.compaction import COMPACT_ROWS, newest_first, next_generation, scattered
 from .chunking import Chunked
 from .piece_writer import Batch, PieceWriter
-from .slicing import slices, take
 
 
 class ChunkStore:

@@ -12,7 +12,7 @@ from ....storage.corpus.chunks import ChunkLayout
 from ....storage.errors import InputError
 from ....storage.inputs.documents import Document
 from ....storage.ragged import Ragged
-from .tokenizer import Tokenizer
+from ...text.tokenizer import Tokenizer
 
 # A tokenizer's library takes about a hundred bytes for each character.
 _BATCH_BYTES = 1 << 19

@@ -12,12 +12,12 @@ from ....storage.corpus.document_table import DocumentTable, is_table_of, write_
 from ....storage.corpus.kept_fields import write_fields
 from ....storage.errors import InputError
 from ....storage.folder.ownership import current_manifest
+from ....storage.formats.text_files import reading_as
 from ....storage.inputs.parts import Segment
-from ....storage.inputs.text_files import reading_as
 from ....storage.ragged import Ragged
-from ...bad_records import BadRecords
+from ...compute.key_index import KeyIndex
+from ...job.bad_records import BadRecords
 from ..job import CorpusJob
-from ..key_index import KeyIndex
 from ..memory import job_memory
 from ..settings import IndexSettings
 from ..summary import Changes

@@ -11,14 +11,14 @@ import numpy as np
 from ....storage.folder.pieces import scratch_path
 from ....storage.hashing import KEY
 from ....storage.ragged import Ragged
-from ...background import Background
+from ...compute.background import Background
+from ...compute.key_index import KeyIndex
+from ...compute.row_keys import row_keys
+from ...compute.slicing import take
+from ...text.tokenizer import load_tokenizer
 from ..job import Chunking
-from ..key_index import KeyIndex
-from ..row_keys import row_keys
 from .chunking import Chunker, is_text
 from .piece_writer import Batch, PieceWriter
-from .slicing import take
-from .tokenizer import load_tokenizer
 
 BATCH_CHARACTERS = 1 << 20
 _BATCH_DOCUMENTS = 1 << 14

@@ -16,20 +16,20 @@ import torch
 
 from ....storage.errors import InputError
 from ....storage.folder.pieces import scratch_path
+from ....storage.formats.text_files import reading_as
 from ....storage.hashing import KEY, array_key, text_key
 from ....storage.inputs.documents import BadRecord, Document
 from ....storage.inputs.parts import Part
-from ....storage.inputs.text_files import reading_as
 from ....storage.progress import Advance
 from ....storage.ragged import Ragged
 from ....storage.warning_log import in_this_context
+from ...compute.key_index import KeyIndex
+from ...compute.row_keys import row_keys
+from ...corpus.files import PartReader, corpus_fields
+from ...corpus.plain_records import Found, PlainRecords, read_in_blocks
 from ..job import Chunking, CorpusJob
-from ..key_index import KeyIndex
-from ..row_keys import row_keys
 from ..settings import IndexSettings
-from .corpus_reader import PartReader, corpus_fields
 from .new_documents import load_chunker, storing
-from .plain_records import Found, PlainRecords, read_in_blocks
 from .record_log import RecordLog
 
 STORED_INDEX = "stored.npy"

@@ -6,21 +6,21 @@ from pathlib import Path
 
 from ....storage.errors import DamagedError
 from ....storage.folder.pieces import scratch_path
+from ....storage.formats.text_files import reading_as
 from ....storage.inputs.finding import InputFile
 from ....storage.inputs.parts import Part, cut_into_parts
 from ....storage.inputs.remote import absolute_name
-from ....storage.inputs.text_files import reading_as
 from ....storage.nemo.datasets import open_dataset
-from ...crew import Crew, even_parts
+from ...corpus.files import corpus_fields, corpus_files
+from ...job.crew import Crew, even_parts
+from ...text.tokenizer import require_vocabulary
 from ..job import CorpusJob
 from ..settings import IndexSettings
 from ..summary import Changes
 from .chunk_store import ChunkStore
-from .corpus_reader import corpus_fields, corpus_files
 from .joining import Joined, join_parts
 from .new_documents import load_chunker
 from .part_reading import STORED_INDEX, parts_at_once, read_parts
-from .tokenizer import require_vocabulary
 
 _PASSES = 3
 

@@ -15,7 +15,7 @@ from ....storage.inputs.documents import BadRecord, DefaultId, Document, place
 from ....storage.inputs.parts import Segment
 from ....storage.inputs.skipped import Problem
 from ....storage.ragged import Ragged
-from ...bad_records import BadRecords
+from ...job.bad_records import BadRecords
 
 pc: Any = pyarrow.compute  # its functions are made at run time
 

@@ -10,7 +10,7 @@ from ....storage.corpus.result import Result
 from ....storage.errors import DamagedError
 from ....storage.folder.pieces import CHECKED, Piece
 from ....storage.progress import Advance
-from ...crew import Crew
+from ...job.crew import Crew
 from .hardware import Hardware
 
 

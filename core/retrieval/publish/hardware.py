@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..search.brute_force import best_scores
-from ..search.join import Join
+from ...search.brute_force import best_scores
+from ...search.join import Join
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")

@@ -9,13 +9,13 @@ import torch
 from llvmlite import binding
 
 from ....storage.arrays import spans
-from ...devices import in_order, staged, worker_threads
-from ...triton_use import runs_device_code
-from ...working_memory import DEFAULT_WORKING_MEMORY
-from ..search.backend import open_backend
-from ..search.brute_force import QUERY_VALUES, SHORTEST, cosines, unit_rows
-from ..search.join import Join
-from ..search.recall import SCORE_TOLERANCE
+from ...compute.devices import in_order, staged, worker_threads
+from ...compute.triton_use import runs_device_code
+from ...compute.working_memory import DEFAULT_WORKING_MEMORY
+from ...search.backend import open_backend
+from ...search.brute_force import QUERY_VALUES, SHORTEST, cosines, unit_rows
+from ...search.join import Join
+from ...search.recall import SCORE_TOLERANCE
 from .hardware import Hardware, Item, Outcome
 
 _BLOCK_SCORES = 1 << 20

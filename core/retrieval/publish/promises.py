@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ....storage.arrays import Rows, spans
-from ..search.join import Join
-from ..search.recall import SCORE_TOLERANCE
+from ...search.join import Join
+from ...search.recall import SCORE_TOLERANCE
 
 _BLOCK_ROWS = 1 << 16
 

@@ -20,14 +20,14 @@ from ....storage.folder.pieces import Piece
 from ....storage.folder.snapshots import pin_for_map, stored_snapshots
 from ....storage.hashing import fingerprint
 from ....storage.inputs.skipped import publish_skipped
-from ...crew import Crew
-from ...output_folder import REPORT
-from ..embed.embedding import EmbeddedCorpus
+from ...job.crew import Crew
+from ...job.output_folder import REPORT
+from ...search.recall import sample_size
 from ..job import CorpusJob, Job, recorded_settings
-from ..search.plan import Plan
-from ..search.recall import sample_size
+from ..maps.plan import Plan
 from ..settings import RunSettings
 from ..summary import Summary
+from ..vectors.embedding import EmbeddedCorpus
 from . import damage
 from .figures import Figures
 from .job_hardware import JobHardware

@@ -6,7 +6,7 @@ import numpy as np
 
 from ....storage.corpus.result import Chunk, Neighbor, Result
 from ....storage.corpus.side_pieces import check_piece
-from ...reporting import Bar, markdown_plot, markdown_summary, write_page
+from ...job.report import Bar, markdown_plot, markdown_summary, write_page
 from ..summary import Summary, summary_rows
 from .figures import BINS, Figures
 

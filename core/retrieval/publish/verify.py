@@ -12,10 +12,10 @@ from ....storage.arrays import spans
 from ....storage.corpus.maps import CentroidPiece
 from ....storage.corpus.result import Result
 from ....storage.progress import Advance
-from ...crew import Crew
-from ..search.brute_force import pair_scores
-from ..search.join import Join
-from ..search.recall import (
+from ...job.crew import Crew
+from ...search.brute_force import pair_scores
+from ...search.join import Join
+from ...search.recall import (
     SCORE_TOLERANCE,
     blurred_rows,
     count_hits,
@@ -23,7 +23,7 @@ from ..search.recall import (
     farthest_tie,
     sample_rows,
 )
-from ..search.stored_join import as_given, result_join
+from ..maps.stored_join import as_given, result_join
 from .damage import any_damage
 from .figures import Counter, Figures, Tally
 from .hardware import Hardware

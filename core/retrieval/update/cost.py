@@ -3,7 +3,7 @@
 from ....storage.corpus.document_table import DocumentTable
 from ....storage.folder.manifest import MANIFEST
 from ....storage.folder.ownership import current_manifest
-from ...changed_settings import changed_settings, changes_text
+from ...job.changed_settings import changed_settings, changes_text
 from ..job import Job, recorded_settings
 from ..settings import RunSettings, SearchSettings
 

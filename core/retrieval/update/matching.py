@@ -13,11 +13,11 @@ from ....storage.folder.contents import Array
 from ....storage.folder.pieces import Draft, drafting
 from ....storage.hashing import KEY, fingerprint
 from ....storage.mapping import map_array
+from ...compute.key_join import paired_places
+from ...search.join import Join
 from ..chunk.changes import match_documents
-from ..key_join import paired_places
-from ..search.join import Join
-from ..search.plan import Search
-from ..search.stored_join import result_join
+from ..maps.plan import Search
+from ..maps.stored_join import result_join
 
 _BLOCK_ROWS = 1 << 18
 # Odd, so no two groups collide. It spreads them over all bits, as a hash table needs.

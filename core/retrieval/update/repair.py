@@ -13,16 +13,16 @@ from ....storage.corpus.document_table import DocumentTable
 from ....storage.corpus.maps import MapPiece, MatchesPiece, PartialPiece
 from ....storage.hashing import array_fingerprint
 from ....storage.progress import Advance, unwatched
-from ...crew import Crew, even_parts
-from ..search.clustered.method import ClusteredMethod
-from ..search.cpu.folding import carried, fold_into
-from ..search.exact_method import Method
-from ..search.join import TopK
-from ..search.merging import Findings
-from ..search.methods import method_for
-from ..search.partial import Found, partial_piece, write_partial
-from ..search.plan import Plan, Search
-from ..search.shards import search_rows
+from ...job.crew import Crew, even_parts
+from ...search.cpu.folding import carried, fold_into
+from ...search.join import TopK
+from ...search.partial import Found, partial_piece, write_partial
+from ..maps.clustered.method import ClusteredMethod
+from ..maps.exact_method import Method
+from ..maps.merging import Findings
+from ..maps.methods import method_for
+from ..maps.plan import Plan, Search
+from ..maps.shards import search_rows
 from .repair_plan import fresh_join, meets_both_ways
 
 _BLOCK_SLOTS = 1 << 18

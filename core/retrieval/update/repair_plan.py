@@ -10,12 +10,12 @@ from ....storage.corpus.result import Result
 from ....storage.errors import DamagedError, InputError
 from ....storage.folder.ownership import current_manifest
 from ....storage.progress import Advance, unwatched
-from ..search.clustered.method import ClusteredMethod
-from ..search.exact_method import exact_tuning, piece_rows
-from ..search.join import Join
-from ..search.lists import list_count
-from ..search.methods import method_for
-from ..search.plan import Plan, Repair, Search
+from ...search.join import Join
+from ...search.lists import list_count
+from ..maps.clustered.method import ClusteredMethod
+from ..maps.exact_method import exact_tuning, piece_rows
+from ..maps.methods import method_for
+from ..maps.plan import Plan, Repair, Search
 from .matching import match_chunks
 
 # Lists trained for a corpus this much smaller are too long to search quickly.

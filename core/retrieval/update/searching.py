@@ -6,12 +6,12 @@ from typing import TypeVar
 from ....storage.corpus.maps import MapPiece
 from ....storage.folder.ownership import current_manifest
 from ....storage.folder.pieces import Piece
-from ...crew import Crew
-from ..search.clustered.planning import plan_clustered_search, search_regions
-from ..search.merging import Findings, stored_map
-from ..search.methods import plan_by_rows, plan_in_float64
-from ..search.plan import Plan, Search
-from ..search.shards import search_in_shards
+from ...job.crew import Crew
+from ..maps.clustered.planning import plan_clustered_search, search_regions
+from ..maps.merging import Findings, stored_map
+from ..maps.methods import plan_by_rows, plan_in_float64
+from ..maps.plan import Plan, Search
+from ..maps.shards import search_in_shards
 from .repair import repair_map
 from .repair_plan import MOSTLY_NEW, map_to_repair, plan_repair
 

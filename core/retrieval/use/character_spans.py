@@ -12,14 +12,14 @@ import numpy as np
 from ....storage.corpus.result import Result
 from ....storage.corpus.side_pieces import recorded_inputs
 from ....storage.errors import InputError, warn_once
+from ....storage.formats.text_files import reading_as
 from ....storage.hashing import text_key
 from ....storage.inputs.documents import Document, read_documents
-from ....storage.inputs.text_files import reading_as
 from ....storage.progress import unwatched
-from ...model_files import locate_tokenizer
+from ...corpus.files import corpus_fields, corpus_files
+from ...models.locating import locate_tokenizer
+from ...text.tokenizer import load_tokenizer
 from ..chunk.chunking import chunk_spans
-from ..chunk.corpus_reader import corpus_fields, corpus_files
-from ..chunk.tokenizer import load_tokenizer
 from ..settings import ReadingSettings
 
 _TEXT_HASH = 8  # bytes of a content hash that are always the text's

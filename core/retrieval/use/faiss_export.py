@@ -6,8 +6,8 @@ from ....storage.atomic import replacing
 from ....storage.corpus.maps import TrainedFaissPiece
 from ....storage.corpus.result import Result
 from ....storage.faiss_files import EXPORT_MARK
-from ...working_memory import DEFAULT_WORKING_MEMORY
-from ..search.faiss.indexes import add_vectors, read_index, set_probes, train_index, write_index
+from ...compute.working_memory import DEFAULT_WORKING_MEMORY
+from ...search.faiss.indexes import add_vectors, read_index, set_probes, train_index, write_index
 
 
 def export_faiss(result: Result, path: Path, factory: str | None) -> None:

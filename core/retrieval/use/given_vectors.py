@@ -7,9 +7,9 @@ import torch
 
 from ....storage.arrays import Index, Rows, spans
 from ....storage.errors import InputError
-from ....storage.inputs.limits import DIMENSIONS
-from ...devices import on_host, upload
-from ..embed.crowding import Crowding
+from ....storage.formats.limits import DIMENSIONS
+from ...compute.devices import on_host, upload
+from ...embed.crowding import Crowding
 
 _BLOCK_VALUES = 1 << 20
 # Between these lengths, float32 loses nothing to overflow or underflow.

@@ -13,17 +13,17 @@ from scipy import sparse
 from ....storage.errors import InputError
 from ....storage.progress import Advance, unwatched
 from ....storage.ragged import Ragged
-from ...devices import on_host, resolve_devices
-from ...working_memory import DEFAULT_WORKING_MEMORY, within_device_memory
-from ..embed.embedding import load_encoder
-from ..embed.encoder import Encoder
-from ..embed.scripts import check_scripts
+from ...compute.devices import on_host, resolve_devices
+from ...compute.torch_defaults import torch_defaults
+from ...compute.working_memory import DEFAULT_WORKING_MEMORY, within_device_memory
+from ...embed.encoder import Encoder
+from ...embed.scripts import check_scripts
+from ...search.join import TopK
 from ..job import resolve_embedding
-from ..search.join import TopK
 from ..settings import MAX_K
+from ..vectors.embedding import load_encoder
 from .array_search import ArraySearch
 from .given_vectors import as_matrix, is_on_device, numbered_groups
-from .torch_defaults import torch_defaults
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from ....storage.corpus.result import Result, open_result
 from ....storage.errors import InputError
 from ....storage.nemo.datasets import PaddedDataset
 from ....storage.nemo.knn_map import MappedDatasets
-from ..compiled import pointer
+from ...compute.compiled import pointer
 from ..job import require_same_chunks
 
 PathName = str | os.PathLike[str]

@@ -5,7 +5,7 @@ import oracle
 import pytest
 import tiny
 
-from nearfield.core.retrieval.embed import pooling
+from nearfield.core.retrieval.vectors import pooling
 from nearfield.storage import open_result
 
 pytestmark = pytest.mark.usefixtures("direct")

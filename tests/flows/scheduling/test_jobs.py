@@ -65,7 +65,7 @@ def test_overrides_take_their_fields_types():
 
 @pytest.mark.parametrize(("fault", "code"), [(errno.ESTALE, 0), (errno.ENOSPC, 1)])
 def test_only_a_passing_fault_is_retried(fault, code, neighbors, monkeypatch):
-    from nearfield.core.retrieval.search import shards
+    from nearfield.core.retrieval.maps import shards
 
     faults, write = [OSError(fault, "a fault")], shards.write_shard
 

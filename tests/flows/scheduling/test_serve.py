@@ -181,7 +181,7 @@ class TestServing:
 
     @staticmethod
     def assert_resumes(platform, cli, out):
-        from nearfield.core.retrieval.search import shards
+        from nearfield.core.retrieval.maps import shards
 
         kept, written = pieces_in(out), []
         assert 0 < len(kept) < 60

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 import tiny
 
-from nearfield.storage.inputs import limits
+from nearfield.storage.formats import limits
 from nearfield.storage.table_digest import TableDigest
 
 A, B, C, D, LEAK = tiny.documents(5, words=(30, 30)).values()

@@ -214,7 +214,7 @@ def test_an_ordered_corpus_becomes_shards_that_are_an_input_again(
     curate, tiny_flags, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(shards, "SHARD_BYTES", 2000)
-    monkeypatch.setattr("nearfield.core.curation.reordering._BLOCK_BYTES", 1000)
+    monkeypatch.setattr("nearfield.core.corpus.reordering._BLOCK_BYTES", 1000)
     assert curate("order", tiny.documents(60), *tiny_flags).json["shards"] > 5
     texts = curated.ids(tmp_path / "out")
     for source in ("out", "out/corpus", "out/corpus/*.jsonl"):

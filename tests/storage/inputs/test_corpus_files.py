@@ -11,17 +11,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from nearfield.core.bad_records import BadRecords
-from nearfield.core.retrieval.chunk import corpus_sample
-from nearfield.core.retrieval.chunk.corpus_reader import PartReader, corpus_fields
+from nearfield.core.corpus import sample as corpus_sample
+from nearfield.core.corpus.files import PartReader, corpus_fields
+from nearfield.core.job.bad_records import BadRecords
 from nearfield.core.retrieval.chunk.record_log import RecordLog, join_logs
 from nearfield.core.retrieval.settings import IndexSettings
 from nearfield.storage import InputError
+from nearfield.storage.formats.text_files import reading_as
 from nearfield.storage.hashing import text_key
 from nearfield.storage.inputs.documents import BadRecord, Fields
 from nearfield.storage.inputs.finding import find_input_files
 from nearfield.storage.inputs.parts import cut_into_parts
-from nearfield.storage.inputs.text_files import reading_as
 
 ROWS = [{"id": "a", "text": "one\u2028line é"}, {"id": "b", "text": "two\nlines"}]
 EXPECTED = [(row["id"], row["text"]) for row in ROWS]

@@ -6,7 +6,7 @@ from typing import Any
 
 from .....storage.curation.first_records import FirstRecords, is_code
 from .....storage.errors import InputError
-from .....storage.inputs.fields import plain
+from .....storage.formats.fields import plain
 from . import names
 from .labels import as_number
 from .layout import POSITIVE_FLAG, QUERY_FLAG, items_of

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .....storage.errors import InputError, Unusable
-from .....storage.inputs.fields import is_empty
+from .....storage.formats.fields import is_empty
 from .names import spelled
 
 _YES = "1 true yes relevant positive entailment entails duplicate equivalent"

@@ -2,7 +2,7 @@
 
 import re
 
-from .....storage.inputs.fields import USUAL_TEXT_FIELDS
+from .....storage.formats.fields import USUAL_TEXT_FIELDS
 
 QUERY = re.compile(r"(user_|search_)?(query|anchor|question)(_text)?")
 _KINDS = r"(_(passage|ctx|context|doc|document|text|answer|sentence)s?)"

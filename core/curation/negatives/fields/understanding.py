@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from .....storage.curation.first_records import FirstRecords, first_records
 from .....storage.errors import InputError, Unusable
-from .....storage.inputs.fields import plain, value_at
+from .....storage.formats.fields import plain, value_at
 from .....storage.inputs.finding import InputFile
 from ..settings import NegativesSettings
 from . import names

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
-from nearfield.core.model_files import locate_tokenizer
+from nearfield.core.models.locating import locate_tokenizer
 from nearfield.core.retrieval.chunk.chunking import Chunker, chunk_spans
-from nearfield.core.retrieval.chunk.tokenizer import load_tokenizer
+from nearfield.core.text.tokenizer import load_tokenizer
 from nearfield.storage import InputError
 
 

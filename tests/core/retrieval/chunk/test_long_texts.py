@@ -5,7 +5,7 @@ import pytest
 import tiny
 
 from nearfield.core.retrieval.chunk import chunking
-from nearfield.core.retrieval.chunk.tokenizer import load_tokenizer
+from nearfield.core.text.tokenizer import load_tokenizer
 
 TEXT = topics["types"] + "漢字、" * 2000 + "=" * 3000 + topics["string-methods"]
 
@@ -17,7 +17,7 @@ def test_a_document_in_parts_gets_the_chunks_of_the_whole(kind, tmp_path, monkey
     expected = chunker.chunk(["short", TEXT, "end"])
     monkeypatch.setattr(chunking, "_BATCH_BYTES", 500)
     monkeypatch.setattr(chunking, "_LONG_CHARACTERS", 1000)
-    monkeypatch.setattr("nearfield.core.retrieval.chunk.tokenizer._BLOCK_TOKENS", 500)
+    monkeypatch.setattr("nearfield.core.text.tokenizer._BLOCK_TOKENS", 500)
     monkeypatch.setattr(chunking, "PART_CHARACTERS", 1500)
     assert len(list(chunking.parts_of(TEXT, tokenizer))) > 30
     for found, whole in zip(chunker.chunk(["short", TEXT, "end"]), expected, strict=True):

@@ -18,17 +18,12 @@ import torch
 from places import ROOT
 from tokenizers import Tokenizer
 
-from nearfield.core.crew import Crew
-from nearfield.core.output_folder import writing_to
-from nearfield.core.retrieval import compaction
-from nearfield.core.retrieval.chunk import (
-    corpus_reader,
-    new_documents,
-    part_reading,
-    piece_writer,
-    plain_records,
-    reading,
-)
+from nearfield.core.corpus import files as corpus_reader
+from nearfield.core.corpus import plain_records
+from nearfield.core.job import compaction
+from nearfield.core.job.crew import Crew
+from nearfield.core.job.output_folder import writing_to
+from nearfield.core.retrieval.chunk import new_documents, part_reading, piece_writer, reading
 from nearfield.core.retrieval.chunk.chunking import Chunker
 from nearfield.core.retrieval.job import Chunking, prepare_corpus_job
 from nearfield.core.retrieval.settings import IndexSettings

@@ -10,12 +10,12 @@ import oracle
 import pytest
 import tiny
 
-from nearfield.core.crew import Crew
+from nearfield.core.job.crew import Crew
 from nearfield.core.retrieval.publish import job_hardware, publishing, verify
 from nearfield.core.retrieval.publish.hardware import Hardware
 from nearfield.core.retrieval.publish.job_hardware import JobHardware
 from nearfield.core.retrieval.publish.promises import Promises
-from nearfield.core.retrieval.search.join import Join, Side
+from nearfield.core.search.join import Join, Side
 from nearfield.storage import open_result
 from nearfield.storage.corpus.maps import MapPiece
 from nearfield.storage.folder import pieces

@@ -7,9 +7,9 @@ import pytest
 import tiny
 from transformers import AutoTokenizer
 
-from nearfield.core.retrieval.embed import embedding
-from nearfield.core.retrieval.embed.crowding import Crowding
-from nearfield.core.retrieval.search.recall import count_hits
+from nearfield.core.embed.crowding import Crowding
+from nearfield.core.retrieval.vectors import embedding
+from nearfield.core.search.recall import count_hits
 from nearfield.storage import open_result
 from nearfield.storage.corpus.vectors import FitPiece
 

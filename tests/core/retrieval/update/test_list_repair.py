@@ -7,8 +7,8 @@ import oracle
 import pytest
 import tiny
 
-from nearfield.core.retrieval.search import choice
-from nearfield.core.retrieval.search.cpu.backend import CpuBackend
+from nearfield.core.retrieval.maps import choice
+from nearfield.core.search.cpu.backend import CpuBackend
 from nearfield.storage import open_result
 from nearfield.storage.corpus.maps import CentroidPiece
 

@@ -11,11 +11,11 @@ import oracle
 import pytest
 import tiny
 
+from nearfield.core.embed import vector_store
 from nearfield.core.retrieval.chunk import chunking
-from nearfield.core.retrieval.embed import vector_store
-from nearfield.core.retrieval.search import exact_method
-from nearfield.core.retrieval.search.cpu import backend as cpu_backend
+from nearfield.core.retrieval.maps import exact_method
 from nearfield.core.retrieval.update import repair_plan
+from nearfield.core.search.cpu import backend as cpu_backend
 from nearfield.storage import open_result
 from nearfield.storage.folder import pieces
 
@@ -204,7 +204,7 @@ class TestDirectly:
         assert neighbors(vectors, None, "--search", "clustered").json["reused_rows"] == 0
 
     def test_a_hundred_updates_leave_few_pieces(self, update, cli, tmp_path, monkeypatch):
-        monkeypatch.setattr("nearfield.core.retrieval.compaction.COMPACT_ROWS", 100)
+        monkeypatch.setattr("nearfield.core.job.compaction.COMPACT_ROWS", 100)
         monkeypatch.setattr(vector_store, "COMPACT_ROWS", 100)
         texts, seen = tiny.documents(5) | {"empty": ""}, set()
         for number in range(100):

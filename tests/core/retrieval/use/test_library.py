@@ -10,8 +10,8 @@ import torch
 from backends import every_gpu
 
 from nearfield.core.retrieval import embed, nearest
-from nearfield.core.retrieval.search.clustered import in_memory
 from nearfield.core.retrieval.use import library
+from nearfield.core.search.clustered import in_memory
 from nearfield.storage import InputError
 
 VECTORS, GROUPS = tiny.topical_vectors(3000)
@@ -178,7 +178,7 @@ def test_embed_gives_the_models_vectors(model):
 def test_the_calls_write_nothing_and_import_no_prefect(model, tmp_path):
     code = f"""
 import sys
-import nearfield.core.retrieval.embed.encoder
+import nearfield.core.embed.encoder
 from nearfield.core.retrieval import embed, nearest
 assert nearest(embed(["a b", "c d", "e"], model={str(model)!r}), 2).ids.shape == (3, 2)
 assert not {{"prefect", "dask"}} & set(sys.modules)

@@ -12,8 +12,9 @@ import torch
 from places import ROOT
 from torch.utils.data import DataLoader, DistributedSampler
 
+from nearfield.core.corpus import files as corpus_reader
 from nearfield.core.retrieval import RetrievalDataset
-from nearfield.core.retrieval.chunk import corpus_reader, new_documents, piece_writer
+from nearfield.core.retrieval.chunk import new_documents, piece_writer
 from nearfield.storage import InputError, open_result
 from nearfield.storage.nemo.knn_map import write_map
 

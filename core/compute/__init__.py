@@ -1,0 +1,1 @@
+"""Devices, threads, memory, and what compiled kernels share."""

@@ -1,0 +1,133 @@
+"""The stages of `dedup` between reading and writing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from ...storage.curation.pieces import GramPiece, RecallPiece
+from ...storage.errors import InputError, NearfieldError
+from ...storage.hashing import fingerprint
+from ...storage.inputs.documents import Fields
+from ...storage.progress import Advance
+from ..compute.background import Background
+from ..corpus.documents import Documents
+from ..corpus.files import corpus_fields
+from ..corpus.job import CurationJob, thread_count
+from ..corpus.reading import ReadCorpus
+from ..curation.settings import DedupSettings
+from ..job.crew import Crew, even_parts
+from ..retrieval.summary import Summary
+from .choosing import COPY, KEPT, Choice, Rule, choose
+from .exact import exact_shares
+from .recall import count_missed
+
+_BLOCK_CHARACTERS = 1 << 21
+_CHARACTERS_FOR_A_PAIR = 256  # so that a block of tiny documents is bounded too
+
+
+@dataclass(frozen=True)
+class Copies(Choice):
+    documents: Documents  # the corpus's own, and then those that it is checked against
+    own: int
+    unranked: int = 0
+
+    @property
+    def kept(self) -> np.ndarray:
+        return self.decision.reasons[: self.own] == KEPT
+
+
+def ranking_fields(settings: DedupSettings) -> Fields:
+    return replace(corpus_fields(settings), kept=(settings.keep_by,) if settings.keep_by else ())
+
+
+def ranks_of(documents: Documents, field: str | None) -> np.ndarray | None:
+    if field is None:
+        return None
+    are_dates = documents.ranks("is_date")
+    if np.isnan(are_dates).all():
+        raise InputError(f"No document has anything in the field {field!r}. Check --keep-by.")
+    if (are_dates == 0).any() and (are_dates == 1).any():
+        found = documents.described(np.array([np.argmax(are_dates == n) for n in (0, 1)]))
+        number, date = (f"{found['file'][n]}, line {found['line'][n]}" for n in (0, 1))
+        raise InputError(
+            f"The field {field!r} holds a number in {number}, and a date in {date}. "
+            "--keep-by cannot rank those together: write all as dates, or all as numbers."
+        )
+    return np.array([documents.ranks("rest"), documents.ranks("rounded")])
+
+
+def find_copies(
+    job: CurationJob,
+    corpus: ReadCorpus,
+    threshold: float,
+    crew: Crew,
+    ranks: np.ndarray | None = None,
+    paraphrases: tuple[Summary, float] | None = None,
+) -> Copies:
+    """`paraphrases` is a map of all the documents, and the cosine that makes one."""
+    own, everything = corpus.documents, corpus.everything
+    memory = job.memory(len(everything), everything.longest)
+    rule = Rule(threshold, len(own))
+    if paraphrases:
+        mapped, cosine = paraphrases
+        rule = Rule(threshold, len(own), Path(mapped.out), cosine, mapped.snapshot)
+    made = choose(everything.parts, rule, ranks, memory, crew)
+    unranked = 0 if ranks is None else int(np.isnan(ranks[0]).sum())
+    pieces = [*made.pieces, *everything.names]
+    return Copies(made.grams, made.counts, made.decision, pieces, everything, len(own), unranked)
+
+
+def check_copies(
+    job: CurationJob, settings: DedupSettings, copies: Copies, crew: Crew
+) -> RecallPiece:
+    """Confirm every removal on the words, and measure how many were missed."""
+    decision, threshold = copies.decision, settings.threshold
+    if not (piece := RecallPiece.named(job.root, fingerprint("recall", decision.name))).is_done():
+        count = int((decision.reasons == COPY).sum())
+        parts = even_parts(count, crew.shards())
+        crew.each("confirm", _confirm, copies, threshold, over=parts, total=count, unit="copies")
+        memory = job.memory(len(copies.documents), copies.documents.longest)
+        sampled, missed = count_missed(
+            copies.documents.parts, copies, copies.own, threshold, memory, crew
+        )
+        piece.write(sampled=sampled, missed=missed)
+    return piece
+
+
+def _confirm(copies: Copies, threshold: float, part: slice, advance: Advance) -> None:
+    removed = np.flatnonzero(copies.decision.reasons == COPY)
+    holders = copies.decision.matches[removed]
+    order = np.argsort(holders, kind="stable")[part]
+    removed, holders = removed[order], holders[order]
+
+    def confirm(block: slice) -> None:
+        shares = measured_shares(copies.documents, removed[block], holders[block])
+        for document in removed[block][shares < threshold].tolist():
+            raise NearfieldError(
+                f"The words of {copies.documents.id_of(document)} do not bear out that it is a "
+                "copy, as their hashes did. Nothing was published."
+            )
+
+    with Background(thread_count()) as pool:
+        for block in pair_blocks(copies.grams, removed, holders):
+            pool.run(confirm, block)
+            advance(block.stop - block.start)
+
+
+def pair_blocks(
+    grams: Sequence[GramPiece], documents: np.ndarray, holders: np.ndarray
+) -> list[slice]:
+    """Runs of pairs whose texts are small enough to hold."""
+    characters = np.concatenate([piece.characters for piece in grams])
+    sizes = characters[documents] + characters[holders] * (np.diff(holders, prepend=-1) != 0)
+    numbers = np.cumsum(sizes + _CHARACTERS_FOR_A_PAIR, dtype=np.int64) // _BLOCK_CHARACTERS
+    edges = [*np.flatnonzero(np.diff(numbers, prepend=-1)).tolist(), len(documents)]
+    return [slice(*ends) for ends in pairwise(edges)]
+
+
+def measured_shares(stored: Documents, documents: np.ndarray, holders: np.ndarray) -> np.ndarray:
+    distinct, holder_of = np.unique(holders, return_inverse=True)
+    return exact_shares(stored.compared(documents), stored.compared(distinct), holder_of)

@@ -1,0 +1,1 @@
+"""A corpus of text: one read, views of it, and one write."""

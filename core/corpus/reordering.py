@@ -1,0 +1,120 @@
+"""The write stage of `order`: all records in a new order, in files that mix the inputs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ...storage.arrays import save_array, spans
+from ...storage.arrow_arrays import row_bytes
+from ...storage.curation.arrow_rows import ArrowRows, batch_writer
+from ...storage.curation.merging import in_shape, merged_shape
+from ...storage.curation.output import OutputPiece
+from ...storage.curation.read_back import Meant
+from ...storage.curation.result import NewCorpus, published_corpus
+from ...storage.curation.shards import Shape, in_shards, text_batch, write_shard
+from ...storage.curation.whole_records import packing_of, whole_records
+from ...storage.errors import InputError
+from ...storage.folder.pieces import drafting, scratch_path
+from ...storage.formats.text_files import reading_as
+from ...storage.hashing import array_fingerprint, fingerprint
+from ...storage.inputs.finding import InputFile
+from ...storage.inputs.parts import Segment
+from ...storage.mapping import map_array
+from ...storage.progress import Advance
+from ..job.crew import Crew, even_parts
+from .documents import Documents, StoredPart
+from .files import corpus_fields
+from .job import CurationJob
+from .writing import Output, full_parts, records_on, require_as_meant, segment_rows, source_of
+
+_BLOCK_BYTES = 8 << 20
+_BLOCK_ROWS = 1 << 14
+_NAME_CHARACTERS = 50  # of up to four bytes each, where a file's name has 255
+
+
+class _Spool(NamedTuple):
+    path: Path
+    row_bytes: int  # in the heaviest batch
+
+
+def require_one_shape(job: CurationJob, files: Sequence[InputFile]) -> Shape | None:
+    """That which all the files' records can share, if they have any. It reads the start of each."""
+    fields, shapes = corpus_fields(job.settings), []
+    with reading_as(job.settings.encoding, "--encoding"):
+        for file in files:
+            records = whole_records(Segment(0, file, 0, 0), fields, {})
+            if first := next((some for some in records if len(some.lines)), None):
+                shapes.append((file.path, first.shape))
+    return merged_shape(shapes) if shapes else None
+
+
+def write_in_order(
+    job: CurationJob, shape: Shape | None, documents: Documents, order: np.ndarray, crew: Crew
+) -> Output:
+    if shape is None:
+        raise InputError("The input changed during the run. Run the job again.")
+    name = fingerprint(list(map(source_of, documents.parts)), array_fingerprint(order))
+    if listing := published_corpus(job.root, name):
+        return Output(name, listing)
+    blocks = even_parts(len(order), full_parts(documents))
+    pieces = [OutputPiece.named(job.root, f"{name}-{block.start}") for block in blocks]
+    if left := [one for one in zip(pieces, blocks, strict=True) if not one[0].is_intact()]:
+        counted = {"total": len(order), "unit": "documents"}
+        spools = crew.each("gather", _spool, job, shape, over=documents.parts, **counted)
+        save_array(path := scratch_path(job.root, ".npy"), order)
+        counted["total"] = sum(block.stop - block.start for _, block in left)
+        crew.each("write", _write_block, job, shape, documents, spools, path, over=left, **counted)
+    return Output(name, _numbered(shape, [OutputPiece(job.root, p.name) for p in pieces]))
+
+
+def _numbered(shape: Shape, pieces: list[OutputPiece]) -> NewCorpus:
+    stem = "wiki_" if shape.format == "wiki" else "part-"  # WikiExtractor's are known by that
+    files = [(piece, file) for piece in pieces for file in sorted(piece.record["files"])]
+    endings = [ending for piece in pieces for ending in piece.names]
+    digits = max(len(str(len(files))), 5)
+    names = (f"{stem}{number:0{digits}d}{ending}" for number, ending in enumerate(endings))
+    return NewCorpus({name: [file] for name, file in zip(names, files, strict=True)})
+
+
+def _spool(job: CurationJob, shape: Shape, part: StoredPart, advance: Advance) -> _Spool:
+    """A copy of the part in which any record can be reached."""
+    path, heaviest, lines = scratch_path(job.root, ".arrow"), 1, part.table()["line"].to_numpy()
+    with batch_writer(path, shape.schema or text_batch([]).schema) as add:
+        for segment, rows in (one for one in segment_rows(part) if len(lines[one[1]])):
+            for _, batch in records_on(job, segment, lines[rows], {}, advance):
+                if len(batch):
+                    add(in_shape(batch, shape))
+                    heaviest = max(heaviest, row_bytes(batch) // len(batch))
+    return _Spool(path, heaviest)
+
+
+def _write_block(
+    job: CurationJob,
+    shape: Shape,
+    documents: Documents,
+    spools: list[_Spool],
+    order: Path,
+    asked: tuple[OutputPiece, slice],
+    advance: Advance,
+) -> str:
+    (piece, block), lengths = asked, [part.documents for part in documents.parts]
+    spooled, stored = (
+        ArrowRows([one.path for one in of], lengths) for of in (spools, documents.parts)
+    )
+    at_once = np.clip(_BLOCK_BYTES // max(spool.row_bytes for spool in spools), 1, _BLOCK_ROWS)
+    steps = [map_array(order)[some] for some in spans(block.stop, int(at_once), block.start)]
+    batches = (batch for rows in steps for batch in spooled.take(rows).to_batches())
+    texts = (stored.take(rows, ["name", "text"]).to_pydict().values() for rows in steps)
+    meant, endings = (one for columns in texts for one in map(Meant, *columns)), []
+    with drafting(job.root) as draft:
+        for (number, name), group in groupby(in_shards(shape, batches), lambda one: one[0]):
+            own = replace(shape, packing=packing_of(Path(name))) if name else shape
+            shard = write_shard(draft.path, number, own, (batch for _, batch in group))
+            endings.append(f"-{name[-_NAME_CHARACTERS:]}" if name else own.ending + own.packing)
+            require_as_meant(job, shard, "ordered corpus", meant)
+            advance(shard.records)
+        return draft.commit(piece, documents=block.stop - block.start, names=endings).name

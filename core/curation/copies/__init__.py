@@ -1,1 +1,0 @@
-"""Finding documents whose word 5-grams another document contains."""

@@ -1,0 +1,1 @@
+"""The step that removes benchmarks' questions."""

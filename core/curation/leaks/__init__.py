@@ -1,1 +1,0 @@
-"""Finding benchmarks' questions in a corpus, and taking them out."""

@@ -1,0 +1,1 @@
+"""Encoders, and the store of their vectors."""

@@ -1,0 +1,1 @@
+"""What every job has: its declaration, settings, crew, summary, report and output folder."""

@@ -1,1 +1,0 @@
-"""Stage 2: a vector for each distinct text."""

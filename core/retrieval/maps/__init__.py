@@ -1,0 +1,1 @@
+"""The stage that searches for a snapshot's map."""

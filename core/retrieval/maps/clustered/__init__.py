@@ -1,0 +1,1 @@
+"""A map by clustered search, cut into regions."""

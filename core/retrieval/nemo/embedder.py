@@ -1,0 +1,158 @@
+"""Embedding the chunks of a NeMo dataset, with a process for each of several devices."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from ....storage.arrays import spans
+from ....storage.errors import InputError, NearfieldError, first_line
+from ....storage.hashing import byte_keys
+from ....storage.nemo.datasets import PaddedDataset
+from ....storage.nemo.index_files import Embedded, token_keys
+from ....storage.nemo.side_file import read_facts
+from ....storage.ragged import Ragged
+from ...compute.devices import resolve_devices
+from ...compute.key_index import KeyIndex
+from ...compute.slicing import take
+from ...text.tokenizer import Tokenizer
+from ..job import Embedding, resolve_embedding
+from ..vectors.embedding import load_encoder
+from .flags import Flags
+from .tokenizers import chunk_texts, tokenizer_of
+
+Encode = Callable[[Ragged], np.ndarray]
+
+
+def device_names(flags: Flags) -> list[str]:
+    """Every GPU by default. Each `cpu` in the list is a process."""
+    gpus = ",".join(map(str, range(torch.cuda.device_count())))
+    names = [name.strip() for name in (flags.devices or gpus or "cpu").lower().split(",")]
+    return names if set(names) == {"cpu"} else list(resolve_devices(",".join(names)))
+
+
+class ChunkEmbedder:
+    """Chunks that `known` holds are looked up, and each other text is encoded once."""
+
+    def __init__(
+        self, tokenizer: Tokenizer, encode: Encode, facts: dict[str, Any], known: Embedded | None
+    ) -> None:
+        self._tokenizer, self._encode, self._known = tokenizer, encode, known
+        self._rows_by_tokens: KeyIndex | None = None
+        self.facts = facts  # what a side file records, and a later stage must match
+        self.embedded = 0
+
+    def dimensions(self) -> int:
+        return self._encode(Ragged.of_strings([""])).shape[1]
+
+    def vectors(self, dataset: PaddedDataset, ids: np.ndarray) -> np.ndarray:
+        if (known := self._known) is None:
+            return self._encoded(dataset, ids)
+        keys = token_keys(dataset, ids)
+        if ids.max() < len(known.chunks) and (known.chunks["tokens"][ids] == keys).all():
+            return known.vectors[ids]
+        if self._rows_by_tokens is None:
+            self._rows_by_tokens = KeyIndex()
+            self._rows_by_tokens.add(np.array(known.chunks["tokens"]), np.arange(len(known.chunks)))
+        rows = self._rows_by_tokens.find(keys)
+        vectors = known.vectors[rows]
+        if (rows < 0).any():
+            vectors[rows < 0] = self._encoded(dataset, ids[rows < 0])
+        return vectors
+
+    def _encoded(self, dataset: PaddedDataset, ids: np.ndarray) -> np.ndarray:
+        texts = chunk_texts(self._tokenizer, dataset, dataset.chunks(ids))
+        keys = byte_keys(texts.byte_strings())
+        _, firsts, rows = np.unique(keys, return_index=True, return_inverse=True)
+        self.embedded += len(firsts)
+        return self._encode(take(texts, firsts))[rows]
+
+
+@contextmanager
+def chunk_embedder(
+    flags: Flags, datasets: list[PaddedDataset], index: Path | None, known: Embedded | None = None
+) -> Iterator[ChunkEmbedder]:
+    """With an `index`, vectors are made as its own were. NeMo does not scale them to length 1."""
+    tokenizer = tokenizer_of(flags, *datasets)
+    devices, name = device_names(flags), flags.sentence_transformer_model
+    embedding = resolve_embedding(
+        name, None, "auto", devices[0], flags.trust_remote_code, "--sentence_transformer_model"
+    )
+    recorded = read_facts(index).get("run", {}) if index else {}
+    facts = {
+        "model": embedding.model_fingerprint,
+        "tokenizer": tokenizer.vocabulary.fingerprint,
+        "unit_length": recorded.get("unit_length", index is None),
+    }
+    for fact, flag in (
+        ("model", f"--sentence_transformer_model {name}"),
+        ("tokenizer", "this one"),
+    ):
+        if recorded.get(fact, facts[fact]) != facts[fact]:
+            raise InputError(f"{index} was built with another {fact} than {flag}. Use the same.")
+    with encoder_pool(embedding, devices, facts["unit_length"], flags.batch_size) as encode:
+        yield ChunkEmbedder(tokenizer, encode, facts, known)
+
+
+@contextmanager
+def encoder_pool(
+    embedding: Embedding, devices: Sequence[str], unit: bool, most_texts: int
+) -> Iterator[Encode]:
+    """No model is loaded, and no process started, before there is a text to encode."""
+    encoders = [
+        partial(_encode, replace(embedding, device=device), unit, most_texts) for device in devices
+    ]
+    if len(devices) == 1:
+        yield encoders[0]
+        return
+    start = partial(_start_worker, max(torch.get_num_threads() // len(devices), 1))
+    with ExitStack() as stack:
+        context = multiprocessing.get_context("spawn")
+        pools = [stack.enter_context(ProcessPoolExecutor(1, context, start)) for _ in devices]
+
+        def encode(texts: Ragged) -> np.ndarray:
+            parts = spans(len(texts), -(-len(texts) // len(pools)))
+            try:
+                shares = zip(pools, encoders, parts, strict=False)
+                futures = [pool.submit(work, texts.part(part)) for pool, work, part in shares]
+                return np.concatenate([future.result() for future in futures])
+            except BrokenProcessPool as error:
+                raise NearfieldError(
+                    "An encoder's process died, perhaps for lack of memory. Nothing was written."
+                ) from error
+
+        yield encode
+
+
+def _start_worker(threads: int) -> None:
+    torch.set_num_threads(threads)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _encode(embedding: Embedding, unit: bool, most_texts: int, texts: Ragged) -> np.ndarray:
+    encoder = load_encoder(embedding, unit)
+    try:
+        parts = map(texts.part, spans(len(texts), most_texts))
+        return encoder.encode_or_warn(parts)
+    except (RuntimeError, IndexError, ValueError) as error:
+        raise NearfieldError(
+            f"The encoder on {embedding.device} failed: {first_line(error)}"
+        ) from error

@@ -1,1 +1,0 @@
-"""Stage 3: each chunk's nearest chunks."""

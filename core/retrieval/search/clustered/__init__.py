@@ -1,1 +1,0 @@
-"""Clustered search: each row meets only the targets in its nearest lists."""

@@ -1,0 +1,1 @@
+"""The stage that gives a snapshot its vectors."""

@@ -1,0 +1,1 @@
+"""Nearest neighbours among vectors: methods and back ends."""

@@ -1,0 +1,1 @@
+"""Search through lists of near vectors."""

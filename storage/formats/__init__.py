@@ -1,0 +1,1 @@
+"""Users' files: one module a format."""
