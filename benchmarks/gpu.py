@@ -27,10 +27,10 @@ from tokenizers import Tokenizer
 
 from nearfield.core.compute.devices import attention_for_any_shape
 from nearfield.core.compute.working_memory import DEFAULT_WORKING_MEMORY
+from nearfield.core.embed.embedding import resolve_embedding
+from nearfield.core.embed.loaded import load_encoder
 from nearfield.core.models.locating import locate_model, locate_tokenizer
 from nearfield.core.retrieval import KnnSettings, Summary, nearest
-from nearfield.core.retrieval.job import resolve_embedding
-from nearfield.core.retrieval.vectors.embedding import load_encoder
 from nearfield.core.search.backend import open_backend
 from nearfield.core.search.join import Join, Side
 from nearfield.storage import Result, open_result

@@ -5,10 +5,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from ..core.curation.settings import DecontaminateSettings, DedupSettings, OrderSettings
+from ..core.corpus.settings import ReadingSettings
+from ..core.curation.decontaminate.settings import DecontaminateSettings
+from ..core.curation.dedup.settings import DedupSettings
+from ..core.curation.order.settings import OrderSettings
 from ..core.job.kinds import JOBS
 from ..core.job.output_folder import checked_output_folder
-from ..core.retrieval.settings import ReadingSettings
 from ..storage.inputs.remote import is_remote
 from .output import JsonFlag
 from .running import Flattened, NoServer, Out, absolute_inputs, print_summary, run_flow
@@ -34,7 +36,7 @@ def dedup(
     json: JsonFlag = False,
     no_server: NoServer = False,
 ) -> None:
-    from ..core.corpus.job import check_local_inputs
+    from ..core.corpus.files import check_local_inputs
 
     settings = (settings or DedupSettings()).with_absolute_paths()
     check_local_inputs(settings.against, out.expanduser().resolve(), settings)
@@ -73,7 +75,7 @@ def order(
 def _run(
     job: str, inputs: list[str], out: Path, settings: ReadingSettings, json: bool, no_server: bool
 ) -> None:
-    from ..core.corpus.job import check_local_inputs
+    from ..core.corpus.files import check_local_inputs
 
     inputs, out = absolute_inputs(inputs), checked_output_folder(out, JOBS[job].record)
     check_local_inputs(inputs, out, settings)

@@ -56,7 +56,7 @@ def contamination(
     from ..core.benchmarks.items.mmlu import locate_benchmark
     from ..core.benchmarks.items.reading import read_any_benchmark
     from ..core.benchmarks.items.shape import Named
-    from ..core.corpus.job import check_local_inputs
+    from ..core.corpus.files import check_local_inputs
     from ..core.evaluation.contamination import indexed_folder
     from ..storage.corpus.result import open_result
 

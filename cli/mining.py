@@ -26,7 +26,7 @@ def negatives(
     json: JsonFlag = False,
     no_server: NoServer = False,
 ) -> None:
-    from ..core.corpus.job import check_local_inputs
+    from ..core.corpus.files import check_local_inputs
 
     settings = (settings or NegativesSettings()).with_absolute_paths()
     pairs, out = absolute_inputs(pairs), checked_output_folder(out, NEGATIVES)

@@ -5,26 +5,27 @@ from pathlib import Path
 import numpy as np
 
 from ..core.benchmarks.sought import sought_for
-from ..core.copies.finding import check_copies, find_copies, ranking_fields, ranks_of
+from ..core.copies.finding import check_copies, find_copies
 from ..core.copies.grams import storing_grams
 from ..core.corpus.documents import Documents
-from ..core.corpus.job import require_apart, text_files
+from ..core.corpus.files import require_apart, text_files
 from ..core.corpus.reading import read_corpus
 from ..core.corpus.reordering import require_one_shape, write_in_order
 from ..core.corpus.writing import write_kept
 from ..core.curation.decontaminate.cutting import cut_leaks
 from ..core.curation.decontaminate.finding import find_leaks
 from ..core.curation.decontaminate.results import Cuts, kept_documents, publish_decontamination
+from ..core.curation.decontaminate.settings import DecontaminateSettings
+from ..core.curation.decontaminate.summary import DecontaminateSummary
+from ..core.curation.dedup.ranking import ranking_fields, ranks_of
 from ..core.curation.dedup.results import publish_dedup
+from ..core.curation.dedup.settings import DedupSettings
+from ..core.curation.dedup.summary import DedupSummary
 from ..core.curation.order.ordering import find_order, publish_order
+from ..core.curation.order.settings import OrderSettings
+from ..core.curation.order.summary import OrderSummary
 from ..core.curation.publishing import Publication
-from ..core.curation.settings import (
-    DecontaminateSettings,
-    DedupSettings,
-    MappingSettings,
-    OrderSettings,
-)
-from ..core.curation.summary import DecontaminateSummary, DedupSummary, OrderSummary
+from ..core.curation.settings import MappingSettings
 from ..core.job.cleanup import free_unused
 from ..core.job.output_folder import writing_to
 from ..core.retrieval.summary import Summary

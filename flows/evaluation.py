@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from ..core.corpus.job import CurationJob, text_files
+from ..core.corpus.files import text_files
+from ..core.corpus.job import TextJob
 from ..core.corpus.reading import read_corpus
 from ..core.evaluation.contamination import find_in_index, find_in_text, indexed_folder
 from ..core.evaluation.findings import ContaminationSummary
@@ -78,7 +79,7 @@ def _in_raw_text(
     job = tasks.check_contamination([files[0].path, files[-1].path], root, settings)
     with workers_for(job, settings):
         with timed("read"):
-            text = read_corpus(CurationJob(root, settings), files, crew)
+            text = read_corpus(TextJob(root, settings), files, crew)
         with timed("match"):
             documents = text.documents
             parts = {"over": documents.parts, "total": len(documents), "unit": "documents"}

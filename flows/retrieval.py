@@ -9,7 +9,7 @@ import numpy as np
 from ..core.job.crew import Crew
 from ..core.job.output_folder import writing_to
 from ..core.retrieval.chunk.reading import chunk_corpus
-from ..core.retrieval.job import Job
+from ..core.retrieval.job import MapJob
 from ..core.retrieval.maps.choice import as_it_began, choose_search
 from ..core.retrieval.maps.copy_groups import copy_groups
 from ..core.retrieval.maps.given_groups import field_groups, label_groups
@@ -133,13 +133,15 @@ def neighbors(
             return tasks.publish_and_report(root, unvisited(corpus), verified, timed.seconds)
 
 
-def _with_vector_database(job: Job, vectors: str | list[str], settings: NeighborsSettings) -> Job:
+def _with_vector_database(
+    job: MapJob, vectors: str | list[str], settings: NeighborsSettings
+) -> MapJob:
     assert settings.database
     dimensions, folder = open_given_vectors(vectors, settings).dimensions, Path(settings.database)
     if importing := settings_to_import(settings):
         claim(folder := job.root / OWN_DATABASE)
         with writing_to(folder):
-            inner = Job(root=folder, devices=job.devices)
+            inner = MapJob(root=folder, devices=job.devices)
             corpus = tasks.read_vectors(inner, settings.database, importing)
             publish(folder, corpus, verify_snapshot(inner, importing, corpus, None, Crew()), {})
     return with_database(job, folder, dimensions)

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..core.corpus.job import CurationJob, prepare_curation
-from ..core.retrieval.settings import KnnSettings, ReadingSettings
+from ..core.corpus.job import TextJob, prepare_curation
+from ..core.corpus.settings import ReadingSettings
+from ..core.retrieval.settings import KnnSettings
 from ..storage.inputs.finding import InputFile
 from .machine import on_this_machine
 from .step import attach_summary, step
@@ -20,7 +21,7 @@ def check(
     files: Sequence[InputFile],
     mapping: KnnSettings | None = None,
     more_paths: Sequence[Path] = (),
-) -> CurationJob:
+) -> TextJob:
     return on_this_machine(prepare_curation(root, settings, files, mapping, more_paths), settings)
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..core.retrieval.job import CorpusJob, Job, prepare_corpus_job, prepare_job
+from ..core.retrieval.job import CorpusJob, MapJob, prepare_corpus_job, prepare_job
 from ..core.retrieval.publish import publishing
 from ..core.retrieval.publish.publishing import VerifiedSnapshot
 from ..core.retrieval.publish.report import write_report
@@ -28,19 +28,21 @@ def check_corpus_job(root: Path, settings: IndexSettings) -> CorpusJob:
 
 
 @step(name="check")
-def check_job(root: Path, settings: RunSettings) -> Job:
+def check_job(root: Path, settings: RunSettings) -> MapJob:
     job = on_this_machine(prepare_job(root, settings), settings)
     _say_what_changed(job, settings)
     return job
 
 
-def _say_what_changed(job: Job, settings: RunSettings) -> None:
+def _say_what_changed(job: MapJob, settings: RunSettings) -> None:
     if cost := cost_of_changes(job, settings):
         note(cost)
 
 
 @step(name="read-vectors")
-def read_vectors(job: Job, vectors: str | list[str], settings: NeighborsSettings) -> EmbeddedCorpus:
+def read_vectors(
+    job: MapJob, vectors: str | list[str], settings: NeighborsSettings
+) -> EmbeddedCorpus:
     return import_vectors(job, vectors, settings, SHOWN)
 
 

@@ -11,14 +11,14 @@ from .finder import COPY, Leak
 from .settings import LeakSettings
 
 if TYPE_CHECKING:  # PyTorch, which a run without a model does without
-    from ..retrieval.job import Embedding
+    from ..embed.embedding import Embedding
 
 
 def judge_for(settings: LeakSettings, devices: str, items: Sequence[Question]) -> "Embedding":
     from ..compute.devices import resolve_devices
+    from ..embed.embedding import resolve_embedding
+    from ..embed.loaded import load_encoder
     from ..embed.scripts import check_scripts
-    from ..retrieval.job import resolve_embedding
-    from ..retrieval.vectors.embedding import load_encoder
 
     device = resolve_devices(devices)[0]
     embedding = resolve_embedding(
@@ -29,7 +29,7 @@ def judge_for(settings: LeakSettings, devices: str, items: Sequence[Question]) -
 
 
 def with_cosines(judge: "Embedding", leaks: list[Leak], items: Sequence[Question]) -> list[Leak]:
-    from ..retrieval.vectors.embedding import load_encoder
+    from ..embed.loaded import load_encoder
 
     doubted = [n for n, one in enumerate(leaks) if one.kind != COPY and one.margin < 0]
     if not doubted:

@@ -20,7 +20,7 @@ from .meaning import judge_for, with_cosines
 from .settings import LeakSettings
 
 if TYPE_CHECKING:  # PyTorch, which a run without a model does without
-    from ..retrieval.job import Embedding
+    from ..embed.embedding import Embedding
 
 _RULE_VERSION = 2  # in the names of pieces, so that none is reused under another rule
 # Margins down to which a rewording that is none is kept: for the report, and for a model.

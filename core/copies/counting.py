@@ -16,7 +16,7 @@ from ...storage.mapping import map_array
 from ...storage.progress import Advance
 from ..compute.background import Background
 from ..compute.compiled import kernel
-from ..corpus.job import thread_count
+from ..compute.threads import thread_count
 from ..job.crew import Crew
 from ..text import sieve
 

@@ -1,23 +1,22 @@
 """The stages of `dedup` between reading and writing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from ...storage.curation.pieces import GramPiece, RecallPiece
-from ...storage.errors import InputError, NearfieldError
+from ...storage.errors import NearfieldError
 from ...storage.hashing import fingerprint
-from ...storage.inputs.documents import Fields
 from ...storage.progress import Advance
 from ..compute.background import Background
+from ..compute.threads import thread_count
 from ..corpus.documents import Documents
-from ..corpus.files import corpus_fields
-from ..corpus.job import CurationJob, thread_count
+from ..corpus.job import TextJob
 from ..corpus.reading import ReadCorpus
-from ..curation.settings import DedupSettings
+from ..curation.dedup.settings import DedupSettings
 from ..job.crew import Crew, even_parts
 from ..retrieval.summary import Summary
 from .choosing import COPY, KEPT, Choice, Rule, choose
@@ -39,28 +38,8 @@ class Copies(Choice):
         return self.decision.reasons[: self.own] == KEPT
 
 
-def ranking_fields(settings: DedupSettings) -> Fields:
-    return replace(corpus_fields(settings), kept=(settings.keep_by,) if settings.keep_by else ())
-
-
-def ranks_of(documents: Documents, field: str | None) -> np.ndarray | None:
-    if field is None:
-        return None
-    are_dates = documents.ranks("is_date")
-    if np.isnan(are_dates).all():
-        raise InputError(f"No document has anything in the field {field!r}. Check --keep-by.")
-    if (are_dates == 0).any() and (are_dates == 1).any():
-        found = documents.described(np.array([np.argmax(are_dates == n) for n in (0, 1)]))
-        number, date = (f"{found['file'][n]}, line {found['line'][n]}" for n in (0, 1))
-        raise InputError(
-            f"The field {field!r} holds a number in {number}, and a date in {date}. "
-            "--keep-by cannot rank those together: write all as dates, or all as numbers."
-        )
-    return np.array([documents.ranks("rest"), documents.ranks("rounded")])
-
-
 def find_copies(
-    job: CurationJob,
+    job: TextJob,
     corpus: ReadCorpus,
     threshold: float,
     crew: Crew,
@@ -80,9 +59,7 @@ def find_copies(
     return Copies(made.grams, made.counts, made.decision, pieces, everything, len(own), unranked)
 
 
-def check_copies(
-    job: CurationJob, settings: DedupSettings, copies: Copies, crew: Crew
-) -> RecallPiece:
+def check_copies(job: TextJob, settings: DedupSettings, copies: Copies, crew: Crew) -> RecallPiece:
     """Confirm every removal on the words, and measure how many were missed."""
     decision, threshold = copies.decision, settings.threshold
     if not (piece := RecallPiece.named(job.root, fingerprint("recall", decision.name))).is_done():

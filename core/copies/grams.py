@@ -15,8 +15,8 @@ from ...storage.ragged import Ragged
 from ..compute.background import Background
 from ..compute.compiled import compiled, kernel
 from ..compute.mapped_rows import Spread, row_of
+from ..compute.threads import thread_count
 from ..corpus.documents import StoredPart, compared_texts
-from ..corpus.job import thread_count
 from ..job.crew import Crew
 from ..text.characters import Folding, folding
 from ..text.sieve import first_from

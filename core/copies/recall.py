@@ -17,8 +17,8 @@ from ...storage.mapping import map_array
 from ...storage.progress import Advance
 from ..compute.background import Background
 from ..compute.compiled import kernel
+from ..compute.threads import thread_count
 from ..corpus.documents import StoredPart
-from ..corpus.job import thread_count
 from ..job.crew import Crew
 from ..search.recall import Recall, estimate_recall
 from ..text import sieve

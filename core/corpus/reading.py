@@ -26,7 +26,7 @@ from ..job.bad_records import BadRecords
 from ..job.crew import Crew
 from .documents import Documents, StoredPart, compared_texts
 from .files import PartReader, corpus_fields
-from .job import CurationJob
+from .job import TextJob
 from .ranks import as_rank
 
 # Work on a part's compared texts as they come, for the cores that parsing leaves idle. It is given
@@ -55,7 +55,7 @@ def _stamp(path: Path) -> tuple[int, int]:
 
 
 def read_corpus(
-    job: CurationJob,
+    job: TextJob,
     files: Sequence[InputFile],
     crew: Crew,
     fields: Fields | None = None,
@@ -85,7 +85,7 @@ def read_corpus(
 
 
 def store_parts(
-    job: CurationJob, parts: list[tuple[Part, Fields]], crew: Crew, beside: Beside | None = None
+    job: TextJob, parts: list[tuple[Part, Fields]], crew: Crew, beside: Beside | None = None
 ) -> Documents:
     size = sum(segment.stop - segment.start for part, _ in parts for segment in part)
     names = crew.each("read", _read_part, job, beside, over=parts, total=size, unit="bytes")
@@ -109,7 +109,7 @@ def _problem(segment: Segment, line: int, reason: str) -> Problem:
 
 
 def _read_part(
-    job: CurationJob, beside: Beside | None, asked: tuple[Part, Fields], advance: Advance
+    job: TextJob, beside: Beside | None, asked: tuple[Part, Fields], advance: Advance
 ) -> str:
     part, fields = asked
     contents = [

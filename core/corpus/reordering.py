@@ -28,7 +28,7 @@ from ...storage.progress import Advance
 from ..job.crew import Crew, even_parts
 from .documents import Documents, StoredPart
 from .files import corpus_fields
-from .job import CurationJob
+from .job import TextJob
 from .writing import Output, full_parts, records_on, require_as_meant, segment_rows, source_of
 
 _BLOCK_BYTES = 8 << 20
@@ -41,7 +41,7 @@ class _Spool(NamedTuple):
     row_bytes: int  # in the heaviest batch
 
 
-def require_one_shape(job: CurationJob, files: Sequence[InputFile]) -> Shape | None:
+def require_one_shape(job: TextJob, files: Sequence[InputFile]) -> Shape | None:
     """That which all the files' records can share, if they have any. It reads the start of each."""
     fields, shapes = corpus_fields(job.settings), []
     with reading_as(job.settings.encoding, "--encoding"):
@@ -53,7 +53,7 @@ def require_one_shape(job: CurationJob, files: Sequence[InputFile]) -> Shape | N
 
 
 def write_in_order(
-    job: CurationJob, shape: Shape | None, documents: Documents, order: np.ndarray, crew: Crew
+    job: TextJob, shape: Shape | None, documents: Documents, order: np.ndarray, crew: Crew
 ) -> Output:
     if shape is None:
         raise InputError("The input changed during the run. Run the job again.")
@@ -80,7 +80,7 @@ def _numbered(shape: Shape, pieces: list[OutputPiece]) -> NewCorpus:
     return NewCorpus({name: [file] for name, file in zip(names, files, strict=True)})
 
 
-def _spool(job: CurationJob, shape: Shape, part: StoredPart, advance: Advance) -> _Spool:
+def _spool(job: TextJob, shape: Shape, part: StoredPart, advance: Advance) -> _Spool:
     """A copy of the part in which any record can be reached."""
     path, heaviest, lines = scratch_path(job.root, ".arrow"), 1, part.table()["line"].to_numpy()
     with batch_writer(path, shape.schema or text_batch([]).schema) as add:
@@ -93,7 +93,7 @@ def _spool(job: CurationJob, shape: Shape, part: StoredPart, advance: Advance) -
 
 
 def _write_block(
-    job: CurationJob,
+    job: TextJob,
     shape: Shape,
     documents: Documents,
     spools: list[_Spool],

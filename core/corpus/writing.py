@@ -31,7 +31,7 @@ from ...storage.progress import Advance
 from ..job.crew import Crew
 from .documents import Documents, StoredPart
 from .files import corpus_fields
-from .job import CurationJob
+from .job import TextJob
 
 _VERSION = 2  # of how records are written; what an earlier one wrote is not reused
 
@@ -50,7 +50,7 @@ class _Selection(NamedTuple):
 
 
 def write_kept(
-    job: CurationJob,
+    job: TextJob,
     documents: Documents,
     kept: np.ndarray,
     crew: Crew,
@@ -101,7 +101,7 @@ def _output_names(files: Iterable[InputFile]) -> dict[Path, str]:
     return {path: name for name, path in owners.items()}
 
 
-def _write_selection(job: CurationJob, marks: Path, selection: _Selection, advance: Advance) -> str:
+def _write_selection(job: TextJob, marks: Path, selection: _Selection, advance: Advance) -> str:
     if (piece := OutputPiece.named(job.root, selection.name)).is_intact():
         advance(piece.documents)
         return piece.name
@@ -151,7 +151,7 @@ def _meant(stored: pa.Table, kept: np.ndarray, texts: dict[int, str]) -> Iterato
 
 
 def records_on(
-    job: CurationJob, segment: Segment, lines: np.ndarray, edits: Edits, advance: Advance
+    job: TextJob, segment: Segment, lines: np.ndarray, edits: Edits, advance: Advance
 ) -> Iterator[tuple[Shape, pa.RecordBatch]]:
     """At least one batch, though it may be empty."""
     found, path = None, segment.file.path
@@ -174,7 +174,7 @@ def records_on(
         raise InputError(f"{path} changed during the run. Run the job again.")
 
 
-def require_as_meant(job: CurationJob, shard: Shard, name: str, meant: Iterator[Meant]) -> None:
+def require_as_meant(job: TextJob, shard: Shard, name: str, meant: Iterator[Meant]) -> None:
     if fault := difference(shard, corpus_fields(job.settings), meant):
         raise NearfieldError(
             f"The new {name} does not read back as it was meant to: {fault}. Nothing was "

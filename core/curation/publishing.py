@@ -10,7 +10,7 @@ from ...storage.curation import CORPUS
 from ...storage.curation.result import publish_corpus
 from ...storage.folder.job_records import RecordFile, timestamp
 from ...storage.inputs.skipped import publish_skipped
-from ..corpus.job import CurationJob
+from ..corpus.job import TextJob
 from ..corpus.reading import ReadCorpus
 from ..corpus.writing import Output
 from ..job.output_folder import REPORT
@@ -20,7 +20,7 @@ from .summary import CurationSummary
 
 @dataclass(frozen=True)
 class Publication:
-    job: CurationJob
+    job: TextJob
     record: RecordFile
     corpus: ReadCorpus
     output: Output

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...storage.folder.job_records import RecordFile, timestamp
-from ..corpus.job import CurationJob
+from ..corpus.job import TextJob
 from ..job.output_folder import REPORT
 from ..job.report import markdown_summary, write_page
 
@@ -38,7 +38,7 @@ class Listing(NamedTuple):
 
 
 def write_report(
-    job: CurationJob,
+    job: TextJob,
     record: RecordFile,
     counts: list[tuple[str, str]],
     seconds: dict[str, float],

@@ -1,19 +1,10 @@
-"""The settings of the jobs that curate training data. Each field is also a command-line flag."""
+"""The settings of a step that asks for a map of documents."""
 
-from typing import Annotated, Any
-
-from pydantic import BeforeValidator, Field
-
-from ..benchmarks.settings import LeakSettings
-from ..job.settings import Settings, setting
-from ..retrieval.settings import MAX_K, EmbeddingSettings, KnnSettings, ReadingSettings
-
-
-def _listed(paths: Any) -> Any:
-    return [paths] if isinstance(paths, str) else paths
-
-
-Paths = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+from ..corpus.settings import ReadingSettings
+from ..embed.settings import EmbeddingSettings
+from ..job.settings import setting
+from ..retrieval.settings import KnnSettings
+from ..search.limits import MAX_K
 
 
 class MappingSettings(EmbeddingSettings, ReadingSettings):
@@ -25,42 +16,3 @@ class MappingSettings(EmbeddingSettings, ReadingSettings):
         same = {*EmbeddingSettings.model_fields, "k", "recall"}
         same |= {"devices", "workers", "scheduler", "memory"}
         return KnnSettings(**self.model_dump(include=same), unit="document", allow_shrink=True)
-
-
-class DedupSettings(MappingSettings):
-    """What counts as a copy, and which of the copies stays."""
-
-    threshold: float = setting(
-        0.8,
-        "Drop a document if a kept one has this share of its word 5-grams, and of its own text.",
-        gt=0,
-        le=1,
-    )
-    keep_by: str | None = setting(
-        None, "A field with a number or a date. Of copies, the highest stays. Default: the longest."
-    )
-    against: Paths = setting((), "Other corpora. Their copies go too, and they are not written.")
-    semantic: float | None = setting(
-        None,
-        "Also drop paraphrases: documents with this cosine to a kept one. Only this uses a model.",
-        gt=0,
-        le=0.9999,
-    )
-
-
-class _Benchmarks(Settings):
-    data: Paths = Field(min_length=1, description="Benchmarks: each a file, a folder or a tar.")
-    cut: bool = setting(False, "Cut the passage out, and keep the rest of its document.")
-
-
-class DecontaminateSettings(LeakSettings, _Benchmarks, ReadingSettings):
-    """Which questions must not be in a corpus."""
-
-
-class OrderSettings(MappingSettings):
-    """How related documents are found."""
-
-    k: int = setting(10, "Nearest documents to find for each.", ge=1, le=MAX_K)
-    threshold: float = setting(
-        0.8, "Keep a document apart from one that has this share of its word 5-grams.", gt=0, le=1
-    )

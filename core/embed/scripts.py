@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...storage.errors import InputError, warn_once
-from ..job.settings import DEFAULT_MODEL
+from .settings import DEFAULT_MODEL
 
 _SAMPLE_TEXTS = 1024
 _SAMPLE_CHARACTERS = 512  # of each

@@ -26,11 +26,11 @@ from ..benchmarks.finder import COPY
 from ..benchmarks.items.mmlu import Split, flat
 from ..benchmarks.items.showing import in_one_line
 from ..benchmarks.sought import Sought, benchmarks_of, counts, leaks_in, sought_for
+from ..compute.threads import thread_count
 from ..corpus.documents import Documents, StoredPart
-from ..corpus.job import thread_count
 from ..corpus.reading import ReadCorpus
 from ..job.output_folder import REPORT
-from ..retrieval.job import Database
+from ..search.database import Database
 from .findings import ContaminationSummary, one_per_question
 from .passages import cached_tokenizer, indexed_text
 from .settings import ContaminationSettings

@@ -12,8 +12,9 @@ from ...storage.corpus.result import open_result
 from ...storage.errors import InputError
 from ...storage.evaluation.questions import Question
 from ...storage.progress import Advance
+from ..embed.embedding import Embedding
 from ..models.locating import locate_tokenizer
-from ..retrieval.job import Database, Embedding, require_text
+from ..search.database import Database, require_text
 from ..search.text_search import embedding_of, nearest_chunks, query_embedding
 from ..text.tokenizer import Tokenizer, load_tokenizer
 

@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 from pydantic import ConfigDict, Field, model_validator
 
 from ..benchmarks.settings import LeakSettings
+from ..corpus.settings import ReadingSettings
 from ..job.settings import Encoding, TrustRemoteCode, WorkerSettings, setting
-from ..retrieval.settings import ReadingSettings
 
 Protocol = Literal["original", "lm-eval", "generate"]
 

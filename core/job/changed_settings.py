@@ -7,7 +7,7 @@ from typing import Any
 
 from ...storage.errors import DamagedError
 from ...storage.folder.job_records import RecordFile
-from .settings import DEFAULT_MODEL
+from ..embed.settings import DEFAULT_MODEL
 
 # They decide where or how the work is done, and not its result.
 _NOT_SHAPING = {"devices", "workers", "scheduler", "shards", "memory", "allow_shrink", "on_error"}

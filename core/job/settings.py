@@ -4,13 +4,21 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    field_validator,
+    model_validator,
+)
 
 from ...storage.inputs.remote import absolute_name, is_remote
 from .kinds import JOBS
 from .output_folder import require_local
-
-DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 _PATHS = {"out", *(name for job in JOBS.values() for name in (job.source, *job.paths) if name)}
 _PATHS_OR_NAMES = {"model", "tokenizer", "into", "cross_encoder"}
@@ -93,3 +101,32 @@ class WorkerSettings(Settings):
         if self.scheduler and self.workers > 1:
             raise ValueError("Give --workers or --scheduler, not both")
         return self
+
+
+class MemorySettings(WorkerSettings):
+    memory: str | None = setting(
+        None,
+        "The most for each worker to allocate on the host, such as 8GiB. "
+        "Default: up to half of its share of the machine.",
+    )
+
+    @field_validator("memory")
+    @classmethod
+    def _is_a_size(cls, memory: str | None) -> str | None:
+        if memory is not None:
+            try:
+                TypeAdapter(ByteSize).validate_python(memory)
+            except ValueError:
+                raise ValueError("write a size such as 500MB or 8GiB") from None
+        return memory
+
+    @property
+    def memory_bytes(self) -> int | None:
+        return int(TypeAdapter(ByteSize).validate_python(self.memory)) if self.memory else None
+
+
+def _listed(paths: Any) -> Any:
+    return [paths] if isinstance(paths, str) else paths
+
+
+Paths = Annotated[tuple[str, ...], BeforeValidator(_listed)]

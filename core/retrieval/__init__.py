@@ -1,7 +1,5 @@
 """Maps of nearest neighbours, from a corpus or from vectors."""
 
-from importlib import import_module
-
 from lazy_loader import attach_stub
 
 __getattr__, __dir__, __all__ = attach_stub(__name__, __file__)

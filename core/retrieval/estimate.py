@@ -17,20 +17,22 @@ from ..compute.slicing import take
 from ..corpus.files import corpus_fields, corpus_files
 from ..corpus.sample import sample_corpus
 from ..embed.encoder import Encoder
+from ..embed.loaded import load_encoder
+from ..embed.memory import embedding_memory
 from ..embed.scripts import check_scripts
 from ..search.backend import Backend, open_backend
+from ..search.choice import Workload
 from ..search.join import Join, Side
+from ..search.limits import PIECE_OPERATIONS
 from ..search.lists import list_count
 from ..text.tokenizer import load_tokenizer
 from .chunk.chunking import Chunker
-from .job import CorpusJob, Job
-from .maps.choice import Workload, settle_method
+from .job import CorpusJob, MapJob
+from .maps.choice import settle_method
 from .maps.clustered.planning import region_count
-from .maps.exact_method import PIECE_OPERATIONS
-from .memory import embedding_memory, job_memory, reserved_memory, vector_memory
+from .memory import job_memory, reserved_memory, vector_memory
 from .settings import IndexSettings, NeighborsSettings, SearchSettings
 from .summary import Estimate
-from .vectors.embedding import load_encoder
 from .vectors.vector_database import settings_to_import
 from .vectors.vector_import import open_given_vectors
 
@@ -92,7 +94,7 @@ def estimate_corpus(job: CorpusJob, inputs: list[str], settings: IndexSettings) 
     return _with_search(job, settings, vectors)
 
 
-def estimate_vectors(job: Job, names: str | list[str], settings: NeighborsSettings) -> Estimate:
+def estimate_vectors(job: MapJob, names: str | list[str], settings: NeighborsSettings) -> Estimate:
     source = open_given_vectors(names, settings)
     targets = source.rows
     if settings.database:
@@ -106,7 +108,9 @@ def estimate_vectors(job: Job, names: str | list[str], settings: NeighborsSettin
     )
 
 
-def _with_search(job: Job, settings: IndexSettings | SearchSettings, vectors: _Vectors) -> Estimate:
+def _with_search(
+    job: MapJob, settings: IndexSettings | SearchSettings, vectors: _Vectors
+) -> Estimate:
     work, disk, seconds = vectors.work, vectors.disk_bytes, dict(vectors.seconds)
     working = job_memory(
         job, settings.memory_bytes, work.queries, vectors.documents, work.dimensions

@@ -2,26 +2,23 @@
 
 import os
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ...storage.corpus.reader import Corpus
 from ...storage.corpus.result import Result, open_result
 from ...storage.errors import InputError
-from ...storage.folder.manifest import Manifest
 from ...storage.folder.ownership import current_manifest
 from ...storage.hashing import file_checksum, fingerprint
 from ..compute.devices import resolve_devices
 from ..compute.faiss_library import load_faiss
-from ..embed.precision import fastest_precision
-from ..job.settings import DEFAULT_MODEL
+from ..embed.embedding import Embedding, require_same_model, resolve_embedding
 from ..models.locating import (
-    locate_model,
     locate_tokenizer,
-    model_fingerprint,
     tokenizer_fingerprint,
 )
+from ..search.database import Database, require_text
 from .settings import IndexSettings, KnnSettings, RunSettings, SearchSettings
 
 
@@ -38,42 +35,8 @@ class Chunking:
         return fingerprint(self.tokenizer_fingerprint, self.size, self.stride, self.append_eod)
 
 
-@dataclass(frozen=True)
-class Embedding:
-    model: Path
-    model_fingerprint: str
-    prefix: str | None
-    precision: str
-    device: str
-    trusted: bool = False  # its own code may run
-    task: str | None = None  # query or document. None takes the model's default prompt and route.
-    fallback_prefix: str | None = None  # if the model has no prompt for the task
-    is_default: bool = field(default=False, compare=False)  # the user named no model
-    as_stored: bool = False  # it serves vectors that exist, and so runs as it did for them
-
-    @property
-    def fingerprint(self) -> str:
-        use = [self.task, self.fallback_prefix] if self.task else []
-        return fingerprint(self.model_fingerprint, self.prefix, self.precision, *use)
-
-    def for_queries(self, prefix: str | None) -> "Embedding":
-        """The counterpart of this embedding of documents."""
-        if self.task is None:
-            return self if prefix is None else replace(self, prefix=prefix)
-        return replace(self, task="query", prefix=prefix, fallback_prefix=self.prefix)
-
-
-@dataclass(frozen=True)
-class Database:
-    path: Path
-    snapshot: str
-
-    def open(self) -> Result:
-        return open_result(self.path, snapshot=self.snapshot)
-
-
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class MapJob:
     root: Path
     devices: tuple[str, ...]  # the first does what is not split into shards
     database: Database | None = None
@@ -92,7 +55,7 @@ class Job:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CorpusJob(Job):
+class CorpusJob(MapJob):
     chunking: Chunking
     embedding: Embedding
 
@@ -101,7 +64,7 @@ class CorpusJob(Job):
         return [*super().paths_read, self.embedding.model]
 
 
-def prepare_job(root: Path, settings: RunSettings) -> Job:
+def prepare_job(root: Path, settings: RunSettings) -> MapJob:
     method = settings.method if isinstance(settings, SearchSettings) else None
     devices = resolve_devices(settings.devices)
     if method == "faiss":
@@ -112,7 +75,7 @@ def prepare_job(root: Path, settings: RunSettings) -> Job:
         if not os.path.isfile(settings.faiss_index):
             raise InputError(f"--faiss-index {settings.faiss_index} is not a file.")
         checksum = file_checksum(Path(settings.faiss_index))
-    return Job(root=root, devices=devices, uses_faiss=method == "faiss", faiss_checksum=checksum)
+    return MapJob(root=root, devices=devices, uses_faiss=method == "faiss", faiss_checksum=checksum)
 
 
 def prepare_corpus_job(root: Path, settings: IndexSettings) -> CorpusJob:
@@ -145,7 +108,7 @@ def prepare_corpus_job(root: Path, settings: IndexSettings) -> CorpusJob:
     return CorpusJob(**vars(job), chunking=chunking, embedding=embedding)
 
 
-def _task_of_chunks(job: Job, embedding: Embedding) -> str | None:
+def _task_of_chunks(job: MapJob, embedding: Embedding) -> str | None:
     """A folder keeps the prompt that it was built with, and a new map takes its database's."""
     for manifest in (current_manifest(job.root), job.database and job.database.open().manifest):
         if manifest and manifest.model_fingerprint == embedding.model_fingerprint:
@@ -153,7 +116,7 @@ def _task_of_chunks(job: Job, embedding: Embedding) -> str | None:
     return "document"
 
 
-def recorded_settings(job: Job, settings: RunSettings) -> dict[str, Any]:
+def recorded_settings(job: MapJob, settings: RunSettings) -> dict[str, Any]:
     recorded = settings.model_dump(mode="json") | {"devices": ",".join(job.devices)}
     if isinstance(job, CorpusJob):
         recorded |= {"stride": job.chunking.stride, "precision": job.embedding.precision}
@@ -174,54 +137,6 @@ def _check_replaces_its_like(root: Path, settings: RunSettings) -> None:
         raise InputError(
             f"--out {root} holds a map, which an index would replace. It already serves as a "
             "database; update it with `nearfield knn`, or name another folder."
-        )
-
-
-def resolve_embedding(
-    model: str | None,
-    prefix: str | None,
-    precision: str,
-    device: str,
-    trusted: bool = False,
-    flag: str = "--model",
-    task: str | None = None,
-    built: Manifest | None = None,
-) -> Embedding:
-    """`built` is the result that the vectors are for, if there is one."""
-    folder = locate_model(DEFAULT_MODEL if model is None else model, flag, trusted)
-    known = model_fingerprint(folder, trusted)
-    if precision == "auto" and device == "cpu":
-        precision = "float32"
-    elif precision == "auto":
-        kept = _half_precision_of(built, known)
-        precision = kept or fastest_precision(folder, known, device, trusted)
-    return Embedding(
-        folder, known, prefix, precision, device, trusted, task, is_default=model is None
-    )
-
-
-def _half_precision_of(built: Manifest | None, model: str) -> str | None:
-    """A folder keeps it, since another verdict of the probe would embed everything again."""
-    stored = built.settings.get("precision") if built and built.model_fingerprint == model else None
-    return None if stored == "float32" else stored
-
-
-def require_text(result: Result) -> None:
-    if not result.corpus.has_text:
-        raise InputError(f"{result.path} holds bare vectors, from a model that is not known.")
-
-
-def require_same_model(result: Result, model: str, embedding: Embedding) -> None:
-    if result.manifest.model_fingerprint != embedding.model_fingerprint:
-        if result.manifest.settings.get("trust_remote_code") and not embedding.trusted:
-            raise InputError(
-                f"{result.path} was embedded with a model's own code. If you trust it, pass "
-                "--trust-remote-code."
-            )
-        raise InputError(
-            f"{result.path} was embedded with the model {result.manifest.settings.get('model')}, "
-            f"and the files of --model {model} differ from what that held. "
-            "Vectors of different models cannot be compared: use the same --model for both."
         )
 
 

@@ -1,31 +1,19 @@
 """Sharing out `--memory`."""
 
-from pathlib import Path
-
 import torch
 
 from ..compute.working_memory import MIB, working_memory
-from .job import CorpusJob, Job
+from ..embed.memory import embedding_memory
+from .job import CorpusJob, MapJob
 
 # Compiled kernels, BLAS buffers, the Prefect client, and blocks on their way to and from disk.
 _FIXED = 80 * MIB
 _PER_THREAD = 8 * MIB
 _PER_CHUNK = 4  # marks of the vectors in use
 _PER_LABEL = 48  # while the groups of bare vectors are numbered
-_PER_DOCUMENT = 256
 # Tiles and blocks have a least number of rows. A model's own allowance covers them once it is idle.
 _PER_DIMENSION, _PER_DIMENSION_AND_THREAD = 12 << 10, 8 << 10
-_TOKENIZING = 128 * MIB
-_ACTIVATIONS_PER_THREAD = 48 * MIB
 _FAISS = 32 * MIB  # its blocks of scores, which no setting shrinks
-
-
-def embedding_memory(model: Path, documents: int) -> int:
-    """The weights, their packed copy, and the batches under way."""
-    files = [*model.rglob("*.safetensors")] or [*model.rglob("*.bin")]
-    weights = sum(file.stat().st_size for file in files)
-    batches = _ACTIVATIONS_PER_THREAD * torch.get_num_threads()
-    return 2 * weights + batches + _TOKENIZING + _PER_DOCUMENT * documents
 
 
 def vector_memory(dimensions: int, labels: int) -> int:
@@ -39,7 +27,7 @@ def reserved_memory(chunks: int, embedding: int) -> int:
 
 
 def job_memory(
-    job: Job, settings_memory: int | None, chunks: int, documents: int, dimensions: int = 0
+    job: MapJob, settings_memory: int | None, chunks: int, documents: int, dimensions: int = 0
 ) -> int:
     """The working memory. Raises if `--memory` is too small. `dimensions` is of bare vectors."""
     corpus = isinstance(job, CorpusJob)

@@ -1,41 +1,17 @@
 """The settings of the retrieval jobs. Each field is also a command-line flag."""
 
-import re
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import ByteSize, Field, TypeAdapter, field_validator, model_validator
+from pydantic import model_validator
 
-from ..job.settings import DEFAULT_MODEL as DEFAULT_MODEL
-from ..job.settings import Encoding, OnError, Settings, TrustRemoteCode, WorkerSettings, setting
-
-MAX_K = 4096
-
-QueryPrefix = Annotated[
-    str | None,
-    Field(description="Text put before each query. Default: the model's prompt, else --prefix."),
-]
-
-
-class MemorySettings(WorkerSettings):
-    memory: str | None = setting(
-        None,
-        "The most for each worker to allocate on the host, such as 8GiB. "
-        "Default: up to half of its share of the machine.",
-    )
-
-    @field_validator("memory")
-    @classmethod
-    def _is_a_size(cls, memory: str | None) -> str | None:
-        if memory is not None:
-            try:
-                TypeAdapter(ByteSize).validate_python(memory)
-            except ValueError:
-                raise ValueError("write a size such as 500MB or 8GiB") from None
-        return memory
-
-    @property
-    def memory_bytes(self) -> int | None:
-        return int(TypeAdapter(ByteSize).validate_python(self.memory)) if self.memory else None
+from ..corpus.settings import ReadingSettings
+from ..embed.settings import DEFAULT_MODEL as DEFAULT_MODEL
+from ..embed.settings import EmbeddingSettings, QueryPrefix
+from ..job.settings import (
+    MemorySettings,
+    setting,
+)
+from ..search.limits import MAX_K
 
 
 class RunSettings(MemorySettings):
@@ -45,73 +21,6 @@ class RunSettings(MemorySettings):
     allow_shrink: bool = setting(
         False, "Update a result even if over half of its documents are gone."
     )
-
-
-class ReadingSettings(MemorySettings):
-    text_field: str = setting("text", "The field or column with the text. For several, A,B.")
-    id_field: str | None = setting(
-        None, "The field with a unique id. Default: id if present, else FILE:LINE."
-    )
-    split: Literal["lines", "paragraphs"] | None = setting(
-        None, "Make a document of each line or paragraph of a text file."
-    )
-    split_at: str | None = setting(
-        None, "Start a document at each line of a text file that matches this regular expression."
-    )
-    encoding: Encoding = None
-    on_error: OnError = "fail"
-
-    @property
-    def splits(self) -> bool:
-        return bool(self.split or self.split_at)
-
-    @field_validator("split_at")
-    @classmethod
-    def _is_a_pattern(cls, pattern: str | None) -> str | None:
-        try:
-            re.compile(pattern or "")
-        except re.error as error:
-            raise ValueError(f"not a regular expression ({error})") from None
-        return pattern
-
-    @model_validator(mode="after")
-    def _splits_one_way(self) -> Self:
-        if self.split and self.split_at:
-            raise ValueError("Give --split or --split-at, not both")
-        return self
-
-
-class ModelSettings(Settings):
-    # None, since a form sends every default, and a model that the user named is never refused.
-    model: str | None = setting(
-        None,
-        "A sentence-transformers model, by name or folder. "
-        "Default: all-MiniLM-L6-v2, if it reads the text's script.",
-        min_length=1,
-    )
-    trust_remote_code: TrustRemoteCode = False
-    prefix: str | None = setting(
-        None, "Text put before each passage. Default: the model's prompt for documents."
-    )
-    precision: Literal["auto", "float32", "float16", "bfloat16"] = setting(
-        "auto",
-        "The model's arithmetic. auto: float32 on CPU. On CUDA, the first of float16, bfloat16 "
-        "and float32 that the model works in.",
-    )
-
-    @property
-    def model_name(self) -> str:
-        return self.model or DEFAULT_MODEL
-
-
-class EmbeddingSettings(ModelSettings):
-    tokenizer: str = setting(
-        "openai-community/gpt2",
-        "The tokenizer that chunks are counted in: a Hugging Face name or folder, "
-        "or a SentencePiece model file.",
-        min_length=1,
-    )
-    chunk_size: int = setting(64, "Tokens in a chunk.", ge=1, le=1 << 20)
 
 
 class IndexSettings(EmbeddingSettings, ReadingSettings, RunSettings):

@@ -86,3 +86,6 @@ class TopK(NamedTuple):
 
     def candidates(self) -> np.ndarray:
         return np.column_stack([self.ids, self.copies])
+
+
+Found = tuple[np.ndarray, TopK]  # ascending rows, and their neighbours

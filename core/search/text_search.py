@@ -10,12 +10,13 @@ from ...storage.progress import Advance, unwatched
 from ...storage.ragged import Ragged
 from ..compute.devices import resolve_devices
 from ..compute.working_memory import DEFAULT_WORKING_MEMORY, within_device_memory
+from ..embed.embedding import Embedding, require_same_model, resolve_embedding
+from ..embed.loaded import load_encoder
 from ..embed.scripts import check_scripts
-from ..retrieval.job import Embedding, require_same_model, require_text, resolve_embedding
-from ..retrieval.maps.exact_method import search_all
-from ..retrieval.vectors.embedding import load_encoder
 from .backend import open_backend
 from .brute_force import nearest
+from .database import require_text
+from .exact import search_all
 from .join import Join, Side, TopK
 
 

@@ -21,7 +21,7 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 _STRICT = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
 
-class Job(BaseModel):
+class NamedJob(BaseModel):
     model_config = _STRICT
 
     flow: Literal[*JOBS]  # pyright: ignore[reportInvalidTypeForm]
@@ -66,7 +66,7 @@ class Job(BaseModel):
         return Interval(self.interval, timezone=self.timezone) if self.interval else None
 
 
-def read_jobs(path: Path) -> dict[str, Job]:
+def read_jobs(path: Path) -> dict[str, NamedJob]:
     """Relative paths start from the file's folder. Every fault is named at once."""
     path = path.expanduser().absolute()
     content = with_plain_keys(read_yaml(path), path, 1)
@@ -79,7 +79,7 @@ def read_jobs(path: Path) -> dict[str, Job]:
         if not re.fullmatch(r"\w[\w.-]*", str(name)):
             faults.append(f"{name}: a name takes only letters, digits, dots and dashes")
         try:
-            jobs[str(name)] = Job.model_validate(fields)
+            jobs[str(name)] = NamedJob.model_validate(fields)
         except ValidationError as error:
             faults += _faults(str(name), error)
         if isinstance(fields, dict) and str(fields.get("flow")) in JOBS:

@@ -17,7 +17,7 @@ from prefect.client.schemas.filters import DeploymentFilter
 from prefect.exceptions import ObjectNotFound
 
 from ...storage.hashing import fingerprint
-from .job_file import Job
+from .job_file import NamedJob
 
 TAG = "nearfield"
 _SLUG = "job-file"
@@ -32,7 +32,7 @@ class Applied(NamedTuple):
     is_resting: bool = False  # paused by the end of `serve`, and not by a user
 
     @classmethod
-    def of(cls, file: Path | None, job: Job | None) -> Self:
+    def of(cls, file: Path | None, job: NamedJob | None) -> Self:
         name = _name_of(file) if file and job else "none"
         if job is None or job.schedule is None:
             return cls(name)
@@ -63,7 +63,9 @@ def is_paused_by_user(old: Any) -> bool:
     return bool(applied and old.paused and not applied.is_resting)
 
 
-def apply_schedule(client: Any, deployment: UUID, old: Any, new: Applied, job: Job | None) -> None:
+def apply_schedule(
+    client: Any, deployment: UUID, old: Any, new: Applied, job: NamedJob | None
+) -> None:
     before = old and Applied.to(old)
     if before and before.schedule == new.schedule:
         return

@@ -24,7 +24,7 @@ from ...storage.home import home_folder
 from ..long_inputs import is_long, shortened
 from . import schedules
 from .forms import form_schema
-from .job_file import Job
+from .job_file import NamedJob
 from .schedules import Applied
 
 _POLL_SECONDS = 2
@@ -35,7 +35,7 @@ _ONE_AT_A_TIME = ConcurrencyLimitConfig(
 
 
 def serve_jobs(
-    jobs: dict[str, Job], when_ready: Callable[[], object], file: Path | None = None
+    jobs: dict[str, NamedJob], when_ready: Callable[[], object], file: Path | None = None
 ) -> None:
     """Each run is a process of its own. Stopping pauses the deployments."""
     polling: dict[str, Any] = {"query_seconds": _POLL_SECONDS, "prefetch_seconds": 0}
@@ -62,7 +62,9 @@ def _run(runner: Runner) -> None:
         ) from error
 
 
-def _deploy(client: Any, runner: Runner, name: str, job: Job | None, file: Path | None) -> UUID:
+def _deploy(
+    client: Any, runner: Runner, name: str, job: NamedJob | None, file: Path | None
+) -> UUID:
     deployment = _job_deployment(name, job) if job else _form_deployment(name)
     old, applied = schedules.deployed_as(client, deployment.full_name), Applied.of(file, job)
     deployment.version, deployment.paused = str(applied), schedules.is_paused_by_user(old)
@@ -87,7 +89,7 @@ def _form_deployment(flow: str) -> Any:
     return _deployment(flow, flow, parameters={"settings": {}} if optional else {})
 
 
-def _job_deployment(name: str, job: Job) -> Any:
+def _job_deployment(name: str, job: NamedJob) -> Any:
     parameters, source = job.parameters, JOBS[job.flow].source
     if source and is_long(paths := parameters.get(source)):
         parameters = parameters | {source: shortened(paths, home_folder() / "paths")}

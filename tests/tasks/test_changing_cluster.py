@@ -13,7 +13,7 @@ from places import SUPPORT
 from servers import free_port, program, running, wait_for
 
 from nearfield.core.job.settings import WorkerSettings
-from nearfield.core.retrieval.job import Job
+from nearfield.core.retrieval.job import MapJob
 from nearfield.storage.errors import InputError, MovedDatabase, NearfieldError
 from nearfield.storage.warning_log import collecting_warnings
 from nearfield.tasks.crew import TaskCrew
@@ -40,7 +40,7 @@ class Cluster:
 
     @contextmanager
     def crew(self):
-        job = Job(root=self.root, devices=("cpu",))
+        job = MapJob(root=self.root, devices=("cpu",))
         with workers_for(job, WorkerSettings(scheduler=self.address)):
             yield TaskCrew(self.root)
 
@@ -122,10 +122,10 @@ def test_only_what_names_a_device_is_rebuilt(tmp_path):
         made: object = field(init=False, default_factory=object)
 
     class Pair(NamedTuple):
-        job: Job
+        job: MapJob
         other: Other
 
-    job, other = Job(root=tmp_path, devices=("cuda:2", "cuda:3")), Other(7, np.zeros(3))
+    job, other = MapJob(root=tmp_path, devices=("cuda:2", "cuda:3")), Other(7, np.zeros(3))
     [pair], named = on_device(([Pair(job, other)], {"job": job}), "cuda:0")
     assert pair.job.devices == named["job"].devices == ("cuda:0",)
     assert pair.other is other

@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from nearfield.core.job.settings import WorkerSettings
-from nearfield.core.retrieval.job import Job
+from nearfield.core.retrieval.job import MapJob
 from nearfield.tasks import machine
 
 
@@ -31,5 +31,5 @@ assert memory_limit() == 1 << 28 and "distributed" not in sys.modules
 )
 def test_local_workers_share_it(devices, asked, share, tmp_path, monkeypatch):
     monkeypatch.setattr(machine, "memory_limit", lambda: 600)
-    job = machine.on_this_machine(Job(root=tmp_path, devices=devices), WorkerSettings(**asked))
+    job = machine.on_this_machine(MapJob(root=tmp_path, devices=devices), WorkerSettings(**asked))
     assert job.available_memory == share

@@ -18,8 +18,8 @@ from ...benchmarks.copies import may_be_stock
 from ...benchmarks.finder import KINDS, Leak
 from ...benchmarks.settings import LeakSettings
 from ...benchmarks.sought import Sought, benchmarks_of, leaks_in
+from ...compute.threads import thread_count
 from ...corpus.documents import Documents, StoredPart
-from ...corpus.job import thread_count
 from ...job.crew import Crew
 
 # A short question is a stock phrase if more documents than both of these hold it.

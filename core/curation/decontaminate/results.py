@@ -21,9 +21,9 @@ from ...benchmarks.sought import Benchmarks, Sought, benchmarks_of
 from ...corpus.documents import Documents, pc
 from ..publishing import Publication
 from ..report import Listing
-from ..summary import BenchmarkLeaks, DecontaminateSummary
 from .examples import leak_sections
 from .finding import Leaks
+from .summary import BenchmarkLeaks, DecontaminateSummary
 
 _BLOCK_ROWS = 1 << 12
 _REASONS = "leak", *KINDS[1:]

@@ -15,9 +15,9 @@ from ...copies.recall import recall_of
 from ...retrieval.summary import Summary
 from ..publishing import Publication
 from ..report import EXAMPLES, Example, Section
-from ..settings import DedupSettings
-from ..summary import Absorber, DedupSummary
 from .examples import pair_example
+from .settings import DedupSettings
+from .summary import Absorber, DedupSummary
 
 _REASONS = "copy", "paraphrase", "copy of another corpus", "paraphrase of another corpus"
 _BLOCK_ROWS = 1 << 16

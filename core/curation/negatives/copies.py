@@ -28,7 +28,7 @@ def are_copies(alike: np.ndarray, templated: np.ndarray) -> np.ndarray:
     return (alike == Likeness.COPY) | ((alike == Likeness.ONE_SIGN) & ~templated)
 
 
-def find_copies(
+def copies_of_positives(
     pairs: Pairs, queries: np.ndarray, ids: np.ndarray, wanted: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Marks the copies in each query's row, up to its `wanted` others. An id of -1 is neither.

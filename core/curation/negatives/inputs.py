@@ -11,8 +11,7 @@ from ....storage.formats.fields import plain
 from ....storage.formats.text_files import reading_as
 from ....storage.inputs.documents import Fields
 from ....storage.inputs.finding import InputFile
-from ...corpus.files import corpus_fields
-from ...corpus.job import text_files
+from ...corpus.files import corpus_fields, text_files
 from .fields import names
 from .fields.layout import Layout
 from .fields.names import is_a

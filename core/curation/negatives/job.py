@@ -4,16 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...compute.devices import resolve_devices
-from ...corpus.job import CurationJob
+from ...corpus.job import TextJob
+from ...embed.embedding import Embedding, resolve_embedding
+from ...embed.memory import embedding_memory
 from ...models.locating import locate_model, model_fingerprint
-from ...retrieval.job import Embedding, resolve_embedding
-from ...retrieval.memory import embedding_memory
 from .inputs import Inputs
 from .settings import NegativesSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class NegativesJob(CurationJob):
+class NegativesJob(TextJob):
     settings: NegativesSettings
     columns: list[str]  # of the queries and the positives, in the result
     understood: str

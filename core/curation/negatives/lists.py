@@ -7,10 +7,10 @@ import numpy as np
 from ....storage.corpus.maps import CentroidPiece, IndexPiece, SearchTuning, TuningPiece
 from ....storage.hashing import fingerprint
 from ....storage.progress import Advance
+from ...embed.loaded import load_encoder
 from ...job.crew import Crew, even_parts
-from ...retrieval.maps.choice import Workload, choose_automatically
-from ...retrieval.vectors.embedding import load_encoder
 from ...search.centroids import Centroids
+from ...search.choice import Workload, choose_automatically
 from ...search.clustered.tuning import MOST_SCANNED, ProbeNeeds, more_probes, train_lists
 from ...search.recall import sample_rows, tuning_size
 from .plan import Lists, Mining

@@ -15,12 +15,13 @@ from ....storage.folder.pieces import PieceList
 from ....storage.hashing import fingerprint, short_keys
 from ....storage.progress import Advance, unwatched
 from ...job.crew import Crew
-from ...retrieval.maps.exact_method import PIECE_OPERATIONS, search_all
 from ...search.brute_force import pair_scores
 from ...search.centroids import Centroids
 from ...search.clustered.streaming import StreamedLists
+from ...search.exact import search_all
 from ...search.join import Join, TopK
-from .copies import find_copies
+from ...search.limits import PIECE_OPERATIONS
+from .copies import copies_of_positives
 from .plan import Mining
 from .settings import NegativesSettings
 
@@ -143,7 +144,9 @@ class _Search:
         fits = scores <= self._ceilings[own, None].astype(np.float32)
         fits &= ~mining.pairs.barred(queries, ids) & (least is None or scores >= least)
         ids, scores = _best_first(ids, scores, fits)
-        copies, self.templated[own] = find_copies(mining.pairs, queries, ids, mining.last_rank)
+        copies, self.templated[own] = copies_of_positives(
+            mining.pairs, queries, ids, mining.last_rank
+        )
         self.copies[own] = copies.sum(axis=1)
         first = ids[np.arange(len(own)), copies.argmax(axis=1)]
         self.first_copies[own] = np.where(copies.any(axis=1), first, -1)

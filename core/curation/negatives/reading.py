@@ -16,7 +16,7 @@ from ....storage.inputs.documents import Fields, place
 from ....storage.inputs.parts import Part, cut_into_parts
 from ....storage.inputs.skipped import Problem
 from ...corpus.documents import Documents, StoredPart, pc
-from ...corpus.job import CurationJob
+from ...corpus.job import TextJob
 from ...corpus.reading import bad_records, store_parts
 from ...job.bad_records import BadRecords
 from ...job.crew import Crew
@@ -38,7 +38,7 @@ class ReadPairs:
     skipped_path: Path | None
 
 
-def read_pairs(job: CurationJob, inputs: Inputs, crew: Crew) -> ReadPairs:
+def read_pairs(job: TextJob, inputs: Inputs, crew: Crew) -> ReadPairs:
     with reading_as(job.settings.encoding, "--encoding"):
         groups = [_parts(one) for one in (inputs.pairs, inputs.corpus, inputs.queries)]
     everything = store_parts(job, [part for group in groups for part in group], crew)

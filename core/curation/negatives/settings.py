@@ -4,9 +4,10 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from ...job.settings import setting
-from ...retrieval.settings import MAX_K, ModelSettings, QueryPrefix, ReadingSettings
-from ..settings import Paths
+from ...corpus.settings import ReadingSettings
+from ...embed.settings import ModelSettings, QueryPrefix
+from ...job.settings import Paths, setting
+from ...search.limits import MAX_K
 
 
 class NegativesSettings(ModelSettings, ReadingSettings):

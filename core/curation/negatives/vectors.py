@@ -6,10 +6,11 @@ from functools import partial
 from ....storage.corpus.vectors import ChunkVectors, VectorPiece
 from ....storage.folder.pieces import PieceList
 from ....storage.mapping import map_array
+from ...embed.embedding import Embedding
+from ...embed.loaded import load_encoder
+from ...embed.shards import WorkList, embed_work, piece_texts
 from ...embed.vector_store import VectorStore
 from ...job.crew import Crew
-from ...retrieval.job import Embedding
-from ...retrieval.vectors.embedding import WorkList, embed_work, load_encoder, piece_texts
 from .pairs import TextSet
 
 

@@ -12,12 +12,12 @@ from ....storage.folder.pieces import scratch_path
 from ....storage.mapping import map_array
 from ...copies.choosing import heads_of
 from ...copies.finding import Copies
-from ...corpus.job import CurationJob
+from ...corpus.job import TextJob
 from ...retrieval.summary import Summary
 from ..publishing import Publication
 from ..report import EXAMPLES, EXCERPT_CHARACTERS, Example, Section
-from ..summary import OrderSummary
 from .path import greedy_path, with_copies
+from .summary import OrderSummary
 
 _MEASURED_PAIRS = 1 << 20  # of a longer corpus, a sample
 _BLOCK_PAIRS = 1 << 10
@@ -33,7 +33,7 @@ class Ordering:
     cosines: list[float | None]  # along the order, along the input, and at random
 
 
-def find_order(job: CurationJob, copies: Copies, folder: Path) -> Ordering:
+def find_order(job: TextJob, copies: Copies, folder: Path) -> Ordering:
     """The map in `folder` is of the documents that are no copies."""
     heads, memory = heads_of(copies.decision), job.memory(copies.own, 0)
     with open_result(folder) as result:

@@ -1,53 +1,23 @@
 """Settling the search method, and checking its settings, before any embedding starts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ....storage.corpus.document_table import DocumentTable
 from ....storage.corpus.maps import ChoicePiece, MemoryPiece, MethodName
 from ....storage.corpus.vectors import ChunkVectors
 from ....storage.hashing import fingerprint
+from ...embed.loaded import load_encoder
 from ...job.crew import Crew
-from ..job import CorpusJob, Job
+from ...search.choice import Workload, choose_automatically
+from ..job import CorpusJob, MapJob
 from ..memory import job_memory
 from ..settings import NeighborsSettings, SearchSettings
-from ..vectors.embedding import load_encoder
-from .exact_method import PIECE_OPERATIONS
 from .faiss_method import check_faiss_settings
 from .plan import Choice, Search
 
-# Exact search is worth this share of the embedding's time.
-_EXACT_SHARE = 0.25
-# On a GPU the search's large products run at about twice the rate of a small model's.
-_SEARCH_SPEED = {"cpu": 1.0, "cuda": 2.0}
-_PIECES_A_MINUTE = {"cpu": 2, "cuda": 0.5}
-
-
-@dataclass(frozen=True)
-class Workload:
-    queries: int
-    targets: int
-    dimensions: int
-    embedding_operations: float  # for the whole corpus, so that a resumed run decides alike
-
-
-def choose_automatically(work: Workload, device: str) -> tuple[MethodName, str]:
-    kind = device.partition(":")[0]
-    operations = 2 * work.dimensions * work.queries * work.targets
-    size = f"{work.queries:,} by {work.targets:,} vectors"
-    if operations <= _PIECES_A_MINUTE[kind] * PIECE_OPERATIONS[kind]:
-        return "exact", f"{size} take about a minute at most on {device}"
-    if work.embedding_operations:
-        share = operations / _SEARCH_SPEED[kind] / work.embedding_operations
-        cost = f"exact search of {size} costs about {share:.0%} of the embedding on {device}"
-        if share <= _EXACT_SHARE:
-            return "exact", cost
-    else:
-        cost = f"exact search of {size} would take minutes or more on {device}"
-    return "clustered", cost
-
 
 def choose_search(
-    job: Job, settings: SearchSettings, documents: str, vector_rows: str | None, crew: Crew
+    job: MapJob, settings: SearchSettings, documents: str, vector_rows: str | None, crew: Crew
 ) -> Choice:
     """`vector_rows` is given where the vectors are there already."""
     table = DocumentTable(job.root, documents)
@@ -90,7 +60,7 @@ def as_it_began(search: Search) -> Search:
 
 
 def settle_method(
-    job: Job, settings: SearchSettings, work: Workload, memory: int
+    job: MapJob, settings: SearchSettings, work: Workload, memory: int
 ) -> tuple[MethodName, str]:
     if settings.method == "auto":
         return choose_automatically(work, job.devices[0])
@@ -99,7 +69,7 @@ def settle_method(
     return settings.method, "as asked"
 
 
-def _workload(job: Job, table: DocumentTable, vector_rows: str | None) -> Workload:
+def _workload(job: MapJob, table: DocumentTable, vector_rows: str | None) -> Workload:
     targets = len(job.database.open()) if job.database else table.chunks
     if isinstance(job, CorpusJob):
         encoder = load_encoder(job.embedding)

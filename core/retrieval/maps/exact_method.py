@@ -2,17 +2,16 @@
 
 import numpy as np
 
-from ....storage.arrays import spans
 from ....storage.corpus.maps import SearchTuning
-from ....storage.progress import Advance, unwatched
+from ....storage.progress import Advance
 from ...search.backend import Backend
 from ...search.cpu.tiles import TILE
+from ...search.exact import search_all
 from ...search.join import Join, TopK
+from ...search.limits import PIECE_OPERATIONS
 from ...search.recall import sample_rows, tuning_size
 from .plan import Plan, Search
 
-# Under a minute on two cores, and about two on a GPU: only within a piece do products serve twice.
-PIECE_OPERATIONS = {"cpu": 5e12, "cuda": 8e16}
 _FLOAT64_COST = {"cpu": 4, "cuda": 100}
 
 
@@ -34,19 +33,6 @@ def precise_piece_rows(search: Search, backend: Backend, join: Join) -> int:
     return piece_rows(search, backend, _FLOAT64_COST[search.device.type] * operations, 0)
 
 
-def search_all(
-    backend: Backend, join: Join, queries: np.ndarray, k: int, advance: Advance = unwatched
-) -> TopK:
-    """Exactly, as many queries at a time as the memory allows."""
-    size = max(backend.piece_rows(4 * join.dimensions, k), 1)
-    if len(queries) <= size:
-        return backend.exact(join, queries, k, advance)
-    top = TopK.empty(len(queries), k)
-    for rows in spans(len(queries), size):
-        top.put(rows, backend.exact(join, queries[rows], k, advance))
-    return top
-
-
 def tuning_rows(search: Search, queries: int, failed: Plan | None) -> np.ndarray:
     """Each attempt draws a new and larger sample."""
     attempt = failed.attempt + 1 if failed else 0
@@ -54,7 +40,7 @@ def tuning_rows(search: Search, queries: int, failed: Plan | None) -> np.ndarray
     return sample_rows(queries, size, [search.settings.seed, 1, attempt])
 
 
-class Method:
+class ExactMethod:
     """Exact search, which needs no training and no index. The other methods override it."""
 
     def __init__(self, search: Search, join: Join) -> None:

@@ -25,9 +25,9 @@ from ...search.faiss.indexes import (
 from ...search.faiss.searching import Depth, FaissShards, choose_depth, search_faiss
 from ...search.join import TopK
 from ...search.recall import Recall, count_hits, estimate_recall
-from ..job import Job
+from ..job import MapJob
 from ..settings import SearchSettings
-from .exact_method import Method, piece_rows, tuning_rows
+from .exact_method import ExactMethod, piece_rows, tuning_rows
 from .plan import Plan
 
 _MAX_SHARD_ROWS = 1 << 20
@@ -38,7 +38,7 @@ _RESCORE_OPERATIONS_PER_DIMENSION = 200
 
 
 def check_faiss_settings(
-    job: Job, settings: SearchSettings, targets: int, dimensions: int, memory: int
+    job: MapJob, settings: SearchSettings, targets: int, dimensions: int, memory: int
 ) -> None:
     load_faiss()
     gpus = faiss_gpus(job.devices)
@@ -53,7 +53,7 @@ def check_faiss_settings(
         require_gpu_form(checked_given_index(path, dimensions, targets), gpus)
 
 
-class FaissMethod(Method):
+class FaissMethod(ExactMethod):
     _shards: FaissShards | None = None
 
     @property

@@ -15,13 +15,13 @@ from ....storage.hashing import byte_keys, fingerprint, short_keys
 from ....storage.ragged import Ragged
 from ..chunk.changes import match_keys
 from ..chunk.reading import ChunkedCorpus
-from ..job import Job
+from ..job import MapJob
 
 _BLOCK_ROWS = 1 << 16
 _NO_GROUP = 0
 
 
-def field_groups(job: Job, chunked: ChunkedCorpus, field: str) -> str:
+def field_groups(job: MapJob, chunked: ChunkedCorpus, field: str) -> str:
     """Returns the piece. A document with no value is a group of its own."""
     assert chunked.fields
     table, fields = (
@@ -72,7 +72,7 @@ def _check_twins(
     )
 
 
-def label_groups(job: Job, documents: str, has_groups: bool) -> str:
+def label_groups(job: MapJob, documents: str, has_groups: bool) -> str:
     """For bare vectors and a database. A label there may be a document's id."""
     assert job.database
     table, database = DocumentTable(job.root, documents), job.database.open()
@@ -88,7 +88,7 @@ def label_groups(job: Job, documents: str, has_groups: bool) -> str:
     return _stored(job, fingerprint(table.name, has_groups, job.database.snapshot), own, theirs)
 
 
-def _stored(job: Job, name: str, own: np.ndarray, theirs: np.ndarray) -> str:
+def _stored(job: MapJob, name: str, own: np.ndarray, theirs: np.ndarray) -> str:
     if not (piece := Groups.named(job.root, name)).is_intact():
         piece.write(groups=own, database_groups=theirs)
     return piece.name

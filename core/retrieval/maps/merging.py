@@ -18,8 +18,8 @@ from ...compute.devices import in_order, worker_threads
 from ...job.crew import Crew, even_parts
 from ...search.cpu.folding import carried, fold_into
 from ...search.join import TopK
-from ...search.partial import PartialReader
 from .exact_method import exact_tuning, precise_piece_rows
+from .partial import PartialReader
 from .plan import Plan, Search
 from .shards import check_cover, search_rows
 

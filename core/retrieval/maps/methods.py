@@ -8,19 +8,19 @@ from ....storage.progress import Advance
 from ...search.join import Join, TopK
 from ...search.precise import is_mostly_blurred
 from .clustered.method import ClusteredMethod
-from .exact_method import Method, precise_piece_rows
+from .exact_method import ExactMethod, precise_piece_rows
 from .faiss_method import FaissMethod
 from .plan import Plan, Search
 
-_METHODS = {"exact": Method, "clustered": ClusteredMethod, "faiss": FaissMethod}
+_METHODS = {"exact": ExactMethod, "clustered": ClusteredMethod, "faiss": FaissMethod}
 
 
-class _InFloat64(Method):
+class _InFloat64(ExactMethod):
     def top_k(self, plan: Plan, queries: np.ndarray, advance: Advance) -> TopK:
         return self._search.open_precise(self._search.device).exact(queries, advance)
 
 
-def method_for(search: Search, join: Join, plan: Plan | None = None) -> Method:
+def method_for(search: Search, join: Join, plan: Plan | None = None) -> ExactMethod:
     if plan and plan.in_float64:
         return _InFloat64(search, join)
     return _METHODS["exact" if plan and plan.exhaustive else search.choice.method](search, join)

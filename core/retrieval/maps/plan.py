@@ -17,7 +17,7 @@ from ...compute.devices import fitting_both
 from ...search.backend import Backend, open_backend
 from ...search.join import Join
 from ...search.precise import PreciseSearch, candidate_count, raised_ceiling
-from ..job import Job
+from ..job import MapJob
 from ..settings import SearchSettings
 from .stored_join import as_given, corpus_join
 
@@ -32,7 +32,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Search:
-    job: Job
+    job: MapJob
     settings: SearchSettings
     choice: Choice
     documents: str

@@ -12,8 +12,8 @@ from ....storage.hashing import array_fingerprint
 from ....storage.progress import Advance
 from ...job.crew import Crew, even_parts
 from ...search.join import TopK
-from ...search.partial import partial_piece, write_partial
 from .methods import method_for
+from .partial import partial_piece, write_partial
 from .plan import Plan, Search
 
 

@@ -26,9 +26,9 @@ from ....storage.ragged import Ragged
 from ...compute.devices import resolve_devices
 from ...compute.key_index import KeyIndex
 from ...compute.slicing import take
+from ...embed.embedding import Embedding, resolve_embedding
+from ...embed.loaded import load_encoder
 from ...text.tokenizer import Tokenizer
-from ..job import Embedding, resolve_embedding
-from ..vectors.embedding import load_encoder
 from .flags import Flags
 from .tokenizers import chunk_texts, tokenizer_of
 

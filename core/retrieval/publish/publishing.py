@@ -23,7 +23,7 @@ from ....storage.inputs.skipped import publish_skipped
 from ...job.crew import Crew
 from ...job.output_folder import REPORT
 from ...search.recall import sample_size
-from ..job import CorpusJob, Job, recorded_settings
+from ..job import CorpusJob, MapJob, recorded_settings
 from ..maps.plan import Plan
 from ..settings import RunSettings
 from ..summary import Summary
@@ -61,7 +61,7 @@ def with_enough_recall(
 
 
 def verify_snapshot(
-    job: Job,
+    job: MapJob,
     settings: RunSettings,
     corpus: EmbeddedCorpus,
     map_name: str | None,
@@ -83,7 +83,7 @@ def verify_snapshot(
     return VerifiedSnapshot(manifest, found, figures)
 
 
-def check_database(job: Job, crew: Crew) -> None:
+def check_database(job: MapJob, crew: Crew) -> None:
     """Before a search reads it. Only a run's first call does any work."""
     if job.database:
         with job.database.open() as database:
@@ -105,7 +105,7 @@ def _as_published(result: Result) -> VerifiedSnapshot | None:
 
 
 def _describe(
-    job: Job, settings: RunSettings, corpus: EmbeddedCorpus, map_name: str | None
+    job: MapJob, settings: RunSettings, corpus: EmbeddedCorpus, map_name: str | None
 ) -> Manifest:
     documents, vector_rows = corpus.chunked.documents, corpus.vector_rows
     pieces = Corpus(job.root, documents).pieces + ChunkVectors(job.root, vector_rows).pieces

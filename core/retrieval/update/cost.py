@@ -4,7 +4,7 @@ from ....storage.corpus.document_table import DocumentTable
 from ....storage.folder.manifest import MANIFEST
 from ....storage.folder.ownership import current_manifest
 from ...job.changed_settings import changed_settings, changes_text
-from ..job import Job, recorded_settings
+from ..job import MapJob, recorded_settings
 from ..settings import RunSettings, SearchSettings
 
 _READING = {"text_field", "id_field", "encoding", "split", "split_at", "vector_column"}
@@ -13,7 +13,7 @@ _EMBEDDING = {"model", "prefix", "precision", "trust_remote_code"}
 _FREE = "query_prefix", "keep_fields", "id_column"
 
 
-def cost_of_changes(job: Job, settings: RunSettings) -> str | None:
+def cost_of_changes(job: MapJob, settings: RunSettings) -> str | None:
     changed = changed_settings(job.root, MANIFEST, recorded_settings(job, settings))
     for name in _FREE:
         changed.pop(name, None)

@@ -15,12 +15,12 @@ from ....storage.hashing import array_fingerprint
 from ....storage.progress import Advance, unwatched
 from ...job.crew import Crew, even_parts
 from ...search.cpu.folding import carried, fold_into
-from ...search.join import TopK
-from ...search.partial import Found, partial_piece, write_partial
+from ...search.join import Found, TopK
 from ..maps.clustered.method import ClusteredMethod
-from ..maps.exact_method import Method
+from ..maps.exact_method import ExactMethod
 from ..maps.merging import Findings
 from ..maps.methods import method_for
+from ..maps.partial import partial_piece, write_partial
 from ..maps.plan import Plan, Search
 from ..maps.shards import search_rows
 from .repair_plan import fresh_join, meets_both_ways
@@ -96,7 +96,7 @@ def _among_fresh(search: Search, plan: Plan, matches: MatchesPiece, rows: slice)
     if meets_both_ways(search, plan) or not len(fresh := matches.fresh_targets):
         return None
     join, index = fresh_join(search.open_join(), fresh), plan.repair.fresh_index
-    method = method_for(search, join) if index else Method(search, join)
+    method = method_for(search, join) if index else ExactMethod(search, join)
     top = TopK.empty(rows.stop - rows.start, search.k)
     if len(kept := np.flatnonzero(matches.old_rows[rows] >= 0)):
         found = method.top_k(replace(plan, index=index), rows.start + kept, unwatched)

@@ -9,10 +9,10 @@ from ...compute.devices import fitting_both
 from ...compute.triton_use import runs_device_code
 from ...search.backend import open_backend
 from ...search.clustered.in_memory import measured_recall, search_to_recall
+from ...search.exact import search_all
 from ...search.join import Join, Side, TopK
 from ...search.precise import PreciseSearch, candidate_count, is_mostly_blurred
 from ...search.recall import sample_rows, sample_size
-from ..maps.exact_method import search_all
 from .given_vectors import UnitRows, is_crowded
 
 

@@ -17,10 +17,10 @@ from ....storage.hashing import text_key
 from ....storage.inputs.documents import Document, read_documents
 from ....storage.progress import unwatched
 from ...corpus.files import corpus_fields, corpus_files
+from ...corpus.settings import ReadingSettings
 from ...models.locating import locate_tokenizer
 from ...text.tokenizer import load_tokenizer
 from ..chunk.chunking import chunk_spans
-from ..settings import ReadingSettings
 
 _TEXT_HASH = 8  # bytes of a content hash that are always the text's
 

@@ -16,12 +16,12 @@ from ....storage.ragged import Ragged
 from ...compute.devices import on_host, resolve_devices
 from ...compute.torch_defaults import torch_defaults
 from ...compute.working_memory import DEFAULT_WORKING_MEMORY, within_device_memory
+from ...embed.embedding import resolve_embedding
 from ...embed.encoder import Encoder
+from ...embed.loaded import load_encoder
 from ...embed.scripts import check_scripts
 from ...search.join import TopK
-from ..job import resolve_embedding
-from ..settings import MAX_K
-from ..vectors.embedding import load_encoder
+from ...search.limits import MAX_K
 from .array_search import ArraySearch
 from .given_vectors import as_matrix, is_on_device, numbered_groups
 

@@ -9,10 +9,10 @@ from ....storage.corpus.reader import Corpus
 from ....storage.errors import warn_once
 from ....storage.progress import Advance
 from ....storage.ragged import Ragged
+from ...embed.loaded import load_encoder
 from ...embed.scripts import main_script, sampled, unread_scripts
 from ...job.crew import Crew, even_parts
 from ..job import CorpusJob
-from .embedding import load_encoder
 
 _BLOCK_CHUNKS = 1 << 15
 _LEAST_FOREIGN = 0.1  # of a chunk's bytes, where a letter counts one

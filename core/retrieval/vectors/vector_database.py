@@ -7,7 +7,8 @@ from pathlib import Path
 from ....storage.corpus.result import open_result
 from ....storage.errors import InputError
 from ....storage.folder.ownership import is_output_folder
-from ..job import Database, Job
+from ...search.database import Database
+from ..job import MapJob
 from ..settings import NeighborsSettings
 
 OWN_DATABASE = "database"
@@ -25,7 +26,7 @@ def settings_to_import(settings: NeighborsSettings) -> NeighborsSettings | None:
     return None
 
 
-def with_database(job: Job, folder: Path, dimensions: int) -> Job:
+def with_database(job: MapJob, folder: Path, dimensions: int) -> MapJob:
     database = open_result(folder)
     if job.root.exists() and os.path.samefile(folder, job.root):
         raise InputError(

@@ -18,7 +18,7 @@ from ....storage.ragged import Ragged
 from ...embed.crowding import Crowding
 from ..chunk.changes import check_changes
 from ..chunk.reading import ChunkedCorpus
-from ..job import Job
+from ..job import MapJob
 from ..memory import job_memory
 from ..settings import NeighborsSettings
 from .embedding import EmbeddedCorpus
@@ -32,7 +32,7 @@ def open_given_vectors(names: Names, settings: NeighborsSettings) -> VectorFiles
 
 
 def import_vectors(
-    job: Job, names: Names, settings: NeighborsSettings, progress: Progress
+    job: MapJob, names: Names, settings: NeighborsSettings, progress: Progress
 ) -> EmbeddedCorpus:
     source, labels = open_given_vectors(names, settings), None
     paths = [str(file.path) for file in source.files]
@@ -66,7 +66,7 @@ def _check_order(paths: list[Path], settings: NeighborsSettings, progress: Progr
 
 
 def _store_vectors(
-    job: Job, source: VectorFiles, progress: Progress
+    job: MapJob, source: VectorFiles, progress: Progress
 ) -> tuple[list[GivenVectors], list[GivenVectors]]:
     """In float16, and also as they are given if it takes that to rank them or the database."""
     crowding = Crowding(source.dimensions)

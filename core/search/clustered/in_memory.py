@@ -5,15 +5,14 @@ import numpy as np
 from ....storage.arrays import Computed, Rows, sparse_rows
 from ....storage.progress import unwatched
 from ...compute.devices import on_host
-from ...retrieval.maps.clustered.region_search import Region
-from ...retrieval.maps.clustered.routing import Travellers
-from ...retrieval.maps.exact_method import search_all
 from ..backend import Backend
 from ..brute_force import pair_scores
 from ..centroids import Centroids
 from ..cpu.folding import fold_into
+from ..exact import search_all
 from ..join import Join, Side, TopK
 from ..recall import count_hits, estimate_recall, sample_rows, sample_size, tuning_size
+from .region import Region, Travellers
 from .tuning import MOST_SCANNED, ProbeNeeds, more_probes, train_lists
 
 

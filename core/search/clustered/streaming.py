@@ -9,9 +9,8 @@ from ....storage.arrays import Rows, spans
 from ....storage.progress import Advance
 from ..backend import Backend
 from ..centroids import Centroids
-from ..join import Join, TopK
+from ..join import Found, Join, TopK
 from ..lists import sort_into_lists
-from ..partial import Found
 from ..table import load
 
 _RESULT_SLOTS = 1 << 20

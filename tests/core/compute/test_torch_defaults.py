@@ -13,8 +13,8 @@ from backends import GPUS, every_gpu
 
 from nearfield import flows
 from nearfield.core.compute.torch_defaults import torch_defaults
+from nearfield.core.embed.loaded import load_encoder
 from nearfield.core.retrieval import NeighborsSettings, embed, nearest
-from nearfield.core.retrieval.vectors.embedding import load_encoder
 from nearfield.storage import open_result
 
 VECTORS, GROUPS = tiny.topical_vectors(900)

@@ -9,10 +9,10 @@ from backends import every_gpu
 from safetensors.torch import load_file, save_file
 from test_encoder import TEXTS, lowest_cosine
 
+from nearfield.core.embed.embedding import resolve_embedding
+from nearfield.core.embed.loaded import load_encoder
 from nearfield.core.embed.loading import load_model
-from nearfield.core.retrieval.job import resolve_embedding
 from nearfield.core.retrieval.vectors import embedding
-from nearfield.core.retrieval.vectors.embedding import load_encoder
 from nearfield.storage import open_result
 
 pytestmark = pytest.mark.usefixtures("direct")
@@ -74,7 +74,7 @@ def test_a_folder_keeps_its_half_precision(index, cli, delicate, corpus, tmp_pat
     out, flags = tmp_path / "index", ("--model", delicate, "--devices", device)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(embedding, "check_precision", lambda *_: None)
-        patch.setattr("nearfield.core.retrieval.job.fastest_precision", lambda *_: "float16")
+        patch.setattr("nearfield.core.embed.embedding.fastest_precision", lambda *_: "float16")
         assert index(corpus, out, *flags).code == 0
     load_encoder.cache_clear()
     before = oracle.all_vectors(open_result(out))

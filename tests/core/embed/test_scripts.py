@@ -8,8 +8,8 @@ from transformers import AutoTokenizer
 
 from nearfield import flows
 from nearfield.core.embed.scripts import check_scripts, unread_scripts
+from nearfield.core.embed.settings import DEFAULT_MODEL
 from nearfield.core.job.output_folder import writing_to
-from nearfield.core.job.settings import DEFAULT_MODEL
 from nearfield.core.models.locating import locate_tokenizer
 from nearfield.core.retrieval import KnnSettings, embed, job
 from nearfield.flows.retrieval import map_corpus

@@ -12,8 +12,8 @@ import pytest
 import tiny
 from places import STORED
 
+from nearfield.core.embed.embedding import resolve_embedding
 from nearfield.core.job.cleanup import free_unused
-from nearfield.core.retrieval.job import resolve_embedding
 from nearfield.core.retrieval.maps import shards
 from nearfield.storage import InputError, open_result
 from nearfield.storage.folder.snapshots import stored_snapshots

@@ -9,7 +9,7 @@ from test_corpus_files import parquet, read, read_one
 
 from nearfield.core.benchmarks.items.mmlu import read_benchmark
 from nearfield.core.corpus.files import corpus_files
-from nearfield.core.retrieval.settings import ReadingSettings
+from nearfield.core.corpus.settings import ReadingSettings
 from nearfield.flows.scheduling.job_file import read_jobs
 from nearfield.storage import InputError
 from nearfield.storage.corpus.chunks import Vocabulary

@@ -7,7 +7,7 @@ from .....storage.corpus.maps import FloorsPiece, PartialPiece
 from .....storage.folder.pieces import PieceList
 from .....storage.hashing import fingerprint
 from .....storage.progress import Advance
-from ....search.partial import PartialReader
+from ..partial import PartialReader
 from ..plan import Plan, Search
 
 _BLOCK_SLOTS = 1 << 22

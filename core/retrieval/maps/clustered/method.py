@@ -11,13 +11,13 @@ from ....search.centroids import Centroids
 from ....search.clustered.streaming import StreamedLists
 from ....search.clustered.tuning import train_lists
 from ....search.join import TopK
-from ..exact_method import Method
+from ..exact_method import ExactMethod
 from ..plan import Plan
 
 _BLOCK_ROWS = 1 << 20
 
 
-class ClusteredMethod(Method):
+class ClusteredMethod(ExactMethod):
     def train(self) -> str:
         search, vectors, seed = self._search, self._join.targets.vectors, self._search.settings.seed
         piece = CentroidPiece.named(search.root, search.run)

@@ -16,15 +16,17 @@ from .....storage.hashing import fingerprint
 from .....storage.progress import Advance
 from ....job.crew import Crew, even_parts
 from ....search.centroids import Centroids
+from ....search.clustered.region import MEMBER_SHARE
 from ....search.clustered.tuning import MOST_SCANNED, ProbeNeeds, more_probes
 from ....search.cpu.folding import fold_into
 from ....search.join import Join, TopK
+from ....search.limits import PIECE_OPERATIONS
 from ....search.lists import sampled_vectors
-from ..exact_method import PIECE_OPERATIONS, exact_tuning, tuning_rows
+from ..exact_method import exact_tuning, tuning_rows
 from ..plan import Plan, Search
 from .floors import write_floors
 from .method import ClusteredMethod
-from .region_search import MEMBER_SHARE, search_region
+from .region_search import search_region
 from .regions import cut_into_regions
 from .routing import Route, route_rows
 

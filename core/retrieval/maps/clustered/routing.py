@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -16,6 +15,7 @@ from .....storage.mapping import fetched
 from .....storage.progress import Advance
 from ....compute.devices import in_order, worker_threads
 from ....search.centroids import Centroids
+from ....search.clustered.region import Travellers
 from ....search.join import Side
 from ..plan import Plan, Search
 
@@ -28,14 +28,6 @@ class Route:
     rows: slice
     targets: bool  # these become members of their nearest lists
     queries: bool  # these probe
-
-
-class Travellers(NamedTuple):
-    """A region's members, or its visitors, by ascending id."""
-
-    ids: Rows
-    side: Side
-    probed: Rows  # their lists in this region, then -1
 
 
 def route_rows(search: Search, plan: Plan, route: Route, advance: Advance) -> str:

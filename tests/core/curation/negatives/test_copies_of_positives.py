@@ -113,6 +113,6 @@ def test_the_check_knows_the_rule(marked, fault, mined, monkeypatch):
     def wrong(pairs, queries, ids, wanted):
         return np.full(ids.shape, marked), np.zeros(len(ids), bool)
 
-    monkeypatch.setattr(mining, "find_copies", wrong)
+    monkeypatch.setattr(mining, "copies_of_positives", wrong)
     outcome = mined([(QUERY, TEXT)], [TEXT.upper(), OTHERS[0]])
     assert outcome.code == 1 and fault in outcome.err

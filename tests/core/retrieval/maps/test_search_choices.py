@@ -9,8 +9,8 @@ import pytest
 import tiny
 
 from nearfield.core.retrieval.maps import exact_method
-from nearfield.core.retrieval.maps.choice import Workload, choose_automatically
 from nearfield.core.retrieval.vectors import embedding
+from nearfield.core.search.choice import Workload, choose_automatically
 from nearfield.storage import open_result
 from nearfield.storage.corpus.side_pieces import check_piece
 
@@ -42,7 +42,7 @@ def test_auto_weighs_the_search_against_the_embedding(chunks, operations, device
 def costly(monkeypatch, tmp_path):
     """A corpus that counts as too large for exact search."""
     monkeypatch.setitem(exact_method.PIECE_OPERATIONS, "cpu", 1e6)
-    monkeypatch.setattr("nearfield.core.retrieval.maps.choice._EXACT_SHARE", 0.01)
+    monkeypatch.setattr("nearfield.core.search.choice._EXACT_SHARE", 0.01)
     return tiny.write_corpus(tmp_path / "c.jsonl", tiny.documents(100))
 
 

@@ -5,14 +5,12 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from ...storage.arrays import id_type
-from ...storage.corpus.maps import PartialPiece
-from ...storage.folder.pieces import drafting
-from ...storage.hashing import fingerprint
-from ..retrieval.maps.plan import Plan, Search
-from .join import Join, TopK
-
-Found = tuple[np.ndarray, TopK]  # ascending rows, and their neighbours
+from ....storage.arrays import id_type
+from ....storage.corpus.maps import PartialPiece
+from ....storage.folder.pieces import drafting
+from ....storage.hashing import fingerprint
+from ...search.join import Found, Join, TopK
+from .plan import Plan, Search
 
 
 def partial_piece(search: Search, plan: Plan, *key: object) -> PartialPiece:

@@ -1,0 +1,48 @@
+"""What `dedup` did."""
+
+from dataclasses import dataclass, field
+
+from ..summary import CurationSummary, Rows
+
+
+@dataclass(frozen=True)
+class Absorber:
+    """A document that stays, and how many went as its copies."""
+
+    document_id: str
+    removed: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class DedupSummary(CurationSummary):
+    reasons: dict[str, int]  # how many went for each
+    unranked: int  # documents with nothing in the field `keep_by`
+    recall: float  # of the copies by words, from brute force on `recall_documents` that stay
+    recall_interval: tuple[float, float]  # at 95%
+    recall_documents: int
+    map_recall: float | None  # of the search for paraphrases
+    example: str | None = None  # the first removal, in words
+    empty_documents: int = 0
+    absorbers: list[Absorber] = field(default_factory=list)  # those with the most
+    spared: int = 0  # documents that are mostly a kept one's text, and stay for the rest
+
+    def _own_rows(self) -> Rows:
+        yield from super()._own_rows()
+        yield from ((f"  {reason}", f"{count:,}") for reason, count in self.reasons.items())
+        if self.example:
+            yield "For example", self.example
+        if self.absorbers:
+            most = (f"{one.removed:,} of {one.document_id!r:.80}" for one in self.absorbers)
+            yield "Most copies", ", ".join(most)
+        if self.spared:
+            yield "Not copies", f"{self.spared:,} share most of their text, and stay for the rest"
+        if self.empty_documents:
+            yield "Empty", f"{self.empty_documents:,}, which count as copies of each other"
+        if self.unranked:
+            yield "No --keep-by value", f"{self.unranked:,}, taken last"
+        low, high = self.recall_interval
+        bounds = f" (95% interval {low:.4f} to {high:.4f})" if low < high else ""
+        checked = f"by brute force on {self.recall_documents:,} kept documents"
+        yield "Recall", f"{self.recall:.4f} of the copies{bounds}, {checked}"
+        if self.map_recall is not None:
+            yield "Recall of the map", f"{self.map_recall:.4f} of the nearest documents"

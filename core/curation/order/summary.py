@@ -1,0 +1,30 @@
+"""What `order` did."""
+
+from dataclasses import dataclass
+
+from ..summary import CurationSummary, Rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class OrderSummary(CurationSummary):
+    # Mean cosines of adjacent documents. None where fewer than two have text.
+    cosine: float | None
+    input_cosine: float | None
+    random_cosine: float | None
+    jumps: int  # where the path met no unvisited neighbour
+    copies: int
+    adjacent_copies: int
+    empty_documents: int  # they come last
+    map_recall: float | None
+
+    def _own_rows(self) -> Rows:
+        if self.cosine is not None:
+            others = f"{self.input_cosine:.3f} in the input, {self.random_cosine:.3f} at random"
+            yield "Adjacent cosine", f"{self.cosine:.3f} ({others})"
+        yield "Jumps", f"{self.jumps:,}, where no neighbour was left"
+        beside = f"; {self.adjacent_copies:,} had to follow their like" * bool(self.adjacent_copies)
+        yield "Copies kept apart", f"{self.copies - self.adjacent_copies:,}{beside}"
+        if self.empty_documents:
+            yield "Empty", f"{self.empty_documents:,}, put last"
+        if self.map_recall is not None:
+            yield "Recall of the map", f"{self.map_recall:.4f} of the nearest documents"

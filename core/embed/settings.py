@@ -1,0 +1,47 @@
+"""How texts are embedded. Each field is also a command-line flag."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from ..job.settings import Settings, TrustRemoteCode, setting
+
+DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
+QueryPrefix = Annotated[
+    str | None,
+    Field(description="Text put before each query. Default: the model's prompt, else --prefix."),
+]
+
+
+class ModelSettings(Settings):
+    # None, since a form sends every default, and a model that the user named is never refused.
+    model: str | None = setting(
+        None,
+        "A sentence-transformers model, by name or folder. "
+        "Default: all-MiniLM-L6-v2, if it reads the text's script.",
+        min_length=1,
+    )
+    trust_remote_code: TrustRemoteCode = False
+    prefix: str | None = setting(
+        None, "Text put before each passage. Default: the model's prompt for documents."
+    )
+    precision: Literal["auto", "float32", "float16", "bfloat16"] = setting(
+        "auto",
+        "The model's arithmetic. auto: float32 on CPU. On CUDA, the first of float16, bfloat16 "
+        "and float32 that the model works in.",
+    )
+
+    @property
+    def model_name(self) -> str:
+        return self.model or DEFAULT_MODEL
+
+
+class EmbeddingSettings(ModelSettings):
+    tokenizer: str = setting(
+        "openai-community/gpt2",
+        "The tokenizer that chunks are counted in: a Hugging Face name or folder, "
+        "or a SentencePiece model file.",
+        min_length=1,
+    )
+    chunk_size: int = setting(64, "Tokens in a chunk.", ge=1, le=1 << 20)
