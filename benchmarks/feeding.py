@@ -14,8 +14,9 @@ from support.common import MODEL, TOKENIZER, print_table, print_target, write_co
 from support.lock_timer import Seconds, lock_timed, start_timer
 from support.source_corpus import SourceCorpus
 
-from nearfield.core.embed import encoder
+from nearfield.core.embed import encoder, shards
 from nearfield.core.embed.forward import Batch
+from nearfield.core.embed.probing import fused
 from nearfield.core.job.crew import Crew
 from nearfield.core.job.output_folder import writing_to
 from nearfield.core.retrieval.chunk.new_documents import load_chunker
@@ -36,7 +37,7 @@ class WaitingDevice:
     """Tokenises and batches as a GPU's path does, and then only waits."""
 
     def __init__(self, real: encoder.Encoder) -> None:
-        self.batches = real.forward.fused().batches
+        self.batches = fused(real.forward).batches
         self._vectors = torch.randn(1 << 15, real.dimensions).half()
         self._launch = ctypes.CDLL(None).getpid  # gives up the lock and takes it again
         self.texts, self.launching = 0, 0.0
@@ -74,7 +75,8 @@ def embed(job: CorpusJob, chunked: ChunkedCorpus) -> tuple[Seconds, WaitingDevic
     torch.set_num_threads(THREADS)
     with (
         patch.object(embedding, "load_encoder", lambda _: real),
-        patch.dict(embedding._PIECE_OPERATIONS, cpu=embedding._PIECE_OPERATIONS["cuda"]),
+        patch.object(shards, "load_encoder", lambda _: real),
+        patch.dict(shards._PIECE_OPERATIONS, cpu=shards._PIECE_OPERATIONS["cuda"]),
         patch.dict(encoder._WINDOW_TEXTS, cpu=encoder._WINDOW_TEXTS["cuda"]),
         patch.dict(os.environ, TRITON_INTERPRET="1"),
     ):

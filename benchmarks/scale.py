@@ -13,7 +13,7 @@ from nearfield.storage import open_result
 
 TIMES = 10
 CHECKED_ROWS = 8000
-IMPORTS = "nearfield.cli.retrieval, nearfield.flows.retrieval, faiss"
+IMPORTS = "nearfield.cli.jobs, nearfield.flows.retrieval, faiss"
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:

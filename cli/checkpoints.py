@@ -10,18 +10,17 @@ from rich.filesize import decimal
 
 from ..core.checkpoints.account import Account, IncompleteImport
 from ..core.checkpoints.settings import ImportSettings
-from ..core.job.kinds import JOBS
 from ..core.job.output_folder import checked_output_folder
 from ..storage.checkpoints import IMPORT
 from ..storage.errors import InputError
 from ..storage.inputs.remote import absolute_name, is_remote
 from .output import JsonFlag, one_line, print_json, print_rows
-from .running import Flattened, NoServer, Out, run_flow
+from .running import NoServer, Out, run_flow
 
 File = Annotated[Path, Parameter(help="A checkpoint, an index of shards, or a folder with one.")]
 _SHOWN = 20
 
-checkpoint = App(name="checkpoint", help=JOBS["import-checkpoint"].help)
+checkpoint = App(name="checkpoint", help="Inspect a PyTorch checkpoint, or import it into a model.")
 
 
 @checkpoint.command
@@ -53,7 +52,7 @@ def import_(
     /,
     *,
     out: Out,
-    settings: Annotated[ImportSettings, Flattened],
+    settings: Annotated[ImportSettings, Parameter(name="*", group="Settings")],
     json: JsonFlag = False,
     no_server: NoServer = False,
 ) -> None:

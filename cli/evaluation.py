@@ -1,50 +1,27 @@
-"""The commands that score a model on MMLU, compare two runs, and find leaked questions."""
+"""The commands that find and show leaked questions, and compare two MMLU runs."""
 
 from pathlib import Path
 from textwrap import shorten
-from typing import Annotated
+from typing import Annotated, cast
 
 from cyclopts import Parameter, validators
 
-from ..core.evaluation import findings
-from ..core.evaluation.settings import BenchmarkSettings, ContaminationSettings, MmluSettings
-from ..core.evaluation.summary import BelowMinimum, summary_rows
-from ..core.job.output_folder import checked_output_folder
-from ..storage.evaluation import CONTAMINATION, EVALUATION
-from ..storage.inputs.remote import is_remote
+from ..core.evaluation.settings import ContaminationSettings
+from ..core.job.kinds import JOBS, Source
+from .jobs import checked_parameters, print_summary
 from .output import JsonFlag, one_line, print_json, print_rows
-from .running import Flattened, NoServer, Out, absolute_inputs, print_summary, run_flow
+from .running import Flattened, NoServer, Out, run_flow
 
+_JOB = JOBS["contamination"]
+_CORPUS = cast(Source, _JOB.source)
 Run = Annotated[Path, Parameter(help="The --out folder of `mmlu`.")]
 Show = Annotated[
     int, Parameter(validator=validators.Number(gte=0), help="How many questions to print.")
 ]
 
 
-def mmlu(
-    *,
-    out: Out,
-    settings: Annotated[MmluSettings, Flattened],
-    json: JsonFlag = False,
-    no_server: NoServer = False,
-) -> None:
-    settings = settings.with_absolute_paths()
-    _check_data(settings)
-    try:
-        summary = run_flow(
-            "mmlu", checked_output_folder(out, EVALUATION), settings, no_server=no_server
-        )
-    except BelowMinimum as error:
-        print_summary(error.summary, summary_rows(error.summary), json)
-        raise
-    print_summary(summary, summary_rows(summary), json)
-
-
 def contamination(
-    corpus: Annotated[
-        list[str],
-        Parameter(name="INPUT", help="A folder made by `index` or `knn`, or a corpus's files."),
-    ],
+    corpus: Annotated[list[str], Parameter(name=_CORPUS.shown, help=_CORPUS.help)],
     /,
     *,
     out: Out,
@@ -53,28 +30,12 @@ def contamination(
     json: JsonFlag = False,
     no_server: NoServer = False,
 ) -> None:
-    from ..core.benchmarks.items.mmlu import locate_benchmark
-    from ..core.benchmarks.items.reading import read_any_benchmark
-    from ..core.benchmarks.items.shape import Named
-    from ..core.corpus.files import check_local_inputs
-    from ..core.evaluation.contamination import indexed_folder
-    from ..storage.corpus.result import open_result
-
-    settings = (settings or ContaminationSettings()).with_absolute_paths()
-    inputs, out = absolute_inputs(corpus), checked_output_folder(out, CONTAMINATION)
-    if index := indexed_folder(inputs):
-        open_result(index)
-    else:
-        check_local_inputs(inputs, out, settings)
-    if not is_remote(settings.data):
-        named = Named.of(settings.question_field, settings.answer_field)
-        read = read_any_benchmark(locate_benchmark(settings.data), named, settings.encoding)
-        read.benchmark.questions(settings.subjects)
-    summary = run_flow("contamination", inputs, out, settings, no_server=no_server)
+    parameters = checked_parameters(_JOB, (corpus,), out, settings)
+    summary = run_flow(_JOB.name, *parameters, no_server=no_server)
     for one in summary.leaked[: 0 if json else show]:
         place = f"{one.subject} {one.index} is in {one.document_id}"
         print(f"{one_line(place)}:\n  {one_line(one.preview)}\n")
-    print_summary(summary, findings.summary_rows(summary), json)
+    print_summary(summary, json)
 
 
 def compare(first: Run, second: Run, /, *, show: Show = 10, json: JsonFlag = False) -> None:
@@ -101,13 +62,3 @@ def compare(first: Run, second: Run, /, *, show: Show = 10, json: JsonFlag = Fal
         change = f"{flip.first or '-'} → {flip.second or '-'}, and {flip.label} is right"
         question = shorten(flip.question, 96)
         print(f"\n{one_line(flip.subject)} {flip.index}: {change}\n  {one_line(question)}")
-
-
-def _check_data(settings: BenchmarkSettings) -> None:
-    """The flow checks it too, but a mistyped path or subject should not wait for a server."""
-    from ..core.benchmarks.items.mmlu import locate_benchmark, read_benchmark
-
-    if not is_remote(settings.data):
-        read_benchmark(locate_benchmark(settings.data), settings.encoding).questions(
-            settings.subjects
-        )

@@ -14,15 +14,15 @@ from ..core.job.kinds import JOBS
 from ..storage.errors import InputError, LostManifest, MovedDatabase, NearfieldError
 from ..storage.proxies import bypass_proxies
 from ..tasks import interrupts
-from .output import print_error, warnings_printed
+from .output import print_error, usage_message, warnings_printed
 
 # Each module is imported only when its command runs, which keeps `--help` and `show` quick.
 _COMMANDS = {
-    **{
-        job.command: (f"{job.module}:{job.command}", job.help)
-        for job in JOBS.values()
-        if job.command
-    },
+    "contamination": ("evaluation:contamination", JOBS["contamination"].help),
+    "checkpoint": (
+        "checkpoints:checkpoint",
+        "Inspect a PyTorch checkpoint, or import it into a model.",
+    ),
     "show": ("read:show", "Print a chunk beside its neighbours."),
     "search": ("read:search", "Find the chunks nearest to some text."),
     "verify": ("read:verify", "Check a result's files, its promises and a sample of its rows."),
@@ -57,7 +57,8 @@ def make_app() -> App:
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
-    for order, (name, (target, summary)) in enumerate(_COMMANDS.items()):
+    jobs = {name: (f"jobs:{name}", job.help) for name, job in JOBS.items() if job.help}
+    for order, (name, (target, summary)) in enumerate((jobs | _COMMANDS).items()):
         app.command(f"{__package__}.{target}", name=name, help=summary, sort_key=order)
     return app
 
@@ -87,7 +88,8 @@ def _run(arguments: list[str] | None) -> int:
         with interrupts.handled(), warnings_printed():
             return make_app()(arguments, exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
-        print_error(_usage_message(error))
+        is_invalid = hasattr(error.__cause__, "errors")
+        print_error(usage_message(error.__cause__) if is_invalid else str(error))
         return 2
     except MovedDatabase as error:
         print_error(f"{error} Give its place with --database.")
@@ -112,20 +114,3 @@ def _run(arguments: list[str] | None) -> int:
     except KeyboardInterrupt:
         print_error("Interrupted. The same command goes on from the last finished piece.")
         return 130
-
-
-def _usage_message(error: CycloptsError) -> str:
-    """Name the flag, where pydantic would name its own model and field."""
-    problems = getattr(error.__cause__, "errors", None)
-    if problems is None:
-        return str(error)
-    return " ".join(
-        f"--{problem['loc'][0].replace('_', '-')} {problem['input']}: {_reason(problem)}."
-        if problem["loc"]
-        else f"{_reason(problem)}."
-        for problem in problems()
-    )
-
-
-def _reason(problem: dict[str, str]) -> str:
-    return problem["msg"].removeprefix("Value error, ")

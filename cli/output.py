@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -73,3 +73,17 @@ def print_result(content: object, words: Iterable[tuple[str, str]] | str, json: 
         print(words)
     else:
         print_rows(words)
+
+
+def usage_message(invalid: Any) -> str:
+    """Of pydantic's error. It names the flag, where pydantic would name its model and field."""
+    return " ".join(
+        f"--{problem['loc'][0].replace('_', '-')} {problem['input']}: {_reason(problem)}."
+        if problem["loc"]
+        else f"{_reason(problem)}."
+        for problem in invalid.errors()
+    )
+
+
+def _reason(problem: dict[str, str]) -> str:
+    return problem["msg"].removeprefix("Value error, ")

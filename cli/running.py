@@ -9,10 +9,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from ..core.job.kinds import JOBS
-from ..storage.inputs.path_lists import spelled_out
-from ..storage.inputs.remote import absolute_name
 from ..storage.proxies import check_proxies
-from .output import print_result
 
 Out = Annotated[Path, Parameter(help="The output folder: new, empty, or from an earlier run.")]
 NoServer = Annotated[
@@ -22,11 +19,7 @@ NoServer = Annotated[
         help="Use no Prefect server and open no port, as under a batch scheduler.",
     ),
 ]
-Flattened = Parameter(name="*", group="Settings")
-
-
-def absolute_inputs(inputs: list[str]) -> list[str]:
-    return list(map(absolute_name, spelled_out(inputs)))
+Flattened = Parameter(name="*", group="Settings", consume_multiple=True)  # `--data a b` is two
 
 
 def quieten_prefect(level: str = "CRITICAL") -> None:
@@ -44,10 +37,4 @@ def run_flow(name: str, *parameters: object, no_server: bool = False) -> Any:
     check_proxies()
     server = flows.no_server() if no_server else flows.prefect_server(JOBS[name].load_flow)
     with redirect_stdout(sys.stderr), server, watched_by(ProgressBars()):
-        return JOBS[name].load_flow()(*parameters)
-
-
-def print_summary(summary: Any, rows: list[tuple[str, str]], json: bool) -> None:
-    times = ", ".join(f"{stage} {time:.1f}" for stage, time in summary.seconds.items())
-    warnings = [("Warning", text) for text in getattr(summary, "warnings", ())]
-    print_result(summary, [*rows, *warnings, ("Seconds", times), ("Report", summary.report)], json)
+        return JOBS[name].load_run()(*parameters)

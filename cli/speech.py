@@ -1,50 +1,13 @@
-"""The commands that plan speech batches and look into a plan."""
+"""The command that looks into a batch plan."""
 
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from ..core.job.output_folder import checked_output_folder
-from ..core.speech.settings import NO_BUDGET, BatchSettings
-from ..core.speech.summary import summary_rows
-from ..storage.errors import InputError
-from ..storage.inputs.path_lists import spelled_out
-from ..storage.inputs.remote import absolute_name, is_remote
-from ..storage.speech import PLAN
 from .output import JsonFlag, one_line, print_json
-from .running import Flattened, NoServer, Out, print_summary, run_flow
 
 FromZero = Parameter(validator=validators.Number(gte=0))
-
-
-def batches(
-    manifests: Annotated[
-        list[str],
-        Parameter(
-            name="MANIFEST",
-            help="Lhotse or NeMo manifests or shards, NeMo's input_cfg, a table, a WeNet list, "
-            "a Kaldi data folder, or a folder of audio.",
-        ),
-    ],
-    /,
-    *,
-    out: Out,
-    settings: Annotated[BatchSettings | None, Flattened] = None,
-    json: JsonFlag = False,
-    no_server: NoServer = False,
-) -> None:
-    from ..storage.speech.manifests import manifest_paths
-
-    if settings is None:
-        raise InputError(f"{NO_BUDGET}.")
-    paths = list(map(absolute_name, spelled_out(manifests)))
-    if not any(map(is_remote, paths)):
-        manifest_paths(paths)  # a mistyped one should not wait for a server
-    summary = run_flow(
-        "batches", paths, checked_output_folder(out, PLAN), settings, no_server=no_server
-    )
-    print_summary(summary, summary_rows(summary), json)
 
 
 def trace(

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..storage.errors import InputError
-from .checkpoints.settings import ImportSettings
-from .evaluation.settings import BenchmarkSettings, ContaminationSettings, MmluSettings
-from .retrieval.settings import KnnSettings
+from .checkpoints import ImportSettings
+from .evaluation import ContaminationSettings, MmluSettings
+from .retrieval import KnnSettings
 
 
 class RefreshSteps(NamedTuple):
@@ -30,7 +30,7 @@ class RefreshSteps(NamedTuple):
             importing = importing or ImportSettings(into=evaluation.model)
             evaluation = evaluation.model_copy(update=imported)
         if evaluation:
-            same_questions = evaluation.model_dump(include=set(BenchmarkSettings.model_fields))
+            same_questions = evaluation.of_the_questions()
             same_questions["trust_remote_code"] = mapping.trust_remote_code
             contamination = contamination or ContaminationSettings(**same_questions)
             sources = {"contamination": str(out / "contamination")}

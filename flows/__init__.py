@@ -1,29 +1,36 @@
-"""The Prefect flows, and the server that they run on."""
+"""The jobs as Python calls and Prefect flows, and the server that they run on."""
 
-from typing import TYPE_CHECKING
-
-from lazy_loader import attach
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
 from ..core.job.kinds import JOBS
+from ..tasks.watching import no_server as no_server
 
 if TYPE_CHECKING:  # for editors alone
-    from .checkpoints import import_checkpoint as import_checkpoint
-    from .curation import decontaminate as decontaminate
-    from .curation import dedup as dedup
-    from .curation import order as order
-    from .evaluation import contamination as contamination
-    from .evaluation import mmlu as mmlu
-    from .mining import negatives as negatives
-    from .refreshing import refresh as refresh
-    from .retrieval import index as index
-    from .retrieval import knn as knn
-    from .retrieval import neighbors as neighbors
-    from .server.connection import no_server as no_server
+    from ..core.curation import DecontaminateSummary, DedupSummary, OrderSummary
+    from . import checkpoints, evaluation, mining, refreshing, retrieval, speech
     from .server.connection import prefect_server as prefect_server
-    from .speech import batches as batches
 
-_EXPORTS = {"server.connection": ["no_server", "prefect_server"]}
-for _job in JOBS.values():
-    _EXPORTS.setdefault(_job.module, []).append(_job.function)
+    knn, index, neighbors = retrieval.run_knn, retrieval.run_index, retrieval.run_neighbors
+    mmlu, contamination = evaluation.run_mmlu, evaluation.run_contamination
+    negatives, batches = mining.run_negatives, speech.run_batches
+    import_checkpoint, refresh = checkpoints.run_import_checkpoint, refreshing.run_refresh
+    dedup: Callable[..., DedupSummary]
+    decontaminate: Callable[..., DecontaminateSummary]
+    order: Callable[..., OrderSummary]
 
-__getattr__, __dir__, __all__ = attach(__name__, submod_attrs=_EXPORTS)
+__all__ = ["no_server", "prefect_server"]
+__all__ += [job.function for job in JOBS.values()]  # pyright: ignore
+
+
+def __getattr__(name: str) -> Any:
+    if name == "prefect_server":
+        return resolve_name(f"{__name__}.server.connection:{name}")
+    for job in (job for job in JOBS.values() if job.function == name):
+        return job.load_run()
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -2,14 +2,16 @@
 
 from pathlib import Path
 
-from ..core.checkpoints.account import Account
+from ..core.checkpoints.account import Account, IncompleteImport
+from ..core.checkpoints.importing import account_markdown, import_with_progress
 from ..core.checkpoints.settings import ImportSettings
-from ..tasks import checkpoints as tasks
-from .job_flow import job_flow
+from ..tasks.crew import TaskCrew
+from ..tasks.step import attach_summary
+from .job_flow import entry_points, job_flow
 
 
 @job_flow
-def import_checkpoint(checkpoint: Path, out: Path, settings: ImportSettings) -> Account:
+def run_import_checkpoint(checkpoint: Path, out: Path, settings: ImportSettings) -> Account:
     """Turn a trainer's checkpoint into a model folder, and account for every tensor.
 
     Args:
@@ -17,4 +19,15 @@ def import_checkpoint(checkpoint: Path, out: Path, settings: ImportSettings) -> 
         out: The output folder: new, empty, or from an earlier run.
         settings: The model to fill, and how names are matched.
     """
-    return tasks.match_and_write(checkpoint, out, settings)
+    crew = TaskCrew(out)
+    try:
+        asked = checkpoint, out, settings, crew.progress
+        account = crew.here("match-and-write", import_with_progress, *asked)
+    except IncompleteImport as error:
+        attach_summary(account_markdown(error.account))
+        raise
+    attach_summary(account_markdown(account))
+    return account
+
+
+__getattr__ = entry_points(__name__)

@@ -3,51 +3,49 @@
 from pathlib import Path
 
 from ..core.corpus.files import text_files
-from ..core.corpus.job import TextJob
 from ..core.corpus.reading import read_corpus
-from ..core.evaluation.contamination import find_in_index, find_in_text, indexed_folder
+from ..core.evaluation.answering import answer_subject, retrieve_passages
+from ..core.evaluation.contamination import (
+    ContaminationJob,
+    find_in_index,
+    find_in_text,
+    prepare_contamination,
+    publish_findings,
+)
 from ..core.evaluation.findings import ContaminationSummary
+from ..core.evaluation.mmlu_job import prepare_mmlu
+from ..core.evaluation.prechecks import indexed_folder
+from ..core.evaluation.scoring import publish_predictions
 from ..core.evaluation.settings import ContaminationSettings, MmluSettings
 from ..core.evaluation.summary import MmluSummary, at_least
-from ..core.job.output_folder import writing_to
-from ..storage.evaluation import CONTAMINATION, EVALUATION
-from ..storage.progress import StageTimes
-from ..storage.warning_log import with_warnings
-from ..tasks import evaluation as tasks
-from ..tasks.crew import TaskCrew
-from ..tasks.progress import progress_bar
-from ..tasks.step import note_changed_settings, unvisited
-from ..tasks.workers import each, workers_for
-from .job_flow import job_flow
+from ..storage.inputs.finding import InputFile
+from .job_flow import entry_points, job_flow
+from .running import Run, running
 
 
 @job_flow
-def mmlu(out: Path, settings: MmluSettings) -> MmluSummary:
+def run_mmlu(out: Path, settings: MmluSettings) -> MmluSummary:
     """Score a language model on MMLU, with or without passages from a corpus.
 
     Args:
         out: The output folder: new, empty, or from an earlier run.
         settings: Which model is asked, and how.
     """
-    settings, timed, retrieved = settings.with_absolute_paths(), StageTimes(), None
-    with writing_to(out, EVALUATION) as root:
-        note_changed_settings(root, EVALUATION, settings)
-        job = tasks.check_mmlu(root, settings)
+    with running("mmlu", out, settings) as run:
+        job, retrieved = run.crew.here("check", prepare_mmlu, run.root, run.settings), None
+        asked = {"total": sum(job.counts.values()), "unit": "questions"}
         if job.corpus:
-            with timed("retrieve"), job.corpus.database.open():
-                retrieved = tasks.retrieve(job)
-        with (
-            workers_for(job, settings),
-            timed("answer"),
-            progress_bar("answer", sum(job.counts.values()), "questions"),
-        ):
-            answered = each(tasks.answer_subject, job, retrieved, over=job.counts)
-        summary = tasks.publish_scores(job, answered, retrieved, timed.seconds)
-    return at_least(with_warnings(summary), settings.min_accuracy)
+            with run.timed("retrieve"), job.corpus.database.open():
+                [retrieved] = run.crew.each("search", retrieve_passages, over=[job], **asked)
+        with run.workers(job), run.timed("answer"):
+            asked["over"] = list(job.counts)
+            answered = run.crew.each("answer", answer_subject, job, retrieved, **asked)
+        summary = run.publish(publish_predictions, job, answered, retrieved)
+    return at_least(summary, settings.min_accuracy)
 
 
 @job_flow
-def contamination(
+def run_contamination(
     corpus: Path | list[str], out: Path, settings: ContaminationSettings | None = None
 ) -> ContaminationSummary:
     """Find a benchmark's questions in a corpus: copies, rewordings and variants.
@@ -57,31 +55,30 @@ def contamination(
         out: The output folder: new, empty, or from an earlier run.
         settings: What counts as a question in the corpus.
     """
-    settings, timed = (settings or ContaminationSettings()).with_absolute_paths(), StageTimes()
     inputs = corpus if isinstance(corpus, list) else [str(corpus)]
-    with writing_to(out, CONTAMINATION) as root:
-        note_changed_settings(root, CONTAMINATION, settings)
-        if (index := indexed_folder(inputs)) is None:
-            return _in_raw_text(inputs, root, settings)
-        job = tasks.check_contamination(index, root, settings)
+    with running("contamination", out, settings or ContaminationSettings()) as run:
+        source = indexed_folder(inputs) or text_files(inputs, run.root, run.settings)
+        job = run.crew.here("check", prepare_contamination, run.root, run.settings, source)
+        if isinstance(source, list):
+            return _in_raw_text(run, job, source)
         assert job.index
-        with job.index[0].open(), workers_for(job, settings), timed("match"):
+        with job.index[0].open(), run.workers(job), run.timed("match"):
             shards = {"over": job.shards, "total": job.chunks, "unit": "chunks"}
-            found = TaskCrew(root).each("match", find_in_index, job, **shards)
-        return tasks.publish_findings(job, found, timed.seconds)
+            found = run.crew.each("match", find_in_index, job, **shards)
+        return run.publish(publish_findings, job, found, None)
 
 
 def _in_raw_text(
-    inputs: list[str], root: Path, settings: ContaminationSettings
+    run: Run[ContaminationSettings], job: ContaminationJob, files: list[InputFile]
 ) -> ContaminationSummary:
-    crew, timed = TaskCrew(root), StageTimes()
-    files = text_files(inputs, root, settings)
-    job = tasks.check_contamination([files[0].path, files[-1].path], root, settings)
-    with workers_for(job, settings):
-        with timed("read"):
-            text = read_corpus(TextJob(root, settings), files, crew)
-        with timed("match"):
+    with run.workers(job):
+        with run.timed("read"):
+            text = read_corpus(job, files, run.crew)
+        with run.timed("match"):
             documents = text.documents
             parts = {"over": documents.parts, "total": len(documents), "unit": "documents"}
-            found = crew.each("match", find_in_text, job, documents, **parts)
-    return tasks.publish_findings(job, found, timed.seconds, unvisited(text))
+            found = run.crew.each("match", find_in_text, job, documents, **parts)
+    return run.publish(publish_findings, job, found, text)
+
+
+__getattr__ = entry_points(__name__)

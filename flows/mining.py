@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ..core.curation.negatives.checking import check_negatives
 from ..core.curation.negatives.inputs import find_inputs
+from ..core.curation.negatives.job import prepare_negatives
 from ..core.curation.negatives.lists import with_lists, with_more_probes
 from ..core.curation.negatives.mining import mine
 from ..core.curation.negatives.pairs import number_pairs
@@ -13,18 +14,13 @@ from ..core.curation.negatives.results import publish_negatives
 from ..core.curation.negatives.settings import NegativesSettings
 from ..core.curation.negatives.summary import NegativesSummary
 from ..core.curation.negatives.vectors import embed_texts
-from ..core.job.output_folder import writing_to
-from ..storage.curation import NEGATIVES
-from ..storage.progress import StageTimes
-from ..tasks import negatives as tasks
-from ..tasks.crew import TaskCrew
-from ..tasks.step import note_changed_settings, unvisited
-from ..tasks.workers import workers_for
-from .job_flow import job_flow
+from ..tasks.machine import on_this_machine
+from .job_flow import entry_points, job_flow
+from .running import running
 
 
 @job_flow
-def negatives(
+def run_negatives(
     pairs: list[str], out: Path, settings: NegativesSettings | None = None
 ) -> NegativesSummary:
     """Find, for each pair of a query and its passage, near passages that are not its answer.
@@ -34,13 +30,11 @@ def negatives(
         out: The output folder: new, empty, or from an earlier run.
         settings: Which passages become negatives.
     """
-    settings, timed = (settings or NegativesSettings()).with_absolute_paths(), StageTimes()
-    with writing_to(out, NEGATIVES) as root:
-        note_changed_settings(root, NEGATIVES, settings)
-        crew = TaskCrew(root)
-        inputs = find_inputs(pairs, root, settings)
-        job = tasks.check(root, settings, unvisited(inputs))
-        with workers_for(job, settings):
+    with running("negatives", out, settings or NegativesSettings()) as run:
+        settings, crew, timed = run.settings, run.crew, run.timed
+        inputs = find_inputs(pairs, run.root, settings)
+        job = crew.here("check", prepare_negatives, run.root, settings, inputs)
+        with run.workers(job := on_this_machine(job, settings)):
             with timed("read"):
                 read = read_pairs(job, inputs, crew)
                 memory = job.memory(len(read.everything), 0)
@@ -59,6 +53,7 @@ def negatives(
                 if not checked.recall or checked.recall.value >= settings.recall:
                     break
                 mining = with_more_probes(mining, checked.recall.value, crew)
-        return tasks.publish(
-            publish_negatives, unvisited((mining, read, mined, checked, timed.seconds))
-        )
+        return run.publish(publish_negatives, mining, read, mined, checked)
+
+
+__getattr__ = entry_points(__name__)

@@ -7,21 +7,18 @@ from typing import Literal
 from ..core.checkpoints.account import Account
 from ..core.checkpoints.settings import ImportSettings
 from ..core.evaluation.findings import ContaminationSummary
-from ..core.evaluation.findings import summary_rows as contamination_rows
 from ..core.evaluation.settings import ContaminationSettings, MmluSettings
 from ..core.evaluation.summary import MmluSummary
-from ..core.evaluation.summary import summary_rows as mmlu_rows
 from ..core.job.output_folder import require_local
 from ..core.job.report import markdown_table
 from ..core.refresh import RefreshSteps
 from ..core.retrieval.settings import KnnSettings
 from ..core.retrieval.summary import Summary
-from ..core.retrieval.summary import summary_rows as map_rows
 from ..tasks.step import attach_summary
-from . import evaluation as evaluating
-from .checkpoints import import_checkpoint
-from .job_flow import job_flow
-from .retrieval import knn
+from .checkpoints import run_import_checkpoint
+from .evaluation import run_contamination, run_mmlu
+from .job_flow import entry_points, job_flow
+from .retrieval import run_knn
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ class Refreshed:
 
 
 @job_flow
-def refresh(
+def run_refresh(
     inputs: list[str],
     out: Path,
     settings: KnnSettings | None = None,
@@ -63,12 +60,12 @@ def refresh(
     asked = RefreshSteps(importing, settings or KnnSettings(), contamination, evaluation)
     steps = asked.chained(out, checkpoint and checkpoint_is, retrieve)
     if checkpoint and steps.importing:
-        imported = import_checkpoint(checkpoint, out / "model", steps.importing)
-    mapped = knn(inputs, out / "map", steps.mapping)
+        imported = run_import_checkpoint(checkpoint, out / "model", steps.importing)
+    mapped = run_knn(inputs, out / "map", steps.mapping)
     if steps.contamination:
-        leaks = evaluating.contamination(out / "map", out / "contamination", steps.contamination)
+        leaks = run_contamination(out / "map", out / "contamination", steps.contamination)
     if steps.evaluation:
-        scores = evaluating.mmlu(out / "mmlu", steps.evaluation)
+        scores = run_mmlu(out / "mmlu", steps.evaluation)
     attach_summary(_markdown(refreshed := Refreshed(imported, mapped, leaks, scores)))
     return refreshed
 
@@ -76,12 +73,15 @@ def refresh(
 def _markdown(done: Refreshed) -> str:
     tables = {
         "Import": done.imported and done.imported.counts(),
-        "Map": map_rows(done.map),
-        "Contamination": done.contamination and contamination_rows(done.contamination),
-        "MMLU": done.evaluation and mmlu_rows(done.evaluation),
+        "Map": done.map.counts(),
+        "Contamination": done.contamination and done.contamination.counts(),
+        "MMLU": done.evaluation and done.evaluation.counts(),
     }
     return "\n\n".join(
         f"### {title}\n\n{markdown_table(('Result', ''), rows)}"
         for title, rows in tables.items()
         if rows
     )
+
+
+__getattr__ = entry_points(__name__)

@@ -1,15 +1,17 @@
 """The flows that index a corpus and build maps of nearest neighbours."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..core.job.crew import Crew
 from ..core.job.output_folder import writing_to
 from ..core.retrieval.chunk.reading import chunk_corpus
-from ..core.retrieval.job import MapJob
+from ..core.retrieval.job import MapJob, prepare_corpus_job, prepare_job
 from ..core.retrieval.maps.choice import as_it_began, choose_search
 from ..core.retrieval.maps.copy_groups import copy_groups
 from ..core.retrieval.maps.given_groups import field_groups, label_groups
@@ -22,25 +24,28 @@ from ..core.retrieval.publish.publishing import (
     verify_snapshot,
     with_enough_recall,
 )
-from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSettings
-from ..core.retrieval.summary import Summary
-from ..core.retrieval.update.searching import find_neighbours
+from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSettings, RunSettings
+from ..core.retrieval.summary import Estimate, Summary
+from ..core.retrieval.update.cost import cost_of_changes
+from ..core.retrieval.update.searching import find_neighbours, published_map
 from ..core.retrieval.vectors.embedding import EmbeddedCorpus, embed_corpus
 from ..core.retrieval.vectors.pooling import pool_documents, pooled_table
 from ..core.retrieval.vectors.readable import readable_documents
 from ..core.retrieval.vectors.vector_database import OWN_DATABASE, settings_to_import, with_database
-from ..core.retrieval.vectors.vector_import import open_given_vectors
+from ..core.retrieval.vectors.vector_import import import_vectors, open_given_vectors
 from ..storage.folder.ownership import claim
 from ..storage.progress import StageTimes
-from ..tasks import retrieval as tasks
-from ..tasks.crew import TaskCrew
-from ..tasks.step import unvisited
-from ..tasks.workers import in_this_process, workers_for
-from .job_flow import job_flow
+from ..tasks.machine import on_this_machine
+from ..tasks.workers import in_this_process
+from .job_flow import entry_points, job_flow
+from .running import Run, running
+
+Note = Callable[[str], None]
+Prepared = TypeVar("Prepared", bound=MapJob)
 
 
 @job_flow
-def knn(inputs: list[str], out: Path, settings: KnnSettings | None = None) -> Summary:
+def run_knn(inputs: list[str], out: Path, settings: KnnSettings | None = None) -> Summary:
     """Find, for every chunk of a corpus, its K nearest chunks from other documents.
 
     Args:
@@ -48,20 +53,20 @@ def knn(inputs: list[str], out: Path, settings: KnnSettings | None = None) -> Su
         out: The output folder: new, empty, or from an earlier run.
         settings: How the map is made.
     """
-    with writing_to(out) as root:
-        return map_corpus(inputs, root, (settings or KnnSettings()).with_absolute_paths())
+    with running("knn", out, settings or KnnSettings()) as run:
+        return map_corpus(run, inputs)
 
 
 def map_corpus(
+    run: Run[KnnSettings],
     inputs: list[str],
-    root: Path,
-    settings: KnnSettings,
     wanted: np.ndarray | None = None,
     only_readable: bool = False,
 ) -> Summary:
     """A map of documents may be of the `wanted` ones alone, or of those that the model reads."""
-    job, crew, timed = tasks.check_corpus_job(root, settings), TaskCrew(root), StageTimes()
-    with job.holding_database(), workers_for(job, settings):
+    root, settings, crew, timed = run.root, run.settings, run.crew, run.timed
+    job = _checked(run, prepare_corpus_job)
+    with job.holding_database(), run.workers(job):
         with timed("chunk"):
             chunked = chunk_corpus(job, inputs, settings, crew)
             rows, groups = chunked.documents, None
@@ -81,11 +86,11 @@ def map_corpus(
                 groups = copy_groups(job, chunked.documents, choice.memory, crew).name
         search = Search(job, settings, choice, rows, corpus.vector_rows, groups)
         verified = _verified_map(search, corpus, crew, timed)
-        return tasks.publish_and_report(root, unvisited(corpus), verified, timed.seconds)
+        return run.publish(publish, run.root, corpus, verified)
 
 
 @job_flow
-def index(inputs: list[str], out: Path, settings: IndexSettings | None = None) -> Summary:
+def run_index(inputs: list[str], out: Path, settings: IndexSettings | None = None) -> Summary:
     """Chunk and embed a corpus, so that it can be searched or serve as a database.
 
     Args:
@@ -93,21 +98,20 @@ def index(inputs: list[str], out: Path, settings: IndexSettings | None = None) -
         out: The output folder: new, empty, or from an earlier run.
         settings: How the corpus is read, chunked and embedded.
     """
-    settings, timed = (settings or IndexSettings()).with_absolute_paths(), StageTimes()
-    with writing_to(out) as root:
-        job, crew = tasks.check_corpus_job(root, settings), TaskCrew(root)
-        with workers_for(job, settings):
+    with running("index", out, settings or IndexSettings()) as run:
+        settings, crew, timed = run.settings, run.crew, run.timed
+        with run.workers(job := _checked(run, prepare_corpus_job)):
             with timed("chunk"):
                 chunked = chunk_corpus(job, inputs, settings, crew)
             with timed("embed"):
                 corpus = embed_corpus(job, chunked, settings, crew)
             with timed("verify"):
                 verified = verify_snapshot(job, settings, corpus, None, crew)
-        return tasks.publish_and_report(root, unvisited(corpus), verified, timed.seconds)
+        return run.publish(publish, run.root, corpus, verified)
 
 
 @job_flow
-def neighbors(
+def run_neighbors(
     vectors: str | list[str], out: Path, settings: NeighborsSettings | None = None
 ) -> Summary:
     """Find, for every vector in a file, its K nearest vectors from other groups.
@@ -117,24 +121,57 @@ def neighbors(
         out: The output folder: new, empty, or from an earlier run.
         settings: How the map is made.
     """
-    settings, timed = (settings or NeighborsSettings()).with_absolute_paths(), StageTimes()
-    with writing_to(out) as root:
-        job, crew = tasks.check_job(root, settings), TaskCrew(root)
+    with running("neighbors", out, settings or NeighborsSettings()) as run:
+        settings, crew, timed = run.settings, run.crew, run.timed
+        job = _checked(run, prepare_job)
         with timed("read"):
             if settings.database:
-                job = _with_vector_database(job, vectors, settings)
-            corpus = tasks.read_vectors(job, unvisited(vectors), settings)
+                job = _with_vector_database(job, vectors, settings, crew)
+            corpus = crew.here(
+                "read-vectors", import_vectors, job, vectors, settings, crew.progress
+            )
         documents = corpus.chunked.documents
         groups = label_groups(job, documents, settings.has_groups) if job.database else None
         choice = choose_search(job, settings, documents, corpus.vector_rows, crew)
         search = Search(job, settings, choice, documents, corpus.vector_rows, groups)
-        with job.holding_database(), workers_for(job, settings):
+        with job.holding_database(), run.workers(job):
             verified = _verified_map(search, corpus, crew, timed)
-            return tasks.publish_and_report(root, unvisited(corpus), verified, timed.seconds)
+            return run.publish(publish, run.root, corpus, verified)
+
+
+def estimate_knn(inputs: list[str], out: Path, settings: IndexSettings, note: Note) -> Estimate:
+    from ..core.retrieval.estimate import estimate_corpus
+
+    return estimate_corpus(_prepared(prepare_corpus_job, out, settings, note), inputs, settings)
+
+
+estimate_index = estimate_knn
+
+
+def estimate_neighbors(
+    vectors: list[str], out: Path, settings: NeighborsSettings, note: Note
+) -> Estimate:
+    from ..core.retrieval.estimate import estimate_vectors
+
+    return estimate_vectors(_prepared(prepare_job, out, settings, note), vectors, settings)
+
+
+def _checked(run: Run[Any], prepare: Callable[[Path, Any], Prepared]) -> Prepared:
+    asked = prepare, run.root, run.settings, run.crew.progress.note
+    return run.crew.here("check", _prepared, *asked)
+
+
+def _prepared(
+    prepare: Callable[[Path, Any], Prepared], root: Path, settings: RunSettings, note: Note
+) -> Prepared:
+    job = on_this_machine(prepare(root, settings), settings)
+    if cost := cost_of_changes(job, settings):
+        note(cost)
+    return job
 
 
 def _with_vector_database(
-    job: MapJob, vectors: str | list[str], settings: NeighborsSettings
+    job: MapJob, vectors: str | list[str], settings: NeighborsSettings, crew: Crew
 ) -> MapJob:
     assert settings.database
     dimensions, folder = open_given_vectors(vectors, settings).dimensions, Path(settings.database)
@@ -142,13 +179,14 @@ def _with_vector_database(
         claim(folder := job.root / OWN_DATABASE)
         with writing_to(folder):
             inner = MapJob(root=folder, devices=job.devices)
-            corpus = tasks.read_vectors(inner, settings.database, importing)
+            asked = inner, settings.database, importing, crew.progress
+            corpus = crew.here("read-vectors", import_vectors, *asked)
             publish(folder, corpus, verify_snapshot(inner, importing, corpus, None, Crew()), {})
     return with_database(job, folder, dimensions)
 
 
 def _verified_map(
-    search: Search, corpus: EmbeddedCorpus, crew: TaskCrew, timed: StageTimes
+    search: Search, corpus: EmbeddedCorpus, crew: Crew, timed: StageTimes
 ) -> VerifiedSnapshot:
     if search.groups:
         corpus = replace(corpus, more_pieces=[*corpus.more_pieces, search.groups])
@@ -167,6 +205,9 @@ def _verified_map(
             return verify_snapshot(search.job, search.settings, corpus, map_name, crew)
 
     with timed("search"):
-        published = tasks.published_map(search)
+        published = crew.here("find-published-map", published_map, search)
     timed.seconds["merge"] = 0  # reported even where there is nothing to merge
     return with_enough_recall(published, build, check)
+
+
+__getattr__ = entry_points(__name__)

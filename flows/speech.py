@@ -1,21 +1,20 @@
 """The flow that plans speech batches."""
 
 from pathlib import Path
+from typing import Any
 
-from ..core.job.output_folder import writing_to
-from ..core.speech.selection import transcript_shards
+from ..core.speech.epochs import checked_plan, write_epoch
+from ..core.speech.publishing import publish
+from ..core.speech.reading import count_tokens, read_headers
+from ..core.speech.selection import read_manifests, select, transcript_shards
 from ..core.speech.settings import BatchSettings
 from ..core.speech.summary import BatchSummary
-from ..storage.progress import StageTimes
-from ..storage.speech import PLAN
-from ..tasks import speech as tasks
-from ..tasks.progress import progress_bar
-from ..tasks.step import note_changed_settings, unvisited
-from .job_flow import job_flow
+from .job_flow import entry_points, job_flow
+from .running import running
 
 
 @job_flow
-def batches(manifests: list[str], out: Path, settings: BatchSettings) -> BatchSummary:
+def run_batches(manifests: list[str], out: Path, settings: BatchSettings) -> BatchSummary:
     """Plan the batches of a speech corpus for every epoch, step and rank.
 
     Args:
@@ -23,22 +22,27 @@ def batches(manifests: list[str], out: Path, settings: BatchSettings) -> BatchSu
         out: The output folder: new, empty, or from an earlier run.
         settings: How batches are filled and dealt.
     """
-    timed = StageTimes()
-    with writing_to(out, PLAN) as root:
-        note_changed_settings(root, PLAN, settings)
-        with timed("read"):
-            entries, shards = tasks.read_manifest(root, unvisited(manifests), settings)
-        with timed("durations"):
-            with progress_bar("headers", shards[-1][1] if shards else 0, "files"):
-                headers = [tasks.find_durations(root, entries, shard) for shard in shards]
-            shards = transcript_shards(root, entries, settings)
-            with progress_bar("tokens", shards[-1][1] if shards else 0, "transcripts"):
-                counts = [tasks.count_tokens(root, entries, shard, settings) for shard in shards]
-            chosen = tasks.select(root, entries, headers, settings, counts)
-        with timed("plan"), progress_bar("plan", settings.epochs, "epochs"):
-            planned = [
-                tasks.plan_epoch(root, chosen.piece, settings, n) for n in range(settings.epochs)
-            ]
-        with timed("verify"):
-            record, figures = tasks.verify(root, entries, chosen.piece, planned, settings)
-        return tasks.publish_and_report(root, record, figures, chosen, timed.seconds)
+    with running("batches", out, settings) as run:
+        root, settings, crew = run.root, run.settings, run.crew
+        with run.timed("read"):
+            entries, shards = crew.one("read-manifest", read_manifests, root, manifests, settings)
+        with run.timed("durations"):
+            headers = crew.each("headers", read_headers, root, entries, **_over(shards, "files"))
+            texts = _over(transcript_shards(root, entries, settings), "transcripts")
+            counts = crew.each("tokens", count_tokens, root, entries, settings, **texts)
+            chosen = crew.one("select", select, root, entries, headers, settings, counts)
+        with run.timed("plan"):
+            epochs = {"over": range(settings.epochs), "total": settings.epochs, "unit": "epochs"}
+            planned = crew.each("plan", write_epoch, root, chosen.piece, settings, **epochs)
+        with run.timed("verify"):
+            checked = crew.one(
+                "verify", checked_plan, root, entries, chosen.piece, planned, settings
+            )
+        return run.publish(publish, root, *checked, chosen)
+
+
+def _over(shards: list[tuple[int, int]], unit: str) -> dict[str, Any]:
+    return {"over": shards, "total": shards[-1][1] if shards else 0, "unit": unit}
+
+
+__getattr__ = entry_points(__name__)

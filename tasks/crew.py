@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from ..core.job.crew import Crew
 from .progress import SHOWN, progress_bar
-from .step import step
+from .step import as_task
 from .worker_side import without_progress
 from .workers import each, enough_shards, on_worker
 
@@ -24,6 +24,9 @@ class TaskCrew(Crew):
     def shards(self, asked: int = 1) -> int:
         return enough_shards(asked, _SHARDS_PER_LOCAL_WORKER)
 
+    def here(self, name: str, work: Callable[..., Outcome], *arguments: object) -> Outcome:
+        return as_task(name, name, partial(work, *arguments))
+
     def one(self, name: str, work: Callable[..., Outcome], *arguments: object) -> Outcome:
         return as_task(name, name, partial(on_worker, without_progress, work, *arguments))
 
@@ -37,19 +40,9 @@ class TaskCrew(Crew):
         unit: str = "",
     ) -> list[Outcome]:
         def run(number: int) -> Outcome:
-            title = f"{name} {number + 1} of {len(over)} for {self._folder}"
+            part = over[number] if isinstance(over[number], str) else f"{number + 1} of {len(over)}"
+            title = f"{name} {part} for {self._folder}"
             return as_task(name, title, partial(on_worker, work, *shared, over[number]))
 
         with progress_bar(name, total if over else 0, unit):
             return each(run, over=range(len(over)))
-
-
-def as_task(name: str, title: str, work: Callable[[], Outcome]) -> Outcome:
-    """Prefect sees neither the arguments nor the outcome, whose every value it would visit."""
-    outcomes = []
-
-    def run() -> None:
-        outcomes.append(work())
-
-    step(name=name, task_run_name=lambda: title)(run)()
-    return outcomes[-1]

@@ -6,9 +6,6 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from typing import Any, cast
 
-from prefect import get_run_logger
-from prefect.artifacts import create_progress_artifact, update_progress_artifact
-
 from ..storage.errors import warn_once
 from ..storage.progress import Advance, Progress, unwatched
 from .watching import is_watched, tell_server
@@ -47,7 +44,13 @@ def _current() -> Watcher:
 
 def note(message: str) -> None:
     """Say something in the run's log and in the terminal."""
-    tell_server(lambda: get_run_logger().info("%s", message))
+
+    def log() -> None:
+        from prefect import get_run_logger
+
+        get_run_logger().info("%s", message)
+
+    tell_server(log)
     _current().note(message)
 
 
@@ -101,6 +104,8 @@ class ProgressArtifact:
     def _send(self) -> None:
         artifact, ended = None, False
         while not ended and is_watched():
+            from prefect.artifacts import create_progress_artifact, update_progress_artifact
+
             ended = self._ended.wait(_UPDATE_SECONDS if artifact else 1)
             percent = round(min(100 * float(self._done) / self._total, 100), 1)
             with suppress(Exception):  # whatever the client raises, the next update tries again

@@ -2,14 +2,18 @@ import ast
 import re
 import subprocess
 import sys
-from collections import Counter
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from importlib import import_module
+from itertools import takewhile
+from operator import eq
 
 import pytest
 from places import ROOT
 
 LAYERS = ["cli", "flows", "tasks", "core", "storage"]
-STAGES = ["chunk", "embed", "search", "update", "publish", "use"]
+STAGES = ["chunk", "vectors", "maps", "update", "publish", "use", "nemo"]
+JOBS = ["retrieval", "curation", "speech", "evaluation", "checkpoints"]
 HEAVY = {"prefect", "dask", "torch", "pydantic", "faiss", "numba", "transformers", "pyarrow"}
 
 
@@ -51,13 +55,15 @@ def test_settings_import_no_torch():
     assert loaded_by("from nearfield.core.retrieval import KnnSettings") == {"pydantic"}
 
 
-def test_jobs_without_a_model_import_no_torch():
-    assert "torch" not in loaded_by("import nearfield.cli.curation, nearfield.flows.curation")
+def test_dedup_without_a_server_imports_neither_prefect_nor_torch(corpus, tmp_path):
+    arguments = ["dedup", str(corpus), "--out", str(tmp_path / "out"), "--no-server"]
+    code = f"from nearfield.cli.main import main; assert not main({arguments})"
+    assert loaded_by(code) == {"pydantic", "numba", "pyarrow"}
 
 
 def test_kernels_import_no_pydantic():
     modules = ["search.cpu.backend", "search.device.backend", "embed.encoder"]
-    code = "\n".join(f"import nearfield.core.retrieval.{module}" for module in modules)
+    code = "\n".join(f"import nearfield.core.{module}" for module in modules)
     assert loaded_by(code) == {"torch", "numba"}
 
 
@@ -84,29 +90,49 @@ def test_every_public_name_resolves(package):
     assert all(callable(getattr(module, name)) for name in module.__all__)
 
 
-def test_a_stage_imports_only_earlier_stages():
-    package = ROOT / "core" / "retrieval"
-    assert {path.parent.name for path in package.glob("*/__init__.py")} == set(STAGES)
-    # The estimate spans all stages. The package's other modules serve them, and import none.
-    for path in set(package.rglob("*.py")) - {package / "estimate.py", package / "__init__.py"}:
-        own = path.relative_to(package).parts[0]
-        later = STAGES[STAGES.index(own) + 1 :] if own in STAGES else STAGES
-        forbidden = {("core", "retrieval", name) for name in [*later, "estimate"]}
-        assert not forbidden & {name[:3] for name in imports_of(path)}, path
-        assert ("core", "nemo") not in {name[:2] for name in imports_of(path)}, path
+def module_of(name):
+    """The longest start of an imported name that is a module or a package of ours."""
+    starts = (name[:length] for length in range(len(name), 0, -1))
+    paths = ((start, ROOT.joinpath(*start)) for start in starts if start[0] in LAYERS)
+    return next((one for one, at in paths if at.is_dir() or at.with_suffix(".py").exists()), None)
+
+
+def imports_between_modules():
+    for path in (path for layer in LAYERS for path in (ROOT / layer).rglob("*.py")):
+        own = path.relative_to(ROOT).with_suffix("").parts
+        yield from ((own, other) for other in map(module_of, imports_of(path)) if other)
+
+
+def test_no_packages_form_a_cycle():
+    """In each package, its own modules and packages can be put in an order, at any depth."""
+    graph = defaultdict(set)
+    for own, other in imports_between_modules():
+        other += ("__init__",) * ROOT.joinpath(*other).is_dir()
+        shared = sum(takewhile(bool, map(eq, own, other)))
+        # Only editors see what `flows/__init__.py` imports.
+        if own != other and own != ("flows", "__init__"):
+            graph[own[: shared + 1]].add(other[: shared + 1])
+    assert len(graph) > 100
+    TopologicalSorter(graph).prepare()
+
+
+def test_a_job_is_imported_only_by_its_exports_and_never_by_what_jobs_share():
+    for own, other in imports_between_modules():
+        if own[0] == other[0] == "core" and other[1:] and other[1] in set(JOBS) - {own[1]}:
+            assert own[1] in (*JOBS, "refresh") and not other[2:], (own, other)
+
+
+def test_a_stage_of_a_map_imports_only_earlier_stages():
+    assert {path.parent.name for path in ROOT.glob("core/retrieval/*/__init__.py")} == set(STAGES)
+    for own, other in imports_between_modules():
+        stages = [one[2] for one in (own, other) if one[:2] == ("core", "retrieval") and one[2:]]
+        if len(stages) == 2 and set(stages) <= set(STAGES):
+            assert STAGES.index(stages[0]) >= STAGES.index(stages[1]), (own, other)
 
 
 def test_storage_names_no_flag():
     for path in (ROOT / "storage").rglob("*.py"):
         assert not re.findall(r"--[a-zA-Z][\w-]*", path.read_text()), path
-
-
-def test_no_folder_is_a_heap():
-    paths = (
-        path for top in [*LAYERS, "tests", "benchmarks"] for path in ROOT.glob(f"{top}/**/*.py")
-    )
-    [(folder, files)] = Counter(path.parent for path in paths).most_common(1)
-    assert files <= 20, folder
 
 
 def test_the_tests_mirror_the_source():

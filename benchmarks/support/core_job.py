@@ -75,4 +75,4 @@ def _map(search: Search, corpus: embedding.EmbeddedCorpus, stage: Stage, crew: C
             return publishing.verify_snapshot(search.job, search.settings, corpus, name, crew)
 
     verified = publishing.with_enough_recall(searching.published_map(search), build, check)
-    return publishing.publish(search.root, corpus, verified, {})[1]
+    return publishing.publish(search.root, corpus, verified, {})[0]

@@ -4,6 +4,7 @@ from typing import Self
 
 from pydantic import model_validator
 
+from ..embed.settings import DEFAULT_MODEL
 from ..job.settings import Settings, TrustRemoteCode, setting
 
 
@@ -25,6 +26,8 @@ class LeakSettings(Settings):
     model: str | None = setting(
         None,
         "With --semantic, a sentence-transformers model. Default: all-MiniLM-L6-v2.",
+        path="if there",
+        none_is=DEFAULT_MODEL,
         min_length=1,
     )
     trust_remote_code: TrustRemoteCode = False

@@ -17,13 +17,12 @@ from ...storage.checkpoints.model_folder import publish_model
 from ...storage.checkpoints.reading import open_checkpoint
 from ...storage.checkpoints.tensors import Stored, Tensors
 from ...storage.errors import InputError, first_line
-from ...storage.folder.job_records import timestamp
 from ...storage.folder.pieces import scratch_path
 from ...storage.inputs.remote import local_path
 from ...storage.progress import SILENT, Advance, Progress, StageTimes
 from ...storage.warning_log import collecting_warnings
-from ..job.output_folder import REPORT, checked_output_folder, require_local, writing_to
-from ..job.report import SHOWN_IN_UI, as_markdown, markdown_table, write_page
+from ..job.output_folder import checked_output_folder, require_local, writing_to
+from ..job.report import SHOWN_IN_UI, Page, as_markdown, markdown_table, write_report
 from ..models.locating import locate_base, locate_template
 from .account import Account
 from .fresh import seeded
@@ -83,7 +82,7 @@ def import_with_progress(
                 target.write(counted, staged, dtype)
                 used = {"checkpoint": str(file), "settings": settings.model_dump()}
                 publish_model(staged, root, used | asdict(account))
-            write_report(root, file, settings, account, timed.seconds)
+            write_report(root, account.counts(), timed.seconds, _page(file, settings, account))
     return account
 
 
@@ -158,17 +157,12 @@ def _made_by(name: str, seed: int) -> Any:
         raise InputError(f"--into {name} failed with {cause}.{advice}") from error
 
 
-def write_report(
-    root: Path, file: Path, settings: ImportSettings, account: Account, seconds: dict[str, float]
-) -> None:
-    write_page(
-        root / REPORT,
-        "checkpoints/report.html.jinja",
-        {name: ", ".join(v) or None if isinstance(v, list) else v for name, v in settings},
-        created=timestamp(),
-        counts=[("Checkpoint", str(file)), *account.counts()],
-        seconds=seconds,
-        account=account,
+def _page(file: Path, settings: ImportSettings, account: Account) -> Page:
+    return Page(
+        template="checkpoints/report.html.jinja",
+        content={"account": account},
+        settings=settings.model_dump(),
+        first_rows=[("Checkpoint", str(file))],
     )
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, field_validator
+from pydantic import field_validator
 
 from ..job.settings import Settings, setting
 from .names import Rename
@@ -39,8 +39,8 @@ class MatchSettings(Settings):
 class ImportSettings(MatchSettings):
     """Which model a checkpoint's tensors go into, and how their names are matched."""
 
-    into: str = Field(
-        min_length=1, description="A model's name or folder, or package.module:factory."
+    into: str = setting(
+        ..., "A model's name or folder, or package.module:factory.", path="if there", min_length=1
     )
     architecture: str | None = setting(
         None, "A transformers class, such as BertModel. Default: the model's own."

@@ -1,4 +1,4 @@
-"""The stages of `dedup` between reading and writing."""
+"""Finding a corpus's copies, and checking what was found."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,9 +16,7 @@ from ..compute.threads import thread_count
 from ..corpus.documents import Documents
 from ..corpus.job import TextJob
 from ..corpus.reading import ReadCorpus
-from ..curation.dedup.settings import DedupSettings
 from ..job.crew import Crew, even_parts
-from ..retrieval.summary import Summary
 from .choosing import COPY, KEPT, Choice, Rule, choose
 from .exact import exact_shares
 from .recall import count_missed
@@ -44,24 +42,21 @@ def find_copies(
     threshold: float,
     crew: Crew,
     ranks: np.ndarray | None = None,
-    paraphrases: tuple[Summary, float] | None = None,
+    paraphrases: tuple[Path, float, str] | None = None,
 ) -> Copies:
-    """`paraphrases` is a map of all the documents, and the cosine that makes one."""
+    """`paraphrases` is a map of all the documents, the cosine that makes one, and its snapshot."""
     own, everything = corpus.documents, corpus.everything
     memory = job.memory(len(everything), everything.longest)
-    rule = Rule(threshold, len(own))
-    if paraphrases:
-        mapped, cosine = paraphrases
-        rule = Rule(threshold, len(own), Path(mapped.out), cosine, mapped.snapshot)
+    rule = Rule(threshold, len(own), *(paraphrases or (None, None, None)))
     made = choose(everything.parts, rule, ranks, memory, crew)
     unranked = 0 if ranks is None else int(np.isnan(ranks[0]).sum())
     pieces = [*made.pieces, *everything.names]
     return Copies(made.grams, made.counts, made.decision, pieces, everything, len(own), unranked)
 
 
-def check_copies(job: TextJob, settings: DedupSettings, copies: Copies, crew: Crew) -> RecallPiece:
+def check_copies(job: TextJob, threshold: float, copies: Copies, crew: Crew) -> RecallPiece:
     """Confirm every removal on the words, and measure how many were missed."""
-    decision, threshold = copies.decision, settings.threshold
+    decision = copies.decision
     if not (piece := RecallPiece.named(job.root, fingerprint("recall", decision.name))).is_done():
         count = int((decision.reasons == COPY).sum())
         parts = even_parts(count, crew.shards())

@@ -14,7 +14,6 @@ from ...storage.inputs.parts import Part, Segment, read_segment
 from ...storage.inputs.path_lists import spelled_out
 from ...storage.inputs.remote import is_remote
 from ...storage.progress import Advance
-from ..retrieval.settings import IndexSettings
 from .settings import ReadingSettings
 
 _BATCH_RECORDS = 4096
@@ -32,7 +31,7 @@ Reader = Callable[[Segment, Fields, Advance], Generator[Record | BadRecord, None
 
 def corpus_fields(settings: ReadingSettings) -> Fields:
     labels = "--text-field", "--id-field"
-    kept = settings.kept_fields if isinstance(settings, IndexSettings) else ()
+    kept = settings.kept_fields
     named = settings.text_field, settings.id_field
     return Fields(*named, True, *labels, settings.split_at, kept, is_named=named[0] != "text")
 

@@ -10,15 +10,19 @@ from ..job.settings import Encoding, MemorySettings, OnError, setting
 
 
 class ReadingSettings(MemorySettings):
-    text_field: str = setting("text", "The field or column with the text. For several, A,B.")
+    text_field: str = setting(
+        "text", "The field or column with the text. For several, A,B.", shapes="read"
+    )
     id_field: str | None = setting(
-        None, "The field with a unique id. Default: id if present, else FILE:LINE."
+        None, "The field with a unique id. Default: id if present, else FILE:LINE.", shapes="read"
     )
     split: Literal["lines", "paragraphs"] | None = setting(
-        None, "Make a document of each line or paragraph of a text file."
+        None, "Make a document of each line or paragraph of a text file.", shapes="read"
     )
     split_at: str | None = setting(
-        None, "Start a document at each line of a text file that matches this regular expression."
+        None,
+        "Start a document at each line of a text file that matches this regular expression.",
+        shapes="read",
     )
     encoding: Encoding = None
     on_error: OnError = "fail"
@@ -26,6 +30,11 @@ class ReadingSettings(MemorySettings):
     @property
     def splits(self) -> bool:
         return bool(self.split or self.split_at)
+
+    @property
+    def kept_fields(self) -> tuple[str, ...]:
+        """Those of the records that a result carries along."""
+        return ()
 
     @field_validator("split_at")
     @classmethod

@@ -1,12 +1,11 @@
 """The report of these jobs: counts, and pairs of texts as examples."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ...storage.folder.job_records import RecordFile, timestamp
-from ..corpus.job import TextJob
-from ..job.output_folder import REPORT
-from ..job.report import markdown_summary, write_page
+from ...storage.folder.job_records import RecordFile
+from ..job.report import Page
+from ..job.settings import Settings
 
 EXAMPLES = 8  # on each side of a threshold
 EXCERPT_CHARACTERS = 700
@@ -37,30 +36,14 @@ class Listing(NamedTuple):
     rows: Sequence[Sequence[str]]
 
 
-def write_report(
-    job: TextJob,
-    record: RecordFile,
-    counts: list[tuple[str, str]],
-    seconds: dict[str, float],
-    sections: Sequence[Section],
-    bars: dict[str, dict[str, float]] | None = None,
-    listing: Listing | None = None,
-) -> str:
-    """`bars` are shares, under titles. Returns the counts as Markdown."""
-    settings = {
-        name: " ".join(value) or None if isinstance(value, list) else value
-        for name, value in job.settings.model_dump(mode="json").items()
-    }
-    write_page(
-        job.root / REPORT,
-        "curation/report.html.jinja",
-        settings,
-        holds=record.holds,
-        created=timestamp(),
-        counts=counts,
-        seconds=seconds,
-        sections=sections,
-        bars=bars or {},
-        listing=listing,
-    )
-    return markdown_summary(counts, seconds)
+class Shown(NamedTuple):
+    sections: Sequence[Section] = ()
+    bars: Mapping[str, Mapping[str, float]] = {}  # shares, under titles
+    listing: Listing | None = None
+
+    def page(self, record: RecordFile, settings: Settings) -> Page:
+        return Page(
+            template="curation/report.html.jinja",
+            content={"holds": record.holds, **self._asdict()},
+            settings=settings.model_dump(mode="json"),
+        )

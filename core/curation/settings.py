@@ -3,7 +3,7 @@
 from ..corpus.settings import ReadingSettings
 from ..embed.settings import EmbeddingSettings
 from ..job.settings import setting
-from ..retrieval.settings import KnnSettings
+from ..retrieval import KnnSettings
 from ..search.limits import MAX_K
 
 

@@ -1,39 +1,33 @@
-"""What a run did, as the terminal, the report and the Prefect UI all show it."""
+"""What every pipeline says of its run. A step's summary adds its own figures."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ...storage.curation import REMOVED
+from ..job.summary import JobSummary, Rows, skipped_rows
 
-Rows = Iterator[tuple[str, str]]
+OwnRows = Iterator[tuple[str, str]]
 
 
 @dataclass(frozen=True, kw_only=True)
-class CurationSummary:
-    out: str
+class CurationSummary(JobSummary):
     corpus: str
     documents: int
     kept: int
     shards: int
     skipped: int  # bad records, which are not written
     skipped_file: str | None
-    seconds: dict[str, float]
-    report: str
-    warnings: list[str] = field(default_factory=list)
 
-    def rows(self) -> list[tuple[str, str]]:
-        skipped = [("Skipped records", f"{self.skipped:,}, listed in skipped.parquet")]
+    def counts(self) -> Rows:
+        files = f"{self.shards:,} {'file' if self.shards == 1 else 'files'}"
         return [
             ("Documents", f"{self.documents:,}"),
-            *(skipped if self.skipped else []),
+            *skipped_rows(self.skipped),
             *self._own_rows(),
-            (
-                "Corpus",
-                f"{self.corpus} ({self.shards:,} {'file' if self.shards == 1 else 'files'})",
-            ),
+            ("Corpus", f"{self.corpus} ({files})"),
         ]
 
-    def _own_rows(self) -> Rows:
+    def _own_rows(self) -> OwnRows:
         removed = self.documents - self.kept
         yield "Kept", f"{self.kept:,}"
         listed = f", listed in {REMOVED}" if removed else ""

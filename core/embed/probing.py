@@ -67,7 +67,7 @@ class Probe:
 
     def _fused(self, packed: Packed, batch_tokens: int) -> tuple[Forward, float] | None:
         device = self.model.device
-        return earned("embedding", device, lambda: self._passed(packed.fused(), batch_tokens))
+        return earned("embedding", device, lambda: self._passed(fused(packed), batch_tokens))
 
     def _passed(self, forward: Forward, batch_tokens: int) -> tuple[Forward, float]:
         cosine = self._lowest_cosine(forward, batch_tokens)
@@ -81,3 +81,14 @@ class Probe:
             for batch in forward.batches(Ragged.of_strings(PROBES), batch_tokens):
                 found[batch.rows] = forward.run(batch)[:, : self.dimensions].float().cpu()
         return lowest_cosine(found, self._expected)
+
+
+def fused(packed: Packed) -> Forward:
+    """The same network on Triton's kernels."""
+    from .packed.fused_bert import FusedBert
+    from .packed.fused_rotary import FusedRotary
+
+    if isinstance(packed, PackedBert):
+        return FusedBert(packed)
+    assert isinstance(packed, PackedRotary)
+    return FusedRotary(packed)

@@ -2,15 +2,15 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
-
 from ..job.settings import Settings, TrustRemoteCode, setting
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 QueryPrefix = Annotated[
     str | None,
-    Field(description="Text put before each query. Default: the model's prompt, else --prefix."),
+    setting(
+        ..., "Text put before each query. Default: the model's prompt, else --prefix.", shapes="use"
+    ),
 ]
 
 
@@ -20,16 +20,22 @@ class ModelSettings(Settings):
         None,
         "A sentence-transformers model, by name or folder. "
         "Default: all-MiniLM-L6-v2, if it reads the text's script.",
+        shapes="embed",
+        path="if there",
+        none_is=DEFAULT_MODEL,
         min_length=1,
     )
     trust_remote_code: TrustRemoteCode = False
     prefix: str | None = setting(
-        None, "Text put before each passage. Default: the model's prompt for documents."
+        None,
+        "Text put before each passage. Default: the model's prompt for documents.",
+        shapes="embed",
     )
     precision: Literal["auto", "float32", "float16", "bfloat16"] = setting(
         "auto",
         "The model's arithmetic. auto: float32 on CPU. On CUDA, the first of float16, bfloat16 "
         "and float32 that the model works in.",
+        shapes="embed",
     )
 
     @property
@@ -42,6 +48,8 @@ class EmbeddingSettings(ModelSettings):
         "openai-community/gpt2",
         "The tokenizer that chunks are counted in: a Hugging Face name or folder, "
         "or a SentencePiece model file.",
+        shapes="chunk",
+        path="if there",
         min_length=1,
     )
-    chunk_size: int = setting(64, "Tokens in a chunk.", ge=1, le=1 << 20)
+    chunk_size: int = setting(64, "Tokens in a chunk.", shapes="chunk", ge=1, le=1 << 20)

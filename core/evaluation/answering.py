@@ -53,7 +53,7 @@ def passages_of(job: MmluJob, subject: str, retrieved: Path | None) -> list[list
 
 
 def answer_subject(
-    job: MmluJob, subject: str, retrieved: Path | None, advance: Advance
+    job: MmluJob, retrieved: Path | None, subject: str, advance: Advance
 ) -> Answered:
     settings, items = job.settings, _items(job, subject, retrieved)
     family = job.model_fingerprint, job.precision, settings.protocol, settings.max_input_length

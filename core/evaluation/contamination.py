@@ -1,8 +1,9 @@
 """A benchmark's questions in a corpus or an index of it: copies, rewordings and variants."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -10,13 +11,12 @@ import numpy as np
 
 from ...storage.arrays import spans
 from ...storage.corpus.reader import Corpus
-from ...storage.curation import corpus_in
 from ...storage.curation.pieces import discard_pieces
 from ...storage.evaluation.questions import edition_of
 from ...storage.evaluation.results import FINDINGS, FindingPiece, Row, RunRecord
 from ...storage.folder.job_records import timestamp
-from ...storage.folder.ownership import is_output_folder
 from ...storage.hashing import fingerprint
+from ...storage.inputs.finding import InputFile
 from ...storage.inputs.skipped import publish_skipped
 from ...storage.progress import Advance
 from ...storage.ragged import Ragged
@@ -28,11 +28,14 @@ from ..benchmarks.items.showing import in_one_line
 from ..benchmarks.sought import Sought, benchmarks_of, counts, leaks_in, sought_for
 from ..compute.threads import thread_count
 from ..corpus.documents import Documents, StoredPart
+from ..corpus.job import TextJob
 from ..corpus.reading import ReadCorpus
 from ..job.output_folder import REPORT
+from ..job.report import Page
 from ..search.database import Database
 from .findings import ContaminationSummary, one_per_question
 from .passages import cached_tokenizer, indexed_text
+from .report import contamination_page
 from .settings import ContaminationSettings
 
 _SHARD_CHUNKS = 1 << 18
@@ -42,16 +45,13 @@ _OVERLAP_TOKENS = 1 << 13
 _BATCH_SEGMENTS = 64
 
 
-@dataclass(frozen=True)
-class ContaminationJob:
-    root: Path
+@dataclass(frozen=True, kw_only=True)
+class ContaminationJob(TextJob):
     settings: ContaminationSettings
     sought: Sought
     place: str
-    paths_read: tuple[Path, ...]
     index: tuple[Database, Path] | None = None  # with its tokenizer. None for raw text
     chunks: int = 0
-    devices: tuple[str, ...] = ("cpu",)
 
     @property
     def snapshot(self) -> str:
@@ -67,27 +67,19 @@ class ContaminationJob:
         return FindingPiece.named(self.root, fingerprint(self.snapshot, asked, parts))
 
 
-def indexed_folder(inputs: Sequence[str]) -> Path | None:
-    """None for raw text. Any other result of ours is taken for an index, to be refused as none."""
-    path = Path(inputs[0]).expanduser() if len(inputs) == 1 else None
-    return path if path and is_output_folder(corpus_in(path)) else None
-
-
 def prepare_contamination(
-    corpus: Path | list[Path], root: Path, settings: ContaminationSettings
+    root: Path, settings: ContaminationSettings, corpus: Path | list[InputFile]
 ) -> ContaminationJob:
-    """`corpus` is an index, or else the first and the last file of raw text."""
+    """`corpus` is an index, or else the files of raw text."""
     sought = sought_for([settings.data], settings, settings.encoding, settings.devices)
+    job = partial(ContaminationJob, root=root, settings=settings, sought=sought)
     if isinstance(corpus, list):
-        job = ContaminationJob(
-            root, settings, sought, os.path.commonpath(corpus), (*sought.paths, *corpus)
-        )
+        ends = corpus[0].path, corpus[-1].path
+        job = job(place=os.path.commonpath(ends), paths_read=(*sought.paths, *ends))
     else:
         database, tokenizer = index = indexed_text(corpus, settings.tokenizer)
-        read = *sought.paths, database.path, tokenizer
-        job = ContaminationJob(
-            root, settings, sought, str(database.path), read, index, len(database.open())
-        )
+        read, chunks = (*sought.paths, database.path, tokenizer), len(database.open())
+        job = job(place=str(database.path), paths_read=read, index=index, chunks=chunks)
     asked_questions(job)  # which refuses an unknown subject
     return job
 
@@ -148,9 +140,9 @@ def _find(
 def publish_findings(
     job: ContaminationJob,
     pieces: list[str],
+    text: ReadCorpus | None,
     seconds: dict[str, float],
-    text: ReadCorpus | None = None,
-) -> tuple[RunRecord, ContaminationSummary]:
+) -> tuple[ContaminationSummary, Page]:
     """A row for each question in each document. A question's copies come first, the best first."""
     rows = [row for name in pieces for row in FindingPiece(job.root, name).findings]
     rows.sort(key=lambda row: (row["subject"], row["index"], row["kind"] != COPY, -row["score"]))
@@ -167,7 +159,7 @@ def publish_findings(
     FINDINGS.publish(job.root, record, rows := list(kept.values()))
     discard_pieces(job.root)  # the stored text
     skipped_file = publish_skipped(job.root, text and text.skipped_path)
-    return record, ContaminationSummary(
+    summary = ContaminationSummary(
         out=str(job.root),
         corpus=job.place,
         snapshot=job.snapshot,
@@ -182,6 +174,7 @@ def publish_findings(
         skipped=text.skipped if text else 0,
         skipped_file=skipped_file and str(skipped_file),
     )
+    return summary, contamination_page(record, summary, asked_questions(job))
 
 
 def asked_questions(job: ContaminationJob) -> Split:

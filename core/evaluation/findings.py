@@ -1,8 +1,10 @@
 """What a contamination check found, as the terminal, the report and the Prefect UI all show it."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
+
+from ..job.summary import JobSummary, Rows, skipped_rows
 
 
 @dataclass(frozen=True)
@@ -18,21 +20,38 @@ class Finding:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ContaminationSummary:
-    out: str
+class ContaminationSummary(JobSummary):
     corpus: str
     snapshot: str  # empty for raw text
     questions: int
     read_as: str
     example: str  # one item, as it was understood
     leaked: list[Finding]
-    seconds: dict[str, float]
-    report: str
     too_short: int = 0  # questions that ordinary text would hold, and that are not sought
     no_flashcard: int = 0  # sought only whole: with just its answer, one is like ordinary text
     skipped: int = 0  # bad records of raw text
     skipped_file: str | None = None
-    warnings: list[str] = field(default_factory=list)
+
+    def counts(self) -> Rows:
+        leaked = len(self.leaked)
+        rows = [
+            ("Questions", f"{self.questions:,}"),
+            ("  read as", self.read_as),
+            ("  for example", self.example),
+            ("Leaked", f"{leaked:,}, or {leaked / self.questions:.2%}"),
+            *(
+                (f"  {kind}", f"{count:,}")
+                for kind, count in Counter(one.kind for one in self.leaked).items()
+            ),
+        ]
+        if self.too_short:
+            rows.append(("Not sought", f"{self.too_short:,}, too short to tell from ordinary text"))
+        if self.no_flashcard:
+            rows.append(
+                ("Only whole", f"{self.no_flashcard:,}, whose flashcards are like ordinary text")
+            )
+        rows += skipped_rows(self.skipped)
+        return rows + [("Snapshot", self.snapshot)] * bool(self.snapshot)
 
 
 def one_per_question(rows: list[dict[str, Any]]) -> list[Finding]:
@@ -51,26 +70,3 @@ def one_per_question(rows: list[dict[str, Any]]) -> list[Finding]:
         )
         for question, (best, *others) in by_question.items()
     ]
-
-
-def summary_rows(summary: ContaminationSummary) -> list[tuple[str, str]]:
-    leaked = len(summary.leaked)
-    rows = [
-        ("Questions", f"{summary.questions:,}"),
-        ("  read as", summary.read_as),
-        ("  for example", summary.example),
-        ("Leaked", f"{leaked:,}, or {leaked / summary.questions:.2%}"),
-        *(
-            (f"  {kind}", f"{count:,}")
-            for kind, count in Counter(one.kind for one in summary.leaked).items()
-        ),
-    ]
-    if summary.too_short:
-        rows.append(("Not sought", f"{summary.too_short:,}, too short to tell from ordinary text"))
-    if summary.no_flashcard:
-        rows.append(
-            ("Only whole", f"{summary.no_flashcard:,}, whose flashcards are like ordinary text")
-        )
-    if summary.skipped:
-        rows.append(("Skipped records", f"{summary.skipped:,}, listed in skipped.parquet"))
-    return rows + [("Snapshot", summary.snapshot)] * bool(summary.snapshot)

@@ -7,8 +7,10 @@ from typing import Any
 from ...storage.evaluation.results import PREDICTIONS, AnswerPiece, Row, RunRecord
 from ...storage.folder.job_records import timestamp
 from ..job.output_folder import REPORT
+from ..job.report import Page
 from .answering import Answered, benchmark_of, passages_of
 from .mmlu_job import MmluJob, leaked_questions
+from .report import mmlu_page
 from .statistics import Score, is_right, score
 from .subjects import grouping_of
 from .summary import MmluSummary
@@ -16,7 +18,7 @@ from .summary import MmluSummary
 
 def publish_predictions(
     job: MmluJob, answered: list[Answered], retrieved: Path | None, seconds: dict[str, float]
-) -> tuple[RunRecord, MmluSummary]:
+) -> tuple[MmluSummary, Page]:
     settings = job.settings
     rows = [row for one in answered for row in _rows(job, one, retrieved)]
     if settings.contamination:
@@ -37,7 +39,7 @@ def publish_predictions(
     if not job.model:  # the same address may serve another model by the next run
         for name in set(pieces):
             AnswerPiece(job.root, name).discard()
-    return record, MmluSummary(
+    summary = MmluSummary(
         out=str(job.root),
         **facts,
         **_figures(rows, settings.shots, settings.protocol),
@@ -45,6 +47,7 @@ def publish_predictions(
         seconds=seconds,
         report=str(job.root / REPORT),
     )
+    return summary, mmlu_page(record, summary)
 
 
 def _rows(job: MmluJob, answered: Answered, retrieved: Path | None) -> Iterator[Row]:

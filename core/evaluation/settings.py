@@ -1,9 +1,9 @@
 """The settings of the MMLU and contamination jobs. Each field is also a command-line flag."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, model_validator
 
 from ..benchmarks.settings import LeakSettings
 from ..corpus.settings import ReadingSettings
@@ -14,11 +14,15 @@ Protocol = Literal["original", "lm-eval", "generate"]
 
 class BenchmarkSettings(WorkerSettings):
     data: str | None = setting(
-        None, "A folder, tar or file of questions. Default: fetch cais/mmlu."
+        None, "A folder, tar or file of questions. Default: fetch cais/mmlu.", path="always"
     )
     encoding: Encoding = None
     subjects: str | None = setting(None, "Subjects, separated by commas. Default: all.")
     limit: int | None = setting(None, "Only the first questions of each subject.", ge=1)
+
+    def of_the_questions(self) -> dict[str, Any]:
+        """The fields with which another job takes the same ones, on the same workers."""
+        return self.model_dump(include=set(BenchmarkSettings.model_fields))
 
 
 class MmluSettings(BenchmarkSettings):
@@ -26,8 +30,11 @@ class MmluSettings(BenchmarkSettings):
 
     model_config = ConfigDict(hide_input_in_errors=True)  # a refused --server may hold a secret
 
-    model: str = Field(
-        min_length=1, description="A Hugging Face name or folder, or its name on --server."
+    model: str = setting(
+        ...,
+        "A Hugging Face name or folder, or its name on --server.",
+        path="if there",
+        min_length=1,
     )
     protocol: Protocol = setting(
         "original", "The authors' prompt, lm-eval's, or two generated tokens."
@@ -36,36 +43,48 @@ class MmluSettings(BenchmarkSettings):
     max_input_length: int | None = setting(
         None, "Tokens in a prompt. Default: 2048, or the model's lower limit.", ge=1
     )
-    min_accuracy: float | None = setting(None, "Fail below this share, such as 0.6.", ge=0, le=1)
-    tokenizer: str | None = setting(None, "A tokenizer's name or folder. Default: the model's.")
+    min_accuracy: float | None = setting(
+        None, "Fail below this share, such as 0.6.", shapes="nothing", ge=0, le=1
+    )
+    tokenizer: str | None = setting(
+        None, "A tokenizer's name or folder. Default: the model's.", path="if there"
+    )
     dtype: Literal["auto", "float32", "float16", "bfloat16"] = setting(
         "auto", "The model's arithmetic. auto: float32 on CPU, as saved on CUDA."
     )
     device_map: str | None = setting(
-        None, "Spread one model over the GPUs: auto, balanced or sequential."
+        None, "Spread one model over the GPUs: auto, balanced or sequential.", shapes="nothing"
     )
     trust_remote_code: TrustRemoteCode = False
     server: str | None = setting(
         None, "An OpenAI-compatible server, such as http://localhost:8000/v1."
     )
     api_key_env: str = setting(
-        "OPENAI_API_KEY", "The name of the environment variable with the server's key."
+        "OPENAI_API_KEY",
+        "The name of the environment variable with the server's key.",
+        shapes="nothing",
     )
-    concurrency: int = setting(8, "Requests to the server at one time.", ge=1, le=1024)
-    timeout: float = setting(120, "Seconds to wait for a reply.", gt=0)
-    retries: int = setting(5, "Further tries after a 429, a 5xx or a time-out.", ge=0, le=100)
+    concurrency: int = setting(
+        8, "Requests to the server at one time.", shapes="nothing", ge=1, le=1024
+    )
+    timeout: float = setting(120, "Seconds to wait for a reply.", shapes="nothing", gt=0)
+    retries: int = setting(
+        5, "Further tries after a 429, a 5xx or a time-out.", shapes="nothing", ge=0, le=100
+    )
     top_logprobs: int = setting(
         20, "How many likeliest tokens to ask the server for.", ge=1, le=1000
     )
     retrieve_from: str | None = setting(
-        None, "Put passages from this indexed corpus in each prompt."
+        None, "Put passages from this indexed corpus in each prompt.", path="always"
     )
     query_prefix: str | None = setting(
         None, "Text put before a question to retrieve for it. Default: as for `search`."
     )
     passages: int = setting(2, "Passages for each question.", ge=1, le=64)
     contamination: str | None = setting(
-        None, "A folder from `contamination`: score leaked and clean questions apart."
+        None,
+        "A folder from `contamination`: score leaked and clean questions apart.",
+        path="always",
     )
 
     @model_validator(mode="after")
@@ -97,4 +116,6 @@ class MmluSettings(BenchmarkSettings):
 class ContaminationSettings(LeakSettings, ReadingSettings, BenchmarkSettings):
     """What counts as one of a benchmark's questions in a corpus."""
 
-    tokenizer: str | None = setting(None, "The tokenizer of an index, if it has moved.")
+    tokenizer: str | None = setting(
+        None, "The tokenizer of an index, if it has moved.", path="if there"
+    )

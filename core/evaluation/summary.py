@@ -1,14 +1,13 @@
 """What an MMLU run found, as the terminal, the report and the Prefect UI all show it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from ...storage.errors import NearfieldError
+from ..job.summary import FailedCheck, JobSummary, Rows
 from .statistics import Score
 
 
 @dataclass(frozen=True, kw_only=True)
-class MmluSummary:
-    out: str
+class MmluSummary(JobSummary):
     model: str
     model_fingerprint: str
     precision: str
@@ -29,14 +28,30 @@ class MmluSummary:
     subjects: dict[str, Score]
     clean: Score | None
     leaked: Score | None
-    seconds: dict[str, float]
-    report: str
-    warnings: list[str] = field(default_factory=list)
+
+    def counts(self) -> Rows:
+        overall = Score(self.accuracy, self.interval, self.correct, self.questions)
+        rows = [
+            ("Model", f"{self.model}, {self.precision} precision"),
+            ("Protocol", f"{self.protocol}, {self.shots}-shot"),
+            ("Accuracy", str(overall)),
+            *((name[0].upper() + name[1:], str(one)) for name, one in self.categories.items()),
+        ]
+        if self.clean or self.leaked:
+            rows += [("Clean", str(self.clean or "none")), ("Leaked", str(self.leaked or "none"))]
+        if self.corpus_snapshot:
+            rows.append(("Passages", f"from snapshot {self.corpus_snapshot}"))
+        example = "such as {subject} {index}".format(**self.too_long[0]) if self.too_long else ""
+        counts = [
+            ("Fewer shots", self.fewer_shots, "prompts, to fit"),
+            ("Too long", len(self.too_long), f"questions counted wrong, {example}"),
+            ("Unparsed", self.unparsed, "replies counted wrong"),
+            ("Absent letters", self.absent_letters, "not in the server's top lists"),
+        ]
+        return rows + [(name, f"{count:,} {what}") for name, count, what in counts if count]
 
 
-class BelowMinimum(NearfieldError):
-    """The run is complete and stored, and its accuracy is below `min_accuracy`."""
-
+class BelowMinimum(FailedCheck):
     def __init__(self, summary: MmluSummary, minimum: float) -> None:
         super().__init__(summary, minimum)
         self.summary = summary
@@ -49,25 +64,3 @@ def at_least(summary: MmluSummary, minimum: float | None) -> MmluSummary:
     if minimum is not None and summary.accuracy < minimum:
         raise BelowMinimum(summary, minimum)
     return summary
-
-
-def summary_rows(summary: MmluSummary) -> list[tuple[str, str]]:
-    overall = Score(summary.accuracy, summary.interval, summary.correct, summary.questions)
-    rows = [
-        ("Model", f"{summary.model}, {summary.precision} precision"),
-        ("Protocol", f"{summary.protocol}, {summary.shots}-shot"),
-        ("Accuracy", str(overall)),
-        *((name[0].upper() + name[1:], str(one)) for name, one in summary.categories.items()),
-    ]
-    if summary.clean or summary.leaked:
-        rows += [("Clean", str(summary.clean or "none")), ("Leaked", str(summary.leaked or "none"))]
-    if summary.corpus_snapshot:
-        rows.append(("Passages", f"from snapshot {summary.corpus_snapshot}"))
-    example = "such as {subject} {index}".format(**summary.too_long[0]) if summary.too_long else ""
-    counts = [
-        ("Fewer shots", summary.fewer_shots, "prompts, to fit"),
-        ("Too long", len(summary.too_long), f"questions counted wrong, {example}"),
-        ("Unparsed", summary.unparsed, "replies counted wrong"),
-        ("Absent letters", summary.absent_letters, "not in the server's top lists"),
-    ]
-    return rows + [(name, f"{count:,} {what}") for name, count, what in counts if count]

@@ -7,12 +7,7 @@ from typing import Any
 
 from ...storage.errors import DamagedError
 from ...storage.folder.job_records import RecordFile
-from ..embed.settings import DEFAULT_MODEL
-
-# They decide where or how the work is done, and not its result.
-_NOT_SHAPING = {"devices", "workers", "scheduler", "shards", "memory", "allow_shrink", "on_error"}
-_NOT_SHAPING |= {"concurrency", "timeout", "retries", "api_key_env", "min_accuracy", "device_map"}
-_NOT_SHAPING |= {"task"}  # no flag sets it
+from .settings import Settings
 
 # What they were in a release that did not have them. Any other was off.
 _ONCE_FIXED: dict[str, Any] = {"unit": "chunk", "text_field": "text", "lang_field": "lang"}
@@ -21,16 +16,24 @@ _ONCE_FIXED |= {"search": "auto", "recall": 0.95}
 Changed = dict[str, tuple[Any, Any]]
 
 
-def changed_settings(root: Path, record: RecordFile, settings: Mapping[str, Any]) -> Changed:
+def changed_settings(
+    root: Path, record: RecordFile, settings: Settings, resolved: Mapping[str, Any] | None = None
+) -> Changed:
+    """Those that shape a result. `resolved` has the values, if they are not recorded as given."""
     old: dict[str, Any] = {}
     with suppress(DamagedError, FileNotFoundError):
         old = record.read(root / record.name, lambda fields: _ONCE_FIXED | fields["settings"])
-    if "model" in settings and {old.get("model"), settings["model"]} == {None, DEFAULT_MODEL}:
-        settings = {**settings, "model": old.get("model")}
+
+    def differs(name: str, new: Any) -> bool:
+        if default := settings.declared(name, "none_is"):
+            return (old.get(name) or default) != (new or default)
+        return old[name] != new if name in old else bool(new)
+
+    values = resolved or settings.model_dump(mode="json")
     return {
-        name: (old.get(name), new)
-        for name, new in settings.items()
-        if old and name not in _NOT_SHAPING and (old[name] != new if name in old else new)
+        name: (old.get(name), values[name])
+        for name, _ in settings
+        if old and settings.declared(name, "shapes") != "nothing" and differs(name, values[name])
     }
 
 

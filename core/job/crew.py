@@ -25,6 +25,10 @@ class Crew:
         """Into how many parts to cut work, where more of them cost a little more."""
         return asked
 
+    def here(self, name: str, work: Callable[..., Outcome], *arguments: object) -> Outcome:
+        """A step that stays in this process, so its arguments and outcome may be anything."""
+        return work(*arguments)
+
     def one(self, name: str, work: Callable[..., Outcome], *arguments: object) -> Outcome:
         """A step that cannot be cut."""
         return within_device_memory(lambda _: work(*arguments), unwatched)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from ...storage.checkpoints import IMPORT
-from ...storage.curation import DECONTAMINATION, DEDUP, NEGATIVES, ORDER
+from ...storage.curation import DECONTAMINATION, DEDUP, NEGATIVES, ORDER, PIPELINE
 from ...storage.evaluation import CONTAMINATION, EVALUATION
 from ...storage.folder.job_records import RecordFile
 from ...storage.folder.manifest import MANIFEST
@@ -28,16 +28,26 @@ class Pieces(Protocol):
     def pieces_in_use(self, root: Path) -> Iterable[str]: ...
 
 
+class Source(NamedTuple):
+    """A job's input, which comes first in its command and its flow, and names its runs."""
+
+    parameter: str
+    shown: str = ""  # in the command's help
+    help: str = ""
+
+
 @dataclass(frozen=True, kw_only=True)
 class JobKind:
     """What is given by name is imported only when needed, which keeps `--help` quick."""
 
-    name: str  # of its flow and deployments; the flow's signature is its form
-    module: str  # in `flows/`, with a function of its name, and in `cli/`, with one of its command
-    command: str | None = None
-    help: str = ""
-    source: str | None = None  # the parameter with the input, which names a run
-    paths: tuple[str, ...] = ()  # settings that hold a path
+    name: str  # of its command, its flow and its deployments
+    module: str  # in `flows/`, with the function `run_NAME`, whose signature is the form
+    help: str = ""  # of its command, which is made from this declaration
+    source: Source | None = None
+    settings: str | None = None  # their class. This and the next two are in `core/`
+    step: str | None = None  # the class that makes it a pipeline of one step, and has its settings
+    precheck: str | None = None  # of its input, since a mistyped path should not wait for a server
+    estimates: bool = False  # its command has --dry-run, and its module `estimate_NAME`
     one_of: tuple[str, ...] = ()  # settings of which at least one is needed
     record: RecordFile | None = None  # the file that says whose an output folder is
     pieces: str | None = None  # its `Pieces`, in `storage/`
@@ -52,73 +62,113 @@ class JobKind:
         return f"{_PACKAGE}.flows.{self.module}.{self.function}"
 
     def load_flow(self) -> Any:
+        """As Prefect knows it."""
         return resolve_name(self.entrypoint)
+
+    def load_run(self, verb: str = "run") -> Any:
+        """As users call it, which imports Prefect only if there is a server."""
+        return resolve_name(f"{_PACKAGE}.flows.{self.module}:{verb}_{self.function}")
+
+    def load_step(self) -> Any:
+        return _in_core(self.step)
+
+    def load_settings(self) -> Any:
+        return self.load_step().Settings if self.step else _in_core(self.settings)
+
+    def load_precheck(self) -> Any:
+        return self.load_step().precheck if self.step else _in_core(self.precheck)
 
     def load_pieces(self) -> Pieces | None:
         return resolve_name(f"{_PACKAGE}.storage.{self.pieces}") if self.pieces else None
 
 
-_MAP_JOB = partial(JobKind, module="retrieval", record=MANIFEST, pieces="corpus.maps")
-_CORPUS_JOB = partial(JobKind, module="curation", source="inputs", pieces="curation.pieces")
+def _in_core(name: str | None) -> Any:
+    return name and resolve_name(f"{_PACKAGE}.core.{name}")
+
+
+_LISTS = "folders, globs or URLs, or a .paths file that lists them."
+_TEXT = Source("inputs", "INPUT", f"JSON, Parquet, CSV or text files, {_LISTS}")
+_TEXT_OR_TOKENS = _TEXT._replace(help=f"JSON, Parquet, CSV, text or .bin/.idx files, {_LISTS}")
+_map_job = partial(
+    JobKind, module="retrieval", estimates=True, record=MANIFEST, pieces="corpus.maps"
+)
+
+
+def step_job(name: str, step: str, help: str, **more: Any) -> JobKind:
+    """A pipeline of one step, whose class is in `core/curation/`."""
+    usual = {"module": "curation", "source": _TEXT, "record": PIPELINE, "pieces": "curation.pieces"}
+    return JobKind(name=name, step=f"curation.{step}", help=help, **usual | more)
+
+
 _DECLARED = [
-    _MAP_JOB(
+    _map_job(
         name="knn",
-        command="knn",
         help="Find every chunk's nearest chunks from other documents.",
-        source="inputs",
-        paths=("database", "faiss_index"),
+        source=_TEXT_OR_TOKENS,
+        settings="retrieval:KnnSettings",
+        precheck="retrieval.prechecks:check_corpus",
     ),
-    _MAP_JOB(
+    _map_job(
         name="index",
-        command="index",
         help="Chunk and embed a corpus, for --database or search.",
-        source="inputs",
+        source=_TEXT_OR_TOKENS,
+        settings="retrieval:IndexSettings",
+        precheck="retrieval.prechecks:check_corpus",
     ),
-    _MAP_JOB(
+    _map_job(
         name="neighbors",
-        command="neighbors",
         help="Find the nearest neighbours among your own vectors.",
-        source="vectors",
-        paths=("groups", "faiss_index", "database", "database_groups"),
+        source=Source(
+            "vectors",
+            "VECTORS",
+            ".npy, Parquet, .fvecs or .fbin files, a folder, a glob or a .paths file.",
+        ),
+        settings="retrieval:NeighborsSettings",
+        precheck="retrieval.prechecks:check_vectors",
     ),
-    _CORPUS_JOB(
-        name="dedup",
-        command="dedup",
-        help="Write a corpus again without its copies, excerpts and mirrors.",
-        paths=("against",),
+    step_job(
+        "dedup",
+        "dedup.step:Dedup",
+        "Write a corpus again without its copies, excerpts and mirrors.",
         record=DEDUP,
     ),
-    _CORPUS_JOB(
-        name="decontaminate",
-        command="decontaminate",
-        help="Write a corpus again without benchmarks' questions.",
-        paths=("data",),
+    step_job(
+        "decontaminate",
+        "decontaminate.step:Decontaminate",
+        "Write a corpus again without benchmarks' questions.",
         record=DECONTAMINATION,
         pools=("cpu",),
     ),
-    _CORPUS_JOB(
-        name="order",
-        command="order",
-        help="Write a corpus again with related documents together.",
+    step_job(
+        "order",
+        "order.step:Order",
+        "Write a corpus again with related documents together.",
         record=ORDER,
     ),
     JobKind(
         name="negatives",
         module="mining",
-        command="negatives",
         help="Mine hard negatives for pairs of a query and a passage.",
-        source="pairs",
-        paths=("corpus",),
+        source=Source(
+            "pairs", "PAIRS", "JSON, Parquet or CSV files of queries and positives, or qrels."
+        ),
+        settings="curation:NegativesSettings",
+        precheck="curation.negatives.inputs:precheck",
         record=NEGATIVES,
         pieces="curation.pieces",
     ),
     JobKind(
         name="batches",
         module="speech",
-        command="batches",
         help="Plan speech batches for every epoch, step and rank.",
-        source="manifests",
-        paths=("tars",),
+        source=Source(
+            "manifests",
+            "MANIFEST",
+            "Lhotse or NeMo manifests or shards, NeMo's input_cfg, a table, a WeNet list, "
+            "a Kaldi data folder, or a folder of audio.",
+        ),
+        settings="speech:BatchSettings",
+        precheck="speech.prechecks:check_manifests",
         one_of=(
             "max_duration",
             "batch_size",
@@ -133,32 +183,30 @@ _DECLARED = [
     JobKind(
         name="mmlu",
         module="evaluation",
-        command="mmlu",
         help="Score a language model on MMLU.",
-        paths=("data", "retrieve_from", "contamination"),
+        settings="evaluation:MmluSettings",
+        precheck="evaluation.prechecks:check_mmlu",
         record=EVALUATION,
         pieces="evaluation.results:PREDICTIONS",
     ),
     JobKind(
         name="contamination",
         module="evaluation",
-        command="contamination",
         help="Find a benchmark's questions in a corpus or an index.",
-        source="corpus",
-        paths=("data",),
+        source=Source("corpus", "INPUT", "A folder made by `index` or `knn`, or a corpus's files."),
+        settings="evaluation:ContaminationSettings",
+        precheck="evaluation.prechecks:check_contamination",
         record=CONTAMINATION,
         pieces="evaluation.results:FINDINGS",
     ),
     JobKind(
         name="import-checkpoint",
         module="checkpoints",
-        command="checkpoint",
-        help="Inspect a PyTorch checkpoint, or import it into a model.",
-        source="checkpoint",
+        source=Source("checkpoint"),
         record=IMPORT,
         pools=("cpu",),
     ),
-    JobKind(name="refresh", module="refreshing", source="inputs"),
+    JobKind(name="refresh", module="refreshing", source=_TEXT),
 ]
 JOBS = {job.name: job for job in _DECLARED}
-RECORDS = list(dict.fromkeys(job.record for job in _DECLARED if job.record))
+RECORDS = list(dict.fromkeys([*(job.record for job in _DECLARED if job.record), PIPELINE]))

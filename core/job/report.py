@@ -2,8 +2,8 @@
 
 import base64
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,10 @@ from typing import Any
 import jinja2
 
 from ...storage.atomic import write_text
+from ...storage.folder.job_records import timestamp
 from ...storage.warning_log import warnings_so_far
+from .output_folder import REPORT
+from .summary import Rows
 
 SHOWN_IN_UI = 50
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~!@#]|(?<=\w):(?=/)|(?<=www)\.|^[-+]|(?<=\d)[.)](?= )")
@@ -24,8 +27,20 @@ class Bar:
     count: int
 
 
-def write_page(path: Path, template: str, settings: Mapping[str, Any], **content: Any) -> None:
-    """`page.html.jinja` also needs `created`, `counts` and `seconds`."""
+@dataclass(frozen=True, kw_only=True)
+class Page:
+    """What a job adds to the report that every job has."""
+
+    template: str  # below `core/`. It extends `job/page.html.jinja`
+    content: Mapping[str, Any]
+    settings: Mapping[str, Any]  # as they are recorded
+    created: str = field(default_factory=timestamp)
+    first_rows: Sequence[tuple[str, str]] = ()  # on the page alone
+    markdown: Sequence[str] = ()  # for the UI, below the counts
+
+
+def write_report(root: Path, rows: Rows, seconds: Mapping[str, float], page: Page) -> str:
+    """Returns the same in short, as Markdown."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parents[1]),
         autoescape=True,
@@ -34,22 +49,22 @@ def write_page(path: Path, template: str, settings: Mapping[str, Any], **content
         lstrip_blocks=True,
     )
     flags = {
-        f"--{name.replace('_', '-')}": value
-        for name, value in sorted(settings.items())
-        if value is not None
+        f"--{name.replace('_', '-')}": " ".join(value) if isinstance(value, list) else value
+        for name, value in sorted(page.settings.items())
+        if value not in (None, [])
     }
-    shared = {"name": path.parent.name, "flags": flags, "warnings": warnings_so_far()}
-    write_text(path, environment.get_template(template).render(shared | content))
+    shared = {"name": root.name, "created": page.created, "warnings": warnings_so_far()}
+    shared |= {"counts": [*page.first_rows, *rows], "seconds": seconds, "flags": flags}
+    write_text(
+        root / REPORT, environment.get_template(page.template).render(shared, **page.content)
+    )
+    times = ((f"Time: {stage}", f"{time:.1f} s") for stage, time in seconds.items())
+    return "\n\n".join([markdown_table(("Result", ""), [*rows, *times]), *page.markdown])
 
 
 def markdown_warnings() -> str:
     """The run's, to stand above its summary."""
     return "".join(f"**Warning:** {as_markdown(text)}\n\n" for text in warnings_so_far())
-
-
-def markdown_summary(counts: Iterable[tuple[str, str]], seconds: Mapping[str, float]) -> str:
-    times = ((f"Time: {stage}", f"{time:.1f} s") for stage, time in seconds.items())
-    return markdown_table(("Result", ""), [*counts, *times])
 
 
 def markdown_table(header: tuple[str, str], rows: Iterable[tuple[str, str]]) -> str:

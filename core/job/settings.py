@@ -17,38 +17,39 @@ from pydantic import (
 )
 
 from ...storage.inputs.remote import absolute_name, is_remote
-from .kinds import JOBS
-from .output_folder import require_local
 
-_PATHS = {"out", *(name for job in JOBS.values() for name in (job.source, *job.paths) if name)}
-_PATHS_OR_NAMES = {"model", "tokenizer", "into", "cross_encoder"}
-
-
-def holds_path(name: str) -> bool:
-    return name in _PATHS | _PATHS_OR_NAMES
+# The first stage that a change must do again. `nothing`: it only says where or how work is done.
+# `use`: it is recorded for those who read the result. `result`: any stage after those named.
+Stage = Literal["nothing", "use", "read", "chunk", "embed", "result"]
+# `if there`: it may also be a name, such as that of a model on a hub.
+PathKind = Literal["always", "if there"]
 
 
-def absolute_paths(fields: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Settings or a flow's parameters, with their relative paths taken from `folder`."""
+def setting(
+    default: Any,
+    description: str,
+    *,
+    shapes: Stage = "result",
+    path: PathKind | None = None,
+    none_is: str | None = None,
+    **limits: Any,
+) -> Any:
+    """A field of a job's settings, from which its flag, help and form follow. `...` is required."""
+    declared: dict[str, Any] = {"shapes": shapes, "path": path, "none_is": none_is}
+    extra = {name: value for name, value in declared.items() if value}
+    return Field(default, description=description, json_schema_extra=extra, **limits)
 
-    def absolute(name: str, value: Any) -> Any:
-        if isinstance(value, dict):
-            return absolute_paths(value, folder)
-        if isinstance(value, list | tuple):
-            return type(value)(absolute(name, one) for one in value)
-        if not (value and isinstance(value, str)):
-            return value
-        if is_remote(value):
-            if name == "out":
-                require_local(value)
-            return absolute_name(value) if name in _PATHS else value
-        path = os.path.abspath(folder / os.path.expanduser(value))
-        is_path = name in _PATHS or (
-            name in _PATHS_OR_NAMES and (value[0] in ".~" or os.path.exists(path))
-        )
-        return path if is_path else value
 
-    return {name: absolute(name, value) for name, value in fields.items()}
+def absolute_path(value: Any, kind: PathKind | None, folder: Path) -> Any:
+    """A setting's value, with any relative paths in it taken from `folder`."""
+    if kind and isinstance(value, list | tuple):
+        return type(value)(absolute_path(one, kind, folder) for one in value)
+    if not (kind and value and isinstance(value, str)):
+        return value
+    if is_remote(value):
+        return absolute_name(value) if kind == "always" else value
+    path = os.path.abspath(folder / os.path.expanduser(value))
+    return path if kind == "always" or value[0] in ".~" or os.path.exists(path) else value
 
 
 def known_encoding(name: str | None) -> str | None:
@@ -59,31 +60,44 @@ def known_encoding(name: str | None) -> str | None:
     return name
 
 
-def setting(default: Any, description: str, **limits: Any) -> Any:
-    """A field of a job's settings. Its flag, its help and its place in the form come from it."""
-    return Field(default, description=description, **limits)
-
-
 Encoding = Annotated[
     str | None,
     AfterValidator(known_encoding),
-    Field(description="The encoding of text files, such as utf-8 or cp1250. Default: detect it."),
+    setting(
+        ...,
+        "The encoding of text files, such as utf-8 or cp1250. Default: detect it.",
+        shapes="read",
+    ),
 ]
 TrustRemoteCode = Annotated[
-    bool, Field(description="Run the Python code that comes with the model.")
+    bool, setting(..., "Run the Python code that comes with the model.", shapes="embed")
 ]
 OnError = Annotated[
     Literal["fail", "skip"],
-    Field(description="Stop at a bad record, or list it in a Parquet file and go on."),
+    setting(..., "Stop at a bad record, or list it in a Parquet file and go on.", shapes="nothing"),
+]
+Paths = Annotated[
+    tuple[str, ...], BeforeValidator(lambda paths: [paths] if isinstance(paths, str) else paths)
 ]
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    @classmethod
+    def declared(cls, name: str, aspect: str) -> Any:
+        """What `setting` was told of a field."""
+        extra = cls.model_fields[name].json_schema_extra
+        return extra.get(aspect) if isinstance(extra, dict) else None
+
+    @classmethod
+    def are_all_optional(cls) -> bool:
+        return not any(field.is_required() for field in cls.model_fields.values())
+
     def with_absolute_paths(self) -> Self:
         """A copy that means the same from any working folder."""
-        fields = absolute_paths(dict(self), Path.cwd())
+        here = Path.cwd()
+        fields = {name: absolute_path(v, self.declared(name, "path"), here) for name, v in self}
         return self.model_copy(update={n: v for n, v in fields.items() if v != getattr(self, n)})
 
 
@@ -92,9 +106,14 @@ class WorkerSettings(Settings):
         "auto",
         "auto (the first GPU, else the CPU), cpu or cuda:N. "
         "all, or a list such as cuda:0,cuda:1, starts a worker for each GPU.",
+        shapes="nothing",
     )
-    workers: int = setting(1, "CPU worker processes, which share the cores.", ge=1, le=1024)
-    scheduler: str | None = setting(None, "An existing Dask scheduler, such as tcp://head:8786.")
+    workers: int = setting(
+        1, "CPU worker processes, which share the cores.", shapes="nothing", ge=1, le=1024
+    )
+    scheduler: str | None = setting(
+        None, "An existing Dask scheduler, such as tcp://head:8786.", shapes="nothing"
+    )
 
     @model_validator(mode="after")
     def _has_one_kind_of_workers(self) -> Self:
@@ -108,6 +127,7 @@ class MemorySettings(WorkerSettings):
         None,
         "The most for each worker to allocate on the host, such as 8GiB. "
         "Default: up to half of its share of the machine.",
+        shapes="nothing",
     )
 
     @field_validator("memory")
@@ -123,10 +143,3 @@ class MemorySettings(WorkerSettings):
     @property
     def memory_bytes(self) -> int | None:
         return int(TypeAdapter(ByteSize).validate_python(self.memory)) if self.memory else None
-
-
-def _listed(paths: Any) -> Any:
-    return [paths] if isinstance(paths, str) else paths
-
-
-Paths = Annotated[tuple[str, ...], BeforeValidator(_listed)]

@@ -17,9 +17,11 @@ from ..search.limits import MAX_K
 class RunSettings(MemorySettings):
     """Where and in how many parts the work is done. These do not change an exact result."""
 
-    shards: int = setting(1, "Tasks to split each stage into. Any number gives one map.", ge=1)
+    shards: int = setting(
+        1, "Tasks to split each stage into. Any number gives one map.", shapes="nothing", ge=1
+    )
     allow_shrink: bool = setting(
-        False, "Update a result even if over half of its documents are gone."
+        False, "Update a result even if over half of its documents are gone.", shapes="nothing"
     )
 
 
@@ -27,12 +29,19 @@ class IndexSettings(EmbeddingSettings, ReadingSettings, RunSettings):
     """How a corpus is read, chunked and embedded."""
 
     stride: int | None = setting(
-        None, "Tokens from one chunk's start to the next. Default: no overlap.", ge=1
+        None,
+        "Tokens from one chunk's start to the next. Default: no overlap.",
+        shapes="chunk",
+        ge=1,
     )
-    append_eod: bool = setting(False, "End each document with the end-of-document token.")
+    append_eod: bool = setting(
+        False, "End each document with the end-of-document token.", shapes="chunk"
+    )
     query_prefix: QueryPrefix = None
     keep_fields: str | None = setting(
-        None, "Fields of the records, separated by commas, for `show`, the reader and exports."
+        None,
+        "Fields of the records, separated by commas, for `show`, the reader and exports.",
+        shapes="use",
     )
 
     @property
@@ -71,7 +80,7 @@ class SearchSettings(RunSettings):
         None, "A Faiss factory string. Default: an IVF-PQ sized for the corpus."
     )
     faiss_index: str | None = setting(
-        None, "A Faiss index file of the vectors to search, or a trained empty one."
+        None, "A Faiss index file of the vectors to search, or a trained empty one.", path="always"
     )
     seed: int = setting(0, "Draws the samples for training and tuning.", ge=0, lt=1 << 31)
 
@@ -92,21 +101,27 @@ class NeighborsSettings(SearchSettings):
     """How vectors that already exist become a map of nearest neighbours."""
 
     groups: str | None = setting(
-        None, "A .npy or Parquet file with each row's group, which it may not match."
+        None, "A .npy or Parquet file with each row's group, which it may not match.", path="always"
     )
     group_column: str | None = setting(
         None, "The Parquet column with the groups, in --groups or beside the vectors."
     )
     vector_column: str | None = setting(
-        None, "The Parquet column with the vectors, if there are several."
+        None, "The Parquet column with the vectors, if there are several.", shapes="read"
     )
     id_column: str | None = setting(
-        None, "A Parquet column beside the vectors, whose values come back in the exports."
+        None,
+        "A Parquet column beside the vectors, whose values come back in the exports.",
+        shapes="use",
     )
     database: str | None = setting(
-        None, "Find neighbours among these vectors: a finished folder, or files as for VECTORS."
+        None,
+        "Find neighbours among these vectors: a finished folder, or files as for VECTORS.",
+        path="always",
     )
-    database_groups: str | None = setting(None, "As --groups, for the files of --database.")
+    database_groups: str | None = setting(
+        None, "As --groups, for the files of --database.", path="always"
+    )
 
     @model_validator(mode="after")
     def _database_groups_apply(self) -> Self:
@@ -123,7 +138,7 @@ class KnnSettings(SearchSettings, IndexSettings):
     """How a corpus becomes a map of nearest neighbours."""
 
     database: str | None = setting(
-        None, "Find neighbours in this folder, made by `nearfield index` or `knn`."
+        None, "Find neighbours in this folder, made by `nearfield index` or `knn`.", path="always"
     )
     keep_same_document: bool = setting(
         False, "Exclude only the chunk itself, not its whole document."

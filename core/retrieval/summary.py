@@ -1,6 +1,8 @@
 """What a run did, as the terminal, the report and the Prefect UI all show it."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
+
+from ..job.summary import JobSummary, Rows, skipped_rows
 
 
 @dataclass(frozen=True)
@@ -14,8 +16,7 @@ class Changes:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Summary:
-    out: str
+class Summary(JobSummary):
     snapshot: str
     documents: int
     empty_documents: int
@@ -33,12 +34,42 @@ class Summary:
     recall: float | None  # by brute force on `recall_rows` rows; None if they have no neighbour
     recall_interval: tuple[float, float] | None  # at 95%, for an approximate map
     recall_rows: int
-    seconds: dict[str, float]
-    report: str
     truncated: int = 0  # chunks of which the model read only a part
-    warnings: list[str] = field(default_factory=list)
     unit: str = "chunk"  # what `chunks` counts, and a row of the map is
     copies: int | None = None  # documents that count as another, where copies are excluded
+
+    def counts(self) -> Rows:
+        if self.tokens:
+            empty = f" ({self.empty_documents:,} empty)" if self.empty_documents else ""
+            rows = [
+                ("Documents", f"{self.documents:,}{empty}"),
+                ("Tokens", f"{self.tokens:,}"),
+                ("Chunks" if self.unit == "chunk" else "Documents mapped", f"{self.chunks:,}"),
+                ("Texts embedded", f"{self.embedded:,}"),
+            ]
+            if self.copies is not None:
+                rows.append(("Copies", f"{self.copies:,}, each counted as the document it copies"))
+            if self.truncated:
+                rows.append(("Truncated", f"{self.truncated:,} chunks, by the model's window"))
+        else:
+            rows = [("Vectors", f"{self.chunks:,}"), ("Groups", f"{self.documents:,}")]
+        if changes := self.changes:
+            counts = ", ".join(f"{count:,} {name}" for name, count in asdict(changes).items())
+            rows.insert(1, ("Since the last run", counts))
+        if self.reused_rows:
+            searched = self.chunks - self.reused_rows
+            rows.append(("Rows", f"{self.reused_rows:,} reused, {searched:,} searched in full"))
+        rows += skipped_rows(self.skipped)
+        if self.k is not None:
+            effort = f" ({self.search_effort})" if self.search_effort else ""
+            rows += [
+                ("Neighbours", f"{self.k} each, by {self.search} search{effort}"),
+                ("Empty slots", f"{self.empty_slots:,}"),
+            ]
+        if self.recall is not None:
+            recall = recall_text(self.recall, self.recall_interval, self.recall_rows)
+            rows.append(("Recall", recall))
+        return [*rows, ("Snapshot", self.snapshot)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,38 +92,3 @@ def recall_text(recall: float, interval: tuple[float, float] | None, rows: int) 
         else ""
     )
     return f"{recall:.4f} agreement with exact search{bounds}, on {rows:,} rows"
-
-
-def summary_rows(summary: Summary) -> list[tuple[str, str]]:
-    if summary.tokens:
-        empty = f" ({summary.empty_documents:,} empty)" if summary.empty_documents else ""
-        rows = [
-            ("Documents", f"{summary.documents:,}{empty}"),
-            ("Tokens", f"{summary.tokens:,}"),
-            ("Chunks" if summary.unit == "chunk" else "Documents mapped", f"{summary.chunks:,}"),
-            ("Texts embedded", f"{summary.embedded:,}"),
-        ]
-        if summary.copies is not None:
-            rows.append(("Copies", f"{summary.copies:,}, each counted as the document it copies"))
-        if summary.truncated:
-            rows.append(("Truncated", f"{summary.truncated:,} chunks, by the model's window"))
-    else:
-        rows = [("Vectors", f"{summary.chunks:,}"), ("Groups", f"{summary.documents:,}")]
-    if changes := summary.changes:
-        counts = ", ".join(f"{count:,} {name}" for name, count in asdict(changes).items())
-        rows.insert(1, ("Since the last run", counts))
-    if summary.reused_rows:
-        searched = summary.chunks - summary.reused_rows
-        rows.append(("Rows", f"{summary.reused_rows:,} reused, {searched:,} searched in full"))
-    if summary.skipped:
-        rows.append(("Skipped records", f"{summary.skipped:,}, listed in skipped.parquet"))
-    if summary.k is not None:
-        effort = f" ({summary.search_effort})" if summary.search_effort else ""
-        rows += [
-            ("Neighbours", f"{summary.k} each, by {summary.search} search{effort}"),
-            ("Empty slots", f"{summary.empty_slots:,}"),
-        ]
-    if summary.recall is not None:
-        recall = recall_text(summary.recall, summary.recall_interval, summary.recall_rows)
-        rows.append(("Recall", recall))
-    return [*rows, ("Snapshot", summary.snapshot)]

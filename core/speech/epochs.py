@@ -11,6 +11,7 @@ import numpy as np
 from ...storage.errors import InputError, NearfieldError, warn_once
 from ...storage.folder.job_records import timestamp
 from ...storage.hashing import array_fingerprint, fingerprint
+from ...storage.progress import Advance
 from ...storage.speech.entries import EntryPiece
 from ...storage.speech.plan import (
     Epoch,
@@ -69,12 +70,15 @@ def _epoch_size(chosen: SelectionPiece) -> int:
     return len(chosen.rows) if mix is None else int(mix[:, 2].sum())
 
 
-def write_epoch(root: Path, selection: str, settings: BatchSettings, number: int) -> str:
+def write_epoch(
+    root: Path, selection: str, settings: BatchSettings, number: int, advance: Advance
+) -> str:
     rules = _rules(root, selection, settings)
     key = rules.key(_epoch_size(SelectionPiece(root, selection)))
     piece = EpochPiece.named(root, f"{fingerprint(selection, key)}-{number}")
     if not piece.is_intact():
         piece.write(**_planner(root, selection, rules).epoch(number)._asdict())
+    advance(1)
     return piece.name
 
 

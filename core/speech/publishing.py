@@ -7,26 +7,25 @@ from typing import Any
 import numpy as np
 
 from ...storage.inputs.skipped import publish_skipped
-from ...storage.speech.plan import HeaderPiece, StoredPlan, TokenPiece
+from ...storage.speech.plan import HeaderPiece, PlanRecord, StoredPlan, TokenPiece
 from ..job.output_folder import REPORT
-from ..job.report import Bar, markdown_plot, markdown_summary, write_page
+from ..job.report import Bar, Page, markdown_plot
 from .epochs import Figures
 from .selection import Selection
-from .summary import BatchSummary, SourceSummary, summary_rows
+from .summary import BatchSummary, SourceSummary
 
 _BINS = 50
 
 
 def publish(
-    plan: StoredPlan, figures: Figures, chosen: Selection, seconds: dict[str, float]
-) -> BatchSummary:
-    root, record = plan.path, plan.record
-    plan.publish()
+    root: Path, record: PlanRecord, figures: Figures, chosen: Selection, seconds: dict[str, float]
+) -> tuple[BatchSummary, Page]:
+    (plan := StoredPlan(root, record)).publish()
     # The audio, the texts or the tokenizer may change before the next run.
     for piece in [*HeaderPiece.stored(root), *TokenPiece.stored(root)]:
         piece.discard()
     skipped_file = publish_skipped(root, chosen.skipped_path)
-    return BatchSummary(
+    summary = BatchSummary(
         out=str(root),
         plan=record.id,
         utterances=len(plan.durations),
@@ -48,6 +47,7 @@ def publish(
         tokens_from=_tokens_from(record.settings),
         sources=_sources(plan),
     )
+    return summary, _page(plan, summary)
 
 
 def _tokens_from(settings: dict[str, Any]) -> str | None:
@@ -66,26 +66,23 @@ def _sources(plan: StoredPlan) -> list[SourceSummary]:
     return summaries
 
 
-def write_report(plan: StoredPlan, summary: BatchSummary) -> str:
-    """Returns the same in short, as Markdown."""
+def _page(plan: StoredPlan, summary: BatchSummary) -> Page:
     bars = _histogram(plan.durations)
     beyond = len(plan.durations) - sum(bar.count for bar in bars)
-    write_page(
-        Path(summary.report),
-        "speech/report.html.jinja",
-        created=plan.record.created,
-        counts=summary_rows(summary),
-        seconds=summary.seconds,
-        settings=plan.record.settings,
-        paddings={"This plan": summary.padding, "Random batches": summary.random_padding},
-        shares={source.name: source.share for source in summary.sources},
-        bars=bars,
-        beyond=beyond,
-        longest=plan.durations.max(),
-    )
     title = "Utterances by seconds" + (f"; {beyond:,} longer are not shown" if beyond else "")
-    plot = markdown_plot(title, {f"{bar.low:g}": bar.count for bar in bars})
-    return f"{markdown_summary(summary_rows(summary), summary.seconds)}\n\n{plot}"
+    return Page(
+        template="speech/report.html.jinja",
+        content={
+            "paddings": {"This plan": summary.padding, "Random batches": summary.random_padding},
+            "shares": {source.name: source.share for source in summary.sources},
+            "bars": bars,
+            "beyond": beyond,
+            "longest": plan.durations.max(),
+        },
+        settings=plan.record.settings,
+        created=plan.record.created,
+        markdown=[markdown_plot(title, {f"{bar.low:g}": bar.count for bar in bars})],
+    )
 
 
 def _histogram(durations: np.ndarray) -> list[Bar]:

@@ -122,10 +122,13 @@ def _about_times(source: dict[str, Any], error: Unusable) -> str:
     return needed if "times" in source else ""
 
 
-def count_tokens(root: Path, entries: str, shard: tuple[int, int], settings: BatchSettings) -> str:
+def count_tokens(
+    root: Path, entries: str, settings: BatchSettings, shard: tuple[int, int], advance: Advance
+) -> str:
     """`shard` is a range among all entries."""
     key = fingerprint(entries, shard, settings.tokenizer, settings.tokens_field, settings.encoding)
     if _is_reusable(piece := TokenPiece.named(root, key)):
+        advance(shard[1] - shard[0])
         return piece.name
     listed, found, faults = Entries(root, entries), {}, {}
     with reading_as(settings.encoding, "--encoding"):
@@ -138,6 +141,7 @@ def count_tokens(root: Path, entries: str, shard: tuple[int, int], settings: Bat
     if settings.tokenizer and counts:
         counts = list(map(len, _encoder(settings.tokenizer)(counts)))
     rows, tokens = np.array(list(found), np.int64), np.array(counts, np.int64)
+    advance(shard[1] - shard[0])
     return piece.write(rows=rows, tokens=tokens, faults=faults).name
 
 

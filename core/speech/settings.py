@@ -50,7 +50,9 @@ class BatchSettings(Settings):
     )
     bucket_batch_size: Numbers = setting(None, "The utterances that each bucket allows: 64,32,16.")
     tokenizer: str | None = setting(
-        None, "Counts the transcripts' tokens: a Hugging Face name or folder, or a file."
+        None,
+        "Counts the transcripts' tokens: a Hugging Face name or folder, or a file.",
+        path="if there",
     )
     tokens_field: str | None = setting(None, "The field with each transcript's number of tokens.")
     world_size: int = setting(1, "Ranks that train.", ge=1, lt=1 << 31)
@@ -86,12 +88,14 @@ class BatchSettings(Settings):
         None, "In an epoch of a mix. Default: as many as all sources hold.", ge=1, lt=1 << 32
     )
     tars: str | None = setting(
-        None, "The tars of a NeMo set, such as audio_{0..511}.tar. Default: beside the manifest."
+        None,
+        "The tars of a NeMo set, such as audio_{0..511}.tar. Default: beside the manifest.",
+        path="always",
     )
-    id_field: str | None = setting(None, "The field with the utterance's id.")
+    id_field: str | None = setting(None, "The field with the utterance's id.", shapes="read")
     audio_field: str | None = setting(None, "The field with the audio's path.")
     audio_pattern: str | None = setting(None, "The audio's path from fields: wavs/{id}.wav.")
-    text_field: str = setting("text", "The field with the transcript.")
+    text_field: str = setting("text", "The field with the transcript.", shapes="read")
     lang_field: str = setting("lang", "The field with the language.")
     duration_field: str | None = setting(None, "The field with the duration.")
     start_field: str | None = setting(None, "The field that says where in its file a row starts.")

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from ..job.summary import JobSummary, Rows, skipped_rows
+
 
 @dataclass(frozen=True)
 class SourceSummary:
@@ -15,8 +17,7 @@ class SourceSummary:
 
 
 @dataclass(frozen=True, kw_only=True)
-class BatchSummary:
-    out: str
+class BatchSummary(JobSummary):
     plan: str  # its id
     utterances: int
     hours: float
@@ -32,45 +33,40 @@ class BatchSummary:
     random_padding: float
     repeated_pairs: float
     imbalance: float
-    seconds: dict[str, float]
-    report: str
     marked: int = 0  # left out for their `_skipme`
     renamed: int = 0  # for sharing a clip and having no id, or sharing an id with another source
     tars: int = 0
     token_padding: float | None = None
     tokens_from: str | None = None
     sources: list[SourceSummary] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
 
-
-def summary_rows(summary: BatchSummary) -> list[tuple[str, str]]:
-    rows = [("Utterances", f"{summary.utterances:,}, {_length(summary.hours)}")]
-    if summary.too_short or summary.too_long:
-        counts = f"{summary.too_short:,} too short and {summary.too_long:,} too long"
-        rows.append(("Filtered out", f"{counts}, {_length(summary.filtered_hours)}"))
-    if summary.skipped:
-        rows.append(("Skipped records", f"{summary.skipped:,}, listed in skipped.parquet"))
-    if summary.marked:
-        rows.append(("Marked _skipme", f"{summary.marked:,}, left out"))
-    if summary.renamed:
-        rows.append(("Shared ids", f"{summary.renamed:,} end in #2 or later, to tell them apart"))
-    if summary.tars:
-        rows.append(("Tars indexed", f"{summary.tars:,}"))
-    for source in summary.sources:
-        holds = f"{source.utterances:,} utterances, {_length(source.hours)}"
-        takes = f"{source.share:.1%}, {_length(source.epoch_hours)}, {source.passes:.3g} passes"
-        rows.append((f"Source {source.name}", f"{holds}; of an epoch {takes}"))
-    tokens = f"{summary.token_padding or 0:.1%}, with lengths from {summary.tokens_from}"
-    return [
-        *rows,
-        ("Epochs stored", f"{summary.epochs:,}"),
-        ("Steps", f"{summary.steps:,} in each epoch, at world size {summary.world_size:,}"),
-        ("Padding", f"{summary.padding:.1%}, against {summary.random_padding:.1%} at random"),
-        *([("Token padding", tokens)] if summary.tokens_from else []),
-        ("Repeated pairs", f"{summary.repeated_pairs:.1%}"),
-        ("Imbalance", f"{summary.imbalance:.1%}"),
-        ("Plan", summary.plan),
-    ]
+    def counts(self) -> Rows:
+        rows = [("Utterances", f"{self.utterances:,}, {_length(self.hours)}")]
+        if self.too_short or self.too_long:
+            counts = f"{self.too_short:,} too short and {self.too_long:,} too long"
+            rows.append(("Filtered out", f"{counts}, {_length(self.filtered_hours)}"))
+        rows += skipped_rows(self.skipped)
+        if self.marked:
+            rows.append(("Marked _skipme", f"{self.marked:,}, left out"))
+        if self.renamed:
+            rows.append(("Shared ids", f"{self.renamed:,} end in #2 or later, to tell them apart"))
+        if self.tars:
+            rows.append(("Tars indexed", f"{self.tars:,}"))
+        for source in self.sources:
+            holds = f"{source.utterances:,} utterances, {_length(source.hours)}"
+            takes = f"{source.share:.1%}, {_length(source.epoch_hours)}, {source.passes:.3g} passes"
+            rows.append((f"Source {source.name}", f"{holds}; of an epoch {takes}"))
+        tokens = f"{self.token_padding or 0:.1%}, with lengths from {self.tokens_from}"
+        return [
+            *rows,
+            ("Epochs stored", f"{self.epochs:,}"),
+            ("Steps", f"{self.steps:,} in each epoch, at world size {self.world_size:,}"),
+            ("Padding", f"{self.padding:.1%}, against {self.random_padding:.1%} at random"),
+            *([("Token padding", tokens)] if self.tokens_from else []),
+            ("Repeated pairs", f"{self.repeated_pairs:.1%}"),
+            ("Imbalance", f"{self.imbalance:.1%}"),
+            ("Plan", self.plan),
+        ]
 
 
 def _length(hours: float) -> str:

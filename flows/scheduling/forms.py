@@ -4,7 +4,7 @@ from copy import deepcopy
 from typing import Any
 
 from ...core.job.kinds import JobKind
-from ...core.job.settings import holds_path
+from .paths import path_kind
 
 # `$` alone would let a last newline through.
 _ONE_LINE = r"^[^\r\n]*$(?!\n)"
@@ -21,7 +21,7 @@ def form_schema(job: JobKind) -> dict[str, Any]:
             fields[name] = fields.pop(name) | {"position": position}
             if name == "model" and "anyOf" in fields[name]:
                 _as_a_plain_field(fields[name])  # left empty, it names no model
-            if holds_path(name):
+            if path_kind(name, fields[name], fields is not schema.properties):
                 _keep_to_one_line(fields[name])
     return schema.model_dump(exclude_unset=True)
 

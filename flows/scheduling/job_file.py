@@ -1,21 +1,20 @@
 """Named jobs and their schedules, from a file that is checked whole."""
 
-import inspect
 import re
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import available_timezones
 
-import pydantic
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.schedules import Cron, Interval, Schedule
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from ...core.job.kinds import JOBS
-from ...core.job.settings import absolute_paths
 from ...storage.errors import InputError
 from ...storage.formats.job_files import read_yaml, with_plain_keys
+from ..stages import parameters_of
+from .paths import absolute_paths
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 _STRICT = ConfigDict(extra="forbid", hide_input_in_errors=True)
@@ -97,15 +96,11 @@ def read_jobs(path: Path) -> dict[str, NamedJob]:
 
 
 def _parameters(flow: str, given: Any, folder: Path) -> dict[str, Any]:
-    fields: dict[str, Any] = {
-        name: (one.annotation, ... if one.default is one.empty else one.default)
-        for name, one in inspect.signature(JOBS[flow].load_flow().fn).parameters.items()
-    }
+    model, schema = parameters_of(JOBS[flow]), JOBS[flow].load_flow().parameters.model_dump()
     if isinstance(given, dict):
-        lists = [name for name, (kind, _) in fields.items() if kind == list[str]]
+        lists = [name for name, one in model.model_fields.items() if one.annotation == list[str]]
         lone = {n: [v] for n, v in given.items() if isinstance(v, str) and n in lists}
-        given = absolute_paths(given | lone, folder)
-    model = pydantic.create_model("Parameters", __config__=_STRICT, **fields)
+        given = absolute_paths(given | lone, schema, folder)
     return model.model_validate(given).model_dump(mode="json", exclude_unset=True)
 
 

@@ -8,21 +8,16 @@ from typing import Any
 
 from prefect import get_client
 from prefect.context import FlowRunContext
-from prefect.runtime import flow_run
 
 _EMPTY = None, "", []
 
 
-def with_jobs_own(flow: str, parameters: dict[str, Any]) -> dict[str, Any]:
-    """For a run that a schedule made, whose process has its id before the flow begins."""
-    if FlowRunContext.get() or not flow_run.id:
+def with_jobs_own(parameters: dict[str, Any]) -> dict[str, Any]:
+    """For the current flow run, if a schedule made it."""
+    run = (context := FlowRunContext.get()) and context.flow_run
+    if not (run and run.deployment_id and "auto-scheduled" in run.tags):
         return parameters
     with get_client(sync_client=True) as client:
-        run = client.read_flow_run(flow_run.id)
-        if not (run.deployment_id and "auto-scheduled" in run.tags):
-            return parameters
-        if client.read_flow(run.flow_id).name != flow:  # a user's own, which calls ours
-            return parameters
         merged = _filled(client.read_deployment(run.deployment_id).parameters, run.parameters)
         if merged != run.parameters:  # so that the UI shows what was used
             client.update_flow_run(run.id, parameters=merged)

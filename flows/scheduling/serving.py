@@ -91,8 +91,8 @@ def _form_deployment(flow: str) -> Any:
 
 def _job_deployment(name: str, job: NamedJob) -> Any:
     parameters, source = job.parameters, JOBS[job.flow].source
-    if source and is_long(paths := parameters.get(source)):
-        parameters = parameters | {source: shortened(paths, home_folder() / "paths")}
+    if source and is_long(paths := parameters.get(source.parameter)):
+        parameters = parameters | {source.parameter: shortened(paths, home_folder() / "paths")}
     return _deployment(
         job.flow,
         name,

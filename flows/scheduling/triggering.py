@@ -15,12 +15,11 @@ from prefect.client.schemas.filters import LogFilter
 from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from prefect.utilities.urls import url_for
 
-from ...core.job.settings import absolute_paths
 from ...storage.errors import InputError, NearfieldError
+from .paths import Fields, absolute_paths, choices_of, fields_of
 
 _PAGE = 200
 _POLL_WAIT_SECONDS = 15
-Fields = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -116,22 +115,19 @@ def overridden(parameters: Fields, schema: Fields, assignments: Sequence[str]) -
         change = _value(name, text, _kinds(name, path, schema))
         for part in reversed(path):
             change = {part: change}
-        parameters = _merged(parameters, absolute_paths(change, Path.cwd()))
+        parameters = _merged(parameters, absolute_paths(change, schema, Path.cwd()))
     return parameters
 
 
 def _kinds(name: str, path: list[str], schema: Fields) -> set[str]:
     choices = [schema]
     for part in path:
-        fields = {key: one for c in choices for key, one in c.get("properties", {}).items()}
+        fields = fields_of(choices)
         if part not in fields:
             near = get_close_matches(part, [*fields, *schema.get("properties", {})])
             hint = f" Did you mean {near[0]}?" if near else ""
             raise InputError(f"--set {name}: there is no such field.{hint}")
-        choices = [
-            schema["definitions"][one["$ref"].rpartition("/")[2]] if "$ref" in one else one
-            for one in fields[part].get("anyOf") or fields[part].get("allOf") or [fields[part]]
-        ]
+        choices = choices_of(fields[part], schema)
     return {one.get("type", "string") for one in choices}
 
 

@@ -13,7 +13,9 @@ DECONTAMINATION = RecordFile(
     "corpus without leaks", "decontamination.json", "nearfield-decontamination", 1, (REMOVED,)
 )
 ORDER = RecordFile("ordered corpus", "order.json", "nearfield-order", 1)
-CURATED = DEDUP, DECONTAMINATION, ORDER
+# Of any other steps. It names the job that wrote it.
+PIPELINE = RecordFile("cleaned corpus", "pipeline.json", "nearfield-pipeline", 1, (REMOVED,))
+CURATED = DEDUP, DECONTAMINATION, ORDER, PIPELINE
 NEGATIVES = RecordFile(
     "hard negatives", "negatives.json", "nearfield-negatives", 1, ("negatives.parquet",)
 )

@@ -63,18 +63,22 @@ class LinkPiece(Piece):
     cells = Fact[int]()  # of the whole table
 
 
-class DecisionPiece(Piece):
+class StepPiece(Piece):
+    """What a step keeps of its work. `gc` knows every subclass by this kind."""
+
     kind = "decisions"
+
+
+class DecisionPiece(StepPiece):
     reasons = Array()  # 0 for a document that stays
     matches, scores = Array(), Array()  # for one that stays, the nearest miss, roughly
     spared = Array()  # marks those that stay for text of their own, beside that match
     turns = Array()  # each document's place in the order of the rule
 
 
-class RecallPiece(Piece):
+class RecallPiece(StepPiece):
     """It is there once every removal of a decision has been confirmed."""
 
-    kind = "decisions"
     sampled, missed = Fact[int](), Fact[int]()
 
 
@@ -101,7 +105,7 @@ class CutPiece(Piece):
     SCHEMA = pa.schema({"row": pa.int64(), "text": TEXT, "passages": pa.list_(TEXT)})
 
 
-piece_kinds = RecordsPiece, GramPiece, LinkPiece, DecisionPiece, LeakPiece, OutputPiece
+piece_kinds = RecordsPiece, GramPiece, LinkPiece, StepPiece, LeakPiece, OutputPiece
 piece_kinds += TextsPiece, MinedPiece, TrainedPiece, IndexPiece, TuningPiece
 
 

@@ -2,17 +2,24 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
+from typing import Any, Generic, Protocol, Self, TypeVar, overload
 
 import numpy as np
 
 from ..errors import damaged
 from ..mapping import map_array
 
-if TYPE_CHECKING:
-    from .pieces import Piece
-
 Value = TypeVar("Value")
+
+
+class _Stored(Protocol):
+    """A piece."""
+
+    @property
+    def path(self) -> Path: ...
+
+    @property
+    def record(self) -> dict[str, Any]: ...
 
 
 class _Declared(Generic[Value]):
@@ -26,11 +33,11 @@ class _Declared(Generic[Value]):
     @overload
     def __get__(self, piece: None, owner: type) -> Self: ...
     @overload
-    def __get__(self, piece: "Piece", owner: type) -> Value: ...
-    def __get__(self, piece: "Piece | None", owner: type) -> Any:
+    def __get__(self, piece: _Stored, owner: type) -> Value: ...
+    def __get__(self, piece: _Stored | None, owner: type) -> Any:
         return self if piece is None else self.read(piece)
 
-    def read(self, piece: "Piece") -> Value:
+    def read(self, piece: _Stored) -> Value:
         raise NotImplementedError
 
 
@@ -45,7 +52,7 @@ class Fact(_Declared[Value]):
     ) -> None:
         self._parse, self._absent = parse, absent
 
-    def read(self, piece: "Piece") -> Value:
+    def read(self, piece: _Stored) -> Value:
         if self._absent is not None and self.name not in piece.record["facts"]:
             return self._absent
         return self._parse(piece.record["facts"][self.name])
@@ -55,7 +62,7 @@ class File(_Declared[Path]):
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def read(self, piece: "Piece") -> Path:
+    def read(self, piece: _Stored) -> Path:
         return piece.path / self.name
 
 
@@ -65,7 +72,7 @@ class Array(_Declared[np.ndarray]):
     def __init__(self, name: str = "") -> None:
         self.name = name
 
-    def read(self, piece: "Piece") -> np.ndarray:
+    def read(self, piece: _Stored) -> np.ndarray:
         try:
             return map_array(piece.path / f"{self.name}.npy")
         except (FileNotFoundError, ValueError, EOFError) as error:

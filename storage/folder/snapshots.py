@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..atomic import write_text
-from ..corpus.result import open_result
 from ..errors import DamagedError, InputError, NearfieldError
 from ..hashing import fingerprint
+from .leases import Lease
 from .manifest import SNAPSHOTS, Manifest, holds_manifest, read_manifest, read_snapshot
 
 UNUSED_PIN = "pinned for any copy of the map that was in"
@@ -31,8 +31,11 @@ def pin_for_map(database: Path, snapshot: str, user: Path) -> None:
 
 
 def pin(root: Path, snapshot: str) -> None:
-    with open_result(root, snapshot=snapshot):
-        _write_pin(root, snapshot, None)
+    read_manifest(root, snapshot)
+    lease = Lease(root, snapshot)
+    read_manifest(root, snapshot)  # `gc` may have taken it before the lease
+    _write_pin(root, snapshot, None)
+    lease.release()
 
 
 def unpin(root: Path, snapshot: str) -> None:

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import psutil
@@ -15,7 +16,7 @@ from servers import wait_for
 
 from nearfield import flows
 from nearfield.tasks import interrupts
-from nearfield.tasks.step import step
+from nearfield.tasks.step import as_task
 
 MOMENTS = int(os.environ.get("NEARFIELD_FAULT_POINTS", 3))
 COMMAND = """
@@ -36,7 +37,7 @@ def as_in_a_terminal():
 def test_at_any_call_inside_prefects_start_and_end_of_a_task():
     from prefect import flow
 
-    task = step(name="nothing")(lambda: None)
+    task = partial(as_task, "nothing", "nothing", lambda: None)
 
     def interrupted_at(moment):
         calls = 0
@@ -73,7 +74,7 @@ def test_one_that_a_library_swallows_or_renames_still_stops_the_run(fate):
         except KeyboardInterrupt:
             if fate:
                 raise fate from None
-        step(name="next")(lambda: pytest.fail("it went on"))()
+        as_task("next", "next", lambda: pytest.fail("it went on"))
 
 
 @pytest.mark.parametrize("flags", ["", "--workers 2", "--workers 2 --no-server"])

@@ -15,9 +15,9 @@ from sentence_transformers import SentenceTransformer
 from servers import summary_attached_to
 from transformers import AutoTokenizer
 
+from nearfield.core.embed import shards
 from nearfield.core.retrieval import KnnSettings
 from nearfield.core.retrieval.maps import exact_method
-from nearfield.core.retrieval.vectors import embedding
 from nearfield.storage import InputError, open_result
 
 
@@ -70,7 +70,7 @@ def test_the_flow_runs_from_python(corpus, tmp_path, model, tokenizer):
 
 
 def test_any_number_of_shards_gives_the_same_map(knn, tmp_path, monkeypatch):
-    monkeypatch.setattr(embedding, "_MAX_PIECE_TEXTS", 4)
+    monkeypatch.setattr(shards, "_MAX_PIECE_TEXTS", 4)
     corpus = tiny.write_corpus(tmp_path / "c.jsonl", tiny.documents(6, words=(10, 25)))
     summaries = [knn(corpus, tmp_path / str(n), "--shards", n).json for n in (1, 3, 1000)]
     assert summaries[0]["chunks"] < 1000
@@ -80,7 +80,7 @@ def test_any_number_of_shards_gives_the_same_map(knn, tmp_path, monkeypatch):
 
 def test_many_pieces_in_one_shard(knn, tmp_path, monkeypatch):
     monkeypatch.setitem(exact_method.PIECE_OPERATIONS, "cpu", 1)
-    monkeypatch.setattr(embedding, "_MAX_PIECE_TEXTS", 256)
+    monkeypatch.setattr(shards, "_MAX_PIECE_TEXTS", 256)
     corpus = tiny.write_corpus(tmp_path / "c.jsonl", tiny.documents(300))
     assert knn(corpus, tmp_path / "map").json["chunks"] > 1024
     oracle.assert_exact_result(open_result(tmp_path / "map"))

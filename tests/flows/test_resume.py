@@ -10,7 +10,7 @@ import oracle
 import pytest
 import tiny
 
-from nearfield.core.retrieval.vectors import embedding
+from nearfield.core.embed import shards
 from nearfield.core.search.cpu import backend as cpu_backend
 from nearfield.storage import open_result
 
@@ -19,15 +19,15 @@ SMALL_PIECES = f"""
 import signal, sys
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
 from nearfield.cli.main import main
-from nearfield.core.retrieval.embed import embedding
-embedding._MAX_PIECE_TEXTS = {PIECE_TEXTS}
+from nearfield.core.embed import shards
+shards._MAX_PIECE_TEXTS = {PIECE_TEXTS}
 sys.exit(main())
 """
 
 
 @pytest.fixture
 def corpus(tmp_path, monkeypatch):
-    monkeypatch.setattr(embedding, "_MAX_PIECE_TEXTS", PIECE_TEXTS)
+    monkeypatch.setattr(shards, "_MAX_PIECE_TEXTS", PIECE_TEXTS)
     return tiny.write_corpus(tmp_path / "corpus.jsonl", tiny.documents(600))
 
 

@@ -26,7 +26,7 @@ def dask_setup(worker):
 
     shards.write_shard = write_or_die
 
-    from nearfield.core.retrieval.vectors import embedding
+    from nearfield.core.embed import shards as embedding
     from nearfield.storage.inputs import parts
     from nearfield.tasks import worker_side
 

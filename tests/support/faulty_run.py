@@ -13,7 +13,7 @@ import without_prefect
 CHANGES = {"open", "os.mkdir", "os.rename", "os.remove", "os.rmdir"}
 # The children are forked from a process that has done these imports, and nothing else.
 CONTEXT = multiprocessing.get_context("forkserver")
-OURS = ["nearfield.flows.retrieval", "nearfield.flows.speech", "nearfield.cli.retrieval"]
+OURS = ["nearfield.flows.retrieval", "nearfield.flows.speech", "nearfield.cli.jobs"]
 OURS += ["nearfield.flows.curation"]
 CONTEXT.set_forkserver_preload(
     [*OURS, "sentence_transformers", "transformers.models.bert.modeling_bert"]

@@ -10,7 +10,7 @@ import tiny_mmlu
 from places import SUPPORT
 from servers import free_port, program, running
 
-from nearfield.core.retrieval.vectors import embedding
+from nearfield.core.embed import shards
 from nearfield.storage import InputError, open_result
 from nearfield.tasks import dask_clusters
 from nearfield.tasks.worker_side import on_device
@@ -113,7 +113,7 @@ def test_a_scheduler_that_is_not_there(neighbors, direct, monkeypatch):
 
 
 def test_local_workers_embed_and_search(knn, corpus, direct, monkeypatch, tmp_path):
-    monkeypatch.setattr(embedding, "_MAX_PIECE_TEXTS", 16)
+    monkeypatch.setattr(shards, "_MAX_PIECE_TEXTS", 16)
     before = dict(os.environ)
     shared = knn(corpus, tmp_path / "shared", "--workers", 2)
     assert "2 CPU workers" in shared.err

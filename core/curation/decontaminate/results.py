@@ -1,7 +1,8 @@
-"""What `decontaminate` publishes: the list of removals, and the summary."""
+"""The account of `decontaminate`: the list of removals, and the figures."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -19,11 +20,11 @@ from ...benchmarks.items.showing import in_one_line
 from ...benchmarks.settings import LeakSettings
 from ...benchmarks.sought import Benchmarks, Sought, benchmarks_of
 from ...corpus.documents import Documents, pc
-from ..publishing import Publication
-from ..report import Listing
+from ..report import Listing, Shown
+from ..step import Decision, Removals
 from .examples import leak_sections
 from .finding import Leaks
-from .summary import BenchmarkLeaks, DecontaminateSummary
+from .summary import BenchmarkLeaks
 
 _BLOCK_ROWS = 1 << 12
 _REASONS = "leak", *KINDS[1:]
@@ -63,30 +64,28 @@ class Cuts:
         return self._rows.take(rows, ["passages"])["passages"].to_pylist() if len(rows) else []
 
 
-def kept_documents(stored: Documents, leaks: Leaks, cuts: Cuts) -> np.ndarray:
+def decision_of(
+    stored: Documents, sought: Sought, leaks: Leaks, cuts: Cuts, settings: LeakSettings
+) -> Decision:
     kept = np.ones(len(stored), bool)
     kept[leaks.documents[leaks.counts]] = False
     kept[cuts.documents] = True
-    return kept
-
-
-def publish_decontamination(
-    publication: Publication, sought: Sought, leaks: Leaks, cuts: Cuts, settings: LeakSettings
-) -> tuple[DecontaminateSummary, str]:
-    stored, benchmarks = publication.corpus.documents, benchmarks_of(sought)
-    pieces = [*(piece.name for piece in leaks.pieces), *cuts.names]
-    best = leaks.best_of_each_document(leaks.counts)
-    summary = DecontaminateSummary(
-        **publication.publish(pieces, (_REMOVED, _removals(stored, benchmarks, leaks, cuts))),
-        kept=int(kept_documents(stored, leaks, cuts).sum()),
-        reasons=dict(Counter(_reasons(leaks, best, cuts))),
-        cut=len(cuts.documents),
-        cut_characters=cuts.characters,
-        benchmarks=list(_by_benchmark(benchmarks, leaks)),
-    )
+    benchmarks, best = benchmarks_of(sought), leaks.best_of_each_document(leaks.counts)
+    removals = partial(_removals, stored, benchmarks, leaks, cuts)
     sections = list(leak_sections(stored, benchmarks, leaks, cuts.documents, settings))
-    listing = _listing(_removals(stored, benchmarks, leaks, cuts), len(best))
-    return summary, publication.report(summary, sections, listing=listing)
+    return Decision(
+        kept=kept,
+        cuts=cuts.names,
+        removals=Removals(_REMOVED, removals),
+        pieces=[*(piece.name for piece in leaks.pieces), *cuts.names],
+        figures=dict(
+            reasons=dict(Counter(_reasons(leaks, best, cuts))),
+            cut=len(cuts.documents),
+            cut_characters=cuts.characters,
+            benchmarks=list(_by_benchmark(benchmarks, leaks)),
+        ),
+        shown=Shown(sections, listing=_listing(removals(), len(best))),
+    )
 
 
 def _by_benchmark(benchmarks: Benchmarks, leaks: Leaks) -> Iterator[BenchmarkLeaks]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ....storage.curation import REMOVED
-from ..summary import CurationSummary, Rows
+from ..summary import CurationSummary, OwnRows
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class DecontaminateSummary(CurationSummary):
     cut_characters: int
     benchmarks: list[BenchmarkLeaks]
 
-    def _own_rows(self) -> Rows:
+    def _own_rows(self) -> OwnRows:
         yield from super()._own_rows()
         yield from ((f"  {reason}", f"{count:,}") for reason, count in self.reasons.items())
         if self.cut:

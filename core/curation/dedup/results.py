@@ -1,6 +1,7 @@
-"""What `dedup` publishes: the list of removals, the summary and the report's examples."""
+"""The account of `dedup`: the list of removals, the figures and the report's examples."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,12 @@ from ....storage.curation.pieces import RecallPiece
 from ...copies.choosing import COPY, KEPT, PARAPHRASE
 from ...copies.finding import Copies, measured_shares, pair_blocks
 from ...copies.recall import recall_of
-from ...retrieval.summary import Summary
-from ..publishing import Publication
-from ..report import EXAMPLES, Example, Section
+from ...retrieval import Summary
+from ..report import EXAMPLES, Example, Section, Shown
+from ..step import Decision, Removals
 from .examples import pair_example
 from .settings import DedupSettings
-from .summary import Absorber, DedupSummary
+from .summary import Absorber
 
 _REASONS = "copy", "paraphrase", "copy of another corpus", "paraphrase of another corpus"
 _BLOCK_ROWS = 1 << 16
@@ -37,19 +38,13 @@ _REMOVED = pa.schema(
 )
 
 
-def publish_dedup(
-    publication: Publication,
-    settings: DedupSettings,
-    copies: Copies,
-    checked: RecallPiece,
-    mapped: Summary | None,
-) -> tuple[DedupSummary, str]:
+def decision_of(
+    settings: DedupSettings, copies: Copies, checked: RecallPiece, mapped: Summary | None
+) -> Decision:
     reasons, kept = copies.decision.reasons, int(copies.kept.sum())
     counts = np.bincount(_reason_numbers(copies, np.flatnonzero(reasons))).tolist()
     recall = recall_of(int((reasons == COPY).sum()), kept, checked.sampled, checked.missed)
-    summary = DedupSummary(
-        **publication.publish([*copies.pieces, checked.name], (_REMOVED, _removals(copies))),
-        kept=kept,
+    figures = dict(
         reasons={reason: count for reason, count in zip(_REASONS, counts, strict=False) if count},
         unranked=copies.unranked,
         empty_documents=sum(p.blank for p in copies.documents.parts if p.first < copies.own),
@@ -64,7 +59,13 @@ def publish_dedup(
     sections = [*_copy_sections(copies, settings.threshold)]
     if mapped and settings.semantic:
         sections += _paraphrase_sections(copies, Path(mapped.out), settings.semantic)
-    return summary, publication.report(summary, sections)
+    return Decision(
+        kept=copies.kept,
+        removals=Removals(_REMOVED, partial(_removals, copies)),
+        pieces=[*copies.pieces, checked.name],
+        figures=figures,
+        shown=Shown(sections),
+    )
 
 
 def _first_removal(copies: Copies) -> str | None:

@@ -16,7 +16,9 @@ class DedupSettings(MappingSettings):
     keep_by: str | None = setting(
         None, "A field with a number or a date. Of copies, the highest stays. Default: the longest."
     )
-    against: Paths = setting((), "Other corpora. Their copies go too, and they are not written.")
+    against: Paths = setting(
+        (), "Other corpora. Their copies go too, and they are not written.", path="always"
+    )
     semantic: float | None = setting(
         None,
         "Also drop paraphrases: documents with this cosine to a kept one. Only this uses a model.",

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ..summary import CurationSummary, Rows
+from ..summary import CurationSummary, OwnRows
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class DedupSummary(CurationSummary):
     absorbers: list[Absorber] = field(default_factory=list)  # those with the most
     spared: int = 0  # documents that are mostly a kept one's text, and stay for the rest
 
-    def _own_rows(self) -> Rows:
+    def _own_rows(self) -> OwnRows:
         yield from super()._own_rows()
         yield from ((f"  {reason}", f"{count:,}") for reason, count in self.reasons.items())
         if self.example:

@@ -11,7 +11,7 @@ from ....storage.formats.fields import plain
 from ....storage.formats.text_files import reading_as
 from ....storage.inputs.documents import Fields
 from ....storage.inputs.finding import InputFile
-from ...corpus.files import corpus_fields, text_files
+from ...corpus.files import check_local_inputs, corpus_fields, text_files
 from .fields import names
 from .fields.layout import Layout
 from .fields.names import is_a
@@ -31,6 +31,12 @@ class Inputs:
     layout: Layout  # of the first file. The others' have ids where it has
     columns: list[str]  # of the result
     understood: str
+
+
+def precheck(pairs: Sequence[str], root: Path, settings: NegativesSettings) -> None:
+    check_local_inputs(pairs, root, settings.for_pairs())
+    check_local_inputs(settings.queries, root, settings.for_pairs())
+    check_local_inputs(settings.corpus, root, settings)
 
 
 def find_inputs(pairs: Sequence[str], root: Path, settings: NegativesSettings) -> Inputs:

@@ -12,7 +12,8 @@ from ....storage.curation.pieces import discard_pieces
 from ....storage.folder.job_records import timestamp
 from ....storage.inputs.skipped import publish_skipped
 from ...job.output_folder import REPORT
-from ..report import EXAMPLES, EXCERPT_CHARACTERS, Example, Section, write_report
+from ...job.report import Page
+from ..report import EXAMPLES, EXCERPT_CHARACTERS, Example, Section, Shown
 from .checking import Checked
 from .likeness import likeness
 from .pairs import TextSet
@@ -30,7 +31,7 @@ def publish_negatives(
     mined: list[tuple[slice, MinedPiece]],
     checked: Checked,
     seconds: dict[str, float],
-) -> tuple[NegativesSummary, str]:
+) -> tuple[NegativesSummary, Page]:
     job, pairs, sides = mining.job, mining.pairs, (mining.queries, mining.passages)
     first = next(blocks := tables(mining, mined))
     with replacing(path := job.root / TABLE) as temporary:
@@ -83,7 +84,7 @@ def publish_negatives(
     if summary.copies:
         note = "They repeat a positive or a part of it, so they are no negatives of its query."
         sections.append(Section("Passages that were passed over", note, _copies(mining, mined)))
-    return summary, write_report(job, NEGATIVES, summary.counts(), seconds, sections)
+    return summary, Shown(sections).page(NEGATIVES, job.settings)
 
 
 def _shown(texts: TextSet, number: int) -> str:

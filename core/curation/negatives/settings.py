@@ -26,8 +26,10 @@ class NegativesSettings(ModelSettings, ReadingSettings):
     positive_label: str | None = setting(
         None, "The label that marks a positive. Default: 1 or yes."
     )
-    queries: Paths = setting((), "The texts of queries that the pairs give by id.")
-    corpus: Paths = setting((), "More passages to choose from, beside the positives.")
+    queries: Paths = setting((), "The texts of queries that the pairs give by id.", path="always")
+    corpus: Paths = setting(
+        (), "More passages to choose from, beside the positives.", path="always"
+    )
     query_prefix: QueryPrefix = None
     num_negatives: int = setting(3, "Negatives for each query.", ge=1, le=MAX_K)
     range_min: int = setting(0, "Skip so many of the best candidates.", ge=0, le=MAX_K)
@@ -51,7 +53,9 @@ class NegativesSettings(ModelSettings, ReadingSettings):
         0.95, "The share of the true candidates that a clustered search must find.", gt=0, le=1
     )
     cross_encoder: str | None = setting(
-        None, "A cross-encoder that scores the candidates again. The limits then apply to it."
+        None,
+        "A cross-encoder that scores the candidates again. The limits then apply to it.",
+        path="if there",
     )
     output_format: Literal["triplet", "n-tuple", "labeled-pair", "labeled-list"] = setting(
         "triplet", "The table's layout, as sentence-transformers' losses take it."

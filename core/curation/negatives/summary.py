@@ -1,11 +1,12 @@
 """What `negatives` did, as the terminal, the report and the Prefect UI all show it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+
+from ...job.summary import JobSummary, Rows
 
 
 @dataclass(frozen=True, kw_only=True)
-class NegativesSummary:
-    out: str
+class NegativesSummary(JobSummary):
     negatives_file: str
     columns: list[str]
     understood: str  # which fields were read as what
@@ -30,11 +31,8 @@ class NegativesSummary:
     checked: int  # queries whose negatives were confirmed by brute force
     skipped: int
     skipped_file: str | None
-    seconds: dict[str, float]
-    report: str
-    warnings: list[str] = field(default_factory=list)
 
-    def counts(self) -> list[tuple[str, str]]:
+    def counts(self) -> Rows:
         cause = (
             "lack of candidates" if self.search == "exact" else "lack of candidates in their lists"
         )

@@ -13,11 +13,10 @@ from ....storage.mapping import map_array
 from ...copies.choosing import heads_of
 from ...copies.finding import Copies
 from ...corpus.job import TextJob
-from ...retrieval.summary import Summary
-from ..publishing import Publication
-from ..report import EXAMPLES, EXCERPT_CHARACTERS, Example, Section
+from ...retrieval import Summary
+from ..report import EXAMPLES, EXCERPT_CHARACTERS, Example, Section, Shown
+from ..step import Decision
 from .path import greedy_path, with_copies
-from .summary import OrderSummary
 
 _MEASURED_PAIRS = 1 << 20  # of a longer corpus, a sample
 _BLOCK_PAIRS = 1 << 10
@@ -71,30 +70,28 @@ def _mean_cosine(vectors: Rows, order: np.ndarray) -> float | None:
     return float(np.concatenate(blocks).mean(dtype=float)) if blocks else None
 
 
-def publish_order(
-    publication: Publication, copies: Copies, ordering: Ordering, mapped: Summary
-) -> tuple[OrderSummary, str]:
-    along, given, random = ordering.cosines
-    summary = OrderSummary(
-        **publication.publish(copies.pieces),
-        kept=copies.own,
-        cosine=along,
-        input_cosine=given,
-        random_cosine=random,
-        jumps=ordering.jumps,
-        copies=ordering.copies,
-        adjacent_copies=ordering.adjacent_copies,
-        empty_documents=copies.own - ordering.with_text,
-        map_recall=mapped.recall,
-    )
-    if along is None or given is None or random is None:
-        return summary, publication.report(summary, [])
-    bars = {"This order": along, "The input's": given, "A random one": random}
-    section = Section(
-        "Adjacent documents", "Pairs from all along the order.", _pairs(copies, ordering, mapped)
-    )
-    return summary, publication.report(
-        summary, [section], {"Mean cosine of adjacent documents": bars}
+def decision_of(copies: Copies, ordering: Ordering, mapped: Summary) -> Decision:
+    (along, given, random), shown = ordering.cosines, Shown()
+    if not (along is None or given is None or random is None):
+        pairs = _pairs(copies, ordering, mapped)
+        section = Section("Adjacent documents", "Pairs from all along the order.", pairs)
+        bars = {"This order": along, "The input's": given, "A random one": random}
+        shown = Shown([section], {"Mean cosine of adjacent documents": bars})
+    return Decision(
+        kept=np.ones(copies.own, bool),
+        order=ordering.path,
+        pieces=copies.pieces,
+        figures=dict(
+            cosine=along,
+            input_cosine=given,
+            random_cosine=random,
+            jumps=ordering.jumps,
+            copies=ordering.copies,
+            adjacent_copies=ordering.adjacent_copies,
+            empty_documents=copies.own - ordering.with_text,
+            map_recall=mapped.recall,
+        ),
+        shown=shown,
     )
 
 

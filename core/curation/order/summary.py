@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..summary import CurationSummary, Rows
+from ..summary import CurationSummary, OwnRows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +17,7 @@ class OrderSummary(CurationSummary):
     empty_documents: int  # they come last
     map_recall: float | None
 
-    def _own_rows(self) -> Rows:
+    def _own_rows(self) -> OwnRows:
         if self.cosine is not None:
             others = f"{self.input_cosine:.3f} in the input, {self.random_cosine:.3f} at random"
             yield "Adjacent cosine", f"{self.cosine:.3f} ({others})"

@@ -6,7 +6,6 @@ import torch
 from torch.nn import functional
 
 from ...compute.linear import Linear
-from ..forward import Forward
 from .packing import Packed, Runs, architecture, by_run
 
 
@@ -36,11 +35,6 @@ class PackedBert(Packed):
         for layer in self.layers:
             hidden = layer(hidden, runs)
         return hidden
-
-    def fused(self) -> Forward:
-        from .fused_bert import FusedBert
-
-        return FusedBert(self)
 
 
 class Layer:

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..forward import Forward
 from .attention import Attention, attend
 from .packing import Packed, Runs
 from .rotary_network import Layer, Norm, RotaryNetwork
@@ -67,11 +66,6 @@ class PackedRotary(Packed):
         positions = torch.cat([torch.arange(tokens).repeat(texts) for texts, tokens in runs])
         steps = Steps(_rotate, partial(attend, runs=runs), _gate, _add_norm)
         return run_layers(self.network, steps, ids, positions.to(ids.device, non_blocking=True))
-
-    def fused(self) -> Forward:
-        from .fused_rotary import FusedRotary
-
-        return FusedRotary(self)
 
 
 def _rotate(heads: Tensor, norm: Norm | None, angles: Tensor) -> Tensor:

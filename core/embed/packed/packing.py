@@ -16,7 +16,7 @@ from torch.nn import functional
 from ....storage.ragged import Ragged
 from ...compute.devices import staged
 from ...compute.slicing import take
-from ..forward import Batch, Forward, like_lengths, to_device
+from ..forward import Batch, like_lengths, to_device
 from ..model_input import ModelInput
 
 Runs = list[tuple[int, int]]  # (texts, tokens in each), for consecutive texts of one length
@@ -71,10 +71,6 @@ class Packed(ABC):
 
     @abstractmethod
     def token_vectors(self, ids: torch.Tensor, runs: Runs) -> torch.Tensor: ...
-
-    @abstractmethod
-    def fused(self) -> Forward:
-        """The same network on Triton's kernels."""
 
     def batches(self, texts: Ragged, max_tokens: int) -> list[Batch]:
         ids, cut = self.model_input(texts)

@@ -22,6 +22,7 @@ from ....storage.hashing import fingerprint
 from ....storage.inputs.skipped import publish_skipped
 from ...job.crew import Crew
 from ...job.output_folder import REPORT
+from ...job.report import Page
 from ...search.recall import sample_size
 from ..job import CorpusJob, MapJob, recorded_settings
 from ..maps.plan import Plan
@@ -31,7 +32,7 @@ from ..vectors.embedding import EmbeddedCorpus
 from . import damage
 from .figures import Figures
 from .job_hardware import JobHardware
-from .report import draw_samples
+from .report import draw_samples, page_of
 from .verify import MapCheck, Verification, check_map
 
 _EXACT_SAMPLE = 256
@@ -164,7 +165,7 @@ def _check(
 
 def publish(
     root: Path, corpus: EmbeddedCorpus, checked: VerifiedSnapshot, seconds: dict[str, float]
-) -> tuple[Result, Summary]:
+) -> tuple[Summary, Page]:
     previous = current_manifest(root)
     manifest, verification = checked.manifest, checked.verification
     if not (stored := check_piece(root, manifest)).is_done():
@@ -177,7 +178,7 @@ def publish(
     made = result.map_piece if result.has_map else None
     same_map = previous and result.has_map and previous.map == result.manifest.map
     skipped_file = publish_skipped(root, corpus.chunked.skipped_path)
-    return result, Summary(
+    summary = Summary(
         out=str(root),
         snapshot=result.snapshot,
         documents=table.documents,
@@ -203,6 +204,7 @@ def publish(
         copies=_count_copies(result),
         warnings=[*corpus.warnings, *_map_warnings(result, verification)],
     )
+    return summary, page_of(result, checked.figures)
 
 
 def _count_copies(result: Result) -> int | None:

@@ -1,40 +1,33 @@
 """`report.html`: one offline page about a result."""
 
-from pathlib import Path
-
 import numpy as np
 
 from ....storage.corpus.result import Chunk, Neighbor, Result
 from ....storage.corpus.side_pieces import check_piece
-from ...job.report import Bar, markdown_plot, markdown_summary, write_page
-from ..summary import Summary, summary_rows
+from ...job.report import Bar, Page, markdown_plot
 from .figures import BINS, Figures
 
 _BIN_EDGES = np.linspace(-1, 1, BINS + 1)
 _SAMPLE_CHUNKS = 6
 _SAMPLE_NEIGHBORS = 3
+_NO_FLAGS = "inputs", "all_inputs", "task"
 
 
-def write_report(result: Result, summary: Summary, figures: Figures | None) -> str:
-    """Returns the same in short, as Markdown."""
+def page_of(result: Result, figures: Figures | None) -> Page:
     bars = _bars(np.array(figures.histogram)) if figures else []
-    counts = summary_rows(summary)
-    write_page(
-        Path(summary.report),
-        "retrieval/publish/report.html.jinja",
-        has_map=result.has_map,
-        created=result.manifest.created,
-        counts=counts,
-        seconds=summary.seconds,
-        bars=bars,
-        samples=check_piece(result.path, result.manifest).samples,
-        near_copies=figures and figures.near_copies,
-        settings=result.manifest.settings
-        | dict.fromkeys(["inputs", "all_inputs", "task"]),  # no flags
-    )
-    table = markdown_summary(counts, summary.seconds)
     columns = {f"{bar.low:.2f}": bar.count for bar in bars}
-    return f"{table}\n\n{markdown_plot('Neighbours by cosine', columns)}" if bars else table
+    return Page(
+        template="retrieval/publish/report.html.jinja",
+        content={
+            "has_map": result.has_map,
+            "bars": bars,
+            "samples": check_piece(result.path, result.manifest).samples,
+            "near_copies": figures and figures.near_copies,
+        },
+        settings=result.manifest.settings | dict.fromkeys(_NO_FLAGS),
+        created=result.manifest.created,
+        markdown=[markdown_plot("Neighbours by cosine", columns)] if bars else [],
+    )
 
 
 def draw_samples(result: Result) -> list[tuple[Chunk, list[Neighbor]]]:

@@ -7,16 +7,11 @@ from ...job.changed_settings import changed_settings, changes_text
 from ..job import MapJob, recorded_settings
 from ..settings import RunSettings, SearchSettings
 
-_READING = {"text_field", "id_field", "encoding", "split", "split_at", "vector_column"}
-_CHUNKING = {"tokenizer", "chunk_size", "stride", "append_eod"}
-_EMBEDDING = {"model", "prefix", "precision", "trust_remote_code"}
-_FREE = "query_prefix", "keep_fields", "id_column"
-
 
 def cost_of_changes(job: MapJob, settings: RunSettings) -> str | None:
-    changed = changed_settings(job.root, MANIFEST, recorded_settings(job, settings))
-    for name in _FREE:
-        changed.pop(name, None)
+    changed = changed_settings(job.root, MANIFEST, settings, recorded_settings(job, settings))
+    stages = {name: settings.declared(name, "shapes") for name in changed}
+    changed = {name: values for name, values in changed.items() if stages[name] != "use"}
     if not (changed and (previous := current_manifest(job.root))):
         return None
     if changed.get("stride") == changed.get("chunk_size"):  # it follows that by default
@@ -24,9 +19,9 @@ def cost_of_changes(job: MapJob, settings: RunSettings) -> str | None:
     table = DocumentTable(job.root, previous.documents)
     chunks = f"its {table.chunks:,} chunks" if table.is_done() else "its chunks"
     search = ", and searching again" if isinstance(settings, SearchSettings) else ""
-    if changed.keys() & (_READING | _CHUNKING):
+    if {"read", "chunk"} & set(stages.values()):
         cost = f"making and embedding {chunks} again{search}"
-    elif changed.keys() & _EMBEDDING:
+    elif "embed" in stages.values():
         cost = f"embedding {chunks} again{search}"
     else:
         cost = f"a new search for {chunks}, and no embedding"

@@ -9,6 +9,7 @@ from ....storage.arrays import Rows, spans
 from ....storage.progress import Advance
 from ..backend import Backend
 from ..join import Join, Side, TopK
+from ..limits import RESULT_SLOTS
 from ..lists import sort_into_lists
 from ..table import load
 
@@ -24,7 +25,6 @@ class Travellers(NamedTuple):
 MEMBER_SHARE = 0.8  # of a table, as planned; the rest is for visitors
 _MOST_MEMBER_SHARE = 0.9
 _MOST_VISITORS = {"cpu": 1 << 20, "cuda": 1 << 23}
-_RESULT_SLOTS = 1 << 20
 
 
 class Region:
@@ -105,7 +105,7 @@ class Region:
         )
 
     def _results(self, ids: np.ndarray, places: np.ndarray) -> Iterator[tuple[np.ndarray, TopK]]:
-        for part in spans(len(ids), max(_RESULT_SLOTS // self._k, 1)):
+        for part in spans(len(ids), max(RESULT_SLOTS // self._k, 1)):
             top = self._table.result(places[part])
             wanted = slice(None) if self._floors is None else top.found_any()
             yield ids[part][wanted], top.take(wanted)

@@ -10,10 +10,9 @@ from ....storage.progress import Advance
 from ..backend import Backend
 from ..centroids import Centroids
 from ..join import Found, Join, TopK
+from ..limits import RESULT_SLOTS
 from ..lists import sort_into_lists
 from ..table import load
-
-_RESULT_SLOTS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ class StreamedLists:
                 table.visit(*both_ways, starts, 0)
                 if len(surplus):
                     table.visit(*both_ways, starts[-1] + more_starts, 0)
-                for part in spans(len(ids), max(_RESULT_SLOTS // k, 1)):
+                for part in spans(len(ids), max(RESULT_SLOTS // k, 1)):
                     top = table.result(places[part])
                     yield ids[part][gained := top.found_any()], top.take(gained)
             advance(len(queries) * len(ids) / (targets.stop - targets.start))

@@ -12,7 +12,6 @@ from test_encoder import TEXTS, lowest_cosine
 from nearfield.core.embed.embedding import resolve_embedding
 from nearfield.core.embed.loaded import load_encoder
 from nearfield.core.embed.loading import load_model
-from nearfield.core.retrieval.vectors import embedding
 from nearfield.storage import open_result
 
 pytestmark = pytest.mark.usefixtures("direct")
@@ -73,7 +72,7 @@ def test_a_folder_keeps_its_half_precision(index, cli, delicate, corpus, tmp_pat
     """One that was built in a precision that fails still answers, and takes no more of it."""
     out, flags = tmp_path / "index", ("--model", delicate, "--devices", device)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(embedding, "check_precision", lambda *_: None)
+        patch.setattr("nearfield.core.embed.loaded.check_precision", lambda *_: None)
         patch.setattr("nearfield.core.embed.embedding.fastest_precision", lambda *_: "float16")
         assert index(corpus, out, *flags).code == 0
     load_encoder.cache_clear()

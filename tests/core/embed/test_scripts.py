@@ -7,12 +7,13 @@ import tiny
 from transformers import AutoTokenizer
 
 from nearfield import flows
+from nearfield.core.embed import embedding
 from nearfield.core.embed.scripts import check_scripts, unread_scripts
 from nearfield.core.embed.settings import DEFAULT_MODEL
-from nearfield.core.job.output_folder import writing_to
 from nearfield.core.models.locating import locate_tokenizer
-from nearfield.core.retrieval import KnnSettings, embed, job
+from nearfield.core.retrieval import KnnSettings, embed
 from nearfield.flows.retrieval import map_corpus
+from nearfield.flows.running import running
 from nearfield.storage import InputError, open_result
 from nearfield.storage.warning_log import collecting_warnings
 
@@ -37,9 +38,11 @@ def russian(count):
 @pytest.fixture
 def run(cli, model, tokenizer, tmp_path, monkeypatch):
     """With the tiny model, which knows only Latin letters, under the default's name."""
-    locate = job.locate_model
+    locate = embedding.locate_model
     monkeypatch.setattr(
-        job, "locate_model", lambda name, *rest: locate(name.replace(DEFAULT_MODEL, str(model)))
+        embedding,
+        "locate_model",
+        lambda name, *rest: locate(name.replace(DEFAULT_MODEL, str(model))),
     )
 
     def run(name, texts, *flags):
@@ -119,9 +122,9 @@ def test_a_map_of_the_documents_that_the_model_reads(english, model, tokenizer, 
     plain = tiny.documents(english) | quoting
     source = tiny.write_corpus(tmp_path / "c.jsonl", {"empty": ""} | russian(3) | plain)
     named = {"model": str(model), "tokenizer": str(tokenizer), "devices": "cpu", "unit": "document"}
-    with writing_to(tmp_path / "map") as root:
-        map_corpus([str(source)], root, KnnSettings(**named), only_readable=True)
-    result = open_result(root)
+    with running("knn", tmp_path / "map", KnnSettings(**named)) as run, flows.no_server():
+        map_corpus(run, [str(source)], only_readable=True)
+    result = open_result(run.root)
     assert [result.chunk(n).document_id for n in range(len(result))] == ([*plain] or ["ru0"])
 
 

@@ -3,6 +3,7 @@
 import inspect
 import shutil
 from dataclasses import replace
+from importlib import import_module
 
 import pytest
 from places import ROOT, STORED
@@ -20,9 +21,8 @@ def test_a_declaration_names_what_is_there(job, cli):
     flow = job.load_flow()
     parameters = inspect.signature(flow.fn).parameters
     assert flow.name == job.name
-    assert job.source in (None, *parameters)
-    assert all(f"'{name}'" in str(flow.parameters.definitions) for name in job.paths)
-    assert not job.command or cli(job.command, "--help").code == 0
+    assert not job.source or next(iter(parameters)) == job.source.parameter
+    assert not job.help or cli(job.name, "--help").code == 0
 
 
 def test_every_kind_of_piece_belongs_to_a_job():
@@ -30,6 +30,9 @@ def test_every_kind_of_piece_belongs_to_a_job():
         own = {base.kind} if hasattr(base, "kind") and "nearfield" in base.__module__ else set()
         return own.union(*map(kinds, base.__subclasses__()))
 
+    for path in (path for layer in ("core", "storage") for path in (ROOT / layer).rglob("*.py")):
+        if "Piece):" in path.read_text():
+            import_module(".".join(["nearfield", *path.relative_to(ROOT).with_suffix("").parts]))
     declared = filter(None, (job.load_pieces() for job in JOBS.values()))
     assert {one.kind for pieces in declared for one in pieces.piece_kinds} == kinds(Piece)
 

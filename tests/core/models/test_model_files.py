@@ -11,7 +11,6 @@ from huggingface_hub.errors import GatedRepoError
 from safetensors.torch import load_file, save_file
 
 from nearfield.core.models.locating import locate_model, model_fingerprint
-from nearfield.core.retrieval.vectors import embedding
 from nearfield.storage import InputError, open_result
 
 pytestmark = pytest.mark.usefixtures("direct")
@@ -68,7 +67,7 @@ def test_a_model_is_not_run_without_its_code(knn, cli, model, corpus, tmp_path, 
     knn(corpus, out, "--model", folder).refused("code of its own", "--trust-remote-code")
     assert not list(out.glob("vectors/*"))
     with monkeypatch.context() as patch:
-        patch.setattr(embedding, "check_own_code", lambda *_: None)
+        patch.setattr("nearfield.core.embed.loaded.check_own_code", lambda *_: None)
         assert knn(corpus, out, "--model", folder).code == 0
     assert knn(corpus, out, "--model", folder).json["embedded"] == 0
     found = cli("search", out, "words")

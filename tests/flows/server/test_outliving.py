@@ -130,7 +130,7 @@ def test_no_server_opens_no_port_and_gives_the_same(knn, corpus, tiny_flags, tmp
 def test_every_jobs_command_takes_no_server(cli):
     from nearfield.core.job.kinds import JOBS
 
-    for command in filter(None, (job.command for job in JOBS.values())):
+    for command in ["checkpoint", *(name for name, job in JOBS.items() if job.help)]:
         words = ["checkpoint", "import"] if command == "checkpoint" else [command]
         assert "--no-server" in cli(*words, "--help").out
 

@@ -41,7 +41,7 @@ def test_it_removes_what_brute_force_removes(threshold, curate, tmp_path, small_
 
 
 def test_little_memory_gives_the_same(curate, tmp_path, monkeypatch):
-    monkeypatch.setattr(job.CurationJob, "memory", lambda *arguments: 20_000)
+    monkeypatch.setattr(job.TextJob, "memory", lambda *arguments: 20_000)
     assert curate("dedup", TEXTS).code == 0
     assert_follows_the_rule(tmp_path / "out", TEXTS, curated.kept_by_rule(TEXTS))
 

@@ -11,7 +11,7 @@ import tiny
 
 from nearfield.core.curation.negatives import mining
 from nearfield.core.retrieval import embed
-from nearfield.core.retrieval.maps import choice
+from nearfield.core.search import choice
 from nearfield.core.search.clustered.tuning import ProbeNeeds
 
 PASSAGES = list(dict.fromkeys(tiny.documents(2500, words=(5, 12)).values()))

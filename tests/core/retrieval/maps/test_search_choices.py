@@ -9,7 +9,6 @@ import pytest
 import tiny
 
 from nearfield.core.retrieval.maps import exact_method
-from nearfield.core.retrieval.vectors import embedding
 from nearfield.core.search.choice import Workload, choose_automatically
 from nearfield.storage import open_result
 from nearfield.storage.corpus.side_pieces import check_piece
@@ -51,7 +50,7 @@ def test_auto_speaks_before_embedding_and_keeps_its_choice(knn, costly, tmp_path
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(embedding, "embed_shard", interrupt)
+        patch.setattr("nearfield.core.embed.shards.embed_shard", interrupt)
         outcome = knn(costly, tmp_path / "map")
     assert re.search(r"Search will be clustered: .* of the embedding on cpu", outcome.err)
     monkeypatch.setitem(exact_method.PIECE_OPERATIONS, "cpu", 1e12)
@@ -97,9 +96,9 @@ def test_memory_makes_pieces_smaller(neighbors, tmp_path, monkeypatch):
     least = re.search(r"at least (\d+MiB)", neighbors(vectors, None, "--memory", "1MB").err)[1]
     narrow = neighbors(vectors[:, :8], None, "--memory", "1MB").err
     assert int(least[:-3]) > 16 + int(re.search(r"at least (\d+)MiB", narrow)[1])
-    rows, search = [], exact_method.Method.top_k
+    rows, search = [], exact_method.ExactMethod.top_k
     monkeypatch.setattr(
-        exact_method.Method, "top_k", lambda *a: rows.append(len(a[2])) or search(*a)
+        exact_method.ExactMethod, "top_k", lambda *a: rows.append(len(a[2])) or search(*a)
     )
     assert neighbors(vectors, None, "--memory", least, out="small").code == 0
     assert max(rows) * 1024 * 4 <= 9 << 20

@@ -95,6 +95,7 @@ def test_truncated_chunks_are_counted(knn, corpus, tmp_path, monkeypatch, archit
     assert f"{expected} of the {len(result)} chunks are truncated" in outcome.err
     with monkeypatch.context() as patch:
         patch.setattr(embedding, "load_encoder", None)
+        patch.setattr("nearfield.core.embed.shards.load_encoder", None)
         assert knn(corpus, *flags).json["truncated"] == expected
     # As in a folder of the first release, whose vectors have no marks.
     for piece in FitPiece.stored(result.path):

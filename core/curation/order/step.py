@@ -1,0 +1,31 @@
+"""The step that puts related documents together."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ....storage.inputs.finding import InputFile
+from ...copies.finding import find_copies
+from ...copies.grams import storing_grams
+from ...corpus.reading import ReadCorpus
+from ..step import Decision, Needs, Step, Tools
+from .ordering import decision_of, find_order
+from .settings import OrderSettings
+from .summary import OrderSummary
+
+
+class Order(Step):
+    """Write a corpus again with related documents together, and copies apart."""
+
+    Settings, Summary = OrderSettings, OrderSummary
+    settings: OrderSettings
+
+    def prepare(self, root: Path, files: Sequence[InputFile]) -> Needs:
+        return Needs(beside=storing_grams, a_map=True, reorders=True)
+
+    def decide(self, corpus: ReadCorpus, tools: Tools) -> Decision:
+        with tools.timed("copies"):
+            copies = find_copies(tools.job, corpus, self.settings.threshold, tools.crew)
+        mapped = tools.map_documents(corpus.documents, copies.kept)
+        with tools.timed("walk"):
+            ordering = tools.crew.one("walk", find_order, tools.job, copies, Path(mapped.out))
+        return decision_of(copies, ordering, mapped)

@@ -1,0 +1,30 @@
+"""What every job says of a run: in the terminal, in `--json`, in its report and in the UI."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+
+from ...storage.errors import NearfieldError
+
+Rows = list[tuple[str, str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class JobSummary(ABC):
+    out: str
+    seconds: dict[str, float]  # of each stage
+    report: str
+    warnings: list[str] = field(default_factory=list)
+
+    @abstractmethod
+    def counts(self) -> Rows:
+        """For people. Programs read the fields."""
+
+
+class FailedCheck(NearfieldError):
+    """The run is complete and stored, and its result is not as good as was demanded."""
+
+    summary: JobSummary
+
+
+def skipped_rows(count: int) -> Rows:
+    return [("Skipped records", f"{count:,}, listed in skipped.parquet")] if count else []

@@ -1,0 +1,47 @@
+"""The map of documents that a step may ask for: a run of `knn` inside the pipeline's folder.
+
+It imports that job only when asked, since most pipelines do without PyTorch.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.corpus.documents import Documents
+from ..core.corpus.job import TextJob
+from ..core.curation.settings import MappingSettings
+from ..core.job.cleanup import free_unused
+from ..core.retrieval import Summary
+from ..storage.curation import MAP
+from ..storage.errors import InputError
+from ..storage.folder.ownership import claim, is_output_folder
+from .running import Run, running
+
+
+def ready_to_map(job: TextJob, settings: MappingSettings) -> TextJob:
+    """With the model's devices and files, which are checked before any work."""
+    from ..core.retrieval.job import prepare_corpus_job
+
+    folder = job.root / MAP
+    if any(folder.glob("*")) and not is_output_folder(folder):
+        raise InputError(f"{folder} was not written by Nearfield. Move it elsewhere.")
+    mapping = prepare_corpus_job(folder, settings.for_map())
+    recorded = settings.model_copy(update={"model": settings.model_name})
+    read = *job.paths_read, *mapping.paths_read
+    return replace(job, settings=recorded, devices=mapping.devices, paths_read=read)
+
+
+def map_documents(
+    run: Run[MappingSettings],
+    documents: Documents,
+    wanted: np.ndarray | None = None,
+    only_readable: bool = False,
+) -> Summary:
+    from .retrieval import map_corpus
+
+    with run.timed("map"):
+        claim(folder := run.root / MAP)
+        with running("knn", folder, run.settings.for_map()) as inner:
+            summary = map_corpus(inner, documents.as_inputs(), wanted, only_readable)
+        free_unused(folder, keep=1)
+    return summary

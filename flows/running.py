@@ -1,0 +1,59 @@
+"""The shell of every run: its folder, its crew, its times, its check and its report."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from ..core.job.changed_settings import changed_settings, changes_text
+from ..core.job.kinds import JOBS
+from ..core.job.output_folder import writing_to
+from ..core.job.report import Page, write_report
+from ..core.job.settings import Settings
+from ..core.job.summary import JobSummary
+from ..storage.folder.manifest import MANIFEST
+from ..storage.progress import StageTimes
+from ..storage.warning_log import with_warnings
+from ..tasks.crew import TaskCrew
+from ..tasks.step import attach_summary
+from ..tasks.workers import SharedJob, workers_for
+
+Own = TypeVar("Own", bound=Settings)
+Summary = TypeVar("Summary", bound=JobSummary)
+
+
+@dataclass(frozen=True)
+class Run(Generic[Own]):
+    root: Path
+    settings: Own
+    crew: TaskCrew
+    timed: StageTimes = field(default_factory=StageTimes)
+
+    def workers(self, job: SharedJob) -> AbstractContextManager[None]:
+        settings: Any = self.settings
+        return workers_for(job, settings)
+
+    def publish(self, work: Callable[..., tuple[Summary, Page]], *arguments: object) -> Summary:
+        """`work` makes the result the folder's own. Its last argument is the stages' times."""
+
+        def publish_and_report() -> Summary:
+            summary, page = work(*arguments, self.timed.seconds)
+            summary = with_warnings(summary)
+            attach_summary(write_report(self.root, summary.counts(), summary.seconds, page))
+            return summary
+
+        return self.crew.here("publish-and-report", publish_and_report)
+
+
+@contextmanager
+def running(name: str, out: Path, settings: Own) -> Iterator[Run[Own]]:
+    """As the folder's only writer."""
+    record, settings = JOBS[name].record, settings.with_absolute_paths()
+    assert record
+    with writing_to(out, record) as root:
+        run = Run(root, settings, TaskCrew(root))
+        # A map keeps its earlier snapshots, and its check says what a change costs.
+        if record != MANIFEST and (changed := changed_settings(root, record, settings)):
+            run.crew.progress.note(f"{changes_text(root, changed)} This run replaces that result.")
+        yield run
