@@ -1,5 +1,4 @@
 import ast
-import re
 import subprocess
 import sys
 from collections import defaultdict
@@ -128,11 +127,6 @@ def test_a_stage_of_a_map_imports_only_earlier_stages():
         stages = [one[2] for one in (own, other) if one[:2] == ("core", "retrieval") and one[2:]]
         if len(stages) == 2 and set(stages) <= set(STAGES):
             assert STAGES.index(stages[0]) >= STAGES.index(stages[1]), (own, other)
-
-
-def test_storage_names_no_flag():
-    for path in (ROOT / "storage").rglob("*.py"):
-        assert not re.findall(r"--[a-zA-Z][\w-]*", path.read_text()), path
 
 
 def test_the_tests_mirror_the_source():

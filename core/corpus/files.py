@@ -73,7 +73,7 @@ class PartReader(Generic[Record]):
 
 
 def text_files(inputs: Sequence[str], root: Path, settings: ReadingSettings) -> list[InputFile]:
-    with reading_as(settings.encoding, "--encoding"):
+    with reading_as(settings.encoding):
         found = corpus_files(spelled_out(inputs), settings)
     for file in found.files:
         if file.format == "tokens":

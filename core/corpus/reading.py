@@ -66,7 +66,7 @@ def read_corpus(
     stamps, plain = {file.path: _stamp(file.path) for file in files}, corpus_fields(job.settings)
     whole = {"more_texts": not plain.is_named, "compared": beside is not None}
     fields, plain = replace(fields or plain, **whole), replace(plain, **whole)
-    with reading_as(job.settings.encoding, "--encoding"):
+    with reading_as(job.settings.encoding):
         own = [(part, fields) for part in cut_into_parts(files, fields)]
         parts = own + [(part, replace(plain, id=None)) for part in cut_into_parts(others, plain)]
     everything = store_parts(job, parts, crew, beside)
@@ -125,7 +125,7 @@ def _read_part(
         return piece.name
     reader, facts = PartReader(fields), {"documents": 0, "skipped": 0, "blank": 0, "longest": 0}
     with (
-        reading_as(job.settings.encoding, "--encoding"),
+        reading_as(job.settings.encoding),
         collecting_warnings() as log,
         drafting(job.root) as draft,
     ):

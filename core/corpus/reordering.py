@@ -44,7 +44,7 @@ class _Spool(NamedTuple):
 def require_one_shape(job: TextJob, files: Sequence[InputFile]) -> Shape | None:
     """That which all the files' records can share, if they have any. It reads the start of each."""
     fields, shapes = corpus_fields(job.settings), []
-    with reading_as(job.settings.encoding, "--encoding"):
+    with reading_as(job.settings.encoding):
         for file in files:
             records = whole_records(Segment(0, file, 0, 0), fields, {})
             if first := next((some for some in records if len(some.lines)), None):

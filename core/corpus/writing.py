@@ -158,7 +158,7 @@ def records_on(
     records = whole_records(segment, corpus_fields(job.settings), edits)
     while True:
         try:
-            with reading_as(job.settings.encoding, "--encoding"):
+            with reading_as(job.settings.encoding):
                 some = next(records, None)
         except Unusable as error:
             raise InputError(

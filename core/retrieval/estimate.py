@@ -65,7 +65,7 @@ def estimate_corpus(job: CorpusJob, inputs: list[str], settings: IndexSettings) 
     tokenizer = load_tokenizer(chunking.tokenizer)
     chunker = Chunker(tokenizer, chunking.size, chunking.stride, chunking.append_eod)
     skip = settings.on_error == "skip"
-    with reading_as(settings.encoding, "--encoding"):
+    with reading_as(settings.encoding):
         files, fields = corpus_files(inputs, settings).files, corpus_fields(settings)
         sample = sample_corpus(files, fields, skip, _TOKENIZED_CHARACTERS, chunker.text_of)
     # The first half teaches the tokenizer its common words, as the start of a run does.

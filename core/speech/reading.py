@@ -47,7 +47,7 @@ def read_entries(root: Path, manifests: list[str], settings: BatchSettings) -> E
     if has_config and settings.temperature is not None:
         warn_once("--temperature weights the sources by their hours, in place of the input_cfg.")
     try:
-        with reading_as(settings.encoding, "--encoding"):
+        with reading_as(settings.encoding):
             whole = [Source("", manifests, layout := _layout(settings))]
             sources = (
                 named_sources(manifests, _weights(manifests, settings), layout) if is_mix else whole
@@ -131,7 +131,7 @@ def count_tokens(
         advance(shard[1] - shard[0])
         return piece.name
     listed, found, faults = Entries(root, entries), {}, {}
-    with reading_as(settings.encoding, "--encoding"):
+    with reading_as(settings.encoding):
         for row in (shard[0] + np.flatnonzero(~(listed.durations[slice(*shard)] < 0))).tolist():
             try:
                 found[row] = _text_or_count(listed.source(row), settings.tokens_field)

@@ -49,7 +49,7 @@ def _compare_documents(shard: Shard, fields: Fields, meant: Iterable[Meant]) -> 
     """With the reader of the next job, which shares no code with the copying."""
     shape, file = shard.shape, InputFile(shard.path, shard.shape.format, shard.path.name)
     fields = replace(fields, text=shape.text_field or fields.text, more_texts=not fields.is_named)
-    with reading_as("utf-8", ""):
+    with reading_as("utf-8"):
         found = read_documents(file, fields, unwatched)
         for number, one in enumerate(meant, start=1):
             if (back := next(found, None)) is None:

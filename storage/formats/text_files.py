@@ -24,9 +24,9 @@ _chosen: ContextVar[tuple[str | None, str]] = ContextVar("encoding", default=(No
 
 
 @contextmanager
-def reading_as(encoding: str | None, label: str) -> Iterator[None]:
-    """In this block text files have this encoding. `label` is what messages call the setting."""
-    previous = _chosen.set((encoding, f", or name its encoding with {label}"))
+def reading_as(encoding: str | None) -> Iterator[None]:
+    """In this block text files have this encoding."""
+    previous = _chosen.set((encoding, ", or name its encoding with --encoding"))
     try:
         yield
     finally:

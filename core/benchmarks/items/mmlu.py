@@ -69,7 +69,7 @@ def locate_benchmark(data: str | None) -> Path:
 
 
 def read_benchmark(path: Path, encoding: str | None = None) -> Benchmark:
-    with reading_as(encoding, "--encoding"):
+    with reading_as(encoding):
         one_file = path.is_file() and plain_suffix(path) in _READERS
         return _read_one_file(path) if one_file else _read_folder(path)
 

@@ -68,7 +68,7 @@ def _read_tables(path: Path, named: Named, encoding: str | None) -> ReadBenchmar
     """Each file is a subject."""
     test: Split = {}
     shapes, found = {}, set()
-    with reading_as(encoding, "--encoding"):
+    with reading_as(encoding):
         files, trained = _files_of(path)
         for file in files:
             subject = subject_name(file.label.partition(".")[0]) or file.label

@@ -42,7 +42,7 @@ def precheck(pairs: Sequence[str], root: Path, settings: NegativesSettings) -> N
 def find_inputs(pairs: Sequence[str], root: Path, settings: NegativesSettings) -> Inputs:
     files = text_files(pairs, root, settings.for_pairs())
     others = text_files(settings.corpus, root, settings) if settings.corpus else []
-    with reading_as(settings.encoding, "--encoding"):
+    with reading_as(settings.encoding):
         own, layouts, titled, headerless = _pair_sources(files, settings)
         layout, fields = layouts[0], replace(corpus_fields(settings), id=None, titled=titled)
         corpus, queries = [(file, fields) for file in others], []

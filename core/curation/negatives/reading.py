@@ -39,7 +39,7 @@ class ReadPairs:
 
 
 def read_pairs(job: TextJob, inputs: Inputs, crew: Crew) -> ReadPairs:
-    with reading_as(job.settings.encoding, "--encoding"):
+    with reading_as(job.settings.encoding):
         groups = [_parts(one) for one in (inputs.pairs, inputs.corpus, inputs.queries)]
     everything = store_parts(job, [part for group in groups for part in group], crew)
     edges = pairwise(accumulate(map(len, groups), initial=0))

@@ -42,7 +42,7 @@ def join_parts(
 ) -> Joined | None:
     """None if a piece that the parts relied on has proved damaged."""
     bad = BadRecords(job.root, settings.on_error)
-    with reading_as(settings.encoding, "--encoding"), closing(bad):
+    with reading_as(settings.encoding), closing(bad):
         documents = good_documents(segments, parts, bad)
     if not len(documents.ids):
         raise _empty_corpus(segments, bad, 0)

@@ -88,7 +88,7 @@ def _read_part(
     reader = PartReader(corpus_fields(settings), read_in_blocks)
     path, strict = scratch_path(job.root, ".arrows"), settings.on_error != "skip"
     set_aside = fault = None
-    with reading_as(settings.encoding, "--encoding"), closing(log := RecordLog(path)):
+    with reading_as(settings.encoding), closing(log := RecordLog(path)):
         try:
             with storing(job.root, job.chunking, threads) as new:
                 for records in reader.batches(part, advance):

@@ -38,7 +38,7 @@ class ChunkedCorpus:
 def chunk_corpus(
     job: CorpusJob, inputs: Sequence[str], settings: IndexSettings, crew: Crew
 ) -> ChunkedCorpus:
-    with reading_as(settings.encoding, "--encoding"):
+    with reading_as(settings.encoding):
         found = corpus_files(inputs, settings)
     for _ in range(_PASSES):
         joined = _read(job, settings, found.files, crew)
@@ -102,5 +102,5 @@ def _plan(
             require_vocabulary(tokenizer, open_dataset(file.path).facts, file.path)
     shared.mkdir(exist_ok=True)
     ChunkStore(job.root, job.chunking.fingerprint).numbers.save(shared / STORED_INDEX)
-    with reading_as(settings.encoding, "--encoding"):
+    with reading_as(settings.encoding):
         return cut_into_parts(files, corpus_fields(settings)), parts_at_once()

@@ -43,7 +43,7 @@ def preprocess(flags: Flags, note: Note) -> dict[str, Any]:
     level = "sentence" if flags.split_sentences else "document"
     written, threads = [], flags.workers or torch.get_num_threads()
     # A bad record under any key leaves every earlier dataset whole.
-    with reading_as(flags.encoding, "--encoding"), ExitStack() as outputs:
+    with reading_as(flags.encoding), ExitStack() as outputs:
         for key in dict.fromkeys(flags.json_keys):
             prefix = Path(f"{flags.output_prefix}_{key}_{level}").expanduser()
             _require_replaceable(prefix, files)

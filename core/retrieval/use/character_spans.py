@@ -101,7 +101,7 @@ def _input_texts(result: Result) -> Iterator[str]:
     settings = ReadingSettings(
         **{n: recorded[n] for n in ReadingSettings.model_fields if n in recorded}
     )
-    with suppress(InputError), reading_as(settings.encoding, "--encoding"):
+    with suppress(InputError), reading_as(settings.encoding):
         for file in corpus_files(recorded_inputs(result.path, result.manifest), settings).files:
             records = read_documents(file, corpus_fields(settings), unwatched)
             yield from (record.text for record in records if isinstance(record, Document))

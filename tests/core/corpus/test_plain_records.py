@@ -40,7 +40,7 @@ def small_blocks(monkeypatch):
 def outcome(read, path, **options):
     """What is read, and how many of those records came in blocks."""
     fields, found, steps, plain = corpus_fields(IndexSettings(**options)), [], [], 0
-    with reading_as("utf-8", "--encoding"):
+    with reading_as("utf-8"):
         [[segment]] = cut_into_parts(find_input_files([str(path)]).files, fields)
         for one in read(segment, fields, steps.append):
             if isinstance(one, PlainRecords):

@@ -33,7 +33,7 @@ def read(*inputs, skipped=None, text="text", id=None, encoding=None):
     fields = corpus_fields(IndexSettings(text_field=text, id_field=id))
     steps, bad = [], BadRecords(inputs[0].parent, "skip" if skipped else "fail")
     reader, texts = PartReader(fields), {}
-    with reading_as(encoding, "--encoding"), closing(bad), NamedTemporaryFile() as scratch:
+    with reading_as(encoding), closing(bad), NamedTemporaryFile() as scratch:
         log_path = Path(scratch.name)
         parts = cut_into_parts(files, fields)
         segments = [segment for part in parts for segment in part]
