@@ -45,10 +45,9 @@ def search(
     /,
     *,
     k: Annotated[int, Positive, Parameter(name="--k", help="How many chunks to print.")] = 5,
-    prefix: Annotated[
+    query_prefix: Annotated[
         str | None,
         Parameter(
-            name=["--query-prefix", "--prefix"],
             help="Default: the folder's --query-prefix, the model's prompt for queries, "
             "or the prefix that the chunks had.",
         ),
@@ -62,7 +61,7 @@ def search(
     result = open_result(folder, snapshot=snapshot)
     from ..core.search.text_search import search_text
 
-    nearest = search_text(result, text, k, model, prefix, devices, trust_remote_code)
+    nearest = search_text(result, text, k, model, query_prefix, devices, trust_remote_code)
     if json:
         print_json({"query": text, "neighbors": nearest})
     else:

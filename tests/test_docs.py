@@ -82,9 +82,9 @@ def commands_in(block, variables):
 
 
 def shown_lines(text):
-    """Another Python has other topics, and so other figures and names."""
+    """Another Python has other topics, so there its figures and quoted names are masked."""
     if sys.version_info[:3] != (3, 11, 7):
-        return [line.split()[0][:5] for line in text.splitlines() if line.strip()]
+        text = re.sub(r"\d[\d.,]*|'[^']*'", "_", text)
     return [" ".join(line.split()) for line in text.splitlines()]
 
 

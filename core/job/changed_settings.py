@@ -9,10 +9,6 @@ from ...storage.errors import DamagedError
 from ...storage.folder.job_records import RecordFile
 from .settings import Settings
 
-# What they were in a release that did not have them. Any other was off.
-_ONCE_FIXED: dict[str, Any] = {"unit": "chunk", "text_field": "text", "lang_field": "lang"}
-_ONCE_FIXED |= {"search": "auto", "recall": 0.95}
-
 Changed = dict[str, tuple[Any, Any]]
 
 
@@ -22,12 +18,12 @@ def changed_settings(
     """Those that shape a result. `resolved` has the values, if they are not recorded as given."""
     old: dict[str, Any] = {}
     with suppress(DamagedError, FileNotFoundError):
-        old = record.read(root / record.name, lambda fields: _ONCE_FIXED | fields["settings"])
+        old = record.read(root / record.name, lambda fields: fields["settings"])
 
     def differs(name: str, new: Any) -> bool:
         if default := settings.declared(name, "none_is"):
             return (old.get(name) or default) != (new or default)
-        return old[name] != new if name in old else bool(new)
+        return old[name] != new if name in old else bool(new)  # a newer one was off
 
     values = resolved or settings.model_dump(mode="json")
     return {

@@ -27,7 +27,6 @@ class SearchTuning:
     lone_probes: int = 0  # for rows that are searched without all the others
     fetch: int = 0
     description: str = ""
-    full_piece_rows: int = 0  # takes the place of `piece_rows` in a repaired map of version 1
     breadth: int = 0  # the cells in which `probes` lists are sought, if more than is usual
 
 

@@ -4,7 +4,6 @@ import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
@@ -26,23 +25,12 @@ class Chunk:
     chunk_id: int
     document_id: str
     text: str  # empty for bare vectors
-    fields = MappingProxyType[str, Any]({})  # of its record, if any were kept
+    fields: dict[str, Any] = field(default_factory=dict, kw_only=True, hash=False)  # if kept
 
 
 @dataclass(frozen=True)
 class Neighbor(Chunk):
     score: float
-
-
-# Apart, so that `vars` and `asdict` of any other chunk give what they always have.
-@dataclass(frozen=True)
-class _ChunkWithFields(Chunk):
-    fields: Any = field(kw_only=True, hash=False)
-
-
-@dataclass(frozen=True)
-class _NeighborWithFields(Neighbor):
-    fields: Any = field(kw_only=True, hash=False)
 
 
 class Result:
@@ -113,10 +101,9 @@ class Result:
     def chunk(self, chunk_id: int) -> Chunk:
         document = int(self.corpus.chunk_documents[self._checked(chunk_id)])
         text = self.corpus.texts(np.array([chunk_id]))[0] if self.corpus.has_text else ""
-        own = int(chunk_id), self.corpus.document_id(document), text
-        if not (kept := self.kept_fields):
-            return Chunk(*own)
-        return _ChunkWithFields(*own, fields=kept.of(document if self.corpus.has_text else own[0]))
+        kept = self.kept_fields
+        fields = kept.of(document if self.corpus.has_text else int(chunk_id)) if kept else {}
+        return Chunk(int(chunk_id), self.corpus.document_id(document), text, fields=fields)
 
     def tokens(self, chunk_id: int) -> NDArray[np.integer]:
         """The chunk's token ids, unpadded: a document's last chunk may be short."""
@@ -164,9 +151,7 @@ class Result:
 
     def as_neighbors(self, chunk_ids: np.ndarray, scores: np.ndarray) -> list[Neighbor]:
         return [
-            (_NeighborWithFields if self.kept_fields else Neighbor)(
-                **vars(self.chunk(chunk_id)), score=score
-            )
+            Neighbor(**vars(self.chunk(chunk_id)), score=score)
             for chunk_id, score in zip(chunk_ids.tolist(), scores.tolist(), strict=True)
             if chunk_id >= 0
         ]

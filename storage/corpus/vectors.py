@@ -31,7 +31,7 @@ class VectorRows(Piece):
     kind = "links"
     vector_pieces = Fact[list[tuple[str, int]]]()  # with their rows
     # The same rows as they were given, where float16 cannot tell them apart.
-    precise_pieces = Fact[list[tuple[str, int]]](absent=[])
+    precise_pieces = Fact[list[tuple[str, int]]]()
     chunk_vectors = Array()  # places in those pieces, taken end to end
     vector_keys = Array()  # each chunk's, unless all those pieces have their own
 

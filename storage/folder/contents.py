@@ -1,6 +1,7 @@
 """How a kind of piece declares what it holds: facts, arrays and other files."""
 
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, Protocol, Self, TypeVar, overload
 
@@ -18,8 +19,8 @@ class _Stored(Protocol):
     @property
     def path(self) -> Path: ...
 
-    @property
-    def record(self) -> dict[str, Any]: ...
+    @cached_property
+    def facts(self) -> dict[str, Any]: ...
 
 
 class _Declared(Generic[Value]):
@@ -53,9 +54,7 @@ class Fact(_Declared[Value]):
         self._parse, self._absent = parse, absent
 
     def read(self, piece: _Stored) -> Value:
-        if self._absent is not None and self.name not in piece.record["facts"]:
-            return self._absent
-        return self._parse(piece.record["facts"][self.name])
+        return self._parse(piece.facts[self.name])
 
 
 class File(_Declared[Path]):

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from ..atomic import write_text
 from ..errors import DamagedError, InputError, damaged
 from ..hashing import file_checksum
+from .upgrades import upgraded_record
 
 Record = TypeVar("Record")
 CHECKSUMS = "checksums"
@@ -34,7 +35,7 @@ class RecordFile:
         write_text(path, json.dumps(content, indent=1))
 
     def checksums(self, root: Path) -> dict[str, str]:
-        """Of the files beside it. The records of earlier releases have none."""
+        """Of the files beside it, where it has any."""
         return self._read(root / self.name, lambda fields: dict(fields.get(CHECKSUMS, {})))
 
     def read(self, path: Path, build: Callable[[dict[str, Any]], Record]) -> Record:
@@ -52,7 +53,7 @@ class RecordFile:
                     f"{path} has format version {version}, and this Nearfield reads up to "
                     f"{self.version}. Upgrade Nearfield."
                 )
-            return build(content)
+            return build(upgraded_record(self.format, content))
         except (ValueError, KeyError, TypeError) as error:
             raise damaged(path, error) from error
 

@@ -23,6 +23,7 @@ from ..errors import DamagedError, damaged
 from ..hashing import Checksum, file_checksum, fingerprint
 from .contents import Array, Fact, File
 from .leases import FileLease, unless_leased
+from .upgrades import upgraded_facts
 
 SCRATCH = "tmp"
 _RECORD = "piece.json"
@@ -75,6 +76,10 @@ class Piece:
         except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
             raise damaged(self.path / _RECORD, error) from error
         return record
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        return upgraded_facts(self.name.partition("/")[0], self.record["facts"])
 
     @property
     def checksum(self) -> str:
@@ -202,7 +207,8 @@ class Draft:
                 piece.path.parent.mkdir(exist_ok=True)
                 self.path.rename(piece.path)
                 sync(piece.path.parent)
-        vars(piece).pop("record", None)
+        for name in ("record", "facts"):
+            vars(piece).pop(name, None)
         piece.mark_checked()
         return piece
 

@@ -82,7 +82,7 @@ class PlanRecord:
     entries: str
     selection: str
     epochs: list[str]
-    scatters_short: bool = True  # as format version 1 did; see `Rules`
+    scatters_short: bool  # see `Rules`
 
 
 class StoredPlan:

@@ -64,7 +64,13 @@ def test_a_fault_leaves_the_old_corpus_or_the_new_or_none(job, fault, curate, fl
         shutil.rmtree(out)
         shutil.copytree(tmp_path / "before", out)
         ended = faulty_run.run(command, out, fault, point)
-        assert ended.code == -signal.SIGKILL or fault == "full", point
+        if fault == "kill":
+            assert ended.code == -signal.SIGKILL, point
+        elif ended.refusals:
+            assert ended.code == (2 if "Cannot write to --out" in ended.errors else 1), point
+            assert "No space left" in ended.errors, point
+        else:  # it had nothing more to create
+            assert ended.code == 0 and state() == new, point
         assert "Traceback" not in ended.errors, point
         assert not (out / "corpus").exists() or state() in (old, new), point
         assert curate(job, corpus, *flags[job]).code == 0 and state() == new, point

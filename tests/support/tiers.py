@@ -19,8 +19,9 @@ TAKE_LONG = """
     test_checkpoint_flax test_clustered_search test_faiss_search test_faults test_gpu_benchmark
     test_limits test_nemo_scripts test_speech_training test_training_data test_triton
     test_list_repair test_update_histories test_updates test_warnings test_model_files
-    test_dedup test_written_corpora test_document_maps test_order test_no_pep_goes_for_mmlu
-    test_negatives test_joining test_prompts test_library test_precise_search
+    test_written_corpora test_document_maps test_no_pep_goes_for_mmlu test_every_layout_is_the_peers
+    test_the_trainer_takes_a_step test_a_cross_encoder_scores_again
+    test_joining test_prompts test_library test_precise_search
     test_jobs_on_a_gpu test_working_memory test_torch_defaults
 """
 SLOW = {*NEED_PREFECT_OR_A_SERVER.split(), *NEED_A_DOWNLOAD.split(), *TAKE_LONG.split()}

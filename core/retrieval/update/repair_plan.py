@@ -80,7 +80,7 @@ def _plan(
             )
     elif not exhaustive:
         index = method.build_index(old.trained, "all", advance)
-        searched_rows = tuning.full_piece_rows or tuning.piece_rows
+        searched_rows = tuning.piece_rows
     plan = Plan(0, old.trained, index, tuning, exhaustive=exhaustive)
     operations = 0 if meets_both_ways(search, plan) else 2 * join.dimensions * len(fresh)
     if (

@@ -94,8 +94,7 @@ class RetrievalDataset(Dataset[dict[str, torch.Tensor]]):
         return self._state  # a worker maps the files itself
 
     def __setstate__(self, state: Any) -> None:
-        origin, length, neighbors, pad_id, *more = self._state = state
-        self._with_documents = any(more)  # the first release's pickles lack it
+        origin, length, neighbors, pad_id, self._with_documents = self._state = state
         source = _native(origin) if isinstance(origin, Result) else _nemo(*origin)
         size, k = source.chunk_size, source.rows.shape[1]
         if source.stride != size:
