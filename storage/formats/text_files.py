@@ -7,11 +7,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import BinaryIO, TextIO
 
-import chardet
-
 from ..errors import Unusable, warn_once
 from . import limits
-from .streams import BLOCK_BYTES, block_stream, decompressed
+from .streams import block_stream, decompressed
 
 SAMPLE_BYTES = 1 << 20
 # Below this, a few accents fit many code pages alike, and the commonest is the best guess.
@@ -49,19 +47,18 @@ def decoded(raw: BinaryIO, newline: str | None, encoding: str | None = None) -> 
 
 
 def text_stream(stream: io.BufferedReader, encoding: str, newline: str | None) -> TextIO:
-    text = io.TextIOWrapper(stream, encoding, _MARKING, newline)
-    # Its own 8 KiB would call into Python about once for each record.
-    text._CHUNK_SIZE = BLOCK_BYTES  # pyright: ignore
-    return text
+    return io.TextIOWrapper(stream, encoding, _MARKING, newline)
 
 
 def _detected(raw: BinaryIO) -> str:
-    found = chardet.detect(
-        sample := block_stream(decompressed(raw)).read(SAMPLE_BYTES),
-        encoding_era=chardet.EncodingEra.MODERN_WEB,
-        max_bytes=SAMPLE_BYTES,
-        compat_names=False,
-    )
+    sample = block_stream(decompressed(raw)).read(SAMPLE_BYTES)
+    if _is_plain_utf_8(sample):
+        return "utf-8"
+
+    import chardet  # with its first call, 0.15 s that most runs can save
+
+    era = chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(sample, encoding_era=era, max_bytes=SAMPLE_BYTES, compat_names=False)
     has_mark = sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     name = found["encoding"] or ("utf-16" if has_mark else "utf-8")  # it takes damage for binary
     if name.startswith("utf") or name == "ascii":
@@ -71,6 +68,13 @@ def _detected(raw: BinaryIO) -> str:
     name = name if found["confidence"] >= _LEAST_CONFIDENCE else "cp1252"
     warn_once(f"{getattr(raw, 'name', 'A file')!a} is not UTF-8, and is read as {name}.")
     return name
+
+
+def _is_plain_utf_8(sample: bytes) -> bool:
+    """UTF-16 and UTF-32 may be valid UTF-8 too, but for their zeros."""
+    decoder = codecs.getincrementaldecoder("utf-8")(_MARKING)
+    text = decoder.decode(sample, final=len(sample) < SAMPLE_BYTES)
+    return _MARK not in text and "\0" not in text
 
 
 def _is_mostly_utf_8(raw: BinaryIO) -> bool:

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pyarrow.parquet as pq
 import pytest
@@ -58,6 +59,17 @@ def test_an_ascii_sample_means_utf_8(tmp_path):
     with pytest.raises(InputError, match=r"line 3 .*--encoding"):
         read_one(tmp_path, "a.txt", text.encode("cp1252"))
     assert read_one(tmp_path, "a.txt", text.encode("cp1252"), encoding="cp1252") == [text]
+
+
+@pytest.mark.parametrize("text", ["plain", "é" * SAMPLE_BYTES, "x" + "é" * SAMPLE_BYTES], ids=len)
+def test_utf_8_needs_no_detector_wherever_its_sample_ends(text, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "chardet", None)
+    assert read_one(tmp_path, "a.txt", text) == [text]
+    assert read_one(tmp_path, "a.txt", text.encode("utf-8-sig")) == [text]
+
+
+def test_a_last_byte_is_not_taken_for_a_cut_character(tmp_path):
+    assert read_one(tmp_path, "a.txt", "un café".encode("cp1252")) == ["un café"]
 
 
 def test_a_stray_unit_in_utf_16_has_a_line(tmp_path):
