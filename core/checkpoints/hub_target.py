@@ -12,7 +12,7 @@ from ...storage.checkpoints.model_folder import WEIGHTS
 from ...storage.checkpoints.reading import open_checkpoint
 from ...storage.checkpoints.tensors import Tensors, dtype_name
 from ...storage.errors import InputError, first_line
-from ..models.locating import files_beside_weights, holds_weights
+from ..models.files import files_beside_weights, holds_weights
 from .fp8 import with_scales_applied
 from .fresh import plain_tensor, seeded
 from .saved_layouts import as_in_memory

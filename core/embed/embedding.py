@@ -7,7 +7,8 @@ from ...storage.corpus.result import Result
 from ...storage.errors import InputError
 from ...storage.folder.manifest import Manifest
 from ...storage.hashing import fingerprint
-from ..models.locating import locate_model, model_fingerprint
+from ..models.fingerprints import model_fingerprint
+from ..models.locating import locate_model
 from .precision import fastest_precision
 from .settings import DEFAULT_MODEL
 

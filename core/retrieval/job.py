@@ -14,10 +14,8 @@ from ...storage.hashing import file_checksum, fingerprint
 from ..compute.devices import resolve_devices
 from ..compute.faiss_library import load_faiss
 from ..embed.embedding import Embedding, require_same_model, resolve_embedding
-from ..models.locating import (
-    locate_tokenizer,
-    tokenizer_fingerprint,
-)
+from ..models.fingerprints import tokenizer_fingerprint
+from ..models.locating import locate_tokenizer
 from ..search.database import Database, require_text
 from .settings import IndexSettings, KnnSettings, RunSettings, SearchSettings
 

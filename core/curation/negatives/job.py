@@ -7,7 +7,8 @@ from ...compute.devices import resolve_devices
 from ...corpus.job import TextJob
 from ...embed.embedding import Embedding, resolve_embedding
 from ...embed.memory import embedding_memory
-from ...models.locating import locate_model, model_fingerprint
+from ...models.fingerprints import model_fingerprint
+from ...models.locating import locate_model
 from .inputs import Inputs
 from .settings import NegativesSettings
 

@@ -9,13 +9,8 @@ import torch
 
 from ....storage.errors import InputError, first_line
 from ....storage.hashing import fingerprint
-from ...models.locating import (
-    code_fingerprint,
-    locate_language_model,
-    locate_tokenizer,
-    model_fingerprint,
-    tokenizer_fingerprint,
-)
+from ...models.fingerprints import code_fingerprint, model_fingerprint, tokenizer_fingerprint
+from ...models.locating import locate_language_model, locate_tokenizer
 from ..settings import MmluSettings
 
 _PRECISIONS = ("float32", "float16", "bfloat16")

@@ -16,7 +16,8 @@ from nearfield.core.embed.forward import ModuleForward, StaticForward
 from nearfield.core.embed.loading import load_model
 from nearfield.core.embed.packed.packed_bert import PackedBert
 from nearfield.core.embed.packed.packing import fill_batches
-from nearfield.core.models.locating import locate_model, model_fingerprint
+from nearfield.core.models.fingerprints import model_fingerprint
+from nearfield.core.models.locating import locate_model
 from nearfield.storage import InputError, NearfieldError
 from nearfield.storage.ragged import Ragged
 

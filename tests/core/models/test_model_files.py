@@ -8,9 +8,11 @@ import huggingface_hub
 import numpy as np
 import pytest
 from huggingface_hub.errors import GatedRepoError
+from huggingface_hub.utils import filter_repo_objects
 from safetensors.torch import load_file, save_file
 
-from nearfield.core.models.locating import locate_model, model_fingerprint
+from nearfield.core.models.fingerprints import model_fingerprint
+from nearfield.core.models.locating import locate_model
 from nearfield.storage import InputError, open_result
 
 pytestmark = pytest.mark.usefixtures("direct")
@@ -102,19 +104,18 @@ def test_shards_are_found_through_their_index(knn, corpus, built, sharded, tmp_p
 def test_a_download_resumes_wherever_it_was_cut(sharded, tmp_path, monkeypatch):
     names = [str(path.relative_to(sharded)) for path in sharded.rglob("*") if path.is_file()]
 
-    def download(repository, name, revision=None):
+    def download(repository, allow_patterns, **options):
         nonlocal allowed
-        if not (cache / name).exists():
-            if (allowed := allowed - 1) < 0:
-                raise KeyboardInterrupt
-            (cache / name).parent.mkdir(exist_ok=True, parents=True)
-            shutil.copy(sharded / name, cache / name)
-        return cache / name
+        for name in filter_repo_objects(names, allow_patterns=allow_patterns):
+            if not (cache / name).exists():
+                if (allowed := allowed - 1) < 0:
+                    raise KeyboardInterrupt
+                (cache / name).parent.mkdir(exist_ok=True, parents=True)
+                shutil.copy(sharded / name, cache / name)
+        return cache
 
-    monkeypatch.setattr("nearfield.core.models.locating._DOWNLOADS", 1)
     monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda _: names)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *_, **options: cache)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
     for cut in range(len(names)):
         cache, allowed = tmp_path / str(cut), cut
         with pytest.raises(KeyboardInterrupt):
