@@ -52,37 +52,28 @@ def text_stream(stream: io.BufferedReader, encoding: str, newline: str | None) -
 
 def _detected(raw: BinaryIO) -> str:
     sample = block_stream(decompressed(raw)).read(SAMPLE_BYTES)
-    if _is_plain_utf_8(sample):
+    if b"\0" not in sample and _is_utf_8_but_for_strays(raw):  # UTF-16 may pass, but for its zeros
         return "utf-8"
 
-    import chardet  # with its first call, 0.15 s that most runs can save
+    import chardet
 
     era = chardet.EncodingEra.MODERN_WEB
     found = chardet.detect(sample, encoding_era=era, max_bytes=SAMPLE_BYTES, compat_names=False)
     has_mark = sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     name = found["encoding"] or ("utf-16" if has_mark else "utf-8")  # it takes damage for binary
-    if name.startswith("utf") or name == "ascii":
-        return name
-    if _is_mostly_utf_8(raw):
-        return "utf-8"
-    name = name if found["confidence"] >= _LEAST_CONFIDENCE else "cp1252"
-    warn_once(f"{getattr(raw, 'name', 'A file')!a} is not UTF-8, and is read as {name}.")
+    if not name.startswith(("utf", "ascii")):
+        name = name if found["confidence"] >= _LEAST_CONFIDENCE else "cp1252"
+        warn_once(f"{getattr(raw, 'name', 'A file')!a} is not UTF-8, and is read as {name}.")
     return name
 
 
-def _is_plain_utf_8(sample: bytes) -> bool:
-    """UTF-16 and UTF-32 may be valid UTF-8 too, but for their zeros."""
-    decoder = codecs.getincrementaldecoder("utf-8")(_MARKING)
-    text = decoder.decode(sample, final=len(sample) < SAMPLE_BYTES)
-    return _MARK not in text and "\0" not in text
-
-
-def _is_mostly_utf_8(raw: BinaryIO) -> bool:
+def _is_utf_8_but_for_strays(raw: BinaryIO) -> bool:
     """For a detector one stray byte rules UTF-8 out, and all other text would then be garbled."""
     text, beyond_ascii, stray = decoded(raw, "", "utf-8"), 0, 0
     while part := text.read(SAMPLE_BYTES):
+        if not (stray := stray + part.count(_MARK)):
+            break
         beyond_ascii += len(part) - len(part.encode("ascii", "ignore"))
-        stray += part.count(_MARK)
     return 2 * stray <= beyond_ascii
 
 
