@@ -5,7 +5,7 @@ from collections import defaultdict
 import pyarrow as pa
 
 from .arrow_arrays import inner_arrays
-from .corpus.columns import as_ragged
+from .columns import as_ragged
 from .hashing import Checksum, fingerprint
 
 _TEXTS = pa.string(), pa.large_string(), pa.string_view()

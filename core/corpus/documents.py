@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute
 
-from ...storage.corpus.columns import as_ragged
+from ...storage.columns import as_ragged
 from ...storage.curation.arrow_rows import ArrowRows, mapped_table
 from ...storage.curation.pieces import TEXT, RecordsPiece
 from ...storage.folder.pieces import scratch_path

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
 from ...storage.errors import InputError
+from ...storage.formats.documents import BadRecord, Fields
 from ...storage.formats.text_files import reading_as
-from ...storage.inputs.documents import BadRecord, Fields
 from ...storage.inputs.finding import InputFile, InputFiles, find_input_files
 from ...storage.inputs.parts import Part, Segment, read_segment
 from ...storage.inputs.path_lists import spelled_out

@@ -12,10 +12,10 @@ from ...storage.curation.arrow_rows import batch_writer, mapped_table
 from ...storage.curation.pieces import RecordsPiece
 from ...storage.errors import InputError, Unusable
 from ...storage.folder.pieces import drafting
+from ...storage.formats.documents import BadRecord, DefaultId, Document, Fields, place
 from ...storage.formats.record_text import JoinedText
 from ...storage.formats.text_files import reading_as
 from ...storage.hashing import fingerprint
-from ...storage.inputs.documents import BadRecord, DefaultId, Document, Fields, place
 from ...storage.inputs.finding import InputFile
 from ...storage.inputs.parts import Part, Segment, cut_into_parts, lines_before, segment_checksum
 from ...storage.inputs.skipped import Problem

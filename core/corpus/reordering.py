@@ -13,12 +13,11 @@ from ...storage.arrow_arrays import row_bytes
 from ...storage.curation.arrow_rows import ArrowRows, batch_writer
 from ...storage.curation.merging import in_shape, merged_shape
 from ...storage.curation.output import OutputPiece
-from ...storage.curation.read_back import Meant
 from ...storage.curation.result import NewCorpus, published_corpus
 from ...storage.curation.shards import Shape, in_shards, text_batch, write_shard
-from ...storage.curation.whole_records import packing_of, whole_records
 from ...storage.errors import InputError
 from ...storage.folder.pieces import drafting, scratch_path
+from ...storage.formats.spelled import packing_of, whole_records
 from ...storage.formats.text_files import reading_as
 from ...storage.hashing import array_fingerprint, fingerprint
 from ...storage.inputs.finding import InputFile
@@ -29,6 +28,7 @@ from ..job.crew import Crew, even_parts
 from .documents import Documents, StoredPart
 from .files import corpus_fields
 from .job import TextJob
+from .read_back import Meant
 from .writing import Output, full_parts, records_on, require_as_meant, segment_rows, source_of
 
 _BLOCK_BYTES = 8 << 20

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...storage.errors import InputError
-from ...storage.inputs.documents import BadRecord, Document, Fields, place, read_documents
+from ...storage.formats.documents import BadRecord, Document, Fields, place, read_documents
 from ...storage.inputs.finding import InputFile
 
 _FILES = 200

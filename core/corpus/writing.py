@@ -15,13 +15,12 @@ from ...storage.curation.arrow_rows import mapped_table
 from ...storage.curation.listing import Listing
 from ...storage.curation.output import OutputPiece
 from ...storage.curation.pieces import CutPiece
-from ...storage.curation.read_back import Meant, difference
 from ...storage.curation.result import NewCorpus, published_corpus
 from ...storage.curation.saved_datasets import saved_datasets, side_files
 from ...storage.curation.shards import Shape, Shard, write_shard
-from ...storage.curation.whole_records import Edits, whole_records
 from ...storage.errors import InputError, NearfieldError, Unusable
 from ...storage.folder.pieces import drafting, scratch_path
+from ...storage.formats.spelled import Edits, whole_records
 from ...storage.formats.text_files import reading_as
 from ...storage.hashing import array_fingerprint, fingerprint
 from ...storage.inputs.finding import InputFile
@@ -32,6 +31,7 @@ from ..job.crew import Crew
 from .documents import Documents, StoredPart
 from .files import corpus_fields
 from .job import TextJob
+from .read_back import Meant, difference
 
 _VERSION = 2  # of how records are written; what an earlier one wrote is not reused
 

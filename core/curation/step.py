@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 
-from ...storage.inputs.documents import Fields
+from ...storage.formats.documents import Fields
 from ...storage.inputs.finding import InputFile
 from ...storage.progress import StageTimes
 from ..corpus.documents import Documents

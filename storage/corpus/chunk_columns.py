@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
+from ..columns import string_column
 from ..hashing import KEY, byte_keys
 from ..ragged import Ragged
-from .columns import string_column
 from .kept_fields import FieldsPiece
 from .result import Result
 

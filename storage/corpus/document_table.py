@@ -131,7 +131,7 @@ def _write_parquet(
     import pyarrow as pa  # readers of a result do without it
     import pyarrow.parquet as pq
 
-    from .columns import key_column, string_column
+    from ..columns import key_column, string_column
 
     numbers = {
         "tokens": tokens,

@@ -10,7 +10,7 @@ from ..folder.contents import Array, Fact
 from ..folder.manifest import Manifest
 from ..folder.pieces import Piece
 from ..hashing import array_fingerprint, fingerprint
-from ..inputs.path_lists import joined_paths, split_paths
+from ..joined_paths import joined_paths, split_paths
 
 # Every reader parses the manifest, so it lists no more.
 _LISTED_INPUTS = 1000

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from xopen import xopen
 
 from ..arrow_arrays import has_dictionary, row_bytes
-from ..corpus.columns import as_ragged
+from ..columns import as_ragged
 from ..hashing import Checksum
 from ..inputs.finding import Format
 from ..table_digest import TableDigest

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..arrow_arrays import dictionaries, inner_arrays, row_bytes
-from ..corpus.columns import as_ragged
+from ..columns import as_ragged
 from . import limits
 from .streams import decompressed
 

@@ -7,12 +7,19 @@ from itertools import chain, islice, pairwise
 from typing import BinaryIO, NamedTuple, TextIO
 
 from ..errors import InputError
+from ..formats.documents import (
+    BadRecord,
+    Document,
+    Fields,
+    as_record,
+    read_documents,
+    settled_fields,
+)
 from ..formats.json_files import is_json_lines, line_values, parsed_line
 from ..formats.streams import BLOCK_BYTES, block_stream, decompressed, is_compressed, opened
 from ..formats.text_files import decoded, encoding_of, is_utf_8, lines_of, text_stream
 from ..hashing import Checksum
 from ..progress import Advance, unwatched
-from .documents import BadRecord, Document, Fields, as_record, read_documents, settled_fields
 from .finding import InputFile
 
 PART_BYTES = 64 << 20

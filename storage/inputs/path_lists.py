@@ -8,21 +8,10 @@ from pathlib import Path
 from ..atomic import replacing
 from ..errors import InputError
 from ..hashing import fingerprint
+from ..joined_paths import joined_paths, split_paths
 from .remote import absolute_name, is_remote
 
 ENDING = ".paths"
-
-
-def joined_paths(paths: Iterable[str]) -> bytes:
-    """A zero is the one byte that no name holds."""
-    return b"".join(os.fsencode(path) + b"\0" for path in paths)
-
-
-def split_paths(data: bytes) -> list[str]:
-    """A path on each line, or before each zero."""
-    data = data.removeprefix(codecs.BOM_UTF8)
-    names = data.split(b"\0") if b"\0" in data else data.splitlines()
-    return [os.fsdecode(name) for name in names if name.strip()]
 
 
 def spelled_out(names: Iterable[str]) -> list[str]:

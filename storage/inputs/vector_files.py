@@ -9,11 +9,12 @@ import pyarrow as pa
 
 from ..arrays import spans
 from ..errors import InputError
-from ..formats.array_files import Names, by_numbers, load_array, shard_paths
+from ..formats.array_files import load_array
 from ..formats.arrow_files import is_arrow, open_table
 from ..formats.fields import plain
 from ..formats.limits import DIMENSIONS, LABEL_CHARACTERS
 from ..formats.streams import opened
+from .vector_shards import Names, by_numbers, shard_paths
 
 _BLOCK_VALUES = 1 << 18
 _PARQUET_BATCH_ROWS = 512

@@ -108,8 +108,8 @@ def main(reader, name):
     from nearfield.core.benchmarks.items.mmlu import read_benchmark
     from nearfield.core.corpus.files import PartReader
     from nearfield.storage import InputError
+    from nearfield.storage.formats.documents import BadRecord, Fields
     from nearfield.storage.formats.job_files import read_yaml
-    from nearfield.storage.inputs.documents import BadRecord, Fields
     from nearfield.storage.inputs.finding import find_input_files
     from nearfield.storage.inputs.parts import cut_into_parts
     from nearfield.storage.inputs.vector_files import open_vectors, read_groups

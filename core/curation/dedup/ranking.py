@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ....storage.errors import InputError
-from ....storage.inputs.documents import Fields
+from ....storage.formats.documents import Fields
 from ...corpus.documents import Documents
 from ...corpus.files import corpus_fields
 from .settings import DedupSettings

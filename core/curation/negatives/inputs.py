@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ....storage.curation.first_records import first_records
 from ....storage.errors import InputError
+from ....storage.formats.documents import Fields
 from ....storage.formats.fields import plain
 from ....storage.formats.text_files import reading_as
-from ....storage.inputs.documents import Fields
 from ....storage.inputs.finding import InputFile
+from ....storage.inputs.first_records import first_records
 from ...corpus.files import check_local_inputs, corpus_fields, text_files
 from .fields import names
 from .fields.layout import Layout

@@ -7,7 +7,7 @@ from unicodedata import normalize
 import numpy as np
 import pyarrow as pa
 
-from ....storage.corpus.columns import as_ragged, first_seen_codes, key_column
+from ....storage.columns import as_ragged, first_seen_codes, key_column
 from ....storage.curation.mined import PairsPiece, TextsPiece
 from ....storage.errors import InputError
 from ....storage.folder.pieces import Piece

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from ....storage.arrays import spans
 from ....storage.errors import InputError
+from ....storage.formats.documents import Fields, place
 from ....storage.formats.text_files import reading_as
-from ....storage.inputs.documents import Fields, place
 from ....storage.inputs.parts import Part, cut_into_parts
 from ....storage.inputs.skipped import Problem
 from ...corpus.documents import Documents, StoredPart, pc

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from ....storage.arrays import spans
-from ....storage.corpus.columns import string_column
+from ....storage.columns import string_column
 from ....storage.curation.mined import MinedPiece
 from ....storage.ragged import Ragged
 from .pairs import TextSet

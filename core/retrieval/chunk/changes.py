@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from ....storage.corpus.columns import first_seen_codes, key_column, string_column
+from ....storage.columns import first_seen_codes, key_column, string_column
 from ....storage.corpus.document_table import DocumentTable
 from ....storage.errors import InputError
 from ....storage.folder.ownership import current_manifest

@@ -10,7 +10,7 @@ import numpy as np
 from ....storage.arrays import concatenated_ranges
 from ....storage.corpus.chunks import ChunkLayout
 from ....storage.errors import InputError
-from ....storage.inputs.documents import Document
+from ....storage.formats.documents import Document
 from ....storage.ragged import Ragged
 from ...text.tokenizer import Tokenizer
 

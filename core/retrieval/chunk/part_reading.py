@@ -16,9 +16,10 @@ import torch
 
 from ....storage.errors import InputError
 from ....storage.folder.pieces import scratch_path
+from ....storage.formats.documents import BadRecord, Document
+from ....storage.formats.plain_records import Found, PlainRecords, read_in_blocks
 from ....storage.formats.text_files import reading_as
 from ....storage.hashing import KEY, array_key, text_key
-from ....storage.inputs.documents import BadRecord, Document
 from ....storage.inputs.parts import Part
 from ....storage.progress import Advance
 from ....storage.ragged import Ragged
@@ -26,7 +27,6 @@ from ....storage.warning_log import in_this_context
 from ...compute.key_index import KeyIndex
 from ...compute.row_keys import row_keys
 from ...corpus.files import PartReader, corpus_fields
-from ...corpus.plain_records import Found, PlainRecords, read_in_blocks
 from ..job import Chunking, CorpusJob
 from ..settings import IndexSettings
 from .new_documents import load_chunker, storing

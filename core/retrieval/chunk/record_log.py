@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute
 
 from ....storage.arrays import spans
-from ....storage.corpus.columns import as_keys, as_ragged, first_seen_codes, key_column
+from ....storage.columns import as_keys, as_ragged, first_seen_codes, key_column
 from ....storage.corpus.kept_fields import spelled
-from ....storage.inputs.documents import BadRecord, DefaultId, Document, place
+from ....storage.formats.documents import BadRecord, DefaultId, Document, place
 from ....storage.inputs.parts import Segment
 from ....storage.inputs.skipped import Problem
 from ....storage.ragged import Ragged

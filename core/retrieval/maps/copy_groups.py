@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ....storage.arrays import spans
-from ....storage.corpus.columns import string_column
+from ....storage.columns import string_column
 from ....storage.corpus.document_table import DocumentTable, Groups
 from ....storage.corpus.reader import Corpus
 from ....storage.curation.arrow_rows import batch_writer

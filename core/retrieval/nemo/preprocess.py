@@ -13,8 +13,8 @@ import torch
 
 from ....storage.curation.listing import listing_around
 from ....storage.errors import InputError
+from ....storage.formats.documents import BadRecord, Fields, place, read_documents
 from ....storage.formats.text_files import reading_as
-from ....storage.inputs.documents import BadRecord, Fields, place, read_documents
 from ....storage.inputs.finding import InputFile, find_input_files, is_own_work
 from ....storage.nemo.dataset_writer import Padding, dataset_writer
 from ....storage.nemo.datasets import dataset_paths

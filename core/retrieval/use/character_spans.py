@@ -12,9 +12,9 @@ import numpy as np
 from ....storage.corpus.result import Result
 from ....storage.corpus.side_pieces import recorded_inputs
 from ....storage.errors import InputError, warn_once
+from ....storage.formats.documents import Document, read_documents
 from ....storage.formats.text_files import reading_as
 from ....storage.hashing import text_key
-from ....storage.inputs.documents import Document, read_documents
 from ....storage.progress import unwatched
 from ...corpus.files import corpus_fields, corpus_files
 from ...corpus.settings import ReadingSettings

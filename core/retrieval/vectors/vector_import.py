@@ -11,8 +11,8 @@ from ....storage.corpus.kept_fields import spelled, write_fields
 from ....storage.corpus.vectors import GivenVectors, write_vector_rows
 from ....storage.errors import InputError
 from ....storage.folder.pieces import drafting
-from ....storage.formats.array_files import Names, is_in_shell_order
 from ....storage.inputs.vector_files import VectorFiles, open_vectors, read_groups, read_ids
+from ....storage.inputs.vector_shards import Names, is_in_shell_order
 from ....storage.progress import Advance, Progress
 from ....storage.ragged import Ragged
 from ...embed.crowding import Crowding

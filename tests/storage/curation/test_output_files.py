@@ -11,7 +11,8 @@ import pytest
 import tiny
 from places import STORED
 
-from nearfield.storage.curation import shards, whole_records
+from nearfield.storage.curation import shards
+from nearfield.storage.formats import spelled as whole_records
 from nearfield.storage.inputs.finding import find_input_files
 from nearfield.storage.nemo.datasets import open_dataset
 

@@ -112,7 +112,7 @@ def test_each_job_keeps_the_format_and_every_field(name, curate, tiny_flags, cut
 
 @pytest.mark.parametrize("block", [1, 7, 1 << 20])
 def test_lines_keep_their_very_bytes(block, curate, tmp_path, monkeypatch):
-    monkeypatch.setattr("nearfield.storage.curation.whole_records._BATCH_CHARACTERS", block)
+    monkeypatch.setattr("nearfield.storage.formats.spelled._BATCH_CHARACTERS", block)
     lines = [
         b'{ "text":"one two", "n":1.10, "big":12345678901234567890123, "x":NaN }\r\n',
         b'{"text":"ONE TWO"}\n',

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from nearfield.storage.inputs.documents import Fields, read_documents
+from nearfield.storage.formats.documents import Fields, read_documents
 from nearfield.storage.inputs.finding import find_input_files
 
 TASKS = [

@@ -17,9 +17,9 @@ from nearfield.core.job.bad_records import BadRecords
 from nearfield.core.retrieval.chunk.record_log import RecordLog, join_logs
 from nearfield.core.retrieval.settings import IndexSettings
 from nearfield.storage import InputError
+from nearfield.storage.formats.documents import BadRecord, Fields
 from nearfield.storage.formats.text_files import reading_as
 from nearfield.storage.hashing import text_key
-from nearfield.storage.inputs.documents import BadRecord, Fields
 from nearfield.storage.inputs.finding import find_input_files
 from nearfield.storage.inputs.parts import cut_into_parts
 

@@ -10,7 +10,7 @@ import pytest
 from pyarrow import feather
 
 from nearfield.storage import InputError, open_result
-from nearfield.storage.inputs.documents import Fields, read_documents
+from nearfield.storage.formats.documents import Fields, read_documents
 from nearfield.storage.inputs.finding import find_input_files
 from nearfield.storage.inputs.vector_files import open_vectors
 

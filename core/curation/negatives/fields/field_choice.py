@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from .....storage.curation.first_records import FirstRecords, is_code
 from .....storage.errors import InputError
 from .....storage.formats.fields import plain
+from .....storage.inputs.first_records import FirstRecords, is_code
 from . import names
 from .labels import as_number
 from .layout import POSITIVE_FLAG, QUERY_FLAG, items_of

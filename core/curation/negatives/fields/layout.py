@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from .....storage.errors import Unusable
+from .....storage.formats.documents import field_text, field_value, with_title
 from .....storage.formats.fields import ABSENT, as_id, is_empty, value_at
-from .....storage.inputs.documents import field_text, field_value, with_title
 from .....storage.inputs.finding import InputFile
 from .labels import Labels
 from .names import ITEM_TEXT, is_a

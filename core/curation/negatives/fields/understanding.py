@@ -3,10 +3,10 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from .....storage.curation.first_records import FirstRecords, first_records
 from .....storage.errors import InputError, Unusable
 from .....storage.formats.fields import plain, value_at
 from .....storage.inputs.finding import InputFile
+from .....storage.inputs.first_records import FirstRecords, first_records
 from ..settings import NegativesSettings
 from . import names
 from .field_choice import choose_fields, given_field, holds_codes, items_in, listed

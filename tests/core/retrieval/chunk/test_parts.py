@@ -19,7 +19,6 @@ from places import ROOT
 from tokenizers import Tokenizer
 
 from nearfield.core.corpus import files as corpus_reader
-from nearfield.core.corpus import plain_records
 from nearfield.core.job import compaction
 from nearfield.core.job.crew import Crew
 from nearfield.core.job.output_folder import writing_to
@@ -31,6 +30,7 @@ from nearfield.storage import InputError, open_result
 from nearfield.storage.corpus.reader import Corpus
 from nearfield.storage.folder import pieces
 from nearfield.storage.folder.manifest import Manifest
+from nearfield.storage.formats import plain_records
 from nearfield.storage.inputs import parts
 
 SIZE = 16

@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from nearfield.core.corpus import plain_records
 from nearfield.core.corpus.files import corpus_fields
-from nearfield.core.corpus.json_blocks import as_batch
-from nearfield.core.corpus.plain_records import PlainRecords, read_in_blocks
 from nearfield.core.retrieval.settings import IndexSettings
 from nearfield.storage import InputError
+from nearfield.storage.formats import plain_records
+from nearfield.storage.formats.documents import BadRecord, DefaultId
+from nearfield.storage.formats.json_blocks import as_batch
+from nearfield.storage.formats.plain_records import PlainRecords, read_in_blocks
 from nearfield.storage.formats.text_files import reading_as
-from nearfield.storage.inputs.documents import BadRecord, DefaultId
 from nearfield.storage.inputs.finding import find_input_files
 from nearfield.storage.inputs.parts import cut_into_parts, read_segment
 

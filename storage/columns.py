@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from ..hashing import KEY
-from ..ragged import Ragged
+from .hashing import KEY
+from .ragged import Ragged
 
 
 def string_column(strings: Ragged) -> pa.Array:

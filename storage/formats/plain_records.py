@@ -13,29 +13,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute
 
-from ...storage.corpus.columns import as_ragged
-from ...storage.formats import limits
-from ...storage.formats.fields import plain
-from ...storage.formats.streams import block_stream, opened
-from ...storage.formats.text_files import text_stream
-from ...storage.inputs.documents import (
-    DEFAULT_ID_FIELD,
-    BadRecord,
-    Document,
-    Fields,
-    as_record,
-    table_batches,
-)
-from ...storage.inputs.parts import (
-    Segment,
-    line_records,
-    read_segment,
-    segment_bytes,
-    text_field_of_lines,
-)
-from ...storage.progress import Advance
-from ...storage.ragged import Ragged
+from ..columns import as_ragged
+from ..inputs.parts import Segment, line_records, read_segment, segment_bytes, text_field_of_lines
+from ..progress import Advance
+from ..ragged import Ragged
+from . import limits
+from .documents import DEFAULT_ID_FIELD, BadRecord, Document, Fields, as_record, table_batches
+from .fields import plain
 from .json_blocks import as_batch
+from .streams import block_stream, opened
+from .text_files import text_stream
 
 pc: Any = pyarrow.compute  # its functions are made at run time
 

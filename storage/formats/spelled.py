@@ -14,20 +14,20 @@ import numpy as np
 import pyarrow as pa
 
 from ..arrow_arrays import taken
+from ..curation.edits import recoded, with_cell, with_ends_of, with_json_text, with_texts
+from ..curation.shards import Shape, text_batch
 from ..errors import InputError, Unusable
-from ..formats.arrow_files import ArrowTable, open_table
-from ..formats.fields import field_named, plain
-from ..formats.json_files import is_array, is_json_lines, line_values, parsed_line, value_sources
-from ..formats.streams import decompressed, opened
-from ..formats.text_files import decoded, encoding_of, is_utf_8, lines_of, without_mark
-from ..formats.text_sections import sections, wiki_sections
-from ..inputs.documents import Fields, corpus_table, settled_fields
 from ..inputs.finding import plain_suffix
 from ..inputs.parts import Segment, range_text
 from ..progress import unwatched
-from .edits import recoded, with_cell, with_ends_of, with_json_text, with_texts
+from .arrow_files import ArrowTable, open_table
+from .documents import Fields, corpus_table, settled_fields
+from .fields import field_named, plain
+from .json_files import is_array, is_json_lines, line_values, parsed_line, value_sources
 from .pandas_index import named_range_index
-from .shards import Shape, text_batch
+from .plain_text import sections, wiki_sections
+from .streams import decompressed, opened
+from .text_files import decoded, encoding_of, is_utf_8, lines_of, without_mark
 
 _BATCH_ROWS = 4096
 _BATCH_CHARACTERS = 1 << 20

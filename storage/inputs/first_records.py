@@ -16,7 +16,7 @@ from ..formats.delimited import Evidence, Table, find_header, headerless_reading
 from ..formats.fields import ABSENT, is_empty, value_at
 from ..formats.json_files import as_object, json_values
 from ..formats.streams import opened
-from ..inputs.finding import InputFile
+from .finding import InputFile
 
 _RECORDS = 64
 _WORDS_OF_A_NAME, _LETTERS_OF_A_NAME = 3, 40

@@ -8,13 +8,17 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import InputError, Unusable
-from ..formats import limits
-from ..formats.arrow_files import open_table
-from ..formats.chats import is_chat
-from ..formats.delimited import TITLE_ADVICE, Evidence, Table, find_header, first_row
-from ..formats.fields import ABSENT, as_id, field_named, is_empty, leaves, plain, value_at
-from ..formats.json_files import as_object, is_array, json_values
-from ..formats.record_text import (
+from ..inputs.finding import InputFile, plain_suffix
+from ..nemo.datasets import open_dataset
+from ..progress import Advance
+from . import limits
+from .arrow_files import open_table
+from .chats import is_chat
+from .delimited import TITLE_ADVICE, Evidence, Table, find_header, first_row
+from .fields import ABSENT, as_id, field_named, is_empty, leaves, plain, value_at
+from .json_files import as_object, is_array, json_values
+from .plain_text import sections, wiki_articles
+from .record_text import (
     SEVERAL,
     Layout,
     described_text,
@@ -23,12 +27,8 @@ from ..formats.record_text import (
     media_of,
     settled_text,
 )
-from ..formats.streams import opened
-from ..formats.text_files import as_unicode, decoded, lines_of, whole_text
-from ..formats.text_sections import sections, wiki_articles
-from ..nemo.datasets import open_dataset
-from ..progress import Advance
-from .finding import InputFile, plain_suffix
+from .streams import opened
+from .text_files import as_unicode, decoded, lines_of, whole_text
 
 DEFAULT_ID_FIELD, _TITLE = "id", "title"
 _PARQUET_BATCH_ROWS = 256

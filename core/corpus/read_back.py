@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 from xopen import xopen
 
-from ..errors import InputError, Unusable
-from ..formats.arrow_files import open_table
-from ..formats.limits import own_files
-from ..formats.streams import opened
-from ..formats.text_files import reading_as
-from ..hashing import Checksum
-from ..inputs.documents import BadRecord, Document, Fields, read_documents
-from ..inputs.finding import InputFile
-from ..progress import unwatched
-from ..table_digest import TableDigest
-from .shards import Shape, Shard
+from ...storage.curation.shards import Shape, Shard
+from ...storage.errors import InputError, Unusable
+from ...storage.formats.arrow_files import open_table
+from ...storage.formats.documents import BadRecord, Document, Fields, read_documents
+from ...storage.formats.limits import own_files
+from ...storage.formats.streams import opened
+from ...storage.formats.text_files import reading_as
+from ...storage.hashing import Checksum
+from ...storage.inputs.finding import InputFile
+from ...storage.progress import unwatched
+from ...storage.table_digest import TableDigest
 
 
 class Meant(NamedTuple):
