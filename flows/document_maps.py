@@ -42,6 +42,6 @@ def map_documents(
     with run.timed("map"):
         claim(folder := run.root / MAP)
         with running("knn", folder, run.settings.for_map()) as inner:
-            summary = map_corpus(inner, documents.as_inputs(), wanted, only_readable)
+            summary = map_corpus(inner, documents, wanted, only_readable)
         free_unused(folder, keep=1)
     return summary

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..core.corpus.documents import Documents
 from ..core.job.crew import Crew
 from ..core.job.output_folder import writing_to
 from ..core.retrieval.chunk.reading import chunk_corpus
@@ -59,7 +60,7 @@ def run_knn(inputs: list[str], out: Path, settings: KnnSettings | None = None) -
 
 def map_corpus(
     run: Run[KnnSettings],
-    inputs: list[str],
+    inputs: list[str] | Documents,
     wanted: np.ndarray | None = None,
     only_readable: bool = False,
 ) -> Summary:

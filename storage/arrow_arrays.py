@@ -1,6 +1,7 @@
 """What Arrow's own functions do for most types of column, done for all."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -53,3 +54,15 @@ def _taken(array: pa.Array, rows: np.ndarray) -> pa.Array:
 def joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
     columns = [pa.concat_arrays(parts) for parts in zip(*batches, strict=True)]
     return pa.record_batch(columns, schema=batches[0].schema)
+
+
+def recoded(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    """With a dictionary that holds these values and no others."""
+    return values.dictionary_encode().cast(kind)
+
+
+def with_nulls(columns: dict[str, Any], schema: pa.Schema) -> pa.RecordBatch:
+    """These columns, and null in the others of the schema."""
+    rows = len(next(iter(columns.values())))
+    lacking = {one.name: pa.nulls(rows, one.type) for one in schema if one.name not in columns}
+    return pa.record_batch(columns | lacking, schema=schema)

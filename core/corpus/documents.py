@@ -1,6 +1,5 @@
 """The stored documents of a corpus, numbered from 0 in its order."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,9 +13,16 @@ import pyarrow.compute
 from ...storage.columns import as_ragged
 from ...storage.curation.arrow_rows import ArrowRows, mapped_table
 from ...storage.curation.pieces import TEXT, RecordsPiece
-from ...storage.folder.pieces import scratch_path
-from ...storage.inputs.parts import Part
+from ...storage.formats.documents import Fields
+from ...storage.formats.plain_records import PlainRecords
+from ...storage.formats.source import Mapper
+from ...storage.inputs.finding import InputFile
+from ...storage.inputs.parts import Part, Segment
+from ...storage.inputs.skipped import Problem
+from ...storage.progress import Advance
 from ...storage.ragged import Ragged
+from .batches import PartReader, plain_batches
+from .places import Places, lines_before
 
 pc: Any = pyarrow.compute  # its functions are made at run time
 
@@ -62,20 +68,33 @@ class StoredPart:
         return ((as_ragged(one["text"]), as_ragged(one["parts"])) for one in batches)
 
 
+class StoredReader(PartReader):
+    """A stored part's texts, for a later stage. An id is a part and a row, as `0.arrow:1`."""
+
+    @classmethod
+    def of(cls, part: StoredPart, number: int) -> Self:
+        return cls([Segment.whole(InputFile(part.path, "arrow", f"{number}.arrow"))], Fields())
+
+    def batches(self, advance: Advance, blocks: Mapper = map) -> Iterator[pa.RecordBatch]:
+        first, column = 1, mapped_table(self.part[0].file.path)["text"]
+        for texts in column.chunks:
+            yield from plain_batches(0, PlainRecords(first, pa.nulls(len(texts), TEXT), texts))
+            first += len(texts)
+            advance(texts.nbytes)
+        advance(self.part[0].size - column.nbytes)
+
+
 @dataclass(frozen=True)
 class Documents:
     parts: list[StoredPart]
 
     @classmethod
     def of(cls, root: Path, parts: Sequence[Part], names: Sequence[str]) -> Self:
-        stored, first, lines = [], 0, 0
-        for part, name in zip(parts, names, strict=True):
-            piece, before = RecordsPiece(root, name), []
-            for segment, count in zip(part, piece.line_counts, strict=True):
-                before.append(lines if segment.start else 0)
-                lines = before[-1] + count
+        pieces, stored, first = [RecordsPiece(root, name) for name in names], [], 0
+        before = lines_before(parts, [piece.line_counts for piece in pieces])
+        for piece, part, lines in zip(pieces, parts, before, strict=True):
             stored.append(
-                StoredPart(root, name, first, piece.documents, piece.longest, part, before)
+                StoredPart(root, piece.name, first, piece.documents, piece.longest, part, lines)
             )
             first += piece.documents
         return cls(stored)
@@ -93,14 +112,6 @@ class Documents:
     @property
     def names(self) -> list[str]:
         return [part.name for part in self.parts]
-
-    def as_inputs(self) -> list[str]:
-        """Files for another job to read. Parts that are alike share a piece, but not a name."""
-        (folder := scratch_path(self.parts[0].root)).mkdir()
-        links = [folder / f"{number}.arrow" for number in range(len(self.parts))]
-        for link, part in zip(links, self.parts, strict=True):
-            link.symlink_to(os.path.relpath(part.path, folder))
-        return list(map(str, links))
 
     @cached_property
     def _rows(self) -> ArrowRows:
@@ -122,26 +133,29 @@ class Documents:
         return np.concatenate([some.cast(pa.float64()).to_numpy() for some in values])
 
     @cached_property
-    def _segments(self) -> tuple[np.ndarray, pa.Table]:
-        """Each part's first, and a row for each."""
-        files = [segment.file for part in self.parts for segment in part.segments]
-        columns = {
-            "label": pa.array([file.label.encode(errors="replace") for file in files], TEXT),
-            "file": pa.array([str(file.path).encode(errors="replace") for file in files], TEXT),
-            "before": [count for part in self.parts for count in part.lines_before],
-        }
-        return np.cumsum([0, *(len(part.segments) for part in self.parts)]), pa.table(columns)
+    def places(self) -> Places:
+        return Places([p.segments for p in self.parts], [p.lines_before for p in self.parts])
+
+    def numbered(self, documents: np.ndarray) -> pa.Table:
+        """Their segments, lines and names, as `places` takes them."""
+        parts = np.searchsorted([part.first for part in self.parts], documents, "right") - 1
+        return self.places.numbered(self._rows.take(documents, ["segment", "line", "name"]), parts)
 
     def described(self, documents: np.ndarray) -> dict[str, pa.ChunkedArray]:
         """Their ids, files and lines."""
-        stored = self._rows.take(documents, ["segment", "line", "name"])
-        parts = np.searchsorted([part.first for part in self.parts], documents, "right") - 1
-        firsts, segments = self._segments
-        own = segments.take(firsts[parts] + stored["segment"].to_numpy())
-        lines = pc.add(stored["line"], own["before"])
-        defaults = pc.binary_join_element_wise(own["label"], lines.cast(TEXT), pa.scalar(":", TEXT))
-        ids = pc.coalesce(stored["name"], defaults)
-        return {"document_id": ids, "file": own["file"], "line": lines}
+        found, places = self.numbered(documents), self.places
+        return {
+            "document_id": places.ids(found),
+            "file": places.files(found),
+            "line": found["line"],
+        }
+
+    def bad_records(self) -> Iterator[Problem]:
+        for number, part in enumerate(self.parts):
+            if (piece := RecordsPiece(part.root, part.name)).skipped:
+                yield from self.places.problems(
+                    self.places.numbered(mapped_table(piece.bad), number)
+                )
 
     def id_of(self, document: int) -> str:
         return self.described(np.array([document]))["document_id"][0].as_py()

@@ -1,43 +1,60 @@
 """Reading a shard that was just written, to compare it with what it is meant to hold."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import islice
-from typing import NamedTuple
+from typing import Any
 
+import numpy as np
+import pyarrow as pa
 from xopen import xopen
 
-from ...storage.curation.shards import Shape, Shard
+from ...storage.curation.pieces import TEXT
+from ...storage.curation.shards import Shard
 from ...storage.errors import InputError, Unusable
-from ...storage.formats.arrow_files import open_table
-from ...storage.formats.documents import BadRecord, Document, Fields, read_documents
+from ...storage.formats.columnar import open_table
+from ...storage.formats.documents import Fields
 from ...storage.formats.limits import own_files
+from ...storage.formats.shapes import Shape
 from ...storage.formats.streams import opened
-from ...storage.formats.text_files import reading_as
 from ...storage.hashing import Checksum
 from ...storage.inputs.finding import InputFile
+from ...storage.inputs.parts import Segment
 from ...storage.progress import unwatched
 from ...storage.table_digest import TableDigest
+from ..compute.background import Background
+from ..compute.threads import thread_count
+from .batches import PartReader
+from .places import pc
+
+_MEANT = pa.schema(dict.fromkeys(["name", "text", "cut"], TEXT))
+_MOST_THREADS = 4  # more would wait for the one that compares
 
 
-class Meant(NamedTuple):
-    """A document as the job read it from its input."""
+class Meant:
+    """Documents as the job read them: a `name`, a `text`, and any text that a `cut` left."""
 
-    id: str | None  # None if it has none of its own
-    text: str
-    is_cut: bool = False
+    def __init__(self, tables: Iterable[pa.Table]) -> None:
+        self._tables, self._held = iter(tables), _MEANT.empty_table()
+
+    def take(self, count: int) -> pa.Table:
+        while len(self._held) < count:
+            more = next(self._tables)
+            if "cut" not in more.column_names:
+                more = more.append_column("cut", pa.nulls(len(more), TEXT))
+            self._held = pa.concat_tables([self._held, more])
+        found, self._held = self._held[:count], self._held[count:]
+        return found
 
 
 @own_files()
-def difference(shard: Shard, fields: Fields, meant: Iterator[Meant]) -> str | None:
+def difference(shard: Shard, fields: Fields, meant: Meant) -> str | None:
     """The first, in words. It takes the shard's documents from `meant`."""
-    own = islice(meant, shard.records)
     try:
         if shard.shape.format == "text":  # a copy of the bytes, in whatever encoding
-            next(own)
+            meant.take(shard.records)
         else:
-            _compare_documents(shard, fields, own)
+            _compare_documents(shard, fields, meant)
         if (_bytes_digest if shard.shape.schema is None else _table_digest)(shard) != shard.digest:
             return "its records differ outside their text"
     except (InputError, Unusable) as error:
@@ -45,30 +62,47 @@ def difference(shard: Shard, fields: Fields, meant: Iterator[Meant]) -> str | No
     return None
 
 
-def _compare_documents(shard: Shard, fields: Fields, meant: Iterable[Meant]) -> None:
+def _compare_documents(shard: Shard, fields: Fields, meant: Meant) -> None:
     """With the reader of the next job, which shares no code with the copying."""
-    shape, file = shard.shape, InputFile(shard.path, shard.shape.format, shard.path.name)
+    shape, done = shard.shape, 0
+    file = InputFile(shard.path, shape.format, shard.path.name, "utf-8")
     fields = replace(fields, text=shape.text_field or fields.text, more_texts=not fields.is_named)
-    with reading_as("utf-8"):
-        found = read_documents(file, fields, unwatched)
-        for number, one in enumerate(meant, start=1):
-            if (back := next(found, None)) is None:
-                raise Unusable(f"it has {number - 1:,} of {shard.records:,} records")
-            if isinstance(back, BadRecord):
-                raise Unusable(f"record {number:,} cannot be read: {back.reason}")
-            if not _is_same(shape, back, one):
-                raise Unusable(f"record {number:,} has another text or id")
-        if next(found, None):
+    for batch in PartReader([Segment.whole(file)], fields).batches(unwatched, _in_threads):
+        back = batch[: shard.records - done].select(["name", "text", "reason"])
+        for row in _differing(back, own := meant.take(len(back))):
+            found, one = (some.slice(row, 1).to_pylist()[0] for some in (back, own))
+            if found["reason"]:
+                raise Unusable(f"record {done + row + 1:,} cannot be read: {found['reason']}")
+            if not _is_as_good(shape, found["text"], one["text"], one["cut"]):
+                raise Unusable(f"record {done + row + 1:,} has another text or id")
+        if (done := done + len(batch)) > shard.records:
             raise Unusable(f"it has more than {shard.records:,} records")
+    if done < shard.records:
+        raise Unusable(f"it has {done:,} of {shard.records:,} records")
 
 
-def _is_same(shape: Shape, back: Document, meant: Meant) -> bool:
-    if back.text == meant.text and meant.id in (None, back.id):
-        return True
+def _in_threads(work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    with Background(min(thread_count(), _MOST_THREADS)) as threads:
+        for item in items:
+            yield from threads.run(work, item)
+        yield from threads.finish()
+
+
+def _differing(back: pa.RecordBatch, meant: pa.Table) -> list[int]:
+    texts, cut = meant["text"], meant["cut"]
+    texts = texts if cut.null_count == len(cut) else pc.coalesce(cut, texts)
+    same_ids = pc.or_(
+        meant["name"].is_null(), pc.equal(back["name"], meant["name"]).fill_null(False)
+    )
+    are_same = pc.and_(pc.and_(pc.equal(back["text"], texts), same_ids), back["reason"].is_null())
+    return np.flatnonzero(~are_same.to_numpy()).tolist()
+
+
+def _is_as_good(shape: Shape, back: str, text: str, cut: str | None) -> bool:
     if not shape.is_quoted:  # the quotes that are left may pair up, and so read as quoting
-        return back.text.replace('"', "") == meant.text.replace('"', "")
+        return back.replace('"', "") == (text if cut is None else cut).replace('"', "")
     # Plain text cannot hold every space that a cut leaves, and the text may serve as the id.
-    return meant.is_cut and back.text.split() == meant.text.split()
+    return cut is not None and back.split() == cut.split()
 
 
 def _bytes_digest(shard: Shard) -> str:

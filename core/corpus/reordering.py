@@ -14,14 +14,15 @@ from ...storage.curation.arrow_rows import ArrowRows, batch_writer
 from ...storage.curation.merging import in_shape, merged_shape
 from ...storage.curation.output import OutputPiece
 from ...storage.curation.result import NewCorpus, published_corpus
-from ...storage.curation.shards import Shape, in_shards, text_batch, write_shard
+from ...storage.curation.shards import in_shards, write_shard
 from ...storage.errors import InputError
 from ...storage.folder.pieces import drafting, scratch_path
-from ...storage.formats.spelled import packing_of, whole_records
-from ...storage.formats.text_files import reading_as
+from ...storage.formats.endings import packing_of
+from ...storage.formats.shapes import Shape
+from ...storage.formats.spelled import text_batch
 from ...storage.hashing import array_fingerprint, fingerprint
 from ...storage.inputs.finding import InputFile
-from ...storage.inputs.parts import Segment
+from ...storage.inputs.parts import Segment, whole_records
 from ...storage.mapping import map_array
 from ...storage.progress import Advance
 from ..job.crew import Crew, even_parts
@@ -44,11 +45,10 @@ class _Spool(NamedTuple):
 def require_one_shape(job: TextJob, files: Sequence[InputFile]) -> Shape | None:
     """That which all the files' records can share, if they have any. It reads the start of each."""
     fields, shapes = corpus_fields(job.settings), []
-    with reading_as(job.settings.encoding):
-        for file in files:
-            records = whole_records(Segment(0, file, 0, 0), fields, {})
-            if first := next((some for some in records if len(some.lines)), None):
-                shapes.append((file.path, first.shape))
+    for file in files:
+        records = whole_records(Segment.whole(file), fields, {})
+        if first := next((some for some in records if len(some.lines)), None):
+            shapes.append((file.path, first.shape))
     return merged_shape(shapes) if shapes else None
 
 
@@ -108,8 +108,7 @@ def _write_block(
     at_once = np.clip(_BLOCK_BYTES // max(spool.row_bytes for spool in spools), 1, _BLOCK_ROWS)
     steps = [map_array(order)[some] for some in spans(block.stop, int(at_once), block.start)]
     batches = (batch for rows in steps for batch in spooled.take(rows).to_batches())
-    texts = (stored.take(rows, ["name", "text"]).to_pydict().values() for rows in steps)
-    meant, endings = (one for columns in texts for one in map(Meant, *columns)), []
+    meant, endings = Meant(stored.take(rows, ["name", "text"]) for rows in steps), []
     with drafting(job.root) as draft:
         for (number, name), group in groupby(in_shards(shape, batches), lambda one: one[0]):
             own = replace(shape, packing=packing_of(Path(name))) if name else shape

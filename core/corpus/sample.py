@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...storage.errors import InputError
-from ...storage.formats.documents import BadRecord, Document, Fields, place, read_documents
-from ...storage.inputs.finding import InputFile
+from ...storage.formats.documents import BadRecord, Document, Fields
+from ...storage.inputs.finding import InputFile, place
+from ...storage.inputs.parts import read_documents
 
 _FILES = 200
 _READ_CHARACTERS = 16 << 20

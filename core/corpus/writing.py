@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -14,17 +14,16 @@ from ...storage.arrays import save_array
 from ...storage.curation.arrow_rows import mapped_table
 from ...storage.curation.listing import Listing
 from ...storage.curation.output import OutputPiece
-from ...storage.curation.pieces import CutPiece
+from ...storage.curation.pieces import TEXT, CutPiece
 from ...storage.curation.result import NewCorpus, published_corpus
 from ...storage.curation.saved_datasets import saved_datasets, side_files
-from ...storage.curation.shards import Shape, Shard, write_shard
+from ...storage.curation.shards import Shard, write_shard
 from ...storage.errors import InputError, NearfieldError, Unusable
 from ...storage.folder.pieces import drafting, scratch_path
-from ...storage.formats.spelled import Edits, whole_records
-from ...storage.formats.text_files import reading_as
+from ...storage.formats.shapes import Edits, Shape
 from ...storage.hashing import array_fingerprint, fingerprint
 from ...storage.inputs.finding import InputFile
-from ...storage.inputs.parts import PART_BYTES, Segment
+from ...storage.inputs.parts import PART_BYTES, Segment, whole_records
 from ...storage.mapping import map_array
 from ...storage.progress import Advance
 from ..job.crew import Crew
@@ -49,6 +48,16 @@ class _Selection(NamedTuple):
     even_empty: list[bool]  # for each segment: whether it is written with no record
 
 
+class _Stretch(NamedTuple):
+    """The documents of one segment."""
+
+    segment: Segment
+    even_empty: bool
+    stored: pa.Table
+    kept: np.ndarray
+    new_texts: dict[int, str]  # by their row in `stored`
+
+
 def write_kept(
     job: TextJob,
     documents: Documents,
@@ -69,9 +78,9 @@ def write_kept(
     if listing := published_corpus(job.root, name):
         return Output(name, listing)
     save_array(marks := scratch_path(job.root, ".npy"), kept)
-    asked = {"over": selections, "total": int(kept.sum()), "unit": "documents"}
+    asked = {"over": _by_worker(selections), "total": int(kept.sum()), "unit": "documents"}
     shards = defaultdict(list)
-    for written in crew.each("write", _write_selection, job, marks, **asked):
+    for written in crew.each("write", _write_selections, job, marks, **asked):
         piece = OutputPiece(job.root, written)
         for file, published in zip(sorted(piece.record["files"]), piece.names, strict=True):
             shards[published].append((piece, file))
@@ -101,29 +110,51 @@ def _output_names(files: Iterable[InputFile]) -> dict[Path, str]:
     return {path: name for name, path in owners.items()}
 
 
-def _write_selection(job: TextJob, marks: Path, selection: _Selection, advance: Advance) -> str:
-    if (piece := OutputPiece.named(job.root, selection.name)).is_intact():
+def _by_worker(selections: list[_Selection]) -> list[list[_Selection]]:
+    """Stretches of text are joined afterwards. Row groups would have to be encoded again."""
+    groups: list[list[_Selection]] = []
+    for one in selections:
+        if not ((span := one.part.segments[0].span).row_groups and span.start):
+            groups.append([])
+        groups[-1].append(one)
+    return groups
+
+
+def _write_selections(
+    job: TextJob, marks: Path, selections: list[_Selection], advance: Advance
+) -> str:
+    name = fingerprint([one.name for one in selections])
+    if (piece := OutputPiece.named(job.root, name)).is_intact():
         advance(piece.documents)
         return piece.name
-    part, names = selection.part, []
-    kept, table = map_array(marks)[part.rows], part.table()
-    cuts = mapped_table(CutPiece(job.root, selection.cuts).table) if selection.cuts else None
+    stretches, names, written = (s for one in selections for s in _stretches(one, marks)), [], 0
     with drafting(job.root) as draft:
-        for (segment, rows), even_empty in zip(
-            segment_rows(part), selection.even_empty, strict=True
-        ):
-            if not (even_empty or kept[rows].any()):
-                continue
-            stored, texts = table[rows], _new_texts(cuts, rows)
-            lines = stored["line"].to_numpy()
-            edits = {int(lines[row]): text for row, text in texts.items()}
-            records = records_on(job, segment, lines[kept[rows]], edits, advance)
-            shape, first = next(records)
-            batches = chain([first], (batch for _, batch in records))
-            shard = write_shard(draft.path, len(names), shape, batches)
-            names.append(_output_name(segment.file))
-            require_as_meant(job, shard, names[-1], _meant(stored, kept[rows], texts))
-        return draft.commit(piece, documents=int(kept.sum()), names=names).name
+        for file, group in groupby(stretches, lambda one: one.segment.file):
+            if own := [one for one in group if one.even_empty or one.kept.any()]:
+                records = (some for one in own for some in _kept_records(job, one, advance))
+                shape, first = next(records)
+                batches = chain([first], (batch for _, batch in records))
+                shard = write_shard(draft.path, len(names), shape, batches)
+                names.append(_output_name(file))
+                require_as_meant(job, shard, names[-1], Meant(chain(*map(_meant, own))))
+                written += shard.records
+        return draft.commit(piece, documents=written, names=names).name
+
+
+def _stretches(selection: _Selection, marks: Path) -> Iterator[_Stretch]:
+    part = selection.part
+    kept, table = map_array(marks)[part.rows], part.table()
+    cuts = mapped_table(CutPiece(part.root, selection.cuts).table) if selection.cuts else None
+    for (segment, rows), even_empty in zip(segment_rows(part), selection.even_empty, strict=True):
+        yield _Stretch(segment, even_empty, table[rows], kept[rows], _new_texts(cuts, rows))
+
+
+def _kept_records(
+    job: TextJob, stretch: _Stretch, advance: Advance
+) -> Iterator[tuple[Shape, pa.RecordBatch]]:
+    lines = stretch.stored["line"].to_numpy()
+    edits = {int(lines[row]): text for row, text in stretch.new_texts.items()}
+    return records_on(job, stretch.segment, lines[stretch.kept], edits, advance)
 
 
 def segment_rows(part: StoredPart) -> Iterator[tuple[Segment, slice]]:
@@ -140,14 +171,13 @@ def _new_texts(cuts: pa.Table | None, rows: slice) -> dict[int, str]:
     return dict(zip(places, own["text"].to_pylist(), strict=True))
 
 
-def _meant(stored: pa.Table, kept: np.ndarray, texts: dict[int, str]) -> Iterator[Meant]:
-    first = 0
-    for batch in stored.select(["name", "text"]).to_batches():
-        rows = np.flatnonzero(kept[first : first + len(batch)])
-        columns = batch.take(rows).to_pydict().values()
-        for row, name, text in zip((first + rows).tolist(), *columns, strict=True):
-            yield Meant(name, texts[row], is_cut=True) if row in texts else Meant(name, text)
-        first += len(batch)
+def _meant(stretch: _Stretch) -> Iterator[pa.Table]:
+    first, texts = 0, stretch.new_texts
+    for batch in stretch.stored.select(["name", "text"]).to_batches():
+        rows = range(first, first := first + len(batch))
+        if texts:
+            batch = batch.append_column("cut", pa.array(map(texts.get, rows), TEXT))
+        yield pa.table(batch.filter(stretch.kept[rows.start : rows.stop]))
 
 
 def records_on(
@@ -155,26 +185,21 @@ def records_on(
 ) -> Iterator[tuple[Shape, pa.RecordBatch]]:
     """At least one batch, though it may be empty."""
     found, path = None, segment.file.path
-    records = whole_records(segment, corpus_fields(job.settings), edits)
-    while True:
-        try:
-            with reading_as(job.settings.encoding):
-                some = next(records, None)
-        except Unusable as error:
-            raise InputError(
-                f"{path}: with its leak cut out, {error}. Leave out --cut, so that it goes whole."
-            ) from None
-        if some is None:
-            break
-        batch = some.among(lines) if len(lines) and len(some.lines) else some.batch[:0]
-        found = (found or 0) + len(batch)
-        advance(len(batch))
-        yield some.shape, batch
+    try:
+        for some in whole_records(segment, corpus_fields(job.settings), edits):
+            batch = some.among(lines) if len(lines) and len(some.lines) else some.batch[:0]
+            found = (found or 0) + len(batch)
+            advance(len(batch))
+            yield some.shape, batch
+    except Unusable as error:
+        raise InputError(
+            f"{path}: with its leak cut out, {error}. Leave out --cut, so that it goes whole."
+        ) from None
     if found != len(lines):
         raise InputError(f"{path} changed during the run. Run the job again.")
 
 
-def require_as_meant(job: TextJob, shard: Shard, name: str, meant: Iterator[Meant]) -> None:
+def require_as_meant(job: TextJob, shard: Shard, name: str, meant: Meant) -> None:
     if fault := difference(shard, corpus_fields(job.settings), meant):
         raise NearfieldError(
             f"The new {name} does not read back as it was meant to: {fault}. Nothing was "

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from ...storage.curation import CORPUS
 from ...storage.curation.result import publish_corpus, require_only_shards
-from ...storage.curation.shards import Shape
 from ...storage.errors import DamagedError, InputError
 from ...storage.folder.job_records import RecordFile, timestamp
+from ...storage.formats.shapes import Shape
 from ...storage.inputs.finding import InputFile
 from ...storage.inputs.skipped import publish_skipped
 from ...storage.mapping import map_array

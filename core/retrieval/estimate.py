@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from ...storage.corpus.result import open_result
-from ...storage.formats.text_files import reading_as
 from ...storage.progress import unwatched
 from ...storage.ragged import Ragged
 from ..compute.slicing import take
@@ -65,9 +64,8 @@ def estimate_corpus(job: CorpusJob, inputs: list[str], settings: IndexSettings) 
     tokenizer = load_tokenizer(chunking.tokenizer)
     chunker = Chunker(tokenizer, chunking.size, chunking.stride, chunking.append_eod)
     skip = settings.on_error == "skip"
-    with reading_as(settings.encoding):
-        files, fields = corpus_files(inputs, settings).files, corpus_fields(settings)
-        sample = sample_corpus(files, fields, skip, _TOKENIZED_CHARACTERS, chunker.text_of)
+    files, fields = corpus_files(inputs, settings).files, corpus_fields(settings)
+    sample = sample_corpus(files, fields, skip, _TOKENIZED_CHARACTERS, chunker.text_of)
     # The first half teaches the tokenizer its common words, as the start of a run does.
     chunker.chunk(sample.texts[::2])
     timed = sample.texts[1::2] or sample.texts

@@ -10,7 +10,7 @@ from .settings import IndexSettings, NeighborsSettings
 
 def check_corpus(inputs: list[str], root: Path, settings: IndexSettings) -> None:
     if not any(map(is_remote, inputs)):
-        find_input_files(inputs, settings.splits)
+        find_input_files(inputs, settings.splits, settings.encoding)
 
 
 def check_vectors(vectors: list[str], root: Path, settings: NeighborsSettings) -> None:

@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from ..arrow_arrays import dictionaries, has_dictionary
 from ..errors import InputError, Unusable
-from ..formats.arrow_files import open_table
+from ..formats.columnar import open_table
 from ..formats.fields import plain
+from ..formats.shapes import Shape
 from ..formats.streams import opened
-from .shards import Shape
 
 # Metadata that says how a file was written, or repeats its types. Labels are compared apart.
 _INCIDENTAL = (
@@ -75,7 +75,7 @@ def _cannot_share(first: Path, other: Path, difference: str) -> InputError:
 
 def _common_shape(ours: Shape, theirs: Shape) -> Shape:
     """Compression and the ends of lines may differ."""
-    if (ours.format, ours.tail, ours.container) != (theirs.format, theirs.tail, theirs.container):
+    if (ours.format, ours.tail, ours.is_stream) != (theirs.format, theirs.tail, theirs.is_stream):
         raise Unusable("format")
     if (ours.head.strip(), ours.is_quoted) != (theirs.head.strip(), theirs.is_quoted):
         raise Unusable("their header or quoting")

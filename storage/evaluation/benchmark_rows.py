@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ..errors import InputError, Unusable
-from ..formats.arrow_files import open_table
+from ..formats.columnar import open_table
 from ..formats.delimited import Evidence, find_header, first_row
-from ..formats.json_files import as_object, json_values
+from ..formats.endings import plain_suffix
+from ..formats.fields import as_object
+from ..formats.json_files import json_values
 from ..formats.streams import opened
 from ..formats.text_files import decoded, lines_of
-from ..inputs.finding import plain_suffix
 
 _BATCH_ROWS = 256
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
 from ..errors import InputError, Unusable
-from ..formats.arrow_files import open_table
+from ..formats.columnar import open_table
 from ..formats.delimited import DELIMITERS, TITLE_ADVICE, Evidence, Table, find_header
-from ..formats.fields import plain
-from ..formats.json_files import as_object, json_values
+from ..formats.fields import as_object, plain
+from ..formats.json_files import json_values
 from ..formats.text_files import as_unicode
 from ..hashing import fingerprint
 

@@ -1,18 +1,18 @@
-"""Arrow files, as `datasets` saves them, read like Parquet ones."""
+"""Arrow files and streams, as `datasets` saves them."""
 
 import json
 import mmap
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, Any, BinaryIO
 
 import pyarrow as pa
 
 from ..arrow_arrays import row_bytes
 from ..errors import InputError
 from . import limits
-from .parquet_files import ParquetTable
+from .shapes import Shape
 
 _FILE_MAGIC, _STREAM_MAGIC = b"ARROW1", b"\xff" * 4
 _STREAM_END = _STREAM_MAGIC + bytes(4)
@@ -21,7 +21,7 @@ _BATCH_BYTES = 16 << 20
 
 
 class ArrowTable:
-    loses_nanoseconds = False
+    loses_nanoseconds, rows_before = False, 0
 
     def __init__(self, raw: BinaryIO) -> None:
         self._data = pa.py_buffer(mmap.mmap(raw.fileno(), 0, access=mmap.ACCESS_READ))
@@ -65,9 +65,11 @@ def is_arrow(start: bytes) -> bool:
     return start.startswith((_FILE_MAGIC, _STREAM_MAGIC))
 
 
-def open_table(raw: BinaryIO) -> ArrowTable | ParquetTable:
-    raw.seek(0)
-    return ArrowTable(raw) if is_arrow(raw.read(6)) else ParquetTable(raw)
+def open_writer(file: IO[bytes], shape: Shape) -> Any:
+    if shape.is_stream:
+        return pa.ipc.new_stream(file, shape.schema)
+    unified = pa.ipc.IpcWriteOptions(unify_dictionaries=True)
+    return pa.ipc.new_file(file, shape.schema, options=unified)
 
 
 def saved_dataset_files(folder: Path) -> list[Path] | None:

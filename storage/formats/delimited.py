@@ -1,20 +1,36 @@
 """CSV and TSV as spreadsheets save them: any usual delimiter, and perhaps a title above."""
 
 import csv
+import io
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, BinaryIO, Literal
 
 from ..errors import InputError, Unusable, warn_once
 from . import limits
-from .fields import plain
+from .documents import (
+    DEFAULT_ID_FIELD,
+    BadRecord,
+    Document,
+    Fields,
+    as_record,
+    no_column,
+    settled_fields,
+)
+from .endings import plain_suffix
+from .fields import field_named, plain
+from .shapes import Edits, Records
+from .source import Source
+from .spelled import from_each, spelled
 from .text_files import decoded, lines_of, without_mark
 
 DELIMITERS = "\t,;|"
 TITLE_ADVICE = "If that row is a title, remove it."
 _TITLE_LINES = 30
+_QUOTED_CELL = '"[^"]*(?:""[^"]*)*"'
 
 # Of a header: two known names, one that was asked for, or one of several usual ones.
 Evidence = Literal["sure", "named", "guess"] | None
@@ -166,3 +182,70 @@ def _readings(line: str, number: int) -> list[Table]:
         names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=spaced), [])
         tables.append(Table(delimiter, names, number, spaced=spaced))
     return sorted(tables, key=lambda table: -len(table.names))
+
+
+def read(source: Source) -> Iterator[Document | BadRecord]:
+    table, fields = _corpus_table(source)
+    id_name = plain(fields.id or DEFAULT_ID_FIELD)
+    id_is_text = fields.pairs or id_name == plain(fields.text)
+    for number, row in table.rows(source.raw, source.path):
+        yield as_record(source, number, row if id_is_text else _with_bare_id(row, id_name), fields)
+
+
+def _with_bare_id(row: dict[str, str] | Unusable, name: str) -> object:
+    if isinstance(row, Unusable) or name not in row:
+        return row
+    return {**row, name: row[name].strip() or None}
+
+
+def _corpus_table(source: Source) -> tuple[Table, Fields]:
+    raw, fields = source.raw, source.fields
+
+    def judge(names: list[str]) -> Evidence:
+        own = settled_fields(fields, names).layout(names).own
+        if any(plain(name) not in names for name in own):
+            return None
+        if len(own) > 1 or plain(fields.id or DEFAULT_ID_FIELD) in names:
+            return "sure"
+        return "named" if plain(fields.text) in names else "guess"
+
+    if fields.table:
+        return fields.table.with_its_quoting(raw), fields
+    table = find_header(raw, judge)
+    if table is None:
+        lack = no_column(source.path, fields.text, fields.text_flag, first_row(raw))
+        raise InputError(f"{lack} {TITLE_ADVICE}")
+    names = [plain(name) for name in table.names]
+    fields = settled_fields(fields, names)
+    for name in (*fields.layout(names).own, fields.id or DEFAULT_ID_FIELD):
+        if names.count(plain(name)) > 1:
+            raise InputError(f"{source.path} has the column {name!r} twice. Remove one.")
+    if len(names) == 1 and plain_suffix(source.path) == ".tsv":
+        table = replace(table, delimiter="\t")
+    return table.with_its_quoting(raw), fields
+
+
+def copy(source: Source, edits: Edits) -> Iterator[Records]:
+    table, fields = _corpus_table(source)
+    starts = chain([(table.header_line, None)], table.cells(source.raw, source.path))
+    records = from_each(starts, source.raw)
+    head = without_mark(io.StringIO(next(records)[1], newline="").readline())
+    shape = replace(source.shape(), text_field=fields.text, head=head, is_quoted=table.quoted)
+
+    def edit(record: str, text: str) -> str:
+        column = table.names.index(field_named(table.names, fields.text) or "")
+        return _with_cell(table, record, column, text)
+
+    return spelled(shape, records, edits, edit)
+
+
+def _with_cell(table: Table, record: str, column: int, text: str) -> str:
+    delimiter, spaces = re.escape(table.delimiter), " *" * table.spaced
+    cell = f"{_QUOTED_CELL}|" * table.quoted + f"[^{delimiter}\r\n]*"
+    before = re.compile(f"(?:{spaces}(?>{cell}){delimiter}){{{column}}}{spaces}({cell})")
+    found = before.match(record, len(record) - len(table.without_seam(record)))
+    assert found, "the row has been read"
+    needs_quotes = re.search(f'^[ \ufeff]|["\r\n{delimiter}]', text) or found[1].startswith('"')
+    if table.quoted and needs_quotes:
+        text = '"' + text.replace('"', '""') + '"'
+    return record[: found.start(1)] + text + record[found.end(1) :]

@@ -73,3 +73,19 @@ def as_id(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))  # pandas turns a column of integers with a gap into floats
     return as_unicode(value.hex() if isinstance(value, bytes) else str(value))
+
+
+def as_object(value: Any) -> dict[str, Any]:
+    if isinstance(value, Unusable):
+        raise value
+    if not isinstance(value, dict):
+        raise Unusable(f"a {type(value).__name__}, not an object")
+    return value
+
+
+def first_step(names: list[str], path: str) -> tuple[str, str]:
+    """The field that a path leads into, and the rest of the path."""
+    if (name := field_named(names, path)) is not None:
+        return name, ""
+    first, _, rest = path.partition(".")
+    return field_named(names, first) or str(int(first)), rest

@@ -1,64 +1,203 @@
-"""JSON as people have it: a value on each line, an array, or pretty-printed objects in a row."""
+"""JSON as people have it: a value on each line, an array, or pretty-printed objects in a row.
+
+A record is copied as it is spelled, and a new text is put in the place of the old one.
+"""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
 from pydantic_core import from_json
 
-from ..errors import Unusable
+from ..errors import InputError, Unusable
 from . import limits
-from .streams import opened
-from .text_files import decoded, encoding_of, lines_of, without_mark
+from .documents import Document, Fields, as_record, settled_fields
+from .endings import plain_suffix
+from .fields import as_object, first_step
+from .json_blocks import as_batch
+from .plain_records import Found, PlainRecords, plain_records
+from .shapes import Edits, Records
+from .source import Source, Span
+from .spelled import by_line, spelled, unchanged
+from .streams import block_stream, is_compressed, opened
+from .text_files import decoded, encoding_of, is_utf_8, lines_of, text_stream, without_mark
 
+BLOCK_BYTES = 1 << 20
+_LONGEST_LINE = 1 << 24
+_SOUGHT_BYTES = 8 << 20  # for the end of a line
 _SNIFFED_CHARACTERS = 1 << 16
 # An array, or an object whose first line ends before its last field or runs into the next object.
 _NOT_LINES = re.compile(r'\s*(\[|\{[^\n]*?(?<=[{\[,])[ \t]*\n\s*["{]|\{[ \t]*\n)')
 _BETWEEN = re.compile(r"[\s\ufeff]*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_GAP = re.compile(r"[\s,:]*")
+# Only to find where a value ends, so no number is converted.
+_decode = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
+
+
+def read(source: Source) -> Iterator[Found]:
+    fields, field = source.fields, source.span.text_field
+    if field or (source.blocks and (field := _text_field_of_lines(source))):
+        yield from _read_lines(source, replace(fields, text=field))
+        return
+    settled, value, count = None, None, 0
+    for number, value in json_values(source.raw):
+        if settled is None and isinstance(value, dict):
+            settled = settled_fields(fields, value)
+        yield as_record(source, number, value, settled or fields)
+        count += 1
+    # A line of a .jsonl file, like an item of an array, is a record whatever it holds.
+    is_alone = count == 1 and isinstance(value, dict) and plain_suffix(source.path) == ".json"
+    if is_alone and not (fields.pairs or _is_array(source.raw)):
+        _refuse_records_inside(source, as_object(value), fields)
+
+
+def _read_lines(source: Source, fields: Fields) -> Iterator[Found]:
+    stream = block_stream(source.unpacked())
+
+    def blocks() -> Iterator[bytes]:
+        while data := stream.read(BLOCK_BYTES) + stream.readline(_LONGEST_LINE):
+            yield data
+            if not data.endswith(b"\n"):
+                return
+
+    def parsed(data: bytes) -> tuple[bytes, PlainRecords | None]:
+        batch = source.blocks and len(data) <= limits.RECORD_CHARACTERS and as_batch(data)
+        return data, plain_records(source, batch, 0, fields) if batch else None
+
+    for data, found in (source.blocks or map)(parsed, blocks()):
+        if found:
+            yield found._replace(first_line=source.lines + 1)
+            source.lines += len(found.ids)
+            continue
+        # With no line break in sight, the rest of the file must follow.
+        rest = () if data.endswith(b"\n") else iter(partial(stream.read, BLOCK_BYTES), b"")
+        encoding = "utf-8" if source.span.start or source.lines else "utf-8-sig"
+        for line in lines_of(text_stream(block_stream(chain([data], rest)), encoding, None)):
+            source.lines += 1
+            if not line.isspace():
+                yield as_record(source, source.lines, parsed_line(line), fields)
+
+
+def _refuse_records_inside(file: Source, row: dict[str, Any], fields: Fields) -> None:
+    """Not as a bad record, since to skip it would lose them all."""
+    settled = settled_fields(fields, row)
+    layout, own = settled.layout(row), as_record(file, 1, row, settled)
+    said = own.text if isinstance(own, Document) else ""
+    for name, items in row.items():
+        if not isinstance(items, list) or (said and name in (*layout.own, *layout.more)):
+            continue
+        records = (
+            as_record(file, 1, one, settled_fields(fields, one))
+            for one in items
+            if isinstance(one, dict)
+        )
+        # The segments of a transcript only repeat its text.
+        if any(isinstance(one, Document) and one.text.strip() not in said for one in records):
+            raise InputError(
+                f"{file.path} is one object, which holds a list of records in {name!r:.80}. If "
+                "those are the documents, save that list alone. If the object is one document, "
+                "put it in [ ], or on one line of a .jsonl file."
+            )
+
+
+def cut(source: Source, count: int) -> list[Span]:
+    """Into about so many ranges, if the bytes show where its lines end."""
+    raw, size, edges = source.raw, source.span.stop, {0, source.span.stop}
+    if is_compressed(raw) or not (field := _text_field_of_lines(source)):
+        return []
+    for number in range(1, count):
+        raw.seek(size * number // count)
+        if raw.readline(_SOUGHT_BYTES).endswith(b"\n"):
+            edges.add(raw.tell())
+    return [Span(start, stop, field) for start, stop in pairwise(sorted(edges))]
+
+
+def _text_field_of_lines(source: Source) -> str | None:
+    """None unless the file unpacks to several JSON lines in UTF-8."""
+    if not is_utf_8(encoding := encoding_of(raw := source.raw)) or not _is_lines(raw, encoding):
+        return None
+    values = (value for _, value in _line_values(decoded(raw, None, encoding)))
+    first = list(islice(values, 2))
+    return _text_field(source.fields, chain(first, values)) if len(first) == 2 else None
+
+
+def _text_field(fields: Fields, values: Iterable[Any]) -> str:
+    return settled_fields(fields, next((one for one in values if isinstance(one, dict)), {})).text
+
+
+def copy(source: Source, edits: Edits) -> Iterator[Records]:
+    raw, in_range = source.raw, source.span.text_field
+    field = in_range or _text_field(source.fields, (value for _, value in json_values(raw)))
+    shape, end = replace(source.shape(".jsonl"), text_field=field), "\n"
+
+    def edit(record: str, text: str) -> str:
+        return _with_text(record, field, text)
+
+    if in_range:
+        return by_line(
+            shape, text_stream(block_stream(source.unpacked()), "utf-8", ""), edits, edit
+        )
+    if _is_lines(raw, encoding := encoding_of(raw)):
+        return by_line(shape, decoded(raw, "", encoding), edits, edit)
+    if _is_array(raw, encoding):
+        shape, end = replace(shape, head="[\n", tail="\n]\n", separators=(b",\n",)), ",\n"
+    stream = _Stream(unchanged(decoded(raw, None, encoding)))
+    return spelled(shape, enumerate((stream.source + end for _ in stream.values()), 1), edits, edit)
+
+
+def _with_text(record: str, path: str, text: str) -> str:
+    start, stop = _span(record, record.index("{"), path)
+    spelled = json.dumps(text, ensure_ascii=record[start:stop].isascii())
+    return record[:start] + spelled + record[stop:]
+
+
+def _span(source: str, start: int, path: str) -> tuple[int, int]:
+    """Of the value that `value_at` finds, in the object or the array that starts here."""
+    spans, place = {}, _after_gap(source, start + 1)
+    while source[place] not in "}]":
+        name, place = _decode(source, place) if source[start] == "{" else (str(len(spans)), place)
+        place = _after_gap(source, place)
+        spans[name] = place, (place := _decode(source, place)[1])
+        place = _after_gap(source, place)
+    name, rest = first_step(list(spans), path)
+    return _span(source, spans[name][0], rest) if rest else spans[name]
+
+
+def _after_gap(source: str, place: int) -> int:
+    return gap.end() if (gap := _GAP.match(source, place)) else place
 
 
 def json_values(raw: BinaryIO) -> Iterator[tuple[int, Any]]:
     """Each with its line or its number. A bad line is an `Unusable`, and spoils only itself."""
-    if is_json_lines(raw, encoding := encoding_of(raw)):
-        yield from line_values(decoded(raw, None, encoding))
+    if _is_lines(raw, encoding := encoding_of(raw)):
+        yield from _line_values(decoded(raw, None, encoding))
     else:
         yield from enumerate(_Stream(decoded(raw, None, encoding)).values(), start=1)
 
 
-def line_values(text: TextIO) -> Iterator[tuple[int, Any]]:
+def _line_values(text: TextIO) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(lines_of(text), start=1):
         if not line.isspace():
             yield number, parsed_line(line)
 
 
-def value_sources(text: TextIO) -> Iterator[str]:
-    """Each value as it is spelled, in a file that is not of lines."""
-    stream = _Stream(text)
-    return (stream.source for _ in stream.values())
-
-
 def json_unit(path: Path) -> str:
     with opened(path) as raw:
-        return "line" if is_json_lines(raw, encoding_of(raw)) else "item"
+        return "line" if _is_lines(raw, encoding_of(raw)) else "item"
 
 
-def is_array(raw: BinaryIO, encoding: str | None = None) -> bool:
+def _is_array(raw: BinaryIO, encoding: str | None = None) -> bool:
     return decoded(raw, None, encoding).read(_SNIFFED_CHARACTERS).lstrip().startswith("[")
 
 
-def as_object(value: Any) -> dict[str, Any]:
-    if isinstance(value, Unusable):
-        raise value
-    if not isinstance(value, dict):
-        raise Unusable(f"a {type(value).__name__}, not an object")
-    return value
-
-
-def is_json_lines(raw: BinaryIO, encoding: str) -> bool:
+def _is_lines(raw: BinaryIO, encoding: str) -> bool:
     """A file whose second line is a whole object is lines, however broken its first."""
     start = decoded(raw, None, encoding).read(_SNIFFED_CHARACTERS)
     if not _NOT_LINES.match(start):

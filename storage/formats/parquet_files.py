@@ -1,8 +1,10 @@
 """Users' Parquet files, in batches that stay small whatever the file's encoding hides."""
 
 import io
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from typing import Any, BinaryIO
+from itertools import accumulate, pairwise
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +13,8 @@ import pyarrow.parquet as pq
 from ..arrow_arrays import dictionaries, inner_arrays, row_bytes
 from ..columns import as_ragged
 from . import limits
+from .shapes import Shape
+from .source import CHANGED, Source, Span
 from .streams import decompressed
 
 _MAGIC = b"PAR1"
@@ -21,7 +25,9 @@ _WHOLE_BATCH_ROWS = 1 << 16
 
 
 class ParquetTable:
-    def __init__(self, raw: BinaryIO) -> None:
+    """Its batches are those of the row groups in `span`."""
+
+    def __init__(self, raw: BinaryIO, span: Span | None = None) -> None:
         self._size = raw.seek(0, io.SEEK_END)
         raw.seek(0)
         is_packed = raw.read(4) != _MAGIC and next(decompressed(raw), b"").startswith(_MAGIC)
@@ -32,6 +38,12 @@ class ParquetTable:
         self.loses_nanoseconds = self._settle_time_unit()
         self.schema: pa.Schema = self._file.schema_arrow
         self.rows: int = self._file.metadata.num_rows
+        self._groups, self.rows_before = range(self._file.num_row_groups), 0
+        if span and (groups := span.row_groups):
+            rows, places = _edges(self._file.metadata, self._size)
+            if places[groups.start : groups.stop + 1 : len(groups)] != [span.start, span.stop]:
+                raise OSError(CHANGED)
+            self._groups, self.rows_before = groups, rows[groups.start]
 
     def batches(self, columns: Sequence[str], most_rows: int) -> Iterator[pa.RecordBatch]:
         unpacked = 0
@@ -51,9 +63,9 @@ class ParquetTable:
             for some in groups
         ]
         limits.check_expansion(self._size, sum(declared))
-        for group, chunks in enumerate(groups):
+        for group in self._groups:
             stored = self._file.metadata.row_group(group).num_rows
-            repeated = sum(self._repeated_bytes(group, chunk) for chunk in chunks)
+            repeated = sum(self._repeated_bytes(group, chunk) for chunk in groups[group])
             rows = min(
                 _BATCH_BYTES // max(repeated, 1),
                 _STORED_BATCH_BYTES * stored // max(declared[group], 1),
@@ -113,6 +125,38 @@ class ParquetTable:
         else:
             return 0
         return longest * chunk.num_values // rows
+
+
+def cut(source: Source, count: int) -> list[Span]:
+    """Into about so many ranges of row groups. Each stands for its rows' share of the bytes."""
+    if source.raw.read(4) != _MAGIC:
+        return []
+    places = _edges(pq.read_metadata(source.raw), size := source.span.stop)[1]
+    cuts = {bisect_left(places, size * number // count) for number in range(1, count)}
+    edges = [0, *sorted(cut for cut in cuts if 0 < places[cut] < size), len(places) - 1]
+    return [Span(places[a], places[b], None, range(a, b)) for a, b in pairwise(edges)]
+
+
+def _edges(about: pq.FileMetaData, size: int) -> tuple[list[int], list[int]]:
+    """The rows before each row group and after the last, and their share of the bytes."""
+    rows = [0, *accumulate(about.row_group(n).num_rows for n in range(about.num_row_groups))]
+    return rows, [size * before // rows[-1] for before in rows] if rows[-1] else [0, size]
+
+
+def stored_ranges(raw: BinaryIO, groups: range) -> Iterator[tuple[int, int]]:
+    """The bytes that decide what these row groups hold: their columns, and the footer."""
+    about, size = pq.read_metadata(raw), raw.seek(0, io.SEEK_END)
+    if groups.stop > about.num_row_groups:
+        raise OSError(CHANGED)
+    for group in map(about.row_group, groups):
+        for chunk in map(group.column, range(group.num_columns)):
+            start = min(filter(None, (chunk.dictionary_page_offset, chunk.data_page_offset, size)))
+            yield start, min(start + chunk.total_compressed_size, size)
+    yield size - about.serialized_size - 8, size
+
+
+def open_writer(file: IO[bytes], shape: Shape) -> pq.ParquetWriter:
+    return pq.ParquetWriter(file, shape.schema, compression="zstd")
 
 
 def _lengths(texts: pa.Array) -> np.ndarray:

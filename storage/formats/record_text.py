@@ -31,9 +31,9 @@ _MEDIA_FIELD = re.compile(
     r"(.*[_ ])?(image|img|picture|photo|audio|wav|video)s?"
     r"([_ ]?(path|file|filepath|url|id|name|bytes|\d+)s?)?"
 )
-_FILE_FIELDS = {"file", "file_name", "filename", "path", "url"}
-_MEDIA_FILE = re.compile(r"\.(jpe?g|png|gif|webp|bmp|tiff?|wav|flac|mp[34]|ogg|opus|m4a|webm)$")
-_STRETCH_FIELDS = {"offset", "start", "end", "duration"}  # of one long recording
+FILE_FIELDS = {"file", "file_name", "filename", "path", "url"}
+MEDIA_FILE = re.compile(r"\.(jpe?g|png|gif|webp|bmp|tiff?|wav|flac|mp[34]|ogg|opus|m4a|webm)$")
+STRETCH_FIELDS = {"offset", "start", "end", "duration"}  # of one long recording
 
 
 class Layout(NamedTuple):
@@ -83,9 +83,9 @@ def layout_of(names: tuple[str, ...], text: str, with_more: bool) -> Layout:
     describes = len(more) < 2 and not is_chatting and _ASKING_FIELDS.isdisjoint(map(plain, more))
     usual = {"text", *USUAL_TEXT_FIELDS, *_TASK_FIELDS}
     others = [name for name in unread if plain(name) in usual and (describes or name not in more)]
-    media = [n for n in unread if _MEDIA_FIELD.fullmatch(plain(n)) or plain(n) in _FILE_FIELDS]
+    media = [n for n in unread if _MEDIA_FIELD.fullmatch(plain(n)) or plain(n) in FILE_FIELDS]
     if media:
-        media += [name for name in unread if plain(name) in _STRETCH_FIELDS]
+        media += [name for name in unread if plain(name) in STRETCH_FIELDS]
     if with_more and (not describes or text == SEVERAL):
         rest = (name for name in unread if name not in (*more, *others, *media))
         more += sorted(name for name in rest if not _DESCRIBING_FIELD.fullmatch(plain(name)))
@@ -97,9 +97,9 @@ def media_of(row: dict[str, Any], names: list[str]) -> list[object]:
         name: value
         for name in names
         if (value := row[name]) not in (None, "", [])
-        and (plain(name) not in _FILE_FIELDS or _MEDIA_FILE.search(str(value).lower()))
+        and (plain(name) not in FILE_FIELDS or MEDIA_FILE.search(str(value).lower()))
     }
-    return [] if _STRETCH_FIELDS.issuperset(map(plain, held)) else list(held.values())
+    return [] if STRETCH_FIELDS.issuperset(map(plain, held)) else list(held.values())
 
 
 def joined_text(

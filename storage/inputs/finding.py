@@ -4,11 +4,11 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO
 
 from ..corpus.parquet_export import is_export
 from ..curation import CORPUS, corpus_in
@@ -16,47 +16,60 @@ from ..curation.listing import listing_around
 from ..errors import InputError, warn_once
 from ..folder.ownership import is_output_folder
 from ..formats.arrow_files import DATASET_SPLITS, DATASET_STATE, saved_dataset_files
+from ..formats.corpus_formats import FORMATS
 from ..formats.delimited import Evidence, find_header
+from ..formats.endings import plain_suffix
 from ..formats.fields import USUAL_TEXT_FIELDS
 from ..formats.json_files import json_unit
 from ..formats.record_text import SEVERAL, settled_text
 from ..formats.streams import opened
-from ..formats.text_files import decoded
+from ..formats.text_files import decoded, reading_as
 from ..nemo.datasets import dataset_paths, open_dataset
 from ..nemo.side_file import SIDE_MARK
 from .remote import local_path
 
-Format = Literal["jsonl", "parquet", "table", "text", "lines", "sections", "wiki", "tokens"]
+_Found = tuple[dict[Path, str], list[Path]]  # with the files that are passed over
 
-_Found = tuple[dict[Path, Format], list[Path]]  # with the files that are passed over
-
-_FORMATS: dict[str, Format] = {
+_BY_ENDING: dict[str, str] = {
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
-    **dict.fromkeys([".parquet", ".pq", ".arrow", ".feather"], "parquet"),
+    **dict.fromkeys([".parquet", ".pq"], "parquet"),
+    **dict.fromkeys([".arrow", ".feather"], "arrow"),
     **dict.fromkeys([".csv", ".tsv"], "table"),
     **dict.fromkeys([".txt", ".text", ".md", ".rst"], "text"),
 }
-_COMPRESSED = {".gz", ".gzip", ".zst", ".zstd", ".xz", ".bz2"}
 _ABOUT_THE_DATA = re.compile(
     r"readme([._-][a-z]{2}([_-][a-z]{2})?)?|licen[cs]e([._-](mit|apache|bsd|l?gpl))?|dataset_infos?"
 )
 _WIKI_NAME = re.compile(r"wiki_\d+(\.\w+)?")  # WikiExtractor's
-_ARROW = ".arrow", ".feather"
-_ENDINGS = f"{', '.join(_FORMATS)}, each perhaps followed by .gz, .zst, .xz or .bz2, and .bin/.idx"
+_ENDINGS = (
+    f"{', '.join(_BY_ENDING)}, each perhaps followed by .gz, .zst, .xz or .bz2, and .bin/.idx"
+)
 
 
 @dataclass(frozen=True)
 class InputFile:
     path: Path
-    format: Format
+    format: str  # one of `FORMATS`
     label: str  # the path below what the user named; stands in for a missing id
+    encoding: str | None = None  # that the user named
+
+    @contextmanager
+    def opened(self) -> Iterator[BinaryIO]:
+        with reading_as(self.encoding), opened(self.path) as raw:
+            yield raw
 
     @cached_property
     def unit(self) -> str:
         """What its records' numbers count. For JSON, that takes a look at the file."""
-        if self.format == "jsonl":
+        if self.format != "jsonl":
+            return FORMATS[self.format].unit
+        with reading_as(self.encoding):
             return json_unit(self.path)
-        return {"parquet": "row", "tokens": "document"}.get(self.format, "line")
+
+
+def place(file: InputFile, line: int) -> str:
+    """Where a record stands, for a message."""
+    return str(file.path) if file.format == "text" else f"{file.path}, {file.unit} {line}"
 
 
 @dataclass(frozen=True)
@@ -71,26 +84,32 @@ class InputFiles:
             )
 
 
-def find_input_files(inputs: Sequence[str], any_text: bool = False) -> InputFiles:
+def find_input_files(
+    inputs: Sequence[str], any_text: bool = False, encoding: str | None = None
+) -> InputFiles:
     """Files in the order named, and sorted by path within a folder or glob. Each counts once.
 
     With `any_text`, a file that is named and has no known ending is text.
     """
     if not inputs:
         raise InputError("Name at least one input file, folder or glob.")
-    formats: dict[Path, Format] = {}
+    formats: dict[Path, str] = {}
     passed_over: list[Path] = []
     bases: list[Path] = []
     for named in inputs:
         path = corpus_in(given := local_path(named))
-        found, others = _in_result(given, any_text) or _at(path, any_text)
+        with reading_as(encoding):
+            found, others = _in_result(given, any_text) or _at(path, any_text)
         if not found:
             raise InputError(f"{path} has no corpus files. Nearfield reads {_ENDINGS}.")
         formats.update(found)
         passed_over += others
         bases.append(next(folder for folder in (path, *path.parents) if folder.is_dir()))
     base = os.path.commonpath(bases)
-    files = [InputFile(path, kind, os.path.relpath(path, base)) for path, kind in formats.items()]
+    files = [
+        InputFile(path, kind, os.path.relpath(path, base), encoding)
+        for path, kind in formats.items()
+    ]
     return InputFiles(files, [path for path in passed_over if path not in formats])
 
 
@@ -113,27 +132,27 @@ def _in_result(named: Path, any_text: bool) -> _Found | None:
             f"{added} is no part of the result in {listing.root}. Name that folder to read the "
             "result alone, or name the files with a glob."
         )
-    found: dict[Path, Format] = {}
+    found: dict[Path, str] = {}
     for file in listing.intact_shards(folder):
         found[file] = _format(file) or (None if any_text else _format_by_content(file)) or "text"
     return found, others
 
 
-def _corpus_among(named: Path, found: dict[Path, Format]) -> dict[Path, Format]:
+def _corpus_among(named: Path, found: dict[Path, str]) -> dict[Path, str]:
     """Beside other files, a table with no text describes them, and an export would repeat them."""
     found = _without_dataset_extras(found)
     exports = {file for file, kind in found.items() if kind == "parquet" and is_export(file)}
     found = {file: kind for file, kind in found.items() if file not in exports} or found
-    others: dict[Path, Format] = {file: kind for file, kind in found.items() if kind != "table"}
+    others: dict[Path, str] = {file: kind for file, kind in found.items() if kind != "table"}
     if others:
         _refuse_tokens_beside_text(named, others)
         _refuse_tables_of_text(named, [file for file in found if file not in others], others)
     return others or found
 
 
-def _without_dataset_extras(found: dict[Path, Format]) -> dict[Path, Format]:
+def _without_dataset_extras(found: dict[Path, str]) -> dict[Path, str]:
     """Arrow files that `save_to_disk` does not list count only alone: they may be caches."""
-    arrow = {file for file in found if file.suffix.lower() in _ARROW}
+    arrow = {file for file in found if _BY_ENDING.get(file.suffix.lower()) == "arrow"}
     extras = {file for file in found if file.name == DATASET_SPLITS and arrow}
     for folder in {file.parent for file in arrow}:
         if (listed := saved_dataset_files(folder)) is not None:
@@ -144,7 +163,7 @@ def _without_dataset_extras(found: dict[Path, Format]) -> dict[Path, Format]:
     } or found
 
 
-def _refuse_tokens_beside_text(named: Path, found: dict[Path, Format]) -> None:
+def _refuse_tokens_beside_text(named: Path, found: dict[Path, str]) -> None:
     tokens = [file for file, kind in found.items() if kind == "tokens"]
     others = [file for file, kind in found.items() if kind != "tokens"]
     if tokens and others:
@@ -155,7 +174,7 @@ def _refuse_tokens_beside_text(named: Path, found: dict[Path, Format]) -> None:
         )
 
 
-def _refuse_tables_of_text(named: Path, tables: list[Path], others: dict[Path, Format]) -> None:
+def _refuse_tables_of_text(named: Path, tables: list[Path], others: dict[Path, str]) -> None:
     """Beside text files, a smaller table may only list them with a caption or an abstract."""
     if not (with_text := list(filter(_has_text_column, tables))):
         return
@@ -181,7 +200,7 @@ def _has_text_column(table: Path) -> bool:
     return False
 
 
-def _candidates(path: Path) -> list[tuple[Path, Format | None]]:
+def _candidates(path: Path) -> list[tuple[Path, str | None]]:
     index, data = dataset_paths(path)
     if index.is_file() and (path in (index, data) or not path.exists()):
         open_dataset(path)  # for its errors
@@ -194,7 +213,7 @@ def _candidates(path: Path) -> list[tuple[Path, Format | None]]:
         return [(path, kind)]
     if path.exists():
         raise InputError(f"{path} is a pipe or a device. Save the corpus to a file first.")
-    candidates: list[tuple[Path, Format | None]] = []
+    candidates: list[tuple[Path, str | None]] = []
     for match in glob_matches(path, "input"):
         if match.is_dir():
             candidates += _candidates(match)
@@ -241,27 +260,21 @@ def walk_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[P
             yield child
 
 
-def _format(path: Path) -> Format | None:
+def _format(path: Path) -> str | None:
     if path.suffix == ".bin" and path.with_suffix(".idx").is_file():
         return "tokens"
     if _WIKI_NAME.fullmatch(path.name) and not plain_suffix(path):
         return _format_by_content(path)
-    return _FORMATS.get(plain_suffix(path))
+    return _BY_ENDING.get(plain_suffix(path))
 
 
-def _format_by_content(path: Path) -> Format | None:
+def _format_by_content(path: Path) -> str | None:
     """For a file with no ending."""
     if plain_suffix(path) or not path.is_file():
         return None
     with opened(path) as raw:
         start = decoded(raw, None).read(256).lstrip()
     return "jsonl" if start.startswith("{") else "wiki" if start.startswith("<doc ") else None
-
-
-def plain_suffix(path: Path) -> str:
-    """In lower case, and before that of any compression."""
-    name = Path(path.name.lower())
-    return name.with_suffix("").suffix if name.suffix in _COMPRESSED else name.suffix
 
 
 def _describes_data(path: Path) -> bool:
@@ -273,5 +286,5 @@ def _is_notice(path: Path) -> bool:
     return SIDE_MARK in path.name or bool(_ABOUT_THE_DATA.fullmatch(path.stem.lower()))
 
 
-def _format_in_folder(path: Path) -> Format | None:
+def _format_in_folder(path: Path) -> str | None:
     return None if _is_notice(path) else _format(path)

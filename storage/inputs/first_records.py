@@ -11,11 +11,10 @@ from unicodedata import east_asian_width
 import pyarrow as pa
 
 from ..errors import InputError, Unusable
-from ..formats.arrow_files import open_table
+from ..formats.columnar import open_table
 from ..formats.delimited import Evidence, Table, find_header, headerless_readings
-from ..formats.fields import ABSENT, is_empty, value_at
-from ..formats.json_files import as_object, json_values
-from ..formats.streams import opened
+from ..formats.fields import ABSENT, as_object, is_empty, value_at
+from ..formats.json_files import json_values
 from .finding import InputFile
 
 _RECORDS = 64
@@ -43,10 +42,10 @@ class FirstRecords:
 
 def first_records(file: InputFile, is_name: IsName, headerless: bool = False) -> FirstRecords:
     """`is_name` knows the names that a header may have. Plain text has no records."""
-    with opened(file.path) as raw:
+    with file.opened() as raw:
         if file.format == "jsonl":
             return _of_json(file, raw)
-        if file.format == "parquet":
+        if file.format in ("parquet", "arrow"):
             table = open_table(raw)
             batch = next(table.batches(table.schema.names, _RECORDS), None)
             rows = batch.to_pylist() if batch else []

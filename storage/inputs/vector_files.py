@@ -10,7 +10,8 @@ import pyarrow as pa
 from ..arrays import spans
 from ..errors import InputError
 from ..formats.array_files import load_array
-from ..formats.arrow_files import is_arrow, open_table
+from ..formats.arrow_files import is_arrow
+from ..formats.columnar import open_table
 from ..formats.fields import plain
 from ..formats.limits import DIMENSIONS, LABEL_CHARACTERS
 from ..formats.streams import opened

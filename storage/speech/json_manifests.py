@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..errors import InputError, Unusable, first_line
-from ..formats.fields import as_id, field_named, plain
-from ..formats.json_files import as_object, json_unit, json_values
+from ..formats.fields import as_id, as_object, field_named, plain
+from ..formats.json_files import json_unit, json_values
 from ..formats.streams import opened
 from .layout import KNOWN_FIELDS, OTHER_AUDIO_FIELDS, Layout, UnnamedColumns
 from .utterance import Listing, Utterance, converted, seconds

@@ -10,9 +10,10 @@ from tempfile import TemporaryDirectory
 import bracex
 
 from ..errors import InputError, Unusable, warn_once
+from ..formats.endings import plain_suffix
 from ..formats.streams import opened
 from ..formats.text_files import decoded
-from ..inputs.finding import glob_matches, plain_suffix
+from ..inputs.finding import glob_matches
 from ..inputs.remote import local_path, local_paths
 from .audio_folders import folder_listings
 from .cuts import custom_fields

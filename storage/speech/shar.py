@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, Unusable
-from ..formats.json_files import as_object
+from ..formats.fields import as_object
 from .json_manifests import json_items
 from .tars import Member, TarIndexes, read_members
 from .utterance import Utterance

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, warn_once
+from ..formats.endings import plain_suffix
 from ..formats.job_files import read_yaml
-from ..inputs.finding import plain_suffix
 from ..inputs.remote import absolute_name, is_remote, local_path
 from .layout import Layout
 from .manifests import YAML

@@ -12,8 +12,7 @@ import pyarrow as pa
 
 from ..errors import InputError, Unusable
 from ..formats.delimited import DELIMITERS, TITLE_ADVICE, Evidence, Table, find_header, first_row
-from ..formats.fields import as_id, plain
-from ..formats.json_files import as_object
+from ..formats.fields import as_id, as_object, plain
 from ..formats.parquet_files import ParquetTable
 from ..formats.streams import opened
 from ..formats.text_files import decoded

@@ -106,9 +106,9 @@ def refusal(name, folder):
 
 def main(reader, name):
     from nearfield.core.benchmarks.items.mmlu import read_benchmark
-    from nearfield.core.corpus.files import PartReader
+    from nearfield.core.corpus.batches import PartReader
     from nearfield.storage import InputError
-    from nearfield.storage.formats.documents import BadRecord, Fields
+    from nearfield.storage.formats.documents import Fields
     from nearfield.storage.formats.job_files import read_yaml
     from nearfield.storage.inputs.finding import find_input_files
     from nearfield.storage.inputs.parts import cut_into_parts
@@ -117,9 +117,9 @@ def main(reader, name):
 
     def corpus():
         for part in cut_into_parts(find_input_files([name]).files, Fields()):
-            for batch in PartReader(Fields()).batches(part, int):
-                if bad := [record for _, record in batch if isinstance(record, BadRecord)]:
-                    raise InputError(f"{name}, line {bad[0].line}: {bad[0].reason}.")
+            for batch in PartReader(part, Fields()).batches(int):
+                if bad := batch.select(["line", "reason"]).drop_null().to_pylist():
+                    raise InputError(f"{name}, line {bad[0]['line']}: {bad[0]['reason']}.")
                 yield batch
 
     read = {

@@ -18,9 +18,10 @@ from ....storage.evaluation.questions import (
     subject_name,
     table_questions,
 )
+from ....storage.formats.endings import plain_suffix
 from ....storage.formats.streams import TAR_FAULTS, files_in, opened
 from ....storage.formats.text_files import reading_as
-from ....storage.inputs.finding import plain_suffix, walk_files
+from ....storage.inputs.finding import walk_files
 from ....storage.inputs.remote import local_path
 
 _HUB_DATASET = "cais/mmlu"

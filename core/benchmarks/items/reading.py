@@ -69,7 +69,7 @@ def _read_tables(path: Path, named: Named, encoding: str | None) -> ReadBenchmar
     test: Split = {}
     shapes, found = {}, set()
     with reading_as(encoding):
-        files, trained = _files_of(path)
+        files, trained = _files_of(path, encoding)
         for file in files:
             subject = subject_name(file.label.partition(".")[0]) or file.label
             subject = file.label if subject in test else subject
@@ -95,9 +95,9 @@ def _read_tables(path: Path, named: Named, encoding: str | None) -> ReadBenchmar
     )
 
 
-def _files_of(path: Path) -> tuple[list[InputFile], list[str]]:
+def _files_of(path: Path, encoding: str | None) -> tuple[list[InputFile], list[str]]:
     """And the training splits that are left out. Beside tables, plain text only describes them."""
-    files = find_input_files([str(path)]).files
+    files = find_input_files([str(path)], encoding=encoding).files
     files = [file for file in files if file.format != "text"] or files
     tested = [file for file in files if not is_training(file.label)] or files
     return tested, [file.label for file in files if file not in tested]

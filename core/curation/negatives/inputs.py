@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ....storage.errors import InputError
+from ....storage.formats.corpus_formats import FORMATS
 from ....storage.formats.documents import Fields
 from ....storage.formats.fields import plain
-from ....storage.formats.text_files import reading_as
 from ....storage.inputs.finding import InputFile
 from ....storage.inputs.first_records import first_records
 from ...corpus.files import check_local_inputs, corpus_fields, text_files
@@ -19,6 +19,7 @@ from .fields.understanding import has_titles, sample_pairs, understand
 from .settings import NegativesSettings
 
 _ADDED = re.compile(r"negative(_\d+)?|labels?|scores?")
+_QUERIES = Fields(text_flag="the text field")  # --text-field is for the corpus
 
 Source = tuple[InputFile, Fields]
 
@@ -42,22 +43,21 @@ def precheck(pairs: Sequence[str], root: Path, settings: NegativesSettings) -> N
 def find_inputs(pairs: Sequence[str], root: Path, settings: NegativesSettings) -> Inputs:
     files = text_files(pairs, root, settings.for_pairs())
     others = text_files(settings.corpus, root, settings) if settings.corpus else []
-    with reading_as(settings.encoding):
-        own, layouts, titled, headerless = _pair_sources(files, settings)
-        layout, fields = layouts[0], replace(corpus_fields(settings), id=None, titled=titled)
-        corpus, queries = [(file, fields) for file in others], []
-        if layout.positive_is_id:
-            if not others:
-                raise InputError(
-                    f"{layout.positive!r} of {files[0].path} holds ids. Name their passages with "
-                    "--corpus."
-                )
-            fields = replace(fields, id=settings.id_field, titled=True)
-            corpus = [_with_ids(file, fields, names.PASSAGE_ID) for file in others]
-        if layout.query_is_id:
-            named = settings.queries or [str(_queries_near(files[0], layout, others))]
-            found = text_files(named, root, settings.for_pairs())
-            queries = [_with_ids(file, Fields(), names.QUERY_ID) for file in found]
+    own, layouts, titled, headerless = _pair_sources(files, settings)
+    layout, fields = layouts[0], replace(corpus_fields(settings), id=None, titled=titled)
+    corpus, queries = [(file, fields) for file in others], []
+    if layout.positive_is_id:
+        if not others:
+            raise InputError(
+                f"{layout.positive!r} of {files[0].path} holds ids. Name their passages with "
+                "--corpus."
+            )
+        fields = replace(fields, id=settings.id_field, titled=True)
+        corpus = [_with_ids(file, fields, names.PASSAGE_ID) for file in others]
+    if layout.query_is_id:
+        named = settings.queries or [str(_queries_near(files[0], layout, others))]
+        found = text_files(named, root, settings.for_pairs())
+        queries = [_with_ids(file, _QUERIES, names.QUERY_ID) for file in found]
     understood = "; ".join(dict.fromkeys(_described(one, queries) for one in layouts))
     understood += ", passages with their titles" * titled
     return Inputs(own, corpus, queries, layout, _columns(layout, headerless), understood)
@@ -120,7 +120,7 @@ def _queries_near(qrels: InputFile, layout: Layout, corpus: Sequence[InputFile])
 
 def _with_ids(file: InputFile, fields: Fields, own_id: re.Pattern[str]) -> Source:
     """A file in which the pairs' ids are looked up."""
-    if file.format not in ("jsonl", "parquet", "table"):
+    if not FORMATS[file.format].has_fields:
         return file, fields
     given = [plain(one) for one in (fields.text, fields.id) if one]
     first = first_records(file, lambda name: names.is_usual(name) or plain(name) in given)

@@ -11,13 +11,12 @@ import pyarrow as pa
 
 from ....storage.arrays import spans
 from ....storage.errors import InputError
-from ....storage.formats.documents import Fields, place
-from ....storage.formats.text_files import reading_as
+from ....storage.formats.documents import Fields
 from ....storage.inputs.parts import Part, cut_into_parts
 from ....storage.inputs.skipped import Problem
 from ...corpus.documents import Documents, StoredPart, pc
 from ...corpus.job import TextJob
-from ...corpus.reading import bad_records, store_parts
+from ...corpus.reading import store_parts
 from ...job.bad_records import BadRecords
 from ...job.crew import Crew
 from .inputs import Inputs, Source
@@ -39,8 +38,7 @@ class ReadPairs:
 
 
 def read_pairs(job: TextJob, inputs: Inputs, crew: Crew) -> ReadPairs:
-    with reading_as(job.settings.encoding):
-        groups = [_parts(one) for one in (inputs.pairs, inputs.corpus, inputs.queries)]
+    groups = [_parts(one) for one in (inputs.pairs, inputs.corpus, inputs.queries)]
     everything = store_parts(job, [part for group in groups for part in group], crew)
     edges = pairwise(accumulate(map(len, groups), initial=0))
     own, corpus, asked = (everything.parts[start:stop] for start, stop in edges)
@@ -49,7 +47,7 @@ def read_pairs(job: TextJob, inputs: Inputs, crew: Crew) -> ReadPairs:
     usable, found = paired.is_valid().to_numpy().copy(), []
     rejected = int((~usable).sum())
     with closing(bad := BadRecords(job.root, job.settings.on_error)):
-        bad.add(bad_records(everything))
+        bad.add(everything.bad_records())
         if corpus and not sum(part.documents for part in corpus):
             raise InputError(f"{inputs.corpus[0][0].path} holds no documents.")
         sides = (texts, asked), (paired, corpus * inputs.layout.positive_is_id)
@@ -100,18 +98,14 @@ def _documents_of(ids: pa.ChunkedArray, parts: list[StoredPart], stored: Documen
 def _unknown(
     rows: np.ndarray, ids: pa.ChunkedArray, own: list[StoredPart], parts: list[StoredPart]
 ) -> Iterator[Problem]:
-    files = {str(one.file.path): one.file for part in own for one in part.segments}
     sought = {one.file.path for part in parts for one in part.segments}
     where = f"{parts[0].segments[0].file.path}{' or the files with it' * (len(sought) > 1)}"
     stored = Documents(own)
     for block in spans(len(rows), _PROBLEMS_AT_ONCE):
-        at = stored.described(rows[block])
-        columns = at["file"], at["line"], ids.take(rows[block])
-        for path, line, name in zip(*(one.to_pylist() for one in columns), strict=True):
-            file = files.get(path) or own[0].segments[0].file
-            yield Problem(
-                file.path, line, place(file, line), f"the id {name!r:.80} is not in {where}"
-            )
+        names = ids.take(rows[block]).to_pylist()
+        reasons = [f"the id {name!r:.80} is not in {where}" for name in names]
+        found = stored.numbered(rows[block]).append_column("reason", [reasons])
+        yield from stored.places.problems(found)
 
 
 def _no_pairs(inputs: Inputs, rejected: int, bad: BadRecords) -> InputError:

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from ....storage.corpus.document_table import DocumentTable, is_table_of, write_document_table
 from ....storage.corpus.kept_fields import write_fields
 from ....storage.errors import InputError
 from ....storage.folder.ownership import current_manifest
-from ....storage.formats.text_files import reading_as
-from ....storage.inputs.parts import Segment
+from ....storage.inputs.parts import Part
 from ....storage.ragged import Ragged
 from ...compute.key_index import KeyIndex
+from ...compute.threads import thread_count
+from ...corpus.places import Places, empty_corpus, lines_before
 from ...job.bad_records import BadRecords
 from ..job import CorpusJob
 from ..memory import job_memory
@@ -25,7 +25,7 @@ from .changes import check_changes
 from .chunk_store import ChunkStore
 from .new_documents import forget_chunker, read_set_aside, storing
 from .part_reading import ReadPart
-from .record_log import Documents, join_logs
+from .record_log import Listed, join_logs
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,14 @@ class Joined:
 
 
 def join_parts(
-    job: CorpusJob, settings: IndexSettings, segments: list[Segment], parts: list[ReadPart | None]
+    job: CorpusJob, settings: IndexSettings, cut: list[Part], parts: list[ReadPart | None]
 ) -> Joined | None:
     """None if a piece that the parts relied on has proved damaged."""
-    bad = BadRecords(job.root, settings.on_error)
-    with reading_as(settings.encoding), closing(bad):
-        documents = good_documents(segments, parts, bad)
+    files = [segment.file for part in cut for segment in part if not segment.span.start]
+    with closing(bad := BadRecords(job.root, settings.on_error)):
+        documents = _good_documents(cut, parts, bad)
     if not len(documents.ids):
-        raise _empty_corpus(segments, bad, 0)
+        raise empty_corpus(files, bad)
     fields = _store_fields(job.root, settings.kept_fields, documents.fields)
     _chunk_set_aside(job, [part.set_aside for part in parts if part and part.set_aside], documents)
     current, family = _current_table(job.root), job.chunking.fingerprint
@@ -55,24 +55,23 @@ def join_parts(
         return None
     del documents
     if table.chunks == 0:
-        raise _empty_corpus(segments, bad, table.documents)
+        raise empty_corpus(files, bad, table.documents)
     job_memory(job, settings.memory_bytes, table.chunks, table.documents)
     changes = check_changes(table, settings)
     return Joined(table.name, bad.count, bad.listed, changes, fields)
 
 
-def good_documents(
-    segments: Sequence[Segment], parts: Sequence[ReadPart | None], bad: BadRecords
-) -> Documents:
+def _good_documents(cut: list[Part], parts: Sequence[ReadPart | None], bad: BadRecords) -> Listed:
     """Raises for the first thing in the corpus that stops the run."""
-    logs, line_counts, fault = [], {}, None
+    logs, line_counts, fault = [], [], None
     for part in parts:
         if part is None or fault:
             break
         logs.append(part.log)
-        line_counts |= part.line_counts
+        line_counts.append(part.line_counts)
         fault = part.fault
-    documents = join_logs(logs, segments, line_counts, bad)
+    read = cut[: len(logs)]
+    documents = join_logs(logs, Places(read, lines_before(read, line_counts)), bad)
     if fault or len(logs) < len(parts):
         raise InputError(fault or "The corpus changed while it was read. Run the job again.")
     return documents
@@ -90,11 +89,11 @@ def _store_fields(root: Path, names: Sequence[str], values: Ragged | None) -> st
     return piece and piece.name
 
 
-def _chunk_set_aside(job: CorpusJob, paths: list[Path], documents: Documents) -> None:
+def _chunk_set_aside(job: CorpusJob, paths: list[Path], documents: Listed) -> None:
     if paths:
         wanted = KeyIndex()  # which a record with a repeated id is not
         wanted.add(documents.content_hashes, np.arange(len(documents.ids)))
-        with storing(job.root, job.chunking, torch.get_num_threads()) as new:
+        with storing(job.root, job.chunking, thread_count()) as new:
             for hashes, texts in map(read_set_aside, paths):
                 new.add(hashes, texts, wanted.find(hashes) >= 0)
     forget_chunker()
@@ -107,7 +106,7 @@ def _current_table(root: Path) -> DocumentTable | None:
 
 
 def _new_table(
-    root: Path, family: str, documents: Documents, current: DocumentTable | None
+    root: Path, family: str, documents: Listed, current: DocumentTable | None
 ) -> DocumentTable | None:
     store, hashes = ChunkStore(root, family), documents.content_hashes
     places = store.places(hashes)
@@ -125,14 +124,3 @@ def _changed_rows(store: ChunkStore, places: np.ndarray, current: DocumentTable 
     is_known = np.array([piece.name in known for piece in store.pieces])
     kept = int(places[2][is_known[places[0]]].sum())
     return max(int(places[2].sum()), current.chunks if current else 0) - kept
-
-
-def _empty_corpus(segments: list[Segment], bad: BadRecords, documents: int) -> InputError:
-    files = sum(segment.start == 0 for segment in segments)
-    where = segments[0].file.path if files == 1 else f"the {files:,} input files"
-    cause = f"all {documents:,} documents are empty" if documents else "no documents were found"
-    skipped = f" Skipped records: {bad.count:,}. The first: {bad.first}"
-    return InputError(
-        f"The corpus is empty: {cause} in {where}."
-        + (skipped if bad.count else " Check the input and --text-field.")
-    )

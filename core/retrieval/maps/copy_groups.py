@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from ....storage.arrays import spans
+from ....storage.arrow_arrays import with_nulls
 from ....storage.columns import string_column
 from ....storage.corpus.document_table import DocumentTable, Groups
 from ....storage.corpus.reader import Corpus
@@ -69,10 +69,9 @@ def _parts(table: DocumentTable) -> Iterator[_Chunked]:
 def _decode(root: Path, tokenizer: Path, part: _Chunked, advance: Advance) -> RecordsPiece:
     piece = RecordsPiece.named(root, array_fingerprint(part.table.content_hashes[part.rows]))
     with drafting(root) as draft:
-        with batch_writer(draft.path / RecordsPiece.table.name, schema := piece.SCHEMA) as add:
+        with batch_writer(draft.path / RecordsPiece.table.name, piece.SCHEMA) as add:
             for texts in _texts(part, tokenizer):
-                columns = {field.name: pa.nulls(len(texts), field.type) for field in schema}
-                add(pa.record_batch(columns | {"text": string_column(texts)}, schema))
+                add(with_nulls({"text": string_column(texts)}, piece.SCHEMA))
                 advance(len(texts))
         facts = {"skipped": 0, "blank": 0, "longest": 0, "line_counts": [], "warnings": []}
         return draft.commit(piece, documents=part.rows.stop - part.rows.start, **facts)

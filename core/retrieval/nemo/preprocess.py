@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from ....storage.curation.listing import listing_around
 from ....storage.errors import InputError
-from ....storage.formats.documents import BadRecord, Fields, place, read_documents
-from ....storage.formats.text_files import reading_as
-from ....storage.inputs.finding import InputFile, find_input_files, is_own_work
+from ....storage.formats.documents import BadRecord, Fields
+from ....storage.inputs.finding import InputFile, find_input_files, is_own_work, place
+from ....storage.inputs.parts import read_documents
 from ....storage.nemo.dataset_writer import Padding, dataset_writer
 from ....storage.nemo.datasets import dataset_paths
 from ....storage.nemo.side_file import SIDE_MARK, is_described
 from ....storage.progress import unwatched
 from ...compute.background import Background
+from ...compute.threads import thread_count
 from ...job.output_folder import require_not_input
 from ...text.tokenizer import Tokenizer
 from .flags import Flags, Note
@@ -41,9 +41,9 @@ def preprocess(flags: Flags, note: Note) -> dict[str, Any]:
     if flags.append_eod and tokenizer.end_of_document is None:
         raise InputError("--append-eod needs a tokenizer with an end-of-sequence token.")
     level = "sentence" if flags.split_sentences else "document"
-    written, threads = [], flags.workers or torch.get_num_threads()
+    written, threads = [], flags.workers or thread_count()
     # A bad record under any key leaves every earlier dataset whole.
-    with reading_as(flags.encoding), ExitStack() as outputs:
+    with ExitStack() as outputs:
         for key in dict.fromkeys(flags.json_keys):
             prefix = Path(f"{flags.output_prefix}_{key}_{level}").expanduser()
             _require_replaceable(prefix, files)
@@ -109,12 +109,13 @@ def _input_files(flags: Flags) -> list[InputFile]:
             raise InputError(f"No file in {path} matches --files-filter {flags.files_filter}.")
     elif flags.files_filter != _ANY_JSON:
         raise InputError("--files-filter needs --preproc-folder.")
-    return [InputFile(file, "lines" if flags.text_file else "jsonl", file.name) for file in paths]
+    kind = "lines" if flags.text_file else "jsonl"
+    return [InputFile(file, kind, file.name, flags.encoding) for file in paths]
 
 
 def _cleaned_files(folder: Path, flags: Flags) -> list[InputFile]:
     """All that the result's record lists, in any format, unless a filter of the user's chooses."""
-    files = find_input_files([str(folder)], flags.text_file).files
+    files = find_input_files([str(folder)], flags.text_file, flags.encoding).files
     if flags.files_filter != _ANY_JSON:
         wanted = {path.resolve() for path in folder.glob(flags.files_filter)}
         if not (files := [file for file in files if file.path.resolve() in wanted]):

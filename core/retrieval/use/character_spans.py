@@ -12,9 +12,9 @@ import numpy as np
 from ....storage.corpus.result import Result
 from ....storage.corpus.side_pieces import recorded_inputs
 from ....storage.errors import InputError, warn_once
-from ....storage.formats.documents import Document, read_documents
-from ....storage.formats.text_files import reading_as
+from ....storage.formats.documents import Document
 from ....storage.hashing import text_key
+from ....storage.inputs.parts import read_documents
 from ....storage.progress import unwatched
 from ...corpus.files import corpus_fields, corpus_files
 from ...corpus.settings import ReadingSettings
@@ -101,7 +101,7 @@ def _input_texts(result: Result) -> Iterator[str]:
     settings = ReadingSettings(
         **{n: recorded[n] for n in ReadingSettings.model_fields if n in recorded}
     )
-    with suppress(InputError), reading_as(settings.encoding):
+    with suppress(InputError):
         for file in corpus_files(recorded_inputs(result.path, result.manifest), settings).files:
             records = read_documents(file, corpus_fields(settings), unwatched)
             yield from (record.text for record in records if isinstance(record, Document))

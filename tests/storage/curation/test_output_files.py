@@ -11,8 +11,7 @@ import pytest
 import tiny
 from places import STORED
 
-from nearfield.storage.curation import shards
-from nearfield.storage.formats import spelled as whole_records
+from nearfield.storage.formats import shapes, spelled
 from nearfield.storage.inputs.finding import find_input_files
 from nearfield.storage.nemo.datasets import open_dataset
 
@@ -142,8 +141,8 @@ def test_sections_keep_their_headings_and_their_files(curate, tiny_flags, tmp_pa
 )
 def test_output_that_reads_back_wrongly_is_not_published(spoil, curate, tmp_path, monkeypatch):
     assert curate("dedup", tiny.documents(2)).code == 0
-    before, blocks = contents(tmp_path / "out/corpus"), shards._text_blocks
-    monkeypatch.setattr(shards, "_text_blocks", lambda *a: map(spoil, map(bytes, blocks(*a))))
+    before, blocks = contents(tmp_path / "out/corpus"), spelled._text_blocks
+    monkeypatch.setattr(spelled, "_text_blocks", lambda *a: map(spoil, map(bytes, blocks(*a))))
     failed = curate("dedup", tiny.documents(12, words=(20, 20)))
     assert failed.code == 1 and "corpus.jsonl does not read back" in failed.err
     assert contents(tmp_path / "out/corpus") == before
@@ -153,7 +152,7 @@ def test_reading_back_sees_a_wrong_row_and_a_wrong_value(curate, tmp_path, monke
     table = pa.table({"text": [TEXTS[0], *TEXTS[:2]], "label": [0, 1, 2]})
     pq.write_table(table, source := tmp_path / "a.parquet")
     with monkeypatch.context() as patch:
-        patch.setattr(whole_records, "taken", lambda batch, rows: batch[: len(rows)])
+        patch.setattr(shapes, "taken", lambda batch, rows: batch[: len(rows)])
         assert "record 2 has another text" in curate("dedup", source).err
     write = pq.ParquetWriter.write_table
     monkeypatch.setattr(

@@ -4,6 +4,8 @@ import gzip
 import json
 import random
 import sys
+from dataclasses import replace
+from itertools import count, repeat
 
 import numpy as np
 import pyarrow as pa
@@ -13,11 +15,11 @@ import pytest
 from nearfield.core.corpus.files import corpus_fields
 from nearfield.core.retrieval.settings import IndexSettings
 from nearfield.storage import InputError
-from nearfield.storage.formats import plain_records
-from nearfield.storage.formats.documents import BadRecord, DefaultId
+from nearfield.storage.formats import columnar, json_files
+from nearfield.storage.formats.documents import BadRecord
 from nearfield.storage.formats.json_blocks import as_batch
-from nearfield.storage.formats.plain_records import PlainRecords, read_in_blocks
-from nearfield.storage.formats.text_files import reading_as
+from nearfield.storage.formats.plain_records import PlainRecords
+from nearfield.storage.inputs import parts
 from nearfield.storage.inputs.finding import find_input_files
 from nearfield.storage.inputs.parts import cut_into_parts, read_segment
 
@@ -32,31 +34,32 @@ DAMAGE += [b"\\udc00", b"\\u00", b"} null {", b"[" * 2000, b'"text":"again",', b
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(plain_records, "SMALL_BYTES", 0)
-    monkeypatch.setattr(plain_records, "BLOCK_BYTES", 1)
-    monkeypatch.setattr(plain_records, "_BLOCK_ROWS", 2)
+    monkeypatch.setattr(parts, "SMALL_BYTES", 0)
+    monkeypatch.setattr(json_files, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(columnar, "_BLOCK_ROWS", 2)
 
 
-def outcome(read, path, **options):
+def outcome(blocks, path, compared=False, **options):
     """What is read, and how many of those records came in blocks."""
     fields, found, steps, plain = corpus_fields(IndexSettings(**options)), [], [], 0
-    with reading_as("utf-8"):
-        [[segment]] = cut_into_parts(find_input_files([str(path)]).files, fields)
-        for one in read(segment, fields, steps.append):
-            if isinstance(one, PlainRecords):
-                found += zip(one.lines, one.ids.to_pylist(), one.texts.strings(), strict=True)
-                plain += len(one.lines)
-            elif isinstance(one, BadRecord):
-                found.append(one)
-            else:
-                found.append((one.line, None if type(one.id) is DefaultId else one.id, one.text))
+    fields = replace(fields, compared=compared, more_texts=compared)
+    [[segment]] = cut_into_parts(find_input_files([str(path)], encoding="utf-8").files, fields)
+    for one in read_segment(segment, fields, steps.append, blocks):
+        if isinstance(one, PlainRecords):
+            columns = one.ids.to_pylist(), one.texts.to_pylist()
+            found += zip(count(one.first_line), *columns, repeat(None))
+            plain += len(one.ids)
+        elif isinstance(one, BadRecord):
+            found.append(one)
+        else:
+            found.append((one.line, one.id, one.text, getattr(one.text, "packed", None)))
     assert sum(steps) == path.stat().st_size
     return found, plain
 
 
 def read_alike(path, **options):
-    found, plain = outcome(read_in_blocks, path, **options)
-    assert found == outcome(read_segment, path, **options)[0]
+    found, plain = outcome(map, path, **options)
+    assert (found, 0) == outcome(None, path, **options)
     return plain
 
 
@@ -79,7 +82,9 @@ def line(rng):
     return data + rng.choice([b"\n", b"\n", b"\r\n", b"\n\n"])
 
 
-@pytest.mark.parametrize("options", [{}, {"id_field": "id"}, {"id_field": "url"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"compared": True}, {"id_field": "id"}, {"id_field": "url"}]
+)
 def test_damaged_and_unusual_lines_are_read_alike(options, tmp_path):
     rng = random.Random(len(str(options)))
     lines = [
@@ -89,6 +94,26 @@ def test_damaged_and_unusual_lines_are_read_alike(options, tmp_path):
     ]
     (path := tmp_path / "a.jsonl").write_bytes(b"".join(lines))
     assert read_alike(path, **options) > (50 if options else 1000)
+
+
+@pytest.mark.parametrize(
+    ("more", "is_plain"),
+    [
+        ({"url": "https://a.org/b.html", "file": None, "duration": 3, "meta": {"image": 1}}, True),
+        ({"url": "https://a.org/b.JPG"}, False),
+        ({"path": "b.wav\n"}, False),
+        ({"image_id": 5}, False),
+        ({"Answer": "42"}, False),
+    ],
+)
+@pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
+def test_a_job_that_compares_texts_gets_their_media_and_other_fields(
+    name, more, is_plain, tmp_path
+):
+    records = [{"text": f"text {number}"} | more for number in range(4)]
+    pq.write_table(pa.Table.from_pylist(records), tmp_path / "a.parquet")
+    (tmp_path / "a.jsonl").write_text("".join(json.dumps(one) + "\n" for one in records))
+    assert read_alike(tmp_path / name, compared=True) == 4 * is_plain
 
 
 @pytest.mark.parametrize("escaped", [False, True])
@@ -115,7 +140,7 @@ def test_a_blank_text_beside_another_field_is_a_bad_record(tmp_path):
 @pytest.mark.parametrize("block", [1, 300])
 @pytest.mark.parametrize("kind", [int, str])
 def test_usual_lines_all_come_in_blocks(name, block, kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(plain_records, "BLOCK_BYTES", block)
+    monkeypatch.setattr(json_files, "BLOCK_BYTES", block)
     records = [
         {"content": text, "meta": {"id": TEXTS, "more": [{"a": 1.5}]}} | {"id": kind(n)}
         for n, text in enumerate(TEXTS * 3)
@@ -127,7 +152,7 @@ def test_usual_lines_all_come_in_blocks(name, block, kind, tmp_path, monkeypatch
 
 @pytest.mark.parametrize("ending", ["\n", "\r"])
 def test_a_line_that_outgrows_a_block_is_read_whole(ending, tmp_path, monkeypatch):
-    monkeypatch.setattr(plain_records, "_LONGEST_LINE", 50)
+    monkeypatch.setattr(json_files, "_LONGEST_LINE", 50)
     lines = [json.dumps({"text": "é" * size}, ensure_ascii=False) for size in (1, 2, 99, 3)]
     (path := tmp_path / "a.jsonl").write_bytes(ending.join(lines).encode())
     read_alike(path)
@@ -138,7 +163,7 @@ def test_the_limit_on_a_record_holds(tmp_path, monkeypatch):
     lines = [json.dumps({"text": "a" * size}) + "\n" for size in (1, 2, 100)]
     (path := tmp_path / "a.jsonl").write_text("".join(lines))
     with pytest.raises(InputError, match="limit of 99 characters"):
-        outcome(read_in_blocks, path)
+        outcome(map, path)
 
 
 @pytest.mark.parametrize(

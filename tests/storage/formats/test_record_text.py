@@ -5,8 +5,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from nearfield.storage.formats.documents import Fields, read_documents
+from nearfield.storage.formats.documents import Fields
 from nearfield.storage.inputs.finding import find_input_files
+from nearfield.storage.inputs.parts import read_documents
 
 TASKS = [
     {"output": "Bonjour", "instruction": "Translate", "input": "Hello", "source": "web"},

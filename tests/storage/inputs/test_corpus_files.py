@@ -3,23 +3,24 @@ import gzip
 import json
 import lzma
 from contextlib import closing
-from itertools import chain
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from nearfield.core.corpus import sample as corpus_sample
-from nearfield.core.corpus.files import PartReader, corpus_fields
+from nearfield.core.corpus.batches import PartReader
+from nearfield.core.corpus.files import corpus_fields
+from nearfield.core.corpus.places import Places, lines_before
 from nearfield.core.job.bad_records import BadRecords
-from nearfield.core.retrieval.chunk.record_log import RecordLog, join_logs
+from nearfield.core.retrieval.chunk.record_log import LOG_SCHEMA, join_logs, logged
 from nearfield.core.retrieval.settings import IndexSettings
 from nearfield.storage import InputError
-from nearfield.storage.formats.documents import BadRecord, Fields
-from nearfield.storage.formats.text_files import reading_as
-from nearfield.storage.hashing import text_key
+from nearfield.storage.curation.arrow_rows import batch_writer
+from nearfield.storage.formats.documents import Fields
+from nearfield.storage.hashing import text_keys
 from nearfield.storage.inputs.finding import find_input_files
 from nearfield.storage.inputs.parts import cut_into_parts
 
@@ -29,22 +30,21 @@ LINES = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
 
 
 def read(*inputs, skipped=None, text="text", id=None, encoding=None):
-    files = find_input_files([str(path) for path in inputs]).files
+    files = find_input_files([str(path) for path in inputs], encoding=encoding).files
     fields = corpus_fields(IndexSettings(text_field=text, id_field=id))
     steps, bad = [], BadRecords(inputs[0].parent, "skip" if skipped else "fail")
-    reader, texts = PartReader(fields), {}
-    with reading_as(encoding), closing(bad), NamedTemporaryFile() as scratch:
-        log_path = Path(scratch.name)
-        parts = cut_into_parts(files, fields)
-        segments = [segment for part in parts for segment in part]
-        with closing(RecordLog(log_path)) as log:
-            for segment, record in chain.from_iterable(reader.batches(segments, steps.append)):
-                if isinstance(record, BadRecord):
-                    log.add_bad(segment, record)
-                else:
-                    texts[key := text_key(record.text)] = record.text
-                    log.add(segment, record, key)
-        ids, hashes, _ = join_logs([log_path], segments, reader.line_counts, bad)
+    parts, texts = cut_into_parts(files, fields), {}
+    readers = [PartReader(part, fields) for part in parts]
+    with closing(bad), TemporaryDirectory() as scratch:
+        logs = [Path(scratch, str(number)) for number in range(len(parts))]
+        for reader, log in zip(readers, logs, strict=True):
+            with batch_writer(log, LOG_SCHEMA) as add:
+                for batch in reader.batches(steps.append):
+                    keys = text_keys(own := batch["text"].to_pylist())
+                    texts |= zip(keys.tolist(), own, strict=True)
+                    add(logged(batch, keys))
+        places = Places(parts, lines_before(parts, [reader.line_counts for reader in readers]))
+        ids, hashes, _ = join_logs(logs, places, bad)
     if bad.listed:
         bad.listed.rename(skipped)
     assert sum(steps) == sum(file.path.stat().st_size for file in files)
@@ -177,7 +177,8 @@ def test_a_large_file_is_streamed(tmp_path):
     path.write_text((json.dumps({"text": "word " * 400}) + "\n") * 10_000)
     steps = []
     [part] = cut_into_parts(find_input_files([str(path)]).files, Fields())
-    next(PartReader(Fields()).batches(part, steps.append))
+    batches = PartReader(part, Fields()).batches(steps.append)
+    next(batches), next(batches)
     assert 0 < sum(steps) < path.stat().st_size / 10
 
 

@@ -10,8 +10,9 @@ import pytest
 from pyarrow import feather
 
 from nearfield.storage import InputError, open_result
-from nearfield.storage.formats.documents import Fields, read_documents
+from nearfield.storage.formats.documents import Fields
 from nearfield.storage.inputs.finding import find_input_files
+from nearfield.storage.inputs.parts import read_documents
 from nearfield.storage.inputs.vector_files import open_vectors
 
 VECTORS = np.random.default_rng(0).integers(1, 100, (24, 5))

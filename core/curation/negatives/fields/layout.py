@@ -1,12 +1,12 @@
 """How a file's records hold pairs, and the pairs of one record."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from .....storage.errors import Unusable
 from .....storage.formats.documents import field_text, field_value, with_title
 from .....storage.formats.fields import ABSENT, as_id, is_empty, value_at
-from .....storage.inputs.finding import InputFile
 from .labels import Labels
 from .names import ITEM_TEXT, is_a
 
@@ -26,7 +26,7 @@ class Layout:
     def names(self) -> tuple[str, ...]:
         return self.query, self.positive, *self.more, *([self.labels.field] if self.labels else [])
 
-    def pairs(self, file: InputFile, row: dict[str, Any]) -> tuple[str, list[str | None]]:
+    def pairs(self, path: Path, row: dict[str, Any]) -> tuple[str, list[str | None]]:
         """The query and its passages, with None for each whose label says no."""
         if self.query_is_id:
             query = _id(field_value(row, self.query, QUERY_FLAG))
@@ -38,7 +38,7 @@ class Layout:
         passages = [_id(one) if self.positive_is_id else self._text(one) for one in items]
         if not (self.labels and items):
             return query, [*passages] or [""]
-        marks = [self.labels.is_positive(one, file.path) for one in self.label_values(row, items)]
+        marks = [self.labels.is_positive(one, path) for one in self.label_values(row, items)]
         return query, [one if mark else None for one, mark in zip(passages, marks, strict=True)]
 
     def label_values(self, row: dict[str, Any], items: list[Any]) -> list[Any]:

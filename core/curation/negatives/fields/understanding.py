@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from .....storage.errors import InputError, Unusable
+from .....storage.formats.corpus_formats import FORMATS
 from .....storage.formats.fields import plain, value_at
 from .....storage.inputs.finding import InputFile
 from .....storage.inputs.first_records import FirstRecords, first_records
@@ -19,7 +20,7 @@ _TOP_GRADE = 10
 
 
 def sample_pairs(file: InputFile, settings: NegativesSettings) -> FirstRecords:
-    if file.format not in ("jsonl", "parquet", "table"):
+    if not FORMATS[file.format].has_fields:
         raise InputError(f"{file.path} has no fields. Pairs need JSON, Parquet, Arrow, CSV or TSV.")
     given = [plain(one) for one in (settings.query_field, settings.positive_field) if one]
     named = [one for one in given if not one.isdecimal()]

@@ -18,11 +18,11 @@ import torch
 from places import ROOT
 from tokenizers import Tokenizer
 
-from nearfield.core.corpus import files as corpus_reader
+from nearfield.core.corpus import batches
 from nearfield.core.job import compaction
 from nearfield.core.job.crew import Crew
 from nearfield.core.job.output_folder import writing_to
-from nearfield.core.retrieval.chunk import new_documents, part_reading, piece_writer, reading
+from nearfield.core.retrieval.chunk import new_documents, piece_writer, reading
 from nearfield.core.retrieval.chunk.chunking import Chunker
 from nearfield.core.retrieval.job import Chunking, prepare_corpus_job
 from nearfield.core.retrieval.settings import IndexSettings
@@ -30,7 +30,7 @@ from nearfield.storage import InputError, open_result
 from nearfield.storage.corpus.reader import Corpus
 from nearfield.storage.folder import pieces
 from nearfield.storage.folder.manifest import Manifest
-from nearfield.storage.formats import plain_records
+from nearfield.storage.formats import json_files
 from nearfield.storage.inputs import parts
 
 SIZE = 16
@@ -52,9 +52,9 @@ def small(monkeypatch):
 
     def shrink(part=1500, batch=1, piece=1 << 20):
         monkeypatch.setattr(parts, "PART_BYTES", part)
-        monkeypatch.setattr(plain_records, "SMALL_BYTES", 0)
-        monkeypatch.setattr(plain_records, "BLOCK_BYTES", batch)
-        monkeypatch.setattr(corpus_reader, "_BATCH_CHARACTERS", batch)
+        monkeypatch.setattr(parts, "SMALL_BYTES", 0)
+        monkeypatch.setattr(json_files, "BLOCK_BYTES", batch)
+        monkeypatch.setattr(batches, "_BATCH_CHARACTERS", batch)
         monkeypatch.setattr(new_documents, "BATCH_CHARACTERS", batch)
         monkeypatch.setattr(piece_writer, "PIECE_BYTES", piece)
 
@@ -248,22 +248,22 @@ def test_an_error_in_one_part_stops_those_beside_it(stage, small, cores, tmp_pat
     small(3000)
     stopped, all_begun = [], threading.Barrier(3, timeout=30)
 
-    def endless(segment, fields, advance):
+    def endless(segment, fields, advance, blocks):
         all_begun.wait()
-        if segment.number == 0:
+        if segment.span.start == 0:
             raise MemoryError
         with pytest.raises(CancelledError):
             for _ in range(3000):
                 advance(0)
                 time.sleep(0.01)
-        stopped.append(segment.number)
+        stopped.append(segment.span.start)
         yield from ()
 
-    monkeypatch.setattr(part_reading, "read_in_blocks", endless)
+    monkeypatch.setattr(batches, "read_segment", endless)
     source = tiny.write_corpus(tmp_path / "c.jsonl", {str(n): "a" * 270 for n in range(30)})
     with pytest.raises(MemoryError):
         stage(source)
-    assert sorted(stopped) == [1, 2]
+    assert len(set(stopped)) == len(stopped) == 2
 
 
 class TestUpdates:

@@ -12,7 +12,7 @@ import torch
 from places import ROOT
 from torch.utils.data import DataLoader, DistributedSampler
 
-from nearfield.core.corpus import files as corpus_reader
+from nearfield.core.corpus import batches as corpus_reader
 from nearfield.core.retrieval import RetrievalDataset
 from nearfield.core.retrieval.chunk import new_documents, piece_writer
 from nearfield.storage import InputError, open_result
