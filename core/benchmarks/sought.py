@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ...storage.errors import InputError, warn_once
 from ...storage.evaluation.questions import Question
 from ...storage.hashing import fingerprint
@@ -25,6 +27,8 @@ if TYPE_CHECKING:  # PyTorch, which a run without a model does without
 _RULE_VERSION = 2  # in the names of pieces, so that none is reused under another rule
 # Margins down to which a rewording that is none is kept: for the report, and for a model.
 _SHOWN_MARGIN, _JUDGED_MARGIN = -3.0, -9.0
+
+Measure = float | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -133,6 +137,16 @@ def leaks_in(
 
 
 def counts(leak: Leak, settings: LeakSettings) -> bool:
-    if leak.kind == COPY:
-        return leak.share >= settings.min_overlap
-    return leak.margin >= 0 or (leak.cosine or 0) >= settings.min_similarity
+    return bool(are_leaks(leak.kind == COPY, leak.share, leak.margin, leak.cosine or 0, settings))
+
+
+def are_leaks(
+    are_copies: bool | np.ndarray,
+    shares: Measure,
+    margins: Measure,
+    cosines: Measure,
+    settings: LeakSettings,
+) -> np.ndarray:
+    """What counts as one, of the passages that were found."""
+    are_reworded = (margins >= 0) | (cosines >= settings.min_similarity)
+    return np.where(are_copies, shares >= settings.min_overlap, are_reworded)

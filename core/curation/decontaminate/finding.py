@@ -17,7 +17,7 @@ from ....storage.warning_log import collecting_warnings, warn_once
 from ...benchmarks.copies import may_be_stock
 from ...benchmarks.finder import KINDS, Leak
 from ...benchmarks.settings import LeakSettings
-from ...benchmarks.sought import Sought, benchmarks_of, leaks_in
+from ...benchmarks.sought import Sought, are_leaks, benchmarks_of, leaks_in
 from ...compute.threads import thread_count
 from ...corpus.documents import Documents, StoredPart
 from ...job.crew import Crew
@@ -71,14 +71,13 @@ def find_leaks(
     names = "row", "question", "kind", "share", "margin", "cosine"
     rows, questions, kinds, shares, margins, cosines = (found[name].to_numpy() for name in names)
     documents = rows + np.repeat([part.first for part in stored.parts], lengths)
-    is_reworded = (margins >= 0) | (cosines >= settings.min_similarity)
-    are_leaks = np.where(kinds == 0, shares >= settings.min_overlap, is_reworded)
-    holders = np.bincount(np.unique(np.c_[questions, documents][are_leaks], axis=0)[:, 0])
+    counts = are_leaks(kinds == 0, shares, margins, cosines, settings)
+    holders = np.bincount(np.unique(np.c_[questions, documents][counts], axis=0)[:, 0])
     common = np.flatnonzero(holders > max(_STOCK_DOCUMENTS, _STOCK_SHARE * len(stored))).tolist()
     stock = [number for number in common if may_be_stock(benchmarks_of(sought).questions[number])]
-    are_leaks &= ~np.isin(questions, stock)
+    counts &= ~np.isin(questions, stock)
     measured = documents, questions, kinds, shares, margins, cosines
-    return Leaks(pieces, lengths, *measured, are_leaks, frozenset(stock))
+    return Leaks(pieces, lengths, *measured, counts, frozenset(stock))
 
 
 def _search(sought: Sought, part: StoredPart, advance: Advance) -> str:
