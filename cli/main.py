@@ -10,10 +10,10 @@ import sys
 
 from cyclopts import App, CycloptsError, Parameter
 
+from ..core.job import interrupts
 from ..core.job.kinds import JOBS
 from ..storage.errors import InputError, LostManifest, MovedDatabase, NearfieldError
 from ..storage.proxies import bypass_proxies
-from ..tasks import interrupts
 from .output import print_error, usage_message, warnings_printed
 
 # Each module is imported only when its command runs, which keeps `--help` and `show` quick.

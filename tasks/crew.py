@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from ..core.job.crew import Crew
+from ..core.job.worker_side import without_progress
 from .progress import SHOWN, progress_bar
 from .step import as_task
-from .worker_side import without_progress
 from .workers import each, enough_shards, on_worker
 
 _SHARDS_PER_LOCAL_WORKER = 2

@@ -10,8 +10,8 @@ from typing import Any, ParamSpec, TypeVar
 
 import httpx
 
+from ..core.job import interrupts
 from ..storage.errors import NearfieldError, warn_once
-from . import interrupts
 
 _LOST = (
     "The Prefect server no longer answers. The work goes on without it, "

@@ -16,15 +16,15 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from ..core.compute.working_memory import within_device_memory
+from ..core.job import interrupts
+from ..core.job.local_workers import OwnProcesses
 from ..core.job.settings import WorkerSettings
+from ..core.job.worker_side import Assignment, Reply, run_shard
 from ..storage.errors import InputError, NearfieldError, warn_once
 from ..storage.folder.pieces import scratch_path
 from ..storage.progress import Advance, unwatched
-from . import interrupts
-from .own_processes import OwnProcesses
 from .progress import advancer, note
 from .watching import may_open_ports
-from .worker_side import Assignment, Reply, run_shard
 
 _SHARDS_PER_WORKER = 4
 # A cluster may grow once the work is cut, and a worker that comes later needs shards too.
@@ -164,21 +164,21 @@ def workers_for(job: SharedJob, settings: WorkerSettings) -> Iterator[None]:
     if _pool.get() or not (settings.scheduler or devices[1:]):  # a job within a job shares them
         yield
         return
-    from . import dask_clusters
+    from . import dask_workers as dask_workers
 
     (token := scratch_path(job.root)).touch()
     with _client(devices, settings.scheduler) as client:
 
         def check(known: set[str], new: set[str]) -> set[str]:
             if settings.scheduler:
-                new = dask_clusters.check_workers(client, [token, *job.paths_read], new)
+                new = dask_workers.check_workers(client, [token, *job.paths_read], new)
             if not (on_gpu and new):
                 return known | new
-            return known | dask_clusters.check_gpus(client, known | new)
+            return known | dask_workers.check_gpus(client, known | new)
 
         if settings.scheduler:
             note(f"Checking the workers of {settings.scheduler}.")
-            dask_clusters.wait_for_a_worker(client)
+            dask_workers.wait_for_a_worker(client)
         assignment = Assignment(token, "cuda:0" if on_gpu else "cpu")
         pool = _Pool(client, assignment, check, may_grow=bool(settings.scheduler))
         note(f"Shards run on {pool.size} {'GPU' if on_gpu else 'CPU'} workers.")
@@ -195,16 +195,16 @@ def _client(devices: Sequence[str], scheduler: str | None) -> Iterator[Any]:
     """Ctrl-C waits while workers start and stop, since Dask leaves tracebacks if that is cut."""
     import torch
 
-    from . import dask_clusters
+    from . import dask_workers as dask_workers
 
     with interrupts.held_back(), ExitStack() as stack:
         with interrupts.kept_from_children():
             if scheduler:
-                cluster = dask_clusters.existing_cluster(scheduler)
+                cluster = dask_workers.existing_cluster(scheduler)
             elif may_open_ports():
-                cluster = dask_clusters.local_cluster(devices, torch.get_num_threads())
+                cluster = dask_workers.local_cluster(devices, torch.get_num_threads())
             else:
-                environments = dask_clusters.worker_environments(devices, torch.get_num_threads())
+                environments = dask_workers.worker_environments(devices, torch.get_num_threads())
                 cluster = OwnProcesses(environments)
             client = stack.enter_context(cluster)
         with interrupts.let_through():

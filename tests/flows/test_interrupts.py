@@ -15,7 +15,7 @@ import tiny
 from servers import wait_for
 
 from nearfield import flows
-from nearfield.tasks import interrupts
+from nearfield.core.job import interrupts
 from nearfield.tasks.step import as_task
 
 MOMENTS = int(os.environ.get("NEARFIELD_FAULT_POINTS", 3))

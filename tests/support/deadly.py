@@ -27,8 +27,8 @@ def dask_setup(worker):
     shards.write_shard = write_or_die
 
     from nearfield.core.embed import shards as embedding
+    from nearfield.core.job import worker_side
     from nearfield.storage.inputs import parts
-    from nearfield.tasks import worker_side
 
     parts.PART_BYTES, embedding._MAX_PIECE_TEXTS = 20_000, 128  # so that a small corpus is shared
 

@@ -13,11 +13,11 @@ from places import SUPPORT
 from servers import free_port, program, running, wait_for
 
 from nearfield.core.job.settings import WorkerSettings
+from nearfield.core.job.worker_side import on_device
 from nearfield.core.retrieval.job import MapJob
 from nearfield.storage.errors import InputError, MovedDatabase, NearfieldError
 from nearfield.storage.warning_log import collecting_warnings
 from nearfield.tasks.crew import TaskCrew
-from nearfield.tasks.worker_side import on_device
 from nearfield.tasks.workers import workers_for
 
 pytestmark = [pytest.mark.xdist_group("workers"), pytest.mark.usefixtures("direct")]

@@ -10,7 +10,8 @@ import pytest
 
 from nearfield.core.job.settings import WorkerSettings
 from nearfield.storage import InputError
-from nearfield.tasks import dask_clusters, workers
+from nearfield.tasks import dask_workers as dask_workers
+from nearfield.tasks import workers
 
 
 def run_script(*arguments):
@@ -62,8 +63,8 @@ class Cluster(SimpleNamespace):
 )
 def test_a_worker_that_joins_a_cluster_later(later, refusal, direct, tmp_path, monkeypatch):
     cluster = Cluster(cards={"a": "one"})
-    monkeypatch.setattr(dask_clusters, "existing_cluster", lambda address: cluster)
-    monkeypatch.setattr(dask_clusters, "check_workers", lambda client, paths, new: new)
+    monkeypatch.setattr(dask_workers, "existing_cluster", lambda address: cluster)
+    monkeypatch.setattr(dask_workers, "check_workers", lambda client, paths, new: new)
     monkeypatch.setattr(workers, "_LOOK_SECONDS", 0)
     job = SimpleNamespace(root=tmp_path, devices=("cuda:0",), paths_read=[])
     with workers.workers_for(job, WorkerSettings(scheduler="tcp://127.0.0.1:1")):

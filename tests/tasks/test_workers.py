@@ -11,9 +11,9 @@ from places import SUPPORT
 from servers import free_port, program, running
 
 from nearfield.core.embed import shards
+from nearfield.core.job.worker_side import on_device
 from nearfield.storage import InputError, open_result
-from nearfield.tasks import dask_clusters
-from nearfield.tasks.worker_side import on_device
+from nearfield.tasks import dask_workers as dask_workers
 
 pytestmark = pytest.mark.xdist_group("workers")
 VECTORS, GROUPS = tiny.topical_vectors(3000)
@@ -39,7 +39,7 @@ def scheduler(tmp_path_factory):
             env=one_more_try,
         ),
         running([program("dask"), "worker", *workers], folder / "log"),
-        dask_clusters.existing_cluster(address) as client,
+        dask_workers.existing_cluster(address) as client,
     ):
         client.wait_for_workers(2, 120)
         yield address
@@ -91,13 +91,13 @@ def test_mmlu_and_contamination_on_a_cluster(
 def test_workers_are_checked_first(scheduler, monkeypatch, tmp_path):
     import importlib.metadata
 
-    with dask_clusters.existing_cluster(scheduler) as client:
+    with dask_workers.existing_cluster(scheduler) as client:
         workers = client.nthreads()
         with pytest.raises(InputError, match=r"cannot see .*elsewhere"):
-            dask_clusters.check_workers(client, [tmp_path, tmp_path / "elsewhere"], workers)
-        monkeypatch.setattr(dask_clusters, "_own_version", lambda: "0.0.1")
+            dask_workers.check_workers(client, [tmp_path, tmp_path / "elsewhere"], workers)
+        monkeypatch.setattr(dask_workers, "_own_version", lambda: "0.0.1")
         with pytest.raises(InputError, match=importlib.metadata.version("nearfield")):
-            dask_clusters.check_workers(client, [], workers)
+            dask_workers.check_workers(client, [], workers)
 
 
 def test_a_shard_that_always_kills_fails_the_run(scheduler, neighbors, direct, tmp_path):
@@ -107,7 +107,7 @@ def test_a_shard_that_always_kills_fails_the_run(scheduler, neighbors, direct, t
 
 
 def test_a_scheduler_that_is_not_there(neighbors, direct, monkeypatch):
-    monkeypatch.setattr(dask_clusters, "_CONNECT_SECONDS", 1)
+    monkeypatch.setattr(dask_workers, "_CONNECT_SECONDS", 1)
     address = f"tcp://127.0.0.1:{free_port()}"
     neighbors(VECTORS, GROUPS, "--scheduler", address).refused("Cannot reach", address)
 
@@ -129,7 +129,7 @@ def test_each_worker_gets_one_of_the_visible_gpus_and_its_share_of_cores(
     visible, expected, monkeypatch
 ):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    found = dask_clusters.worker_environments(["cuda:0", "cuda:2"], 9)
+    found = dask_workers.worker_environments(["cuda:0", "cuda:2"], 9)
     assert [one["CUDA_VISIBLE_DEVICES"] for one in found] == expected
     assert [one["OMP_NUM_THREADS"] for one in found] == ["4", "4"]
 

@@ -12,10 +12,10 @@ from typing import Any
 import dask.config
 from distributed import Client, Nanny, Scheduler, Security, SpecCluster, Status
 
+from ..core.job.local_workers import inherited
+from ..core.job.worker_side import own_gpu
 from ..storage.errors import InputError, first_line
 from .dask_memory import count_own_memory
-from .own_processes import inherited
-from .worker_side import own_gpu
 
 _CONNECT_SECONDS = 15
 WORKER_WAIT_SECONDS = 600  # a batch queue may be slow to start them

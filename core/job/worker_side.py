@@ -11,9 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from ..core.compute.working_memory import within_device_memory
-from ..storage.errors import NearfieldError
-from ..storage.warning_log import collecting_warnings
+from ...storage.errors import NearfieldError
+from ...storage.warning_log import collecting_warnings
+from ..compute.working_memory import within_device_memory
 
 _PACKAGE = __name__.partition(".")[0]
 _REPORT_SECONDS = 0.5
