@@ -1,17 +1,18 @@
-"""A flow's crew: a Prefect task for each step, which hands it to a worker if there are any."""
+"""A flow's crew, whose steps are Prefect tasks.
 
-from collections.abc import Callable, Sequence
-from functools import partial
+The tasks stay in the flow's process, and wait there for their workers. prefect-dask would send the
+server's password to the cluster, and need every worker to reach the server.
+"""
+
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
 from ..core.job.crew import Crew
-from ..core.job.worker_side import without_progress
-from .progress import SHOWN, progress_bar
+from ..core.job.workers import Workers
+from .progress import SHOWN
 from .step import as_task
-from .workers import each, enough_shards, on_worker
-
-_SHARDS_PER_LOCAL_WORKER = 2
+from .workers import current_workers
 
 Outcome = TypeVar("Outcome")
 
@@ -21,28 +22,9 @@ class TaskCrew(Crew):
         super().__init__(SHOWN)
         self._folder = root.name
 
-    def shards(self, asked: int = 1) -> int:
-        return enough_shards(asked, _SHARDS_PER_LOCAL_WORKER)
+    @property
+    def workers(self) -> Workers | None:
+        return current_workers()
 
-    def here(self, name: str, work: Callable[..., Outcome], *arguments: object) -> Outcome:
-        return as_task(name, name, partial(work, *arguments))
-
-    def one(self, name: str, work: Callable[..., Outcome], *arguments: object) -> Outcome:
-        return as_task(name, name, partial(on_worker, without_progress, work, *arguments))
-
-    def each(
-        self,
-        name: str,
-        work: Callable[..., Outcome],
-        *shared: object,
-        over: Sequence[object],
-        total: int = 0,
-        unit: str = "",
-    ) -> list[Outcome]:
-        def run(number: int) -> Outcome:
-            part = over[number] if isinstance(over[number], str) else f"{number + 1} of {len(over)}"
-            title = f"{name} {part} for {self._folder}"
-            return as_task(name, title, partial(on_worker, work, *shared, over[number]))
-
-        with progress_bar(name, total if over else 0, unit):
-            return each(run, over=range(len(over)))
+    def _step(self, name: str, work: Callable[[], Outcome], part: str | None = None) -> Outcome:
+        return as_task(name, name if part is None else f"{name} {part} for {self._folder}", work)

@@ -1,90 +1,46 @@
-"""Starting Dask workers on this machine, or checking those of an existing cluster."""
+"""The workers of an existing Dask cluster, which may come and go, and are checked as they come."""
 
-import asyncio
-import logging
 import os
+import threading
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import dask.config
-from distributed import Client, Nanny, Scheduler, Security, SpecCluster, Status
+from distributed import Client, KilledWorker, get_worker
 
-from ..core.job.local_workers import inherited
-from ..core.job.worker_side import own_gpu
-from ..storage.errors import InputError, first_line
+from ..core.job import interrupts
+from ..core.job.worker_side import Reply, Shard, own_gpu, run_shard
+from ..core.job.workers import LOOK_SECONDS, Workers, check_gpus
+from ..storage.errors import InputError, NearfieldError, first_line
+from ..storage.folder.pieces import scratch_path
 from .dask_memory import count_own_memory
 
 _CONNECT_SECONDS = 15
-WORKER_WAIT_SECONDS = 600  # a batch queue may be slow to start them
-_THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "RAYON_NUM_THREADS",
-)
-_QUIET: Any = logging.CRITICAL
-_SPAWNING = {
-    "distributed.nanny.pre-spawn-environ": {},  # or Dask leaves its thread counts in this process
-    "distributed.worker.multiprocessing-method": "spawn",
-}
-_LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
-
-
-def worker_environments(devices: Sequence[str], cores: int) -> list[dict[str, str]]:
-    """`cuda:1` is the second of the GPUs that this process may see, not the machine's."""
-    threads = dict.fromkeys(_THREAD_VARIABLES, str(max(cores // len(devices), 1)))
-    visible = [name.strip() for name in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")]
-
-    def gpu(device: str) -> str:
-        number = device.partition(":")[2]
-        return visible[int(number)] if number and any(visible) else number
-
-    return [threads | {"CUDA_VISIBLE_DEVICES": gpu(device)} for device in devices]
-
-
-class _Nanny(Nanny):
-    """Dask sets `env` only after the worker has imported the user's script, which may start CUDA.
-
-    So the worker inherits it, as `spawning` lets one nanny at a time put it into this process.
-    """
-
-    def __init__(self, *arguments: Any, spawning: asyncio.Lock, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self._spawning, self._inherited = spawning, options["env"]
-
-    async def instantiate(self) -> Status:
-        async with self._spawning:
-            with inherited(self._inherited):
-                starting = asyncio.ensure_future(super().instantiate())
-                while not (self.pid or starting.done()):  # the imports then go on side by side
-                    await asyncio.wait([starting], timeout=0.01)
-        return await starting
+_FIRST_WORKER_SECONDS = 600  # a batch queue may be slow to start them
+_NO_WORKER_SECONDS = 90
+_SHARDS_PER_WORKER = 4
+# A cluster may grow once the work is cut, and a worker that comes later needs shards too.
+_LEAST_SHARDS = 32
 
 
 @contextmanager
-def local_cluster(devices: Sequence[str], cores: int) -> Iterator[Client]:
-    """With throwaway TLS keys, or any user of this machine could run code in it."""
-    security, spawning = Security.temporary(), asyncio.Lock()
-    shared = {**_LOOPBACK, "security": security, "protocol": "tls://"}
-    workers: dict[Any, Any] = {
-        number: {
-            "cls": _Nanny,
-            "options": shared
-            | {"env": env, "nthreads": int(env["OMP_NUM_THREADS"])}
-            | {"memory_limit": 0, "silence_logs": _QUIET, "spawning": spawning},
-        }
-        for number, env in enumerate(worker_environments(devices, cores))
-    }
-    scheduler = {"cls": Scheduler, "options": shared | {"port": 0}}
-    with (
-        dask.config.set(_SPAWNING),
-        SpecCluster(workers, scheduler, security=security, silence_logs=_QUIET) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
+def dask_workers(
+    address: str, root: Path, paths_read: Sequence[Path], on_gpu: bool
+) -> Iterator[Workers]:
+    """Ctrl-C waits while the client starts and stops, or Dask would leave tracebacks."""
+    with interrupts.held_back(), ExitStack() as stack:
+        client = stack.enter_context(existing_cluster(address))
+        (token := scratch_path(root)).touch()
+        stack.callback(token.unlink, missing_ok=True)
+        with interrupts.let_through():
+            _wait_for_a_worker(client)
+            yield _Cluster(client, token, paths_read, on_gpu)
 
 
 @contextmanager
@@ -98,15 +54,90 @@ def existing_cluster(address: str) -> Iterator[Client]:
         yield client
 
 
+class _Cluster(Workers):
+    """`token` is a file that is there for as long as the run wants the work."""
+
+    def __init__(self, client: Any, token: Path, paths_read: Sequence[Path], on_gpu: bool) -> None:
+        allowed = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.allowed_failures)
+        super().__init__(allowed)
+        self._client, self._token, self._on_gpu = client, token, on_gpu
+        self._paths = [token, *paths_read]
+        self._fit: set[str] = set()
+        self._looking, self._looked = threading.Lock(), -LOOK_SECONDS
+        self._empty_since: float | None = None
+        client.subscribe_topic(token.name, lambda event: self._advance(event[1]))
+
+    def present(self) -> set[str]:
+        with self._looking:
+            if time.monotonic() - self._looked > LOOK_SECONDS:
+                self._fit = self._checked(set(self._client.nthreads()))
+                self._looked = time.monotonic()
+            return self._fit
+
+    def shards(self) -> int:
+        return max(_SHARDS_PER_WORKER * len(self.present()), _LEAST_SHARDS)
+
+    def _checked(self, listed: set[str]) -> set[str]:
+        known, new = listed & self._fit, listed - self._fit
+        new = new and check_workers(self._client, self._paths, new)
+        if not (new and self._on_gpu):
+            return known | new
+        cards = self._client.run(own_gpu, workers=list(known | new), on_error="return")
+        return known | check_gpus(cards)
+
+    def _go_on(self) -> None:
+        super()._go_on()
+        now = time.monotonic()
+        self._empty_since = since = None if self.present() else self._empty_since or now
+        if since and now - since > _NO_WORKER_SECONDS:
+            raise NearfieldError("All workers are gone. Finished pieces are kept.")
+
+    def _try(self, worker: str, shard: Shard) -> Reply | None:
+        """Left to itself, Dask would give it to a busy or unchecked worker, or wait for ever."""
+        work = partial(_run, shard, self._on_gpu, self._token)
+        future = self._client.submit(work, pure=False, workers=[worker])
+        thread = ThreadPoolExecutor(1)
+        try:
+            fetched = thread.submit(future.result)
+            while not wait([fetched], 1).done:
+                self._go_on()
+                if worker not in self.present():
+                    return None
+            if future.cancelled():
+                raise NearfieldError(
+                    "The Dask scheduler dropped the work. Finished pieces are kept."
+                )
+            return fetched.result()
+        except KilledWorker:
+            return None
+        finally:
+            future.release()  # which also ends the thread's wait
+            thread.shutdown(wait=False)
+
+
+def _run(shard: Shard, on_gpu: bool, token: Path) -> Reply:
+    import_module("torch")  # which then holds the count of threads: Dask's variables say one
+    worker = get_worker()
+
+    def report(amount: float) -> None:
+        """Dask cannot interrupt a task, so this is also where a cancelled run's work stops."""
+        if not token.exists():
+            raise NearfieldError(f"The run has ended, or this worker cannot see {token}.")
+        if amount:
+            worker.log_event(token.name, amount)
+
+    return run_shard(shard, on_gpu, worker.state.nthreads, report)
+
+
 def _own_version() -> str:
     return version("nearfield")
 
 
-def wait_for_a_worker(client: Client) -> None:
+def _wait_for_a_worker(client: Client) -> None:
     try:
-        client.wait_for_workers(1, WORKER_WAIT_SECONDS)
+        client.wait_for_workers(1, _FIRST_WORKER_SECONDS)
     except TimeoutError:
-        raise InputError(f"The --scheduler had no worker for {WORKER_WAIT_SECONDS} s.") from None
+        raise InputError(f"The --scheduler had no worker for {_FIRST_WORKER_SECONDS} s.") from None
 
 
 def check_workers(client: Client, paths: Sequence[Path], workers: Iterable[str]) -> set[str]:
@@ -134,23 +165,3 @@ def check_workers(client: Client, paths: Sequence[Path], workers: Iterable[str])
                     "the data on a shared file system, under the same paths."
                 )
     return present
-
-
-def check_gpus(client: Any, workers: set[str]) -> set[str]:
-    """Returns those that answered, and raises unless each has a GPU to itself."""
-    owners: dict[str, str] = {}
-    for worker, gpu in sorted(
-        client.run(own_gpu, workers=list(workers), on_error="return").items()
-    ):
-        if isinstance(gpu, OSError):  # it has left
-            continue
-        if not isinstance(gpu, str):
-            cause = f": {first_line(gpu)}" if gpu else ""
-            raise InputError(f"The worker {worker} has no GPU{cause}. Pass --devices cpu.")
-        if (other := owners.setdefault(gpu, worker)) != worker:
-            raise InputError(
-                f"The workers {other} and {worker} share the GPU {gpu}. Start each worker of a "
-                "cluster with a CUDA_VISIBLE_DEVICES of its own, and do not set that variable at "
-                "the top of a script, which local workers import."
-            )
-    return set(owners.values())

@@ -1,8 +1,9 @@
 """The memory that each process of a job has, from which `--memory` takes its default."""
 
-import runpy
+import os
+import resource
+from contextlib import suppress
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,15 +11,22 @@ from ..core.job.settings import WorkerSettings
 
 Job = TypeVar("Job", bound=Any)
 
+_CGROUP = Path("/sys/fs/cgroup")
+_LIMITS = "memory.max", "memory.high", "memory.low"
+_VERSION_1_LIMITS = "memory/memory.limit_in_bytes", "memory/memory.soft_limit_in_bytes"
+
 
 def memory_limit() -> int:
-    """Dask's: the least of the machine's memory, its container's cgroup and `ulimit -m`.
+    """The least of the machine's memory, its container's cgroup and `ulimit -m`.
 
-    Its one module is run alone, since importing the package would cost every job half a second.
+    Dask has the same function, but importing it would cost every job half a second.
     """
-    package = find_spec("distributed")
-    assert package and package.origin
-    return runpy.run_path(str(Path(package.origin).with_name("system.py")))["memory_limit"]()
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    limits.append(resource.getrlimit(resource.RLIMIT_RSS)[1])
+    for name in (*_LIMITS, *_VERSION_1_LIMITS):
+        with suppress(OSError, ValueError):  # it may say `max`
+            limits.append(int((_CGROUP / name).read_text()))
+    return min(limit for limit in limits if limit > 0)
 
 
 def on_this_machine(job: Job, settings: WorkerSettings) -> Job:

@@ -3,27 +3,24 @@
 import dataclasses
 import logging
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from ...storage.errors import NearfieldError
+from ...storage.progress import Advance
 from ...storage.warning_log import collecting_warnings
+from ..compute.own_device import working_on
 from ..compute.working_memory import within_device_memory
 
 _PACKAGE = __name__.partition(".")[0]
 _REPORT_SECONDS = 0.5
 _ONE_AT_A_TIME = threading.Lock()  # a shard uses all of its worker's threads
 
-
-@dataclasses.dataclass(frozen=True)
-class Assignment:
-    token: Path  # a file that is there for as long as the run wants the work
-    device: str
+Shard = Callable[[Advance], Any]
 
 
 class Failure(NamedTuple):
@@ -56,43 +53,32 @@ class Reply:
     warnings: list[str] = dataclasses.field(default_factory=list)
 
 
-class Host(NamedTuple):
-    """What a shard needs of the process that it runs in."""
-
-    threads: int
-    report: Callable[[str, float], object]  # progress, under a run's name
-
-
-own_host: list[Host] = []  # in a process of ours, which is no Dask worker
-
-
-def _dask_host() -> Host:
-    from distributed import get_worker
-
-    worker = get_worker()
-    return Host(worker.state.nthreads, worker.log_event)
-
-
-def run_shard(assignment: Assignment, work: Callable[..., Any], *arguments: Any) -> Reply:
-    import torch
-
-    host, reply = own_host[0] if own_host else _dask_host(), Reply()
-    reporter = _Reporter(host, assignment.token)
+def run_shard(shard: Shard, on_gpu: bool, threads: int, report: Advance) -> Reply:
+    """`report` gets the progress twice a second at most, and may raise to stop the work."""
+    reply, reporter = Reply(), _Reporter(report)
     with _ONE_AT_A_TIME, _keeping_warnings(reply.warnings):
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(threads)
         try:
             reporter.flush()
-            torch.set_num_threads(host.threads)
-            here = partial(work, *on_device(arguments, assignment.device))
-            reply.outcome = within_device_memory(here, reporter.advance)
+            with working_on("cuda:0" if on_gpu else "cpu"):
+                reply.outcome = within_device_memory(shard, reporter.advance)
             reporter.flush()
         except NearfieldError as error:
             reply.failure = Failure.of(error)
     return reply
 
 
-def without_progress(work: Callable[..., Any], *arguments: Any) -> Any:
-    """For work that takes no `advance` as its last argument."""
-    return work(*arguments[:-1])
+def own_gpu() -> str | None:
+    """The same text for all processes that work on one card, as the driver names it."""
+    import torch
+
+    if not torch.cuda.is_available():
+        return None
+    card = torch.cuda.get_device_properties(0)
+    # The slices of a card may give its own UUID.
+    part = f" ({os.environ.get('CUDA_VISIBLE_DEVICES')})" if "MIG" in card.name else ""
+    return f"{card.uuid}{part}"
 
 
 class _Keeper(logging.Handler):
@@ -118,55 +104,10 @@ def _keeping_warnings(messages: list[str]) -> Iterator[None]:
         logger.removeHandler(keeper)
 
 
-def on_device(value: Any, device: str) -> Any:
-    """With each job's devices replaced: a worker calls its one GPU cuda:0.
-
-    Whatever names no other device is returned as it is, not built again.
-    """
-    if isinstance(value, list | tuple):
-        moved = [on_device(one, device) for one in value]
-        if all(new is old for new, old in zip(moved, value, strict=True)):
-            return value
-        return getattr(value, "_make", type(value))(moved)
-    if isinstance(value, dict):
-        values = list(value.values())
-        moved = on_device(values, device)
-        return value if moved is values else dict(zip(value, moved, strict=True))
-    if not dataclasses.is_dataclass(value) or isinstance(value, type):
-        return value
-    changes = {}
-    for name in (field.name for field in dataclasses.fields(value) if field.init):
-        old = getattr(value, name)
-        if (new := _moved_field(name, old, device)) is not old:
-            changes[name] = new
-    return dataclasses.replace(value, **changes) if changes else value
-
-
-def _moved_field(name: str, value: Any, device: str) -> Any:
-    if name == "device" and isinstance(value, str):
-        return value if value == device else device
-    if name == "devices" and isinstance(value, tuple):
-        return value if value == (device,) else (device,)
-    return on_device(value, device)
-
-
-def own_gpu() -> str | None:
-    """The same text for all processes that work on one card, as the driver names it."""
-    import torch
-
-    if not torch.cuda.is_available():
-        return None
-    card = torch.cuda.get_device_properties(0)
-    # The slices of a card may give its own UUID.
-    part = f" ({os.environ.get('CUDA_VISIBLE_DEVICES')})" if "MIG" in card.name else ""
-    return f"{card.uuid}{part}"
-
-
 class _Reporter:
-    def __init__(self, host: Host, token: Path) -> None:
-        self._host, self._token = host, token
+    def __init__(self, report: Advance) -> None:
+        self._report, self._adding = report, threading.RLock()
         self._amount, self._sent = 0.0, time.monotonic()
-        self._adding = threading.RLock()
 
     def advance(self, amount: float) -> None:
         with self._adding:
@@ -175,9 +116,5 @@ class _Reporter:
                 self.flush()
 
     def flush(self) -> None:
-        """Dask cannot interrupt a task, so this is also where a cancelled run's work stops."""
-        if not self._token.exists():
-            raise NearfieldError(f"The run has ended, or this worker cannot see {self._token}.")
-        if self._amount:
-            self._host.report(self._token.name, float(self._amount))
+        self._report(float(self._amount))
         self._amount, self._sent = 0.0, time.monotonic()

@@ -8,6 +8,7 @@ import torch
 from ...storage.arrays import Rows
 from ...storage.progress import Advance, unwatched
 from ..compute.devices import spare_memory
+from ..compute.own_device import own_device
 from ..compute.triton_use import runs_device_code
 from .centroids import Centroids
 from .cpu.backend import CpuBackend
@@ -61,7 +62,7 @@ class Backend(Protocol):
 
 def open_backend(device: str, dimensions: int, memory: int) -> Backend:
     """`memory` is the host's working memory."""
-    where = torch.device(device)
+    where = torch.device(own_device(device))
     if not runs_device_code(where):
         return CpuBackend(memory)
     kernels = choose_kernels(where, dimensions)

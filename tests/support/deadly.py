@@ -27,17 +27,18 @@ def dask_setup(worker):
     shards.write_shard = write_or_die
 
     from nearfield.core.embed import shards as embedding
-    from nearfield.core.job import worker_side
+    from nearfield.core.job import crew
     from nearfield.storage.inputs import parts
+    from nearfield.tasks import dask_workers
 
     parts.PART_BYTES, embedding._MAX_PIECE_TEXTS = 20_000, 128  # so that a small corpus is shared
 
-    run_shard = worker_side.run_shard
+    run = dask_workers._run
 
-    def run_and_list(assignment, work, *arguments):
-        step = arguments[0] if work is worker_side.without_progress else work
-        with Path(assignment.token.parents[2], "steps").open("a") as file:
+    def run_and_list(shard, on_gpu, token):
+        step = shard.args[0] if shard.func is crew._without_progress else shard.func
+        with Path(token.parents[2], "steps").open("a") as file:
             print(getattr(step, "__name__", ""), os.getpid(), file=file)
-        return run_shard(assignment, work, *arguments)
+        return run(shard, on_gpu, token)
 
-    worker_side.run_shard = run_and_list
+    dask_workers._run = run_and_list

@@ -1,7 +1,7 @@
 """A user's script that starts CUDA as it is imported, and then runs a job on two GPUs.
 
-Arguments: a folder, `dask` or `own` for the kind of workers, and perhaps the GPUs that the script
-itself makes visible. PyTorch is a stand-in that reads the variable once, as CUDA does.
+Arguments: a folder, and perhaps the GPUs that the script itself makes visible.
+PyTorch is a stand-in that reads the variable once, as CUDA does.
 """
 
 import os
@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
-if sys.argv[3:]:
-    os.environ["CUDA_VISIBLE_DEVICES"] = sys.argv[3]
+if sys.argv[2:]:
+    os.environ["CUDA_VISIBLE_DEVICES"] = sys.argv[2]
 FIRST = os.environ["CUDA_VISIBLE_DEVICES"].split(",")[0]
 torch = sys.modules["torch"] = ModuleType("torch")
 torch.get_num_threads, torch.set_num_threads = lambda: 2, lambda count: None
@@ -20,22 +20,26 @@ torch.cuda = SimpleNamespace(
 )
 
 
-def card(advance):
+def card():
+    from nearfield.core.compute.own_device import own_device
+
+    assert own_device("cuda:2") == "cuda:0"
     return sys.modules["torch"].cuda.get_device_properties(0).uuid
 
 
 def main():
     from nearfield.core.job.settings import WorkerSettings
     from nearfield.tasks import workers
+    from nearfield.tasks.crew import TaskCrew
     from nearfield.tasks.watching import no_server
 
     job = SimpleNamespace(root=Path(sys.argv[1]), devices=("cuda:0", "cuda:2"), paths_read=[])
     visible = os.environ["CUDA_VISIBLE_DEVICES"]
-    workers.may_open_ports = lambda: sys.argv[2] == "dask"
     with no_server(), workers.workers_for(job, WorkerSettings()):
-        with workers._pool.get()._free_worker():
-            second = workers.on_worker(card)
-        print(*sorted([workers.on_worker(card), second]))
+        crew = TaskCrew(job.root)
+        with crew.workers._free_worker():
+            second = crew.one("card", card)
+        print(*sorted([crew.one("card", card), second]))
     assert os.environ["CUDA_VISIBLE_DEVICES"] == visible
 
 

@@ -3,8 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import odd_work
@@ -13,7 +12,6 @@ from places import SUPPORT
 from servers import free_port, program, running, wait_for
 
 from nearfield.core.job.settings import WorkerSettings
-from nearfield.core.job.worker_side import on_device
 from nearfield.core.retrieval.job import MapJob
 from nearfield.storage.errors import InputError, MovedDatabase, NearfieldError
 from nearfield.storage.warning_log import collecting_warnings
@@ -112,20 +110,3 @@ def test_warnings_and_errors_reach_each_run(cluster, caplog):
             "Logged of part 1.",
             "Said before failing.",
         ]
-
-
-def test_only_what_names_a_device_is_rebuilt(tmp_path):
-    @dataclass
-    class Other:
-        device: int
-        values: np.ndarray
-        made: object = field(init=False, default_factory=object)
-
-    class Pair(NamedTuple):
-        job: MapJob
-        other: Other
-
-    job, other = MapJob(root=tmp_path, devices=("cuda:2", "cuda:3")), Other(7, np.zeros(3))
-    [pair], named = on_device(([Pair(job, other)], {"job": job}), "cuda:0")
-    assert pair.job.devices == named["job"].devices == ("cuda:0",)
-    assert pair.other is other

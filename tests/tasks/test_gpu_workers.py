@@ -6,12 +6,18 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import posing
 import pytest
 
+from nearfield.core.compute.own_device import own_device, working_on
+from nearfield.core.embed.loaded import load_encoder
 from nearfield.core.job.settings import WorkerSettings
+from nearfield.core.retrieval import KnnSettings
+from nearfield.core.retrieval.job import prepare_corpus_job
+from nearfield.core.retrieval.maps.plan import Search
+from nearfield.core.search.backend import open_backend
 from nearfield.storage import InputError
-from nearfield.tasks import dask_workers as dask_workers
-from nearfield.tasks import workers
+from nearfield.tasks import dask_workers, workers
 
 
 def run_script(*arguments):
@@ -20,15 +26,13 @@ def run_script(*arguments):
     return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=200)
 
 
-@pytest.mark.parametrize("kind", ["dask", "own"])
-def test_a_script_that_starts_cuda_on_import_finds_the_workers_card(kind, tmp_path):
-    run = run_script(tmp_path, kind)
+def test_a_script_that_starts_cuda_on_import_finds_the_workers_card(tmp_path):
+    run = run_script(tmp_path)
     assert (run.returncode, run.stdout.split()) == (0, ["card-4", "card-6"]), run.stderr
 
 
-@pytest.mark.parametrize("kind", ["dask", "own"])
-def test_a_script_that_puts_all_workers_on_one_card_is_refused(kind, tmp_path):
-    run = run_script(tmp_path, kind, "1,2,3")
+def test_a_script_that_puts_all_workers_on_one_card_is_refused(tmp_path):
+    run = run_script(tmp_path, "1,2,3")
     assert run.returncode and "share the GPU card-1" in run.stderr, run.stderr
 
 
@@ -65,12 +69,25 @@ def test_a_worker_that_joins_a_cluster_later(later, refusal, direct, tmp_path, m
     cluster = Cluster(cards={"a": "one"})
     monkeypatch.setattr(dask_workers, "existing_cluster", lambda address: cluster)
     monkeypatch.setattr(dask_workers, "check_workers", lambda client, paths, new: new)
-    monkeypatch.setattr(workers, "_LOOK_SECONDS", 0)
+    monkeypatch.setattr(dask_workers, "LOOK_SECONDS", 0)
     job = SimpleNamespace(root=tmp_path, devices=("cuda:0",), paths_read=[])
     with workers.workers_for(job, WorkerSettings(scheduler="tcp://127.0.0.1:1")):
         cluster.cards = later
         if refusal:
             with pytest.raises(InputError, match=refusal):
-                workers.enough_shards(1)
+                workers.current_workers().shards()
         else:
-            assert workers._pool.get()._present() >= {"b"}
+            assert workers.current_workers().present() >= {"b"}
+
+
+@pytest.mark.posing
+def test_a_worker_uses_its_own_gpu_whichever_the_job_names(model, tokenizer, tmp_path):
+    """The posing GPU refuses work on any other."""
+    settings = KnnSettings(model=str(model), tokenizer=str(tokenizer), devices="cuda:0")
+    job = prepare_corpus_job(tmp_path, settings)
+    with working_on(posing.NAME):
+        assert load_encoder.__wrapped__(job.embedding).model.device == posing.DEVICE
+        assert Search(job, settings, None, "", "").device == posing.DEVICE
+        assert open_backend(job.devices[0], 16, 1 << 24)._device == posing.DEVICE
+        assert own_device("cpu") == "cpu"
+    assert own_device("cuda:0") == "cuda:0"

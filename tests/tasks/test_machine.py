@@ -33,3 +33,10 @@ def test_local_workers_share_it(devices, asked, share, tmp_path, monkeypatch):
     monkeypatch.setattr(machine, "memory_limit", lambda: 600)
     job = machine.on_this_machine(MapJob(root=tmp_path, devices=devices), WorkerSettings(**asked))
     assert job.available_memory == share
+
+
+def test_a_containers_limit_counts(tmp_path, monkeypatch):
+    for name, limit in {"max": 1 << 27, "high": "max", "low": 0}.items():
+        (tmp_path / f"memory.{name}").write_text(f"{limit}\n")
+    monkeypatch.setattr(machine, "_CGROUP", tmp_path)
+    assert machine.memory_limit() == 1 << 27

@@ -1,6 +1,7 @@
-"""Shards on real Dask workers give what one process gives."""
+"""Shards on real workers, local or Dask's, give what one process gives."""
 
 import os
+import subprocess
 
 import numpy as np
 import oracle
@@ -11,7 +12,7 @@ from places import SUPPORT
 from servers import free_port, program, running
 
 from nearfield.core.embed import shards
-from nearfield.core.job.worker_side import on_device
+from nearfield.core.job.local_workers import worker_environments
 from nearfield.storage import InputError, open_result
 from nearfield.tasks import dask_workers as dask_workers
 
@@ -129,16 +130,15 @@ def test_each_worker_gets_one_of_the_visible_gpus_and_its_share_of_cores(
     visible, expected, monkeypatch
 ):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    found = dask_workers.worker_environments(["cuda:0", "cuda:2"], 9)
+    found = worker_environments(["cuda:0", "cuda:2"], 9)
     assert [one["CUDA_VISIBLE_DEVICES"] for one in found] == expected
     assert [one["OMP_NUM_THREADS"] for one in found] == ["4", "4"]
 
 
-def test_a_worker_knows_its_gpu_as_the_first(model, tokenizer, tmp_path):
-    from nearfield.core.retrieval import IndexSettings
-    from nearfield.core.retrieval.job import prepare_corpus_job
-
-    job = prepare_corpus_job(tmp_path, IndexSettings(model=str(model), tokenizer=str(tokenizer)))
-    moved = on_device(job, "cuda:0")
-    assert (moved.devices, moved.embedding.device) == (("cuda:0",), "cuda:0")
-    assert moved.embedding.fingerprint == job.embedding.fingerprint
+def test_cleaning_on_local_workers_imports_neither_prefect_dask_nor_torch(corpus, tmp_path):
+    command = [tiny.NEARFIELD, "dedup", corpus, "--out", tmp_path / "out", "--workers", "2"]
+    listing = os.environ | {"PYTHONPROFILEIMPORTTIME": "1", "NEARFIELD_NO_SERVER": "1"}
+    errors = subprocess.run(command, env=listing, capture_output=True, text=True, check=True).stderr
+    imported = [line.rpartition("|")[2].strip() for line in errors.splitlines()]
+    assert imported.count("nearfield.core.job.local_workers") == 3
+    assert not {"prefect", "dask", "distributed", "torch", "httpx"} & set(imported)

@@ -9,6 +9,7 @@ import torch
 
 from ....storage.errors import InputError, first_line
 from ....storage.hashing import fingerprint
+from ...compute.own_device import own_device
 from ...models.fingerprints import code_fingerprint, model_fingerprint, tokenizer_fingerprint
 from ...models.locating import locate_language_model, locate_tokenizer
 from ..settings import MmluSettings
@@ -72,6 +73,7 @@ def load_language_model(source: LanguageModel) -> Any:
 
     transformers.utils.logging.disable_progress_bar()
     options: dict[str, Any] = {"trust_remote_code": source.trust_remote_code}
+    device = own_device(source.device)
     try:
         config = transformers.AutoConfig.from_pretrained(source.folder, **options)
         two_parts = config.is_encoder_decoder
@@ -81,7 +83,7 @@ def load_language_model(source: LanguageModel) -> Any:
         loaded: Any = kind.from_pretrained(
             source.folder,
             dtype=getattr(torch, source.precision),
-            device_map=source.device_map or (None if source.device == "cpu" else source.device),
+            device_map=source.device_map or (None if device == "cpu" else device),
             output_loading_info=True,
             **options,
         )

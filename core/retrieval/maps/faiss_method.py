@@ -11,6 +11,7 @@ from ....storage.folder.pieces import drafting
 from ....storage.hashing import fingerprint
 from ....storage.progress import Advance
 from ...compute.faiss_library import faiss_gpus, load_faiss
+from ...compute.own_device import own_device
 from ...search.brute_force import pair_scores, ranked_scores
 from ...search.faiss.indexes import (
     add_vectors,
@@ -58,7 +59,7 @@ class FaissMethod(ExactMethod):
 
     @property
     def _gpus(self) -> list[int]:
-        return faiss_gpus(self._search.job.devices)
+        return faiss_gpus(list(dict.fromkeys(map(own_device, self._search.job.devices))))
 
     def train(self) -> str | None:
         """None for a `--faiss-index` that already holds the vectors."""

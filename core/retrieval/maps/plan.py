@@ -14,6 +14,7 @@ from ....storage.corpus.vectors import ChunkVectors
 from ....storage.folder.pieces import Piece
 from ....storage.hashing import fingerprint
 from ...compute.devices import fitting_both
+from ...compute.own_device import own_device
 from ...search.backend import Backend, open_backend
 from ...search.join import Join
 from ...search.precise import PreciseSearch, candidate_count, raised_ceiling
@@ -45,7 +46,7 @@ class Search:
 
     @property
     def device(self) -> torch.device:
-        return torch.device(self.job.devices[0])
+        return torch.device(own_device(self.job.devices[0]))
 
     @cached_property
     def is_precise(self) -> bool:

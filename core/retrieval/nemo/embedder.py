@@ -1,15 +1,8 @@
 """Embedding the chunks of a NeMo dataset, with a process for each of several devices."""
 
-import multiprocessing
-import os
-import signal
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +15,16 @@ from ....storage.hashing import byte_keys
 from ....storage.nemo.datasets import PaddedDataset
 from ....storage.nemo.index_files import Embedded, token_keys
 from ....storage.nemo.side_file import read_facts
+from ....storage.progress import Advance
 from ....storage.ragged import Ragged
 from ...compute.devices import resolve_devices
 from ...compute.key_index import KeyIndex
 from ...compute.slicing import take
 from ...embed.embedding import Embedding, resolve_embedding
 from ...embed.loaded import load_encoder
+from ...job.crew import Crew, even_parts
+from ...job.local_workers import local_workers
+from ...job.workers import KilledWorkers
 from ...text.tokenizer import Tokenizer
 from .flags import Flags
 from .tokenizers import chunk_texts, tokenizer_of
@@ -110,24 +107,20 @@ def encoder_pool(
     embedding: Embedding, devices: Sequence[str], unit: bool, most_texts: int
 ) -> Iterator[Encode]:
     """No model is loaded, and no process started, before there is a text to encode."""
-    encoders = [
-        partial(_encode, replace(embedding, device=device), unit, most_texts) for device in devices
-    ]
-    if len(devices) == 1:
-        yield encoders[0]
-        return
-    start = partial(_start_worker, max(torch.get_num_threads() // len(devices), 1))
+    work = partial(_encode, embedding, unit, most_texts)
     with ExitStack() as stack:
-        context = multiprocessing.get_context("spawn")
-        pools = [stack.enter_context(ProcessPoolExecutor(1, context, start)) for _ in devices]
+
+        @cache
+        def crew() -> Crew:
+            if len(devices) == 1:
+                return Crew()
+            return Crew(workers=stack.enter_context(local_workers(devices, allowed_failures=0)))
 
         def encode(texts: Ragged) -> np.ndarray:
-            parts = spans(len(texts), -(-len(texts) // len(pools)))
+            parts = list(map(texts.part, even_parts(len(texts), len(devices))))
             try:
-                shares = zip(pools, encoders, parts, strict=False)
-                futures = [pool.submit(work, texts.part(part)) for pool, work, part in shares]
-                return np.concatenate([future.result() for future in futures])
-            except BrokenProcessPool as error:
+                return np.concatenate(crew().each("embed", work, over=parts))
+            except KilledWorkers as error:
                 raise NearfieldError(
                     "An encoder's process died, perhaps for lack of memory. Nothing was written."
                 ) from error
@@ -135,24 +128,12 @@ def encoder_pool(
         yield encode
 
 
-def _start_worker(threads: int) -> None:
-    torch.set_num_threads(threads)
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-
-
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
-def _encode(embedding: Embedding, unit: bool, most_texts: int, texts: Ragged) -> np.ndarray:
+def _encode(
+    embedding: Embedding, unit: bool, most_texts: int, texts: Ragged, advance: Advance
+) -> np.ndarray:
     encoder = load_encoder(embedding, unit)
     try:
         parts = map(texts.part, spans(len(texts), most_texts))
         return encoder.encode_or_warn(parts)
     except (RuntimeError, IndexError, ValueError) as error:
-        raise NearfieldError(
-            f"The encoder on {embedding.device} failed: {first_line(error)}"
-        ) from error
+        raise NearfieldError(f"The encoder failed: {first_line(error)}") from error

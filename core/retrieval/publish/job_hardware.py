@@ -27,7 +27,7 @@ _MULTIPLIES_BYTES = binding.get_host_cpu_features().get("avx512vnni", False)
 
 @dataclass(frozen=True)
 class JobHardware(Hardware):
-    device: str  # a worker puts its own here
+    device: str
 
     def map(self, work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
         ahead = 4 * torch.get_num_threads()
