@@ -40,7 +40,7 @@ class Applied(NamedTuple):
 
     @classmethod
     def to(cls, deployment: Any) -> Self | None:
-        """Nothing if an earlier release deployed it."""
+        """Nothing if `serve` did not deploy it."""
         found = _VERSION.fullmatch(deployment.version or "")
         return found and cls(found[1], found[2], bool(found[3]))
 
@@ -71,8 +71,6 @@ def apply_schedule(
         return
     schedule = job and job.schedule
     own = [one for one in old.schedules if one.slug == _SLUG] if old else []
-    if old and not before and schedule:  # an earlier release made it first, with no slug
-        own = sorted(old.schedules, key=lambda one: one.created)[:1]
     for one in own:
         client.delete_deployment_schedule(deployment, one.id)
     if schedule:
@@ -86,24 +84,20 @@ def apply_schedule(
 def retire_others(client: Any, served: Collection[UUID], file: Path | None) -> None:
     """Jobs that are no longer in this file. Those of another `serve` are left to it."""
     for old in list(_deployments(client)):
-        applied = Applied.to(old)
-        is_idle = not old.last_polled or datetime.now(UTC) - old.last_polled > _UNSERVED_AFTER
-        is_own = applied and file and applied.file == _name_of(file)
-        if old.id in served or old.work_pool_name or not (is_own or is_idle or old.paused):
+        if old.id in served or old.work_pool_name or not (applied := Applied.to(old)):
             continue
-        if applied and not is_own:
-            rest(client, [old.id])
+        if not (file and applied.file == _name_of(file)):
+            if not old.last_polled or datetime.now(UTC) - old.last_polled > _UNSERVED_AFTER:
+                rest(client, [old.id])
             continue
         for one in old.schedules:
             if one.slug == _SLUG:
                 client.delete_deployment_schedule(old.id, one.id)
             elif one.active:
                 client.update_deployment_schedule(old.id, one.id, active=False)
-        if applied:
-            client.update_deployment(
-                old.id, DeploymentUpdate(version=str(applied._replace(schedule="none")))
-            )
-            rest(client, [old.id])
+        version = str(applied._replace(schedule="none"))
+        client.update_deployment(old.id, DeploymentUpdate(version=version))
+        rest(client, [old.id])
 
 
 def rest(client: Any, deployments: Collection[UUID]) -> None:

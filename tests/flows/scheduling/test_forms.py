@@ -114,20 +114,6 @@ def browser_after(platform):
         yield page
 
 
-def test_a_deployment_of_the_first_release_is_taken_over(platform):
-    """It paused every deployment when it stopped, and gave the file's schedule no slug."""
-    local_server.start_server(port=int(platform.url.rpartition(":")[2]))
-    flow = platform.call("/flows/", {"name": "neighbors"})["id"]
-    fields = {"name": "old", "flow_id": flow, "paused": True, "tags": ["nearfield"]}
-    made = platform.call("/deployments/", fields | {"schedules": [{"schedule": {"cron": YEARLY}}]})
-    platform.call(f"/deployments/{made['id']}/schedules", [{"schedule": {"cron": "0 5 1 1 *"}}])
-    write_jobs(platform, old=YEARLY)
-    with platform.serving():
-        now = deployment(platform, "old")
-    assert not now["paused"]
-    assert sorted(one["schedule"]["cron"] for one in now["schedules"]) == [YEARLY, "0 5 1 1 *"]
-
-
 class TestWhileServing:
     @pytest.fixture(scope="class", autouse=True)
     @classmethod
