@@ -70,7 +70,7 @@ def serve(
     if callable(signal.getsignal(signal.SIGINT)):  # asyncio stops gently only on Python's own
         signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        with redirect_stdout(sys.stderr), connection.prefect_server(), suppress(KeyboardInterrupt):
+        with redirect_stdout(sys.stderr), connection.required_server(), suppress(KeyboardInterrupt):
             serving.serve_jobs(named, announce, file)
     finally:
         if exposed:
@@ -89,7 +89,7 @@ def trigger(
     from ..flows.scheduling import triggering
     from ..flows.server import connection
 
-    with connection.prefect_server():
+    with connection.required_server():
         run = triggering.start_run(name, overrides or [])
         if watch:
             try:

@@ -42,7 +42,7 @@ def prepare(*, json: JsonFlag = False) -> None:
     quieten_prefect()
     from ..flows.server import connection, team_server
 
-    with connection.prefect_server():
+    with connection.required_server():
         team_server.prepare_server()
     pools, automation = team_server.POOLS, team_server.AUTOMATION
     rows = [("Pools", ", ".join(pools)), ("Automation", automation)]

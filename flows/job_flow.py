@@ -6,6 +6,7 @@ from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
 from ..core.job.kinds import JOBS
+from ..storage.warning_log import collecting_warnings
 from ..tasks.watching import recorded, watched
 from .stages import run_stages
 
@@ -26,7 +27,8 @@ def job_flow(stages: Callable[Arguments, Outcome]) -> Callable[Arguments, Outcom
 
             return call_on_server(job, given)
 
-        return watched(through_prefect, partial(recorded(run_stages), job, given))
+        with collecting_warnings():  # so that a lost server is named once, whenever it is lost
+            return watched(through_prefect, partial(recorded(run_stages), job, given))
 
     return call
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial, wraps
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,11 +16,12 @@ from prefect.runtime import flow_run
 from ..core.job.kinds import JobKind
 from ..storage.inputs.path_lists import ENDING
 from ..storage.warning_log import collecting_warnings
-from ..tasks.watching import is_watched, recorded, tell_server
+from ..tasks.watching import ServerLost, is_watched, recorded, tell_server
 from .long_inputs import is_long, short_name, shortened
 from .report_links import linking_reports
 from .scheduling.overrides import with_jobs_own
 from .server.connection import announce_run, local_server_in_use
+from .server.contact import impatient_client, is_silent, keeping_contact, wait_for_events
 from .server.dead_runs import note_completion
 from .server.lease_keeper import kept_lease
 from .stages import run_stages
@@ -35,7 +36,7 @@ def flow_of(job: JobKind) -> Flow[..., Any]:
     def announced(*arguments: Any, **named: Any) -> Any:
         given = inspect.signature(stages).bind_partial(*arguments, **named).arguments
         given = with_jobs_own(given)
-        with _shown(job, Path(given.get("out") or ".")):
+        with keeping_contact(), _shown(job, Path(given.get("out") or ".")):
             return run_stages(job, given)
 
     announced.__name__ = announced.__qualname__ = job.function
@@ -49,11 +50,15 @@ def flow_of(job: JobKind) -> Flow[..., Any]:
 
 
 def call_on_server(job: JobKind, given: dict[str, Any]) -> Any:
-    """A long list of paths passes the server as a file."""
-    if not (job.source and is_long(paths := given[job.source.parameter])):
+    if FlowRunContext.get():  # Prefect starts a subflow on a client that would wait for minutes
+        with impatient_client() as client:
+            if is_silent(client):
+                raise ServerLost("The Prefect server does not answer.")
+    with keeping_contact(), ExitStack() as stack:
+        if job.source and is_long(paths := given[job.source.parameter]):
+            folder = Path(stack.enter_context(TemporaryDirectory(prefix="nearfield-")))
+            given = given | {job.source.parameter: shortened(paths, folder)}
         return flow_of(job)(**given)
-    with TemporaryDirectory(prefix="nearfield-") as folder:
-        return flow_of(job)(**given | {job.source.parameter: shortened(paths, Path(folder))})
 
 
 def _run_name(job: JobKind) -> str:
@@ -74,6 +79,7 @@ def _shown(job: JobKind, out: Path) -> Iterator[None]:
         return
     log = flow_run_logger(run, context.flow)
     is_local = local_server_in_use()
+    wait_for_events()
     announce_run()
     with kept_lease(run.state.state_details.deployment_concurrency_lease_id):
         with (

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from uuid import UUID, uuid5
 
-from prefect.artifacts import create_markdown_artifact
 from prefect.runtime import flow_run
 
 from ..core.job.kinds import JobKind
 from ..core.job.output_folder import REPORT
+from ..tasks.artifacts import create_artifact
 from ..tasks.watching import tell_server
 from .server.connection import local_server_in_use
 from .server.server_reports import keep_report
@@ -53,4 +53,4 @@ def _link(titles: dict[Path, str]) -> None:
             lines.append(f"[Open the {title}]({link})")
         else:
             lines.append(f"The {title} is the file `{path}`.")
-    create_markdown_artifact("\n\n".join(lines), "report", "Run report")
+    create_artifact("markdown", "\n\n".join(lines), "Run report", "report")

@@ -1,12 +1,15 @@
-"""The decorator of every task. Resume comes from the pieces on disk, so none is cached."""
+"""A step as a Prefect task. Resume comes from the pieces on disk, so none is cached."""
 
 import errno
+import time
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, TypeVar
 
-from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_chain, wait_fixed
-
 from ..core.job.report import markdown_warnings
+from ..storage.errors import first_line
+from .artifacts import create_artifact
+from .progress import log
 from .watching import recorded, tell_server, watched
 
 Value = TypeVar("Value")
@@ -14,6 +17,36 @@ Value = TypeVar("Value")
 # What a network or its file system may get over. Bad input and a full disk will not pass.
 _PASSING = {errno.EIO, errno.ESTALE, errno.EAGAIN, errno.ETIMEDOUT, errno.ECONNRESET}
 _RETRY_SECONDS = [1, 10]
+
+
+def as_task(name: str, title: str, work: Callable[[], Value]) -> Value:
+    return watched(lambda: _task(name)(title, work), partial(_step, title, work))[0]
+
+
+@cache
+def _task(name: str) -> Callable[..., Any]:
+    from prefect import task
+    from prefect.cache_policies import NO_CACHE
+
+    unsaved: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
+    return task(name=name, task_run_name="{title}", **unsaved)(_step)
+
+
+@recorded
+def _step(title: str, work: Callable[[], Value]) -> tuple[Value]:
+    """In a tuple, or Prefect would visit each of the outcome's values.
+
+    The retries are not Prefect's, since a run with no server needs them too.
+    """
+    for seconds in _RETRY_SECONDS:
+        try:
+            return (work(),)
+        except Exception as error:
+            if not _may_pass(error):
+                raise
+            log(f"{title} is tried again in {seconds} s: {first_line(error)}")
+        time.sleep(seconds)
+    return (work(),)
 
 
 def _may_pass(error: BaseException | None) -> bool:
@@ -24,35 +57,6 @@ def _may_pass(error: BaseException | None) -> bool:
     return False
 
 
-def as_task(name: str, title: str, work: Callable[[], Value]) -> Value:
-    """Prefect sees neither the arguments nor the outcome, whose every value it would visit."""
-    outcomes = []
-
-    @recorded
-    def run() -> None:
-        retrying = Retrying(
-            retry=retry_if_exception(_may_pass),
-            stop=stop_after_attempt(1 + len(_RETRY_SECONDS)),
-            wait=wait_chain(*map(wait_fixed, _RETRY_SECONDS)),
-            reraise=True,
-        )
-        outcomes.append(retrying(work))
-
-    def through_prefect() -> None:
-        from prefect import task
-        from prefect.cache_policies import NO_CACHE
-
-        usual: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
-        task(name=name, task_run_name=lambda: title, **usual)(run)()
-
-    watched(through_prefect, run)
-    return outcomes[-1]
-
-
 def attach_summary(markdown: str) -> None:
-    def send() -> None:
-        from prefect.artifacts import create_markdown_artifact
-
-        create_markdown_artifact(markdown_warnings() + markdown, "summary", "Run summary")
-
-    tell_server(send)
+    text = markdown_warnings() + markdown
+    tell_server(partial(create_artifact, "markdown", text, "Run summary", "summary"))

@@ -33,12 +33,9 @@ def main(lease: str, seconds: str) -> None:
     while not select.select([sys.stdin], [], [], float(seconds))[0]:
         from prefect import get_client
 
-        from .connection import guard_if_local
-
-        with suppress(Exception):  # the run's own renewal reports what lasts
-            guard_if_local()
-            with get_client(sync_client=True) as client:
-                client.renew_concurrency_lease(UUID(lease), _LEASE_SECONDS)
+        # The run holds the local server's port, and its own renewal reports what lasts.
+        with suppress(Exception), get_client(sync_client=True) as client:
+            client.renew_concurrency_lease(UUID(lease), _LEASE_SECONDS)
 
 
 if __name__ == "__main__":

@@ -24,9 +24,13 @@ from .server_folders import host_folder
 
 LOOPBACK = "127.0.0.1"
 _MODULE = f"{__package__}.server_process"
-_MODULES = _MODULE, "nearfield.flows.server_process"  # the first release's may still be running
+SILENT_SECONDS = 10  # after which a server counts as lost
 _START_SECONDS = 180
 _STOP_SECONDS = 20
+
+
+class SilentServer(NearfieldError):
+    """It takes connections, and answers nothing."""
 
 
 @dataclass(frozen=True)
@@ -49,15 +53,14 @@ class Server:
         try:
             with direct.open(f"{self.url}/api/health", timeout=5) as response:
                 return response.status == 200
-        except (OSError, HTTPException, NearfieldError):
+        except (OSError, HTTPException):
             return False
 
     def process(self, folder: Path) -> psutil.Process | None:
         """Only if that id belongs, on this machine, to the server of that folder."""
         with suppress(psutil.Error, OSError):
             found = psutil.Process(self.pid)
-            is_a_server = any(word in _MODULES for word in found.cmdline())
-            if is_a_server and os.path.samefile(found.cwd(), folder):
+            if _MODULE in found.cmdline() and os.path.samefile(found.cwd(), folder):
                 return found
         return None
 
@@ -85,6 +88,11 @@ def life_lock(folder: Path | None = None) -> FileLock:
 
 def state_path(folder: Path | None = None) -> Path:
     return (folder or server_folder()) / "server.json"
+
+
+def starting_mark() -> Path:
+    """There until the server first answers, which tells a slow start from a hang."""
+    return server_folder() / "server.starting"
 
 
 def password() -> str:
@@ -122,7 +130,7 @@ def start_server(
     log = server_folder() / "server.log"
     # Commands that start together queue here, and all but the first find a server.
     with FileLock(server_folder() / "start.lock"):
-        server = running_server()
+        server, asked = running_server(), time.monotonic()
         if server and (host or server.host, port or server.port) != (server.host, server.port):
             raise InputError(
                 f"The local server already runs at {server.host}:{server.port}. "
@@ -132,8 +140,9 @@ def start_server(
             return server
         address = _free_address(host or LOOPBACK, port) if not server else []
         process = None if server else _spawn(log, address)
-        while_waiting()
-        deadline = time.monotonic() + _START_SECONDS
+        deadline = asked + (_START_SECONDS if starting_mark().exists() else SILENT_SECONDS)
+        if process:
+            while_waiting()
         while time.monotonic() < deadline:
             server = running_server()
             if server and server.answers():
@@ -141,9 +150,9 @@ def start_server(
             if process and process.poll() is not None:
                 raise NearfieldError(f"The local Prefect server failed to start. See {log}.")
             if not server and not process:  # the one that was there was shutting down
-                process = _spawn(log, address)
+                process, deadline = _spawn(log, address), time.monotonic() + _START_SECONDS
             time.sleep(0.1)
-    raise NearfieldError(
+    raise SilentServer(
         f"The local Prefect server does not answer. See {log}, and try `nearfield server stop`."
     )
 
@@ -182,6 +191,7 @@ def _spawn(log: Path, address: list[str]) -> subprocess.Popen[bytes]:
     # The user's own Prefect settings, a database address above all, must not reach this server.
     environment = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT_")}
     environment["NEARFIELD_HOME"] = str(server_folder().parent)
+    starting_mark().touch()
     with log.open("wb") as output:
         return subprocess.Popen(
             [sys.executable, "-m", _MODULE, *address],

@@ -20,6 +20,7 @@ from .local_server import (
     life_lock,
     password,
     server_folder,
+    starting_mark,
     state_path,
 )
 from .server_folders import database_path
@@ -34,6 +35,8 @@ def main(host: str = LOOPBACK, port: str = "0") -> None:
     previous = last_server()
     with life_lock().acquire(timeout=10):
         listener = _bind(host, int(port) or (previous.port if previous else _USUAL_PORT))
+        # Commands hold the port beside it. Set before binding, this would join another server's.
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
         os.dup(listener.fileno())  # so that no other program gets the port while this one ends
         server = Server(os.getpid(), listener.getsockname()[1], host)
         write_text(state_path(), json.dumps(asdict(server)))
@@ -99,6 +102,7 @@ def _serve(listener: socket.socket, idle_seconds: float) -> None:
         nonlocal last_request
         while not server.started:
             time.sleep(0.1)
+        starting_mark().unlink(missing_ok=True)
         last_request = time.monotonic()
         while (left := last_request + idle_seconds - time.monotonic()) > 0:
             time.sleep(left)

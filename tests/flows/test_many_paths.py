@@ -41,13 +41,14 @@ def assert_holds(out, texts):
 
 def test_from_python(texts, model, tokenizer, cli, tmp_path):
     from prefect import get_client
+    from prefect.client.schemas.filters import FlowRunFilter
 
     settings, out = KnnSettings(model=str(model), tokenizer=str(tokenizer), k=2), tmp_path / "big"
     with flows.prefect_server(), get_client(sync_client=True) as client:
-        state = flows.knn(inputs=texts, out=out, settings=settings, return_state=True)
-        name = client.read_flow_run(state.state_details.flow_run_id).name
-        assert state.is_completed()
-        assert name == f"{COUNT - 1}.txt and {COUNT - 1} more to big"
+        flows.knn(inputs=texts, out=out, settings=settings)
+        named = FlowRunFilter(name={"any_": [f"{COUNT - 1}.txt and {COUNT - 1} more to big"]})
+        [run] = client.read_flow_runs(flow_run_filter=named)
+        assert run.state.is_completed()
         assert_holds(out, texts)
         assert_holds(flows.refresh(texts, tmp_path / "all", settings).map.out, texts)
     assert (out / "manifest.json").stat().st_size < len(json.dumps(texts)) / 2

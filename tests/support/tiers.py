@@ -4,7 +4,7 @@ NEED_PREFECT_OR_A_SERVER = """
     test_compose test_docs test_jobs test_knn_flow test_mmlu_servers test_remote_input test_resume
     test_outliving test_interrupts test_forms
     test_many_paths test_changing_cluster test_curation_flows test_the_server_shows_a_warning
-    test_gpu_workers
+    test_gpu_workers test_a_job_in_a_users_flow_is_a_subflow_with_its_tasks_logs_and_progress
     test_serve test_server test_workers test_installation test_the_real_flow
     test_a_run_on_a_real_server_shows_its_table_and_gates test_a_job_file_as_people_type_it
     test_a_declaration_names_what_is_there test_corpus_text_stays_text_in_a_browser

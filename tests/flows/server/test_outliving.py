@@ -3,11 +3,13 @@
 import ctypes
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 
 import numpy as np
 import oracle
@@ -62,6 +64,44 @@ def test_a_run_finishes_without_its_server_and_sends_its_port_nothing(home, tiny
     name = errors.split("flow-run/")[1].split()[0]
     with flows.prefect_server(), get_client(sync_client=True) as client:
         assert wait_for(lambda: client.read_flow_run(name).state.is_completed(), 60)
+
+
+@contextmanager
+def hanging(server):
+    os.kill(server.pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(server.pid, signal.SIGCONT)
+
+
+@pytest.mark.parametrize("is_configured", [False, True])
+@pytest.mark.parametrize("has_begun", [False, True])
+def test_a_server_that_hangs_does_not_stall_the_run(home, tmp_path, has_begun, is_configured):
+    from prefect import get_client
+
+    server, environment = local_server.start_server(), dict(os.environ)
+    if is_configured:
+        environment["NEARFIELD_HOME"] = str(tmp_path / "home")
+        environment["PREFECT_API_URL"] = f"{server.url}/api"
+        environment["PREFECT_API_AUTH_STRING"] = local_server.password()
+    (table := tmp_path / "t.csv").write_text("id,duration\na,1\n")
+    flags = "--out", tmp_path / "plan", "--batch-size", 1, "--epochs", 100
+    command = partial(started, "batches", table, *flags, env=environment)
+    if run := has_begun and command():
+        name = run.stderr.readline().split("flow-run/")[1].strip()
+    with hanging(server):
+        run = run or command()
+        try:
+            printed, errors = run.communicate(timeout=55)  # Prefect's own waits are of minutes
+        finally:
+            run.kill()
+    assert (run.returncode, errors.count("no longer answers")) == (0, 1), errors
+    assert "Traceback" not in errors and "error" not in errors.lower(), errors
+    assert json.loads(printed)["utterances"] == 1
+    if has_begun and not is_configured:
+        with flows.prefect_server(), get_client(sync_client=True) as client:
+            assert wait_for(lambda: client.read_flow_run(name).state.is_completed(), 60)
 
 
 def test_a_job_within_a_job_that_starts_after_the_servers_end(
@@ -120,6 +160,7 @@ def test_no_server_opens_no_port_and_gives_the_same(knn, corpus, tiny_flags, tmp
         time.sleep(0.1)
     printed, errors = run.communicate()
     assert run.returncode == 0 and ("2 CPU workers" in errors) == (workers == 2), errors
+    assert "leaked" not in errors
     assert not ports and not (tmp_path / "home").exists()
     own = {"seconds", "out", "report", "snapshot"}
     assert {n for n, value in json.loads(printed).items() if value != usual[n]} <= own
