@@ -1,4 +1,8 @@
-"""A company's proxy cannot reach this machine's loopback, and must not see its passwords."""
+"""A company's proxy cannot reach this machine's loopback, and must not see its passwords.
+
+httpx, websockets and aiohttp all send loopback to a proxy. Prefect and huggingface_hub make their
+own clients, which only the environment can tell otherwise.
+"""
 
 import os
 

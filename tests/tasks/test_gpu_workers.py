@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -83,10 +84,11 @@ def test_a_worker_that_joins_a_cluster_later(later, refusal, direct, tmp_path, m
 @pytest.mark.posing
 def test_a_worker_uses_its_own_gpu_whichever_the_job_names(model, tokenizer, tmp_path):
     """The posing GPU refuses work on any other."""
-    settings = KnnSettings(model=str(model), tokenizer=str(tokenizer), devices="cuda:0")
-    job = prepare_corpus_job(tmp_path, settings)
+    settings = KnnSettings(model=str(model), tokenizer=str(tokenizer), devices="cpu")
+    job = replace(prepare_corpus_job(tmp_path, settings), devices=("cuda:0",))
+    embedding = replace(job.embedding, device="cuda:0")
     with working_on(posing.NAME):
-        assert load_encoder.__wrapped__(job.embedding).model.device == posing.DEVICE
+        assert load_encoder.__wrapped__(embedding).model.device == posing.DEVICE
         assert Search(job, settings, None, "", "").device == posing.DEVICE
         assert open_backend(job.devices[0], 16, 1 << 24)._device == posing.DEVICE
         assert own_device("cpu") == "cpu"
