@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,14 +13,16 @@ from ...storage.curation.pieces import CountPiece, DecisionPiece, GramPiece
 from ...storage.hashing import array_fingerprint, fingerprint
 from ...storage.mapping import map_array
 from ...storage.progress import Advance
-from ..compute.compiled import compiled, inlined, kernel
+from ..compute.bundles import Bundle
+from ..compute.compiled import kernel
+from ..compute.helpers import helper
 from ..compute.mapped_rows import Spread, row_of, zeros_within
 from ..corpus.documents import StoredPart
 from ..job.crew import Crew
 from . import paraphrases
 from .counting import saved
 from .grams import needed, store_grams
-from .pairs import APART, Compared, compared, side, verdict_on
+from .pairs import APART, Compared, compared, rule_for, side, verdict_on
 from .paraphrases import Meanings
 from .passages import NOTHING, UNIQUE, means_little
 from .sharing import LISTED, PROBES, Sharing, link_documents
@@ -49,7 +51,7 @@ class Choice:
     pieces: list[str]  # that are worth keeping
 
 
-class _Search(NamedTuple):
+class _Search(Bundle):
     links: Spread
     probes: np.ndarray
     rare: np.ndarray
@@ -60,7 +62,7 @@ class _Search(NamedTuple):
     least_votes: int
 
 
-class _Decided(NamedTuple):
+class _Decided(Bundle):
     reasons: np.ndarray
     matches: np.ndarray
     scores: np.ndarray
@@ -130,11 +132,11 @@ def _decide(
         paraphrases.meanings(rule.map_folder, rule.cosine, count) as meanings,
     ):
         for block in spans(count, _BLOCK_DOCUMENTS):
-            _take(order[block], rule.own, corpus, search, meanings, decided)
+            _take(order[block], rule.own, corpus, rule_for(corpus), search, meanings, decided)
             advance(block.stop - block.start)
     places = np.empty(count, np.int32)
     places[order] = np.arange(count, dtype=np.int32)
-    piece.write(**decided._asdict(), turns=places)
+    piece.write(**decided.members(), turns=places)
 
 
 def _least_votes(threshold: float) -> int:
@@ -148,53 +150,58 @@ def _least_votes(threshold: float) -> int:
     return PROBES
 
 
-@compiled
+@kernel
 def _take(
     documents: np.ndarray,
     own: int,
     corpus: Compared,
+    rule: Any,
     search: _Search,
-    meanings: Meanings,
+    meanings: Meanings | None,
     decided: _Decided,
 ) -> None:
     lists, heads = search.lists, search.heads
     for document in documents:
         twin: Any = corpus.twins[document]
         head = heads[twin]
-        if document < own:
-            if _is_copy(document, head, corpus, search, decided):
-                decided.reasons[document], decided.spared[document] = COPY, False
-                heads[twin] = decided.matches[document] if head < 0 else head
-                continue
-            match, cosine = paraphrases.kept_match(meanings, document)
+        if document < own and _is_copy(document, head, corpus, rule, search, decided):
+            decided.reasons[document], decided.spared[document] = COPY, False
+            heads[twin] = decided.matches[document] if head < 0 else head
+            continue
+        if meanings is not None:
+            match, cosine = (
+                paraphrases.kept_match(meanings, document) if document < own else (-1, 0.0)
+            )
             if match >= 0 and not means_little(corpus.judge, side(corpus, document).text):
                 decided.reasons[document], decided.spared[document] = PARAPHRASE, False
                 decided.matches[document], decided.scores[document] = match, cosine
                 continue
-        paraphrases.keep(meanings, document)
+            paraphrases.keep(meanings, document)
         if head < 0 or corpus.twins[head] != twin:  # the lists have room for one of the twins
             heads[twin] = document
-            for start in row_of(search.links, twin, np.int64)[search.rare[twin] :]:
+            for start in row_of(search.links, twin)[search.rare[twin] :]:
                 if lists[start] < LISTED:
                     lists[start + 1 + lists[start]] = document
                 lists[start] += 1
 
 
-@inlined  # Numba optimises all of the rule anew for each function that leads to it
-def _is_copy(document: int, head: int, corpus: Compared, search: _Search, out: _Decided) -> bool:
+@helper
+def _is_copy(
+    document: int, head: int, corpus: Compared, rule: Any, search: _Search, out: _Decided
+) -> bool:
     """`head` stands for a twin of the document, and is tried before any search."""
     size, candidates, votes = corpus.grams.lengths[document], search.candidates, search.votes
     least = needed(size, corpus.judge.threshold) if size <= PROBES else search.least_votes
     twin, holder, verdict, likely, refusals = corpus.twins[document], head, APART, 0, 0
     for attempt in range(-1 if head >= 0 else 0, 2 * _TRIES):
         if attempt == 0:
-            probes = row_of(search.links, twin, np.int64)[: search.probes[twin]]
+            probes = row_of(search.links, twin)[: search.probes[twin]]
             likely = _candidates(probes, search, least)
         if attempt == likely:
             break
         if attempt >= 0:
             holder = _take_best(candidates[attempt:likely], votes, attempt % 2)
-        verdict, share = verdict_on(corpus, document, holder)
+        verdict, share = verdict_on(corpus, rule, document, holder)
         if verdict == NOTHING or (
             not refusals and (verdict != APART or share > out.scores[document])
         ):
@@ -208,7 +215,7 @@ def _is_copy(document: int, head: int, corpus: Compared, search: _Search, out: _
     return verdict == NOTHING
 
 
-@kernel
+@helper
 def _take_best(candidates: np.ndarray, votes: np.ndarray, ranking: int) -> int:
     """It becomes the first."""
     best = 0
@@ -219,7 +226,7 @@ def _take_best(candidates: np.ndarray, votes: np.ndarray, ranking: int) -> int:
     return candidates[0]
 
 
-@kernel
+@helper
 def _candidates(probes: np.ndarray, search: _Search, least: int) -> int:
     """Gathers those that may have so many of the probes, and returns their number."""
     lists, votes, candidates = search.lists, search.votes, search.candidates

@@ -15,13 +15,16 @@ from ...storage.folder.pieces import drafting, scratch_path
 from ...storage.mapping import map_array
 from ...storage.progress import Advance
 from ..compute.background import Background
+from ..compute.bundles import Bundle
 from ..compute.compiled import kernel
+from ..compute.helpers import helper
 from ..compute.threads import thread_count
 from ..job.crew import Crew
 from ..text import sieve
 
 COMMON = 3  # holders, from which text is no evidence of a copy
 _BYTES_A_HIT = 64  # while they are sorted and counted
+_MERGED = 1 << 13  # hits of each run at a time, which the cache can hold
 _HITS = np.dtype([("key", np.uint64), ("holders", np.int64)])
 
 
@@ -44,7 +47,7 @@ class Run(NamedTuple):
         return map_array(self.path)[self.rows]
 
 
-class Counts(NamedTuple):
+class Counts(Bundle):
     """Of the grams that were counted, and that several documents hold."""
 
     bits: np.ndarray
@@ -56,7 +59,7 @@ class Counts(NamedTuple):
         return cls(piece.sieve, piece.keys, piece.holders)
 
 
-@kernel
+@helper
 def holders_of(counts: Counts, gram: Any) -> Any:
     place = sieve.find(counts.bits, counts.keys, sieve.spread(gram))
     return counts.holders[place] if place >= 0 else 1
@@ -114,8 +117,10 @@ def _hits(sought: Path, twins: Path, memory: int, part: Numbered, advance: Advan
     def block_hits(block: slice) -> np.ndarray:
         first, end = np.searchsorted(offsets, [block.start + 1, block.stop]) - [1, 0]
         edges = offsets[first : end + 1].clip(block.start, block.stop)
-        keys = np.empty(block.stop - block.start + 1, np.uint64)
-        return as_hits(np.sort(keys[: _passing(bits, grams, edges, is_first[first:end], keys)]))
+        keys = np.empty(block.stop - block.start, np.int64)
+        keys = keys[: _passing(bits, grams, edges, is_first[first:end], keys)].view(np.uint64)
+        keys.sort()
+        return as_hits(keys)
 
     def found() -> Iterator[np.ndarray]:
         size = min(memory // _BYTES_A_HIT // (threads + 1), len(grams) // threads + 1)
@@ -138,32 +143,40 @@ def _passing(
 ) -> int:
     count = 0
     for row in range(len(wanted)):
-        for gram in grams[edges[row] : edges[row + wanted[row]]]:
-            keys[count] = key = sieve.spread(gram)
-            count += sieve.passes(bits, key)
+        own, numbers = grams[edges[row] : edges[row + wanted[row]]], keys[count:]
+        passed = sieve.sift(bits, own, numbers)
+        for n in range(passed):
+            numbers[n] = sieve.spread(own[numbers[n]])
+        count += passed
     return count
+
+
+def run_edges(keys: np.ndarray) -> np.ndarray:
+    """Where each run of equal keys starts, and where the last ends."""
+    is_edge = np.ones(len(keys) + 1, bool)
+    np.not_equal(keys[1:], keys[:-1], out=is_edge[1:-1])
+    return np.flatnonzero(is_edge)
 
 
 def as_hits(
     keys: np.ndarray, holders: np.ndarray | None = None, combine: np.ufunc = np.add
 ) -> np.ndarray:
     """Of ascending keys. Without `holders`, each stands for one."""
-    firsts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]][: len(keys)])
-    hits = np.empty(len(firsts), _HITS)
+    edges = run_edges(keys)
+    hits, firsts = np.empty(len(edges) - 1, _HITS), edges[:-1]
     hits["key"] = keys[firsts]
-    hits["holders"] = (
-        np.diff(firsts, append=len(keys)) if holders is None else combine.reduceat(holders, firsts)
-    )
+    hits["holders"] = np.diff(edges) if holders is None else combine.reduceat(holders, firsts)
     return hits
 
 
 def _shared_keys(
     root: Path, runs: list[Run], combine: np.ufunc, buckets: int, bucket: int, advance: Advance
 ) -> Run:
-    threads = thread_count()
-    merge = partial(_merge, list(map(Run.read, runs)), combine, buckets * threads)
+    threads, hits = thread_count(), list(map(Run.read, runs))
+    steps = max(threads, sum(map(len, hits)) // (buckets * _MERGED * max(len(runs), 1)))
+    merge = partial(_merge, hits, combine, buckets * steps)
     with ThreadPoolExecutor(threads) as pool:
-        found = list(pool.map(merge, range(bucket * threads, (bucket + 1) * threads)))
+        found = list(pool.map(merge, range(bucket * steps, (bucket + 1) * steps)))
     return Run.saved(root, np.concatenate(found))
 
 

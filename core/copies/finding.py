@@ -18,7 +18,8 @@ from ..corpus.job import TextJob
 from ..corpus.reading import ReadCorpus
 from ..job.crew import Crew, even_parts
 from .choosing import COPY, KEPT, Choice, Rule, choose
-from .exact import exact_shares
+from .exact import exact_shares, shares_among
+from .pairs import mapped_texts
 from .recall import count_missed
 
 _BLOCK_CHARACTERS = 1 << 21
@@ -76,14 +77,14 @@ def _confirm(copies: Copies, threshold: float, part: slice, advance: Advance) ->
     removed, holders = removed[order], holders[order]
 
     def confirm(block: slice) -> None:
-        shares = measured_shares(copies.documents, removed[block], holders[block])
+        shares = shares_among(texts, removed[block], holders[block])
         for document in removed[block][shares < threshold].tolist():
             raise NearfieldError(
                 f"The words of {copies.documents.id_of(document)} do not bear out that it is a "
                 "copy, as their hashes did. Nothing was published."
             )
 
-    with Background(thread_count()) as pool:
+    with mapped_texts(copies.documents.parts) as texts, Background(thread_count()) as pool:
         for block in pair_blocks(copies.grams, removed, holders):
             pool.run(confirm, block)
             advance(block.stop - block.start)

@@ -13,14 +13,15 @@ from ...storage.hashing import fingerprint
 from ...storage.progress import Advance
 from ...storage.ragged import Ragged
 from ..compute.background import Background
-from ..compute.compiled import compiled, kernel
+from ..compute.compiled import kernel
+from ..compute.helpers import helper
 from ..compute.mapped_rows import Spread, row_of
 from ..compute.threads import thread_count
 from ..corpus.documents import StoredPart, compared_texts
 from ..job.crew import Crew
 from ..text.characters import Folding, folding
 from ..text.sieve import first_from
-from ..text.words import GRAM_WORDS, Words, has_parts, read_grams, room_for
+from ..text.words import GRAM_WORDS, Words, grams_in, has_parts, room_for
 
 RULE_VERSION = 2  # in the names of pieces, so that none is reused under another rule
 _LOPSIDED = 8
@@ -87,7 +88,7 @@ def _hashed(texts: Ragged, fold: Folding) -> tuple[np.ndarray, ...]:
     return grams, ends, characters, np.add.reduceat(grams, np.r_[0, ends[:-1]]), with_parts
 
 
-@compiled
+@kernel
 def _distinct_grams(
     texts: Spread,
     fold: Folding,
@@ -99,8 +100,8 @@ def _distinct_grams(
 ) -> None:
     filled = 0
     for row in range(len(ends)):
-        text = row_of(texts, row, np.uint8)
-        count, _ = read_grams(text, fold, words)
+        text = row_of(texts, row)
+        count, _ = grams_in(text, fold, words)
         filled += _sort_distinct(words.hashes[:count], words.edges, grams[filled:])
         ends[row], starts = filled, 0
         for place in range(len(text)):
@@ -108,7 +109,7 @@ def _distinct_grams(
         characters[row], with_parts[row] = starts, has_parts(text)
 
 
-@kernel
+@helper
 def _sort_distinct(hashes: np.ndarray, places: np.ndarray, out: np.ndarray) -> int:
     """Hashes are spread evenly, so a counting sort leaves each all but in its place."""
     count, high, one = np.uint64(len(hashes)), np.uint64(32), np.uint64(1)
@@ -134,7 +135,7 @@ def _sort_distinct(hashes: np.ndarray, places: np.ndarray, out: np.ndarray) -> i
     return distinct
 
 
-@kernel
+@helper
 def needed(count: int, threshold: float) -> int:
     """The fewest of so many that make up that share, as a division would judge it.
 
@@ -147,7 +148,7 @@ def needed(count: int, threshold: float) -> int:
     return least if count - least >= GRAM_WORDS else count
 
 
-@kernel
+@helper
 def contained(
     own: np.ndarray, held: np.ndarray, threshold: float, hasty: bool
 ) -> tuple[bool, float]:

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any
 
 import numpy as np
+from numba import typeof, types
 
 from ...storage.curation.pieces import CountPiece, GramPiece
-from ..compute.compiled import compiled, inlined
+from ..compute.bundles import Bundle
+from ..compute.compiled import callback, kernel
+from ..compute.helpers import helper
 from ..compute.mapped_rows import Spread, row_of
 from ..corpus.documents import StoredPart
-from ..text.characters import folding
-from ..text.words import room_for
 from .counting import Counts
 from .grams import contained
 from .passages import NOTHING, own_text
@@ -20,7 +22,7 @@ from .stretches import Judge, Side
 APART = -1  # the holder has too few of its grams. Any other verdict is that of `own_text`
 
 
-class Compared(NamedTuple):
+class Compared(Bundle):
     """A corpus, as compiled code takes it."""
 
     texts: Spread
@@ -31,34 +33,64 @@ class Compared(NamedTuple):
 
 
 @contextmanager
+def mapped_texts(parts: Sequence[StoredPart]) -> Iterator[Spread]:
+    """Each document's packed parts, or else its text."""
+    batches = [batch for part in parts for batch in part.compared()]
+    texts, packed = (Spread.of([(b[n].values, b[n].offsets) for b in batches]) for n in (0, 1))
+    np.copyto(texts.addresses, packed.addresses, where=packed.lengths > 0)
+    np.copyto(texts.lengths, packed.lengths, where=packed.lengths > 0)
+    del packed
+    yield texts
+
+
+@contextmanager
 def compared(
     parts: Sequence[StoredPart], grams: Sequence[GramPiece], counts: CountPiece, threshold: float
 ) -> Iterator[Compared]:
-    batches = [batch for part in parts for batch in part.compared()]
-    plain, packed = (Spread.of([(b[n].values, b[n].offsets) for b in batches]) for n in (0, 1))
-    texts = Spread(*(np.where(packed.lengths > 0, *two) for two in zip(packed, plain, strict=True)))
-    del plain, packed
-    mapped, longest = [(piece.grams, piece.offsets) for piece in grams], int(texts.lengths.max())
-    judge = Judge(float(threshold), Counts.of(counts), folding(), *map(room_for, [longest] * 2))
-    yield Compared(texts, Spread.of(mapped), counts.twins, counts.crowding, judge)
+    mapped = [(piece.grams, piece.offsets) for piece in grams]
+    with mapped_texts(parts) as texts:
+        judge = Judge.of(threshold, Counts.of(counts), int(texts.lengths.max()))
+        yield Compared(texts, Spread.of(mapped), counts.twins, counts.crowding, judge)
 
 
-@compiled
+@helper
 def side(corpus: Compared, document: Any) -> Side:
-    return Side(row_of(corpus.texts, document, np.uint8), row_of(corpus.grams, document, np.uint64))
+    return Side(row_of(corpus.texts, document), row_of(corpus.grams, document))
 
 
-@compiled
-def is_crowded(corpus: Compared, document: Any) -> Any:
-    return corpus.crowding[corpus.twins[document]] > 0
+def rule_for(corpus: Compared) -> Any:
+    """`own_text`, compiled once. As a helper it would be compiled into each kernel that asks."""
+    return _compiled_rule(typeof(corpus))
 
 
-@inlined
-def verdict_on(corpus: Compared, document: int, holder: int) -> tuple[int, float]:
+@cache
+def _compiled_rule(corpus: Any) -> Any:
+    text, grams = (types.Array(kind, 1, "C", readonly=True) for kind in (types.uint8, types.uint64))
+    return callback(types.int64(corpus, types.int64, text, grams))(_own_text)
+
+
+def _own_text(corpus: Compared, document: int, text: np.ndarray, grams: np.ndarray) -> int:
+    is_crowded = corpus.crowding[corpus.twins[document]] > 0
+    return own_text(corpus.judge, side(corpus, document), Side(text, grams), is_crowded)
+
+
+@kernel
+def has_own_text(
+    corpus: Compared, rule: Any, document: int, holder: int, grams: np.ndarray
+) -> bool:
+    """If `holder` is -1, beside one that has those `grams` and no text."""
+    text, held = side(corpus, max(holder, 0))
+    if holder < 0:
+        text, held = text[:0], grams
+    return rule(corpus, document, text, held) != NOTHING
+
+
+@helper
+def verdict_on(corpus: Compared, rule: Any, document: int, holder: int) -> tuple[int, float]:
     """`NOTHING` if it is a copy. Also about the share of its grams that the holder has."""
     one, other = side(corpus, document), side(corpus, holder)
     is_held, share = contained(one.grams, other.grams, corpus.judge.threshold, True)
     verdict = NOTHING if is_held else APART
     if is_held and share < 1:
-        verdict = own_text(corpus.judge, one, other, is_crowded(corpus, document))
+        verdict = rule(corpus, document, other.text, other.grams)
     return verdict, share

@@ -7,19 +7,21 @@ ones, so documents with such crowded lists are also compared directly.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ...storage.corpus.result import open_result
 from ...storage.corpus.vectors import GivenVectors
-from ..compute.compiled import compiled
+from ..compute.bundles import Bundle
+from ..compute.helpers import helper
 from ..compute.mapped_rows import Spread, row_of
+from ..compute.slicing import frozen
 
 _CROWDED = 1 << 12  # the latest that were kept. All of them could take quadratic time.
 
 
-class Meanings(NamedTuple):
+class Meanings(Bundle):
     least: float  # cosine
     neighbors: np.ndarray
     scores: np.ndarray
@@ -34,23 +36,24 @@ class Meanings(NamedTuple):
 
 
 @contextmanager
-def meanings(folder: Path | None, least: float | None, documents: int) -> Iterator[Meanings]:
-    """With no folder, no document has a vector."""
-    arrays = np.empty((0, 1), np.int64), np.empty((0, 1), np.float32), np.empty(0, np.int64)
-    vectors = [np.empty((0, 1), np.float16)]
-    if folder:
-        result = open_result(folder)
-        arrays = result.neighbors, result.scores, result.corpus.chunk_documents
-        vectors = [GivenVectors.vectors.read(piece) for piece in result.chunk_vectors.pieces[1:]]
-    for array in arrays:
-        array.flags.writeable = False  # so that one compiled form serves both
-    rows, count = np.full(documents, -1, np.int32), len(arrays[2])
-    rows[arrays[2]] = np.arange(count)
+def meanings(folder: Path | None, least: float | None, documents: int) -> Iterator[Meanings | None]:
+    if not folder:
+        yield None  # and nothing here is compiled
+        return
+    result = open_result(folder)
+    owners = frozen(result.corpus.chunk_documents)
+    vectors = [GivenVectors.vectors.read(piece) for piece in result.chunk_vectors.pieces[1:]]
+    rows, count = np.full(documents, -1, np.int32), len(owners)
+    rows[owners] = np.arange(count)
     yield Meanings(
         least or 1.0,
-        *arrays,
+        frozen(result.neighbors),
+        frozen(result.scores),
+        owners,
         rows,
-        Spread.of([(one, np.arange(len(one) + 1) * one.shape[1]) for one in vectors]),
+        Spread.of(
+            [(one.view(np.uint16), np.arange(len(one) + 1) * one.shape[1]) for one in vectors]
+        ),
         np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32),
         np.zeros(count, bool),
         np.full(count, -1, np.int32),
@@ -59,7 +62,7 @@ def meanings(folder: Path | None, least: float | None, documents: int) -> Iterat
     )
 
 
-@compiled
+@helper
 def keep(near: Meanings, document: int) -> None:
     row = near.rows[document]
     if row < 0:
@@ -73,7 +76,7 @@ def keep(near: Meanings, document: int) -> None:
         near.crowded[-1] += 1
 
 
-@compiled
+@helper
 def kept_match(near: Meanings, document: int) -> tuple[Any, Any]:
     """A kept document and its cosine, or -1."""
     row = near.rows[document]
@@ -92,9 +95,9 @@ def kept_match(near: Meanings, document: int) -> tuple[Any, Any]:
     return -1, 0.0
 
 
-@compiled
+@helper
 def _cosine(near: Meanings, row: int, other: int) -> Any:
-    own, theirs = row_of(near.vectors, row, np.uint16), row_of(near.vectors, other, np.uint16)
+    own, theirs = row_of(near.vectors, row), row_of(near.vectors, other)
     product = own_squares = their_squares = 0.0
     for n in range(len(own)):
         one, another = near.halves[own[n]], near.halves[theirs[n]]

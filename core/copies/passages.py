@@ -13,16 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from ..compute.compiled import compiled, kernel
+from ..compute.helpers import helper, hot_helper
 from ..text import sieve
 from ..text.signs import read_signs
-from ..text.words import GRAM_WORDS, PLAIN, SETTING, TASK, Words, has_parts, read_grams, word_hash
-from .counting import COMMON, Counts, holders_of
+from ..text.words import GRAM_WORDS, PLAIN, SETTING, TASK, has_parts, word_hash
+from .counting import COMMON, holders_of
 from .grams import needed
 from .stretches import (
+    AT_ONCE,
     BESIDE,
     END,
     FIRST,
+    LONG,
     PART_END,
     PART_WORD,
     STOP,
@@ -33,6 +35,7 @@ from .stretches import (
     held_stretches,
     is_number,
     opposite_of,
+    parts_in,
     stretches_in,
 )
 from .turns import changes_the_task, is_slip
@@ -40,27 +43,27 @@ from .turns import changes_the_task, is_slip
 # It has nothing of its own, something that this holder lacks, or something that all others lack.
 NOTHING, SOMETHING, UNIQUE = range(3)
 _NEW_WORDS = 8
-_LONG = 24  # words, of which enough are surely new
 _TELLING_WORDS = 3  # without digits: a date has a day's name and a month's
 _SAMPLE = 512  # grams, for how many documents hold the bulk of a longer text
 _NEWLINE, _TAB = b"\n\t"
 
 
-@compiled
+@helper
 def own_text(judge: Judge, one: Side, holder: Side, is_crowded: bool) -> int:
     """Only a crowded document's grams have been counted."""
     if not (is_crowded or has_parts(one.text)):
         return NOTHING
     words, verdict = judge.own, NOTHING
-    theirs, is_read = np.empty((0, 7), np.int32), False
-    for part in range(read_grams(one.text, judge.fold, words)[1]):
+    theirs, is_read = judge.theirs[:0], False
+    for part in range(parts_in(judge, one.text, False)):
         first, stop, kind = words.parts[part, 0], words.parts[part + 1, 0], words.parts[part, 1]
-        stretches, lacking = stretches_in(words, words.parts[part : part + 2], holder.grams), 0
+        count = stretches_in(words, words.parts[part : part + 2], holder.grams, judge.stretches)
+        stretches, lacking = judge.stretches[:count], 0
         for stretch in stretches:
             lacking += stretch[STOP] - stretch[FIRST]
         if kind != PLAIN and lacking:
             if not is_read:
-                theirs, is_read = held_stretches(judge, holder, one), True
+                theirs, is_read = judge.theirs[: held_stretches(judge, holder, one)], True
             may_slip = len(stretches) == 1 and lacking <= GRAM_WORDS <= (stop - first) // 2
             if kind == TASK and changes_the_task(judge, stretches, theirs):
                 verdict = SOMETHING
@@ -76,29 +79,29 @@ def own_text(judge: Judge, one: Side, holder: Side, is_crowded: bool) -> int:
     return verdict
 
 
-@kernel
+@helper
 def _may_be_own(judge: Judge, text: np.ndarray, stretches: np.ndarray, kind: int) -> bool:
     """Before the holder is read, which a page with a counter can do without."""
     for stretch in stretches:
-        new, telling = _new_words(judge, text, stretch, stretches[:0], judge.counts.bits[:0])
+        new, telling = _new_words(judge, text, stretch, stretches[:0], judge.moved[:0])
         if kind == TASK or new >= _NEW_WORDS or telling:
             return True
     return False
 
 
-@kernel
+@helper
 def _new_words(
     judge: Judge, text: np.ndarray, stretch: np.ndarray, theirs: np.ndarray, moved: np.ndarray
 ) -> Any:
     """How many of its words are in neither `theirs` nor the sieve `moved`, and how many tell."""
     words, new, telling = judge.own, 0, 0
-    if stretch[END] - stretch[WORD] >= _LONG:
-        return _LONG, _LONG
+    if stretch[END] - stretch[WORD] >= LONG:
+        return LONG, LONG
     for word in range(stretch[WORD], stretch[END]):
         value = word_hash(words, word)
         is_new = not (len(moved) and sieve.passes(moved, value))
         for opposite in theirs:
-            for other in range(opposite[WORD], min(opposite[END], opposite[WORD] + _LONG)):
+            for other in range(opposite[WORD], min(opposite[END], opposite[WORD] + LONG)):
                 is_new &= word_hash(judge.held, other) != value
         new, telling = new + is_new, telling + (is_new and not has_digit(words, word))
     for word in range(max(stretch[WORD], stretch[PART_WORD] + 1), stretch[END] + 1):
@@ -109,45 +112,42 @@ def _new_words(
     return new, telling
 
 
-@compiled
-def _moved_words(held: Words, stretches: np.ndarray) -> np.ndarray:
+@helper
+def _note_moved(judge: Judge, stretches: np.ndarray, moved: np.ndarray) -> None:
     """A sieve of the words of its short stretches, which lines in another order leave behind."""
-    moved = np.zeros(_LONG * (len(stretches) + _LONG), np.uint64)
+    for place in range(len(moved)):
+        moved[place] = 0
     for stretch in stretches:
-        if stretch[END] - stretch[WORD] < _LONG:
+        if stretch[END] - stretch[WORD] < LONG:
             for word in range(stretch[WORD], stretch[END]):
-                sieve.add(moved, word_hash(held, word))
-    return moved
+                sieve.add(moved, word_hash(judge.held, word))
 
 
-@compiled
+@helper
 def _own_stretches(
     judge: Judge, one: Side, holder: Side, stretches: np.ndarray, first: int, stop: int, kind: int
 ) -> int:
     own, held, counts = judge.own, judge.held, judge.counts
     # Most copies can be told without looking up every gram, which is the dearest part.
-    bulk = _median(_holders(counts, own.hashes[first : stop : (stop - first) // _SAMPLE + 1]))
+    bulk = _median(judge.holders[: _holders(judge, first, stop, (stop - first) // _SAMPLE + 1)])
     # For each: how many documents hold it, or 0 if it is not its own. Slots are negative.
-    levels, theirs, moved = (
-        np.zeros(len(stretches), np.int64),
-        stretches[:0],
-        np.zeros(0, np.uint64),
-    )
+    levels, theirs, moved = judge.levels[: len(stretches)], stretches[:0], judge.moved[:0]
     telling, opposite, is_read = 0, 0, False
     for number, stretch in enumerate(stretches):
-        some = _holders(counts, own.hashes[stretch[FIRST] : stretch[STOP] : 1])
-        level = _median(some)
-        if stretch[END] - stretch[WORD] >= _LONG or stretch[BESIDE] < 0:
+        some = judge.holders[: _holders(judge, stretch[FIRST], stretch[STOP], 1)]
+        level, levels[number] = _median(some), 0
+        if stretch[END] - stretch[WORD] >= LONG or stretch[BESIDE] < 0:
             levels[number] = level
             continue
         if not is_read:
-            theirs, is_read = held_stretches(judge, holder, one), True
-            moved = _moved_words(held, theirs)
+            theirs, is_read = judge.theirs[: held_stretches(judge, holder, one)], True
+            moved = judge.moved[: LONG * (len(theirs) + LONG)]
+            _note_moved(judge, theirs, moved)
         around, is_edit = holders_of(counts, own.hashes[stretch[BESIDE]]), False
         found = opposite_of(held, theirs, own.hashes[stretch[BESIDE]], opposite)
         if found >= 0:
             opposite = found
-            grams, usual = held.hashes[theirs[found, FIRST] : theirs[found, STOP]][:_LONG], 0
+            grams, usual = held.hashes[theirs[found, FIRST] : theirs[found, STOP]][:LONG], 0
             for gram in grams:
                 usual += 2 * holders_of(counts, gram) > around
             # Where each has an edit, and those are close, each also has some of the usual text.
@@ -169,19 +169,26 @@ def _own_stretches(
         has_own |= levels[number] > 0
     if not has_own:
         return NOTHING
-    holders = _holders(counts, own.hashes[first:stop:1])
+    holders = judge.holders[: _holders(judge, first, stop, 1)]
     return _outweighs(stretches, levels, holders, first, judge.threshold)
 
 
-@compiled
-def _holders(counts: Counts, grams: np.ndarray) -> np.ndarray:
-    holders = np.empty(len(grams), np.int32)
-    for number in range(len(grams)):
-        holders[number] = holders_of(counts, grams[number])
-    return holders
+@helper
+def _holders(judge: Judge, first: int, stop: int, step: int) -> int:
+    """Fills `judge.holders` for some of the document's grams, and returns their number."""
+    counts, found, count = judge.counts, judge.found, 0
+    while first < stop:
+        taken = 0
+        while first < stop and taken < AT_ONCE:
+            judge.sought[taken], judge.holders[count + taken] = judge.own.hashes[first], 1
+            first, taken = first + step, taken + 1
+        for n in range(sieve.find_all(counts.bits, counts.keys, judge.asked[:taken], found)):
+            judge.holders[count + found[0, n]] = counts.holders[found[1, n]]
+        count += taken
+    return count
 
 
-@kernel
+@hot_helper
 def _at_most(holders: np.ndarray, level: int) -> int:
     count = 0
     for one in holders:
@@ -189,7 +196,7 @@ def _at_most(holders: np.ndarray, level: int) -> int:
     return count
 
 
-@kernel
+@helper
 def _median(holders: np.ndarray) -> int:
     low = high = 1
     while 2 * _at_most(holders, high) < len(holders):
@@ -203,7 +210,7 @@ def _median(holders: np.ndarray) -> int:
     return low
 
 
-@kernel
+@helper
 def _outweighs(
     stretches: np.ndarray, levels: np.ndarray, holders: np.ndarray, first: int, threshold: float
 ) -> int:
@@ -224,7 +231,7 @@ def _outweighs(
     return NOTHING
 
 
-@compiled
+@helper
 def means_little(judge: Judge, text: np.ndarray) -> bool:
     """Whether its cosines say nothing: it is about an image or audio, or is mostly a template."""
     place = 0
@@ -233,8 +240,8 @@ def means_little(judge: Judge, text: np.ndarray) -> bool:
             return True
         place += 1
     words, template = judge.own, 0
-    count, parts = read_grams(text, judge.fold, words)
+    parts = parts_in(judge, text, False)
     for part in range(parts):
         for gram in words.hashes[words.parts[part, 0] : words.parts[part + 1, 0]]:
             template += words.parts[part, 1] == SETTING or holders_of(judge.counts, gram) >= COMMON
-    return 2 * template > count
+    return 2 * template > words.parts[parts, 0]

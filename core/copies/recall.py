@@ -6,29 +6,28 @@ holders with the most of a sampled document's grams are then put to the rule.
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from ...storage.arrays import concatenated_ranges, save_array
+from ...storage.arrays import save_array
 from ...storage.curation.pieces import DecisionPiece
 from ...storage.folder.pieces import scratch_path
 from ...storage.mapping import map_array
 from ...storage.progress import Advance
 from ..compute.background import Background
+from ..compute.bundles import Bundle
 from ..compute.compiled import kernel
+from ..compute.slicing import frozen
 from ..compute.threads import thread_count
 from ..corpus.documents import StoredPart
 from ..job.crew import Crew
 from ..search.recall import Recall, estimate_recall
 from ..text import sieve
 from .choosing import Choice
-from .counting import Numbered, numbered
+from .counting import Numbered, numbered, run_edges
 from .grams import contained, needed
-from .pairs import Compared, compared, is_crowded, side
-from .passages import NOTHING, own_text
+from .pairs import Compared, compared, has_own_text, rule_for
 from .sharing import document_blocks
-from .stretches import Side
 
 _SAMPLE = 2048
 _SAMPLE_GRAMS = 1 << 21
@@ -37,14 +36,15 @@ _JUDGED = 3  # holders of a sampled document
 _COMMON = 8  # sampled documents that hold a gram
 
 
-class _Sample(NamedTuple):
+class _Sample(Bundle):
     documents: np.ndarray
     grams: np.ndarray
     offsets: np.ndarray
     turns: np.ndarray
     # Common grams are not looked up, as far as a holder must then have some of the others.
     bits: np.ndarray
-    keys: np.ndarray  # ascending, with a repeat for each further owner
+    keys: np.ndarray  # distinct and ascending
+    starts: np.ndarray  # of each key's owners
     owners: np.ndarray
     least_hits: np.ndarray
 
@@ -74,48 +74,56 @@ def _draw(
     sizes = np.concatenate([np.diff(piece.offsets) for piece, _ in parts])[drawn]
     room = min(_SAMPLE_GRAMS, memory // _BYTES_A_GRAM)
     count = max(int(np.searchsorted(np.cumsum(sizes), room)), 1)
-    order = np.argsort(drawn[:count])
-    drawn, sizes, taken = drawn[order], sizes[order], []
-    for piece, rows in parts:
-        inside = (drawn >= rows.start) & (drawn < rows.stop)
-        places = concatenated_ranges(piece.offsets[drawn[inside] - rows.start], sizes[inside])
-        taken.append(piece.grams[places])
-    grams, offsets = np.concatenate(taken), np.cumsum([0, *sizes])
-    order = np.argsort(keys := grams * sieve.SPREAD)
-    keys, owners = keys[order], np.repeat(np.arange(len(drawn), dtype=np.int32), sizes)[order]
-    repeats = np.diff(np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]]), append=len(keys))
-    is_common = np.empty(len(keys), bool)
-    is_common[order] = np.repeat(repeats > _COMMON, repeats)
     with compared(stored, choice.grams, choice.counts, threshold) as corpus:
-        rows = zip(drawn, np.split(is_common, offsets[1:-1]), strict=True)
-        marks, least_hits = zip(*(_sought(corpus, *row) for row in rows), strict=True)
-    sought = np.concatenate(marks)[order]
-    sieve.add_all(bits := sieve.empty_sieve(len(keys), memory), keys := keys[sought])
-    turns = decision.turns[drawn]
-    sample = _Sample(drawn, grams, offsets, turns, bits, keys, owners[sought], np.array(least_hits))
+        sample = _sample_of(np.sort(drawn[:count]), parts, corpus, decision, memory)
     (folder := scratch_path(decision.root)).mkdir()
-    for name, array in sample._asdict().items():
+    for name, array in sample.members().items():
         save_array(folder / f"{name}.npy", array)
-    return folder, len(drawn)
+    return folder, len(sample.documents)
 
 
-def _sought(corpus: Compared, document: int, is_common: np.ndarray) -> tuple[np.ndarray, int]:
+def _sample_of(
+    drawn: np.ndarray, parts: list[Numbered], corpus: Compared, decision: DecisionPiece, memory: int
+) -> _Sample:
+    taken: list[np.ndarray] = []
+    for piece, rows in parts:
+        grams, offsets = piece.grams, piece.offsets
+        inside = drawn[(drawn >= rows.start) & (drawn < rows.stop)] - rows.start
+        taken += (grams[offsets[row] : offsets[row + 1]] for row in inside)
+    grams, offsets = np.concatenate(taken), np.cumsum([0, *map(len, taken)])
+    order = np.argsort(keys := grams * sieve.SPREAD)
+    keys = keys[order]
+    repeats, is_common = np.diff(run_edges(keys)), np.zeros(len(keys), bool)
+    is_common[order[np.repeat(repeats > _COMMON, repeats)]] = True
+    rows = zip(drawn.tolist(), taken, np.split(is_common, offsets[1:-1]), strict=True)
+    marks, least_hits = zip(*(_sought(corpus, *row) for row in rows), strict=True)
+    sought = np.concatenate(marks)[order]
+    owners = np.repeat(np.arange(len(drawn), dtype=np.int16), np.diff(offsets))[order][sought]
+    starts = run_edges(keys := keys[sought]).astype(np.int32)
+    sieve.add_all(bits := sieve.empty_sieve(len(starts), memory), keys := keys[starts[:-1]])
+    table = bits, keys, starts, owners
+    return _Sample(drawn, grams, offsets, decision.turns[drawn], *table, np.array(least_hits))
+
+
+def _sought(
+    corpus: Compared, document: int, grams: np.ndarray, is_common: np.ndarray
+) -> tuple[np.ndarray, int]:
     """Marks the grams to look up, and says how many of them a holder must have."""
     least, common = needed(len(is_common), corpus.judge.threshold), int(is_common.sum())
-    if common >= least:
-        one = side(corpus, document)
-        template = Side(one.text[:0], one.grams[is_common])
-        if own_text(corpus.judge, one, template, is_crowded(corpus, document)) != NOTHING:
-            return ~is_common, 1  # the common grams alone make no copy, however many they are
-    passed_over = min(common, least - 1)
-    return ~is_common | (np.cumsum(is_common) > passed_over), least - passed_over
+    if common >= least and has_own_text(
+        corpus, rule_for(corpus), document, -1, frozen(grams[is_common])
+    ):
+        return ~is_common, 1  # the common grams alone make no copy, however many they are
+    if common < least:
+        return ~is_common, least - common
+    return ~is_common | (np.cumsum(is_common) >= least), 1
 
 
 def _nearest_holders(
     folder: Path, decision: DecisionPiece, threshold: float, part: Numbered, advance: Advance
 ) -> np.ndarray:
     """Rows of a sampled document, a holder and its hits."""
-    sample = _Sample(*(map_array(folder / f"{name}.npy") for name in _Sample._fields))
+    sample = _Sample(*(map_array(folder / f"{name}.npy") for name in _Sample.__annotations__))
     (piece, rows), count = part, len(sample.turns)
     grams, offsets = piece.grams, piece.offsets
     reasons, turns = decision.reasons[rows], decision.turns[rows]
@@ -123,7 +131,8 @@ def _nearest_holders(
     def look(block: slice) -> np.ndarray:
         best, room = np.zeros((2, count), np.int64), np.zeros((2, count), np.int64)
         edges = offsets[block.start : block.stop + 1]
-        _look(sample, grams, edges, reasons[block], turns[block], threshold, best, room)
+        rooms = room, sieve.room_to_find(edges)
+        _look(sample, grams, edges, reasons[block], turns[block], threshold, best, *rooms)
         return best + np.array([[0], [rows.start + block.start]])
 
     found = [np.zeros((2, count), np.int64)]
@@ -146,16 +155,18 @@ def _look(
     threshold: float,
     best: np.ndarray,
     room: np.ndarray,
+    found: np.ndarray,
 ) -> None:
     """`best` gets, for each sampled document, the most hits of any holder and that one's row."""
-    bits, keys, owners, hits, touched = sample.bits, sample.keys, sample.owners, room[0], room[1]
+    hits, touched = room[0], room[1]
     for row in range(len(reasons)):
         held, count = grams[offsets[row] : offsets[row if reasons[row] else row + 1]], 0
-        for gram in held:
-            key = sieve.spread(gram)
-            place = sieve.find(bits, keys, key)
-            while 0 <= place < len(keys) and keys[place] == key:
-                owner, place = owners[place], place + 1
+        shared = sieve.find_all(sample.bits, sample.keys, held, found)
+        for n in range(shared):  # apart, so that they wait for the memory together
+            found[0, n], found[1, n] = sample.starts[found[1, n]], sample.starts[found[1, n] + 1]
+        for n in range(shared):
+            for place in range(found[0, n], found[1, n]):
+                owner = np.uint64(sample.owners[np.uint64(place)])
                 if not hits[owner]:
                     touched[count], count = owner, count + 1
                 hits[owner] += 1
@@ -172,8 +183,9 @@ def _count_copies(
     parts: Sequence[StoredPart], choice: Choice, threshold: float, found: list[np.ndarray]
 ) -> int:
     def is_copy(document: int, holder: int) -> bool:
-        pair = side(corpus, document), side(corpus, holder)
-        return own_text(corpus.judge, *pair, is_crowded(corpus, document)) == NOTHING
+        return not has_own_text(
+            corpus, rule_for(corpus), document, holder, frozen(np.empty(0, np.uint64))
+        )
 
     rows = np.concatenate(found)
     rows = rows[np.lexsort([-rows[:, 2], rows[:, 0]])]

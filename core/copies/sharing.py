@@ -33,6 +33,7 @@ PROBES = 24
 # A list names this many holders. More than that make boilerplate, and would take quadratic time.
 LISTED = 64
 _BLOCK_GRAMS = 1 << 20
+_AT_ONCE = 256  # grams, of a search that may end early
 
 
 class Sharing(NamedTuple):
@@ -139,9 +140,8 @@ def _rare_probes(table: CountPiece, part: Numbered, advance: Advance) -> tuple[P
     with Background(thread_count()) as pool:
         for block in document_blocks(offsets):
             some = slice(*np.searchsorted(crowded, [block.start, block.stop]))
-            pool.run(
-                _rarest, counts, grams, offsets, crowding, crowded[some], keys[some], holders[some]
-            )
+            filled = keys[some], holders[some], np.empty((2, _AT_ONCE), np.int64)
+            pool.run(_rarest, counts, grams, offsets, crowding, crowded[some], *filled)
     order = np.argsort(keys, axis=None)
     hits = counting.as_hits(keys.ravel()[order], holders.ravel()[order], np.maximum)
     return saved(piece.root, keys), Run.saved(piece.root, hits)
@@ -160,20 +160,23 @@ def _rarest(
     crowded: np.ndarray,
     keys: np.ndarray,
     holders: np.ndarray,
+    found: np.ndarray,
 ) -> None:
     for number, row in enumerate(crowded):
         own, theirs, filled, bound = keys[number], holders[number], 0, crowding[row]
-        for gram in grams[offsets[row] + PROBES : offsets[row + 1]]:
-            key, count = sieve.spread(gram), holders_of(counts, gram)
-            if 1 < count < bound:
-                filled = min(filled + 1, PROBES)
-                place = filled - 1
-                while place and theirs[place - 1] > count:
-                    own[place], theirs[place], place = own[place - 1], theirs[place - 1], place - 1
-                own[place], theirs[place] = key, count
-                bound = theirs[-1] if filled == PROBES else bound
-                if bound == 2:
-                    break
+        rest = grams[offsets[row] + PROBES : offsets[row + 1]]
+        while len(rest) and bound > 2:
+            for n in range(sieve.find_all(counts.bits, counts.keys, rest[:_AT_ONCE], found)):
+                count = counts.holders[found[1, n]]
+                if count < bound:
+                    filled = min(filled + 1, PROBES)
+                    place = filled - 1
+                    while place and theirs[place - 1] > count:
+                        own[place], theirs[place] = own[place - 1], theirs[place - 1]
+                        place -= 1
+                    own[place], theirs[place] = counts.keys[found[1, n]], count
+                    bound = theirs[PROBES - 1] if filled == PROBES else bound
+            rest = rest[_AT_ONCE:]
 
 
 def _lay_out(root: Path, runs: list[Run], memory: int) -> _Lists:
@@ -208,7 +211,8 @@ def _link(
         links = np.empty(2 * (offsets[block.stop] - offsets[block.start]), np.int64)
         found = links, np.empty(count, np.int64), *np.empty((2, count), np.uint8)
         documents = grams, offsets[edges], is_first[block], rare_keys, rare_rows[edges]
-        return links[: _find_links(documents, table, found)], *found[1:]
+        room = sieve.room_to_find(offsets[edges])
+        return links[: _find_links(documents, table, found, room)], *found[1:]
 
     def found() -> Iterator[tuple[np.ndarray, ...]]:
         with Background(thread_count()) as pool:
@@ -234,7 +238,7 @@ def _link(
 
 
 @kernel
-def _find_links(documents: Any, table: Any, found: Any) -> int:
+def _find_links(documents: Any, table: Any, found: Any, room: np.ndarray) -> int:
     grams, offsets, is_first, rare_keys, rare_rows = documents
     bits, keys, starts = table
     links, ends, probes, rare = found
@@ -247,10 +251,9 @@ def _find_links(documents: Any, table: Any, found: Any) -> int:
                 if place >= 0:
                     links[count], count = starts[place], count + 1
         probes[row] = rare[row] = count - begin
-        for number, gram in enumerate(grams[offsets[row] : offsets[row + is_first[row]]]):
-            place = sieve.find(bits, keys, sieve.spread(gram))
-            if place >= 0:
-                links[count], count = starts[place], count + 1
-                probes[row] += number < PROBES
+        own = grams[offsets[row] : offsets[row + is_first[row]]]
+        for n in range(sieve.find_all(bits, keys, own, room)):
+            links[count], count = starts[room[1, n]], count + 1
+            probes[row] += room[0, n] < PROBES
         ends[row] = count
     return count

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..compute.compiled import kernel
+from ..compute.helpers import helper
 from ..text.words import word_hash
 from .stretches import BESIDE, END, PART_WORD, WORD, Judge, has_digit, is_number, opposite_of
 
 
-@kernel
+@helper
 def is_slip(judge: Judge, stretch: np.ndarray, theirs: np.ndarray) -> bool:
     """One changed word, which is no number, and no letter as of a choice."""
     own, changed = judge.own, 0
@@ -21,7 +21,7 @@ def is_slip(judge: Judge, stretch: np.ndarray, theirs: np.ndarray) -> bool:
     return changed == 1
 
 
-@kernel
+@helper
 def changes_the_task(judge: Judge, stretches: np.ndarray, theirs: np.ndarray) -> bool:
     """Whether only a sign differs somewhere, or a number, or two texts have changed places."""
     own, held, last = judge.own, judge.held, 0
@@ -48,7 +48,7 @@ def changes_the_task(judge: Judge, stretches: np.ndarray, theirs: np.ndarray) ->
     return False
 
 
-@kernel
+@helper
 def _same_words(judge: Judge, stretch: np.ndarray, theirs: np.ndarray) -> bool:
     size = stretch[END] - stretch[WORD]
     is_same = size == theirs[END] - theirs[WORD]

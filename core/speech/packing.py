@@ -3,8 +3,8 @@
 from bisect import bisect_left
 
 import numpy as np
-from numba import njit
 
+from ..compute.compiled import compiled
 from .budgets import Budget, Lengths
 
 _BUDGET_STEPS = 1 << 14
@@ -50,7 +50,7 @@ def sized_edges(count: int, size: int, ranks: int, steps: int) -> np.ndarray:
     return np.concatenate([np.arange(0, taken, size), rest])
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _pack(
     durations: np.ndarray,
     tokens: np.ndarray,

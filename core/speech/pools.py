@@ -6,7 +6,8 @@ Both are counted as shares, of the audio and of the pairs, so one weight suits a
 import math
 
 import numpy as np
-from numba import njit
+
+from ..compute.compiled import compiled
 
 # At `--randomness 1`, a point of either share of repeats weighs as much as this many of padding.
 _WEIGHT = 0.16
@@ -53,7 +54,7 @@ class Pools:
         return self._places[_cheapest_path(*costs, weight / 2, tolls)]
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _pool_costs(
     durations: np.ndarray,
     places: np.ndarray,
@@ -86,7 +87,7 @@ def _pool_costs(
     return padding, repeats
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _cheapest_path(
     padding: np.ndarray, repeats: np.ndarray, weight: float, tolls: np.ndarray
 ) -> np.ndarray:

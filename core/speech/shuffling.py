@@ -1,16 +1,16 @@
 """Random numbers of our own (SplitMix64), so that a plan is the same under any NumPy."""
 
 import numpy as np
-from numba import njit
 
 from ...storage.hashing import fingerprint
+from ..compute.compiled import compiled
 
 
 def stream(*names: object) -> np.uint64:
     return np.uint64(int(fingerprint(*names)[:16], 16))
 
 
-@njit(cache=True)
+@compiled
 def uniform(key: np.uint64, place: int) -> float:
     """The stream's number at `place`, in [0, 1)."""
     bits = key + np.uint64(place + 1) * np.uint64(0x9E3779B97F4A7C15)
@@ -19,7 +19,7 @@ def uniform(key: np.uint64, place: int) -> float:
     return float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) / 2.0**53
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def uniforms(key: np.uint64, count: int) -> np.ndarray:
     values = np.empty(count)
     for place in range(count):
@@ -27,7 +27,7 @@ def uniforms(key: np.uint64, count: int) -> np.ndarray:
     return values
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def shuffle_between(values: np.ndarray, edges: np.ndarray, key: np.uint64) -> None:
     for part in range(len(edges) - 1):
         start = edges[part]

@@ -2,11 +2,12 @@
 
 import unicodedata
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..compute.compiled import inlined
+from ..compute.bundles import Bundle
+from ..compute.helpers import hot_helper
 
 OTHER, LETTER, ACCENT, WHOLE_WORD = range(4)
 SPACE, LINE_END = 1, 2  # among the signs, which are otherwise code points
@@ -20,7 +21,7 @@ _RAISED = {ord(one): f"^{one}" for one in "⁰¹²³⁴⁵⁶⁷⁸⁹"}  # or 1
 _MINUS_SIGNS = "\u2212\u2013"
 
 
-class Folding(NamedTuple):
+class Folding(Bundle):
     """Code point n becomes `codes[offsets[n] : offsets[n + 1]]`, in one case and Unicode form."""
 
     offsets: np.ndarray
@@ -31,13 +32,18 @@ class Folding(NamedTuple):
 
 @cache
 def folding() -> Folding:
-    characters = "\0".join([" ", *map(chr, range(1, _CODE_POINTS)), ""])
-    folded = unicodedata.normalize("NFKD", characters.translate(_RAISED)).casefold()
+    points = np.zeros((_CODE_POINTS, 2), np.uint32)  # each with a 0 after it
+    points[:, 0] = np.r_[ord(" "), 1:_CODE_POINTS]
+    characters = points.tobytes().decode("utf-32-le", "surrogatepass")
+    raised = 2 * (max(_RAISED) + 1)
+    characters = characters[:raised].translate(_RAISED) + characters[raised:]
+    folded = unicodedata.normalize("NFKD", characters).casefold()
     codes = np.frombuffer(folded.encode("utf-32-le", "surrogatepass"), np.uint32)
     ends = np.flatnonzero(codes == 0)
-    classes = np.frombuffer("".join(map(unicodedata.category, folded)).encode(), "S2")[codes != 0]
+    names = "".join(map(unicodedata.category, folded.replace("\0", "")))
+    classes = np.frombuffer(names.encode(), np.uint8).reshape(-1, 2)
     codes, offsets = codes[codes != 0], np.r_[0, ends - np.arange(len(ends))].astype(np.int32)
-    return Folding(offsets, codes, _kinds(codes, classes), _signs(codes, classes))
+    return Folding(offsets, codes, _kinds(codes, classes[:, 0]), _signs(codes, classes))
 
 
 def _within(codes: np.ndarray, ranges: tuple[tuple[int, int], ...]) -> np.ndarray:
@@ -45,24 +51,23 @@ def _within(codes: np.ndarray, ranges: tuple[tuple[int, int], ...]) -> np.ndarra
 
 
 def _among(codes: np.ndarray, characters: str) -> np.ndarray:
-    return np.isin(codes, list(map(ord, characters)))
+    return np.any([codes == ord(one) for one in characters], axis=0)
 
 
-def _kinds(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    major = classes.astype("S1")
-    is_letter = (major == b"L") | (major == b"N")
-    cases = [is_letter & _within(codes, _UNSPACED), is_letter, major == b"M"]
+def _kinds(codes: np.ndarray, major: np.ndarray) -> np.ndarray:
+    is_letter = (major == ord("L")) | (major == ord("N"))
+    cases = [is_letter & _within(codes, _UNSPACED), is_letter, major == ord("M")]
     return np.select(cases, [WHOLE_WORD, LETTER, ACCENT], OTHER).astype(np.uint8)
 
 
 def _signs(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    is_symbol = (classes == b"Sm") | (classes == b"Sc") | _within(codes, _EMOJI)
+    is_symbol = _among(classes[:, 0], "S") & _among(classes[:, 1], "mc") | _within(codes, _EMOJI)
     cases = [_among(codes, some) for some in (" \t\f", "\n\r", _MINUS_SIGNS, _OPERATORS)]
     signs = [SPACE, LINE_END, ord("-"), *[codes.astype(int)] * 2]
     return np.select([*cases, is_symbol], signs, 0).astype(np.uint32)
 
 
-@inlined
+@hot_helper
 def character(text: np.ndarray, place: int) -> tuple[Any, int]:
     """Its code point, and the next place. From valid UTF-8."""
     code, more = np.int64(text[place]), 0
@@ -74,6 +79,6 @@ def character(text: np.ndarray, place: int) -> tuple[Any, int]:
     return code if code < _CODE_POINTS else 0, place + 1 + more  # pyright: ignore
 
 
-@inlined
+@hot_helper
 def is_digit(byte: Any) -> bool:
-    return 0x30 <= byte <= 0x39
+    return (byte >= 0x30) & (byte <= 0x39)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..compute.compiled import inlined, kernel
+from ..compute.helpers import helper
 from .characters import LINE_END, SPACE, Folding, character, is_digit
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
@@ -14,7 +14,7 @@ _HYPHEN, _QUOTE, _HASH, _BANG, _EQUALS, _BRACKET, _NEWLINE, _RETURN = b"->#!=(\n
 _DOT, _COLON, _PRIME, _SLASH, _INDEX_END = b".:'/]"
 
 
-@kernel
+@helper
 def read_signs(text: np.ndarray, start: int, stop: int, fold: Folding) -> tuple[Any, Any, Any]:
     """Hashes of them all, of those that end the word before, and of those that start the next.
 
@@ -47,7 +47,7 @@ def read_signs(text: np.ndarray, start: int, stop: int, fold: Folding) -> tuple[
     return every, ending, starting if is_spaced else np.uint64(0)
 
 
-@inlined
+@helper
 def _counts(text: np.ndarray, sign: Any, ends_word: bool, begin: int, end: int, stop: int) -> bool:
     following = text[end] if end < len(text) else 0
     starts_word = end == stop < len(text)

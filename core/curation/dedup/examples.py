@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ...compute.slicing import frozen
 from ...corpus.documents import Documents
 from ...text.characters import folding
 from ...text.words import read_grams, room_for
@@ -24,7 +25,7 @@ class _Read(NamedTuple):
 
     @classmethod
     def of(cls, stored: Documents, document: int) -> Self:
-        text = stored.compared(np.array([document])).values.copy()
+        text = frozen(stored.compared(np.array([document])).values)
         count, _ = read_grams(text, folding(), words := room_for(len(text)))
         spans = words.spans[:count]
         return cls(text.tobytes(), words.hashes[:count], spans, words.places[: spans[-1, 1]])

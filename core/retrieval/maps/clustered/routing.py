@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numba import njit
 
 from .....storage.arrays import Rows, Stacked, id_type, spans
 from .....storage.corpus.maps import RegionsPiece, RoutedPiece
@@ -13,6 +12,7 @@ from .....storage.folder.pieces import drafting
 from .....storage.hashing import fingerprint
 from .....storage.mapping import fetched
 from .....storage.progress import Advance
+from ....compute.compiled import compiled
 from ....compute.devices import in_order, worker_threads
 from ....search.centroids import Centroids
 from ....search.clustered.region import Travellers
@@ -80,7 +80,7 @@ def _in_memory(vectors: Rows) -> np.ndarray:
     return held
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _by_region(
     probed: np.ndarray, regions: np.ndarray, settle: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -108,7 +108,7 @@ def _by_region(
     return starts, rows, own
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _bucket(regions: np.ndarray, home: int, number: int, settle: bool) -> int:
     return 2 * regions[number] + (not settle or regions[number] != regions[home])
 
