@@ -7,6 +7,10 @@ ENV DO_NOT_TRACK=1 PIP_NO_CACHE_DIR=1 NEARFIELD_DATA=/data HF_HOME=/data/.models
 # The user cannot write beside the package, where Numba would keep its kernels.
 ENV NUMBA_CACHE_DIR=/home/nearfield/.cache/numba
 COPY . /opt/nearfield
+# Before anything imports Numba, and also under `docker exec`, which an entry point would miss.
+RUN site=$(python -c "import site; print(site.getsitepackages()[0])") \
+    && cp /opt/nearfield/docker/kernel_target.py "$site" \
+    && echo "import kernel_target; kernel_target.choose_target()" > "$site/kernel_target.pth"
 WORKDIR /data
 
 FROM base AS cpu
@@ -15,6 +19,7 @@ ARG TORCH_INDEX=""
 RUN pip install --compile --constraint /opt/nearfield/constraints.txt \
     ${TORCH_INDEX:+--extra-index-url "$TORCH_INDEX"} "/opt/nearfield[cpu]"
 USER nearfield
+RUN python /opt/nearfield/docker/compile_kernels.py
 CMD ["nearfield", "--help"]
 
 # PyTorch's wheels bring CUDA's libraries, and NVIDIA's container runtime the driver.
@@ -27,4 +32,5 @@ RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-de
 RUN grep -Ev '^(torch|triton)==' /opt/nearfield/constraints.txt > /tmp/constraints.txt \
     && pip install --compile --constraint /tmp/constraints.txt "/opt/nearfield[gpu]"
 USER nearfield
+RUN python /opt/nearfield/docker/compile_kernels.py
 CMD ["nearfield", "--help"]

@@ -1,0 +1,69 @@
+"""Runs each main job on toy data and with no network, which leaves its kernels in Numba's cache."""
+
+import json
+import os
+import random
+import shlex
+from collections.abc import Iterable
+from contextlib import chdir
+from pathlib import Path
+from pydoc_data.topics import topics
+from tempfile import TemporaryDirectory
+
+MODEL = "--model model --tokenizer model/words"
+COMMANDS = [
+    "dedup corpus.jsonl",
+    f"dedup corpus.jsonl --semantic 0.95 {MODEL}",
+    "decontaminate corpus.jsonl --data questions.jsonl --cut",
+    f"order corpus.jsonl {MODEL}",
+    f"knn corpus.jsonl --exclude-copies {MODEL}",
+    f"knn corpus.jsonl --search clustered --chunk-size 8 {MODEL}",
+    "negatives pairs.jsonl --model model",
+    "batches speech.jsonl --max-duration 100",
+]
+
+
+def write_lines(name: str, records: Iterable[dict[str, object]]) -> None:
+    Path(name).write_text("".join(json.dumps(record) + "\n" for record in records))
+
+
+def write_data(texts: list[str]) -> None:
+    """With copies, and with documents under one template."""
+    framed = [f"{texts[0]} {text[:200]}" for text in texts]
+    write_lines("corpus.jsonl", ({"text": text} for text in [*texts, *framed, *texts[:9]]))
+    write_lines("questions.jsonl", ({"question": t[100:300], "answer": t[:9]} for t in texts[:9]))
+    write_lines("pairs.jsonl", ({"query": t[:60], "positive": t[60:]} for t in texts))
+    clips = ({"audio_filepath": f"{n}.wav", "duration": random.uniform(1, 20)} for n in range(999))
+    write_lines("speech.jsonl", clips)
+
+
+def save_model(texts: list[str]) -> None:
+    """A random BERT of the usual width, with a tokenizer of GPT-2's kind to count chunks in."""
+    from sentence_transformers import SentenceTransformer
+    from tokenizers import ByteLevelBPETokenizer
+    from transformers import BertConfig, BertModel, BertTokenizer, PreTrainedTokenizerFast
+
+    BertTokenizer().train_new_from_iterator(texts, 2000).save_pretrained("bert")
+    shape = {"hidden_size": 384, "intermediate_size": 64, "num_hidden_layers": 1}
+    BertModel(BertConfig(vocab_size=2000, **shape)).save_pretrained("bert")
+    SentenceTransformer("bert", device="cpu").save("model", create_model_card=False)
+    (words := ByteLevelBPETokenizer()).train_from_iterator(texts, 2000, show_progress=False)
+    words.save("words.json")
+    PreTrainedTokenizerFast(tokenizer_file="words.json").save_pretrained("model/words")
+
+
+def main() -> None:
+    random.seed(0)
+    with TemporaryDirectory() as folder, chdir(folder):
+        os.environ.update(HF_HUB_OFFLINE="1", HF_HOME=folder, NEARFIELD_HOME=folder)
+        from nearfield.cli.main import main as nearfield
+
+        write_data(texts := [text[:2000] for text in topics.values() if len(text) > 500])
+        save_model(texts)
+        for number, command in enumerate(COMMANDS):
+            if nearfield([*shlex.split(command), "--out", f"out-{number}", "--no-server"]):
+                raise SystemExit(f"nearfield {command} failed")
+
+
+if __name__ == "__main__":
+    main()
