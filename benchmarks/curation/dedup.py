@@ -3,11 +3,13 @@
 import random
 import shutil
 import string
+import sys
 import textwrap
 import unicodedata
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -116,6 +118,10 @@ class Truth:
         return out_of_turn, too_few
 
 
+def dedup(*arguments: object) -> dict[str, Any]:
+    return nearfield("dedup", *arguments, "--no-server")
+
+
 def raced(corpus: Path, folder: Path, rounds: int) -> dict[str, float]:
     """Ours is the whole command. The libraries are called in this process, already imported."""
 
@@ -123,7 +129,7 @@ def raced(corpus: Path, folder: Path, rounds: int) -> dict[str, float]:
         shutil.rmtree(folder / name, ignore_errors=True)
         return folder / name
 
-    runs = {"ours": lambda: print(nearfield("dedup", corpus, "--out", anew("ours")))}
+    runs = {"ours": lambda: print(dedup(corpus, "--out", anew("ours")))}
     runs |= {n: lambda n=n: getattr(copy_peers, n)(corpus, anew(n)) for n in LIBRARIES}
     seconds = race(runs, rounds)
     fastest = min(seconds[name] for name in LIBRARIES)
@@ -133,7 +139,7 @@ def raced(corpus: Path, folder: Path, rounds: int) -> dict[str, float]:
 
 def beside_peers(folder: Path, texts: dict[str, str]) -> None:
     write_shards(corpus := folder / "corpus", texts)
-    nearfield("dedup", corpus / "0.jsonl", "--out", folder / "compiles")
+    dedup(corpus / "0.jsonl", "--out", folder / "compiles")
     seconds = raced(corpus, folder, 3)
     peer = partial(copy_peers.datatrove_minhash, corpus, folder / "datatrove")
     seconds["datatrove"] = timed(peer)[0]
@@ -153,7 +159,7 @@ def beside_peers(folder: Path, texts: dict[str, str]) -> None:
     print(f"Removals that are below the threshold if signs do not count: {too_few}")
     print_target("recall of the planted copies", truth.judge(out / "corpus")[2], 0.99)
     print_target("speed-up over datatrove", seconds["datatrove"] / seconds["ours"], 10)
-    again = timed(lambda: nearfield("dedup", corpus, "--out", out, "--threshold", 0.7))[0]
+    again = timed(lambda: dedup(corpus, "--out", out, "--threshold", 0.7))[0]
     print(f"Another threshold takes {again:.1f} s")
 
 
@@ -186,7 +192,7 @@ def hard_cases(folder: Path) -> None:
         rows.append([name])
         for count in (100_000, 1_000_000):
             write_shards(corpus := folder / "hard", {str(n): make(n) for n in range(count)})
-            summary = nearfield("dedup", corpus, "--out", out := folder / "hard-out")
+            summary = dedup(corpus, "--out", out := folder / "hard-out")
             rows[-1] += f"{sum(summary['seconds'].values()):.1f}", f"{summary['kept']:,}"
             print(summary["seconds"], summary["recall"])
             shutil.rmtree(corpus)
@@ -194,10 +200,23 @@ def hard_cases(folder: Path) -> None:
     print_table(["Corpus", "Seconds for 100,000", "Kept", "Seconds for a million", "Kept"], rows)
 
 
+def race_alone(folder: Path, corpus: Path) -> None:
+    """On any folder of JSON lines."""
+    dedup(min(corpus.iterdir()), "--out", folder / "compiles")
+    seconds = raced(corpus, folder, 3)
+    print_table(list(seconds), [[f"{time:.1f}" for time in seconds.values()]])
+
+
+def everything(folder: Path) -> None:
+    planted = with_planted(real_texts(CHARACTERS))
+    beside_peers(folder, planted)
+    five_times_over(folder, planted)
+    hard_cases(folder)
+
+
 if __name__ == "__main__":
     with workspace() as scratch:
-        nearfield("server", "start")
-        planted = with_planted(real_texts(CHARACTERS))
-        beside_peers(scratch, planted)
-        five_times_over(scratch, planted)
-        hard_cases(scratch)
+        if sys.argv[1:]:
+            race_alone(scratch, Path(sys.argv[1]))
+        else:
+            everything(scratch)
