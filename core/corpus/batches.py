@@ -1,6 +1,6 @@
 """The one reader of a corpus: a part of it becomes Arrow batches, whatever its formats."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,10 +18,13 @@ from ...storage.formats.record_text import JoinedText
 from ...storage.formats.source import Mapper
 from ...storage.inputs.parts import Part, Segment, read_segment
 from ...storage.progress import Advance
+from ..compute.background import Background
+from ..compute.threads import thread_count
 from .ranks import as_rank
 
 _BATCH_RECORDS = 4096
 _BATCH_CHARACTERS = 1 << 20
+_MOST_THREADS = 4  # more would wait for the one that takes the batches
 
 # A row for each record, in the order of the part. What a record lacks is null.
 SCHEMA = pa.schema(
@@ -125,3 +128,11 @@ def _ranked(record: Document | BadRecord, field: str) -> Document | BadRecord:
     except Unusable:
         held = f"field {field!r} holds {record.extras[0]!r:.40}"
         return BadRecord(record.line, f"{held}, and --keep-by needs a number or an ISO date")
+
+
+def in_threads(work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """To parse blocks side by side, where a process reads one part at a time."""
+    with Background(min(thread_count(), _MOST_THREADS)) as threads:
+        for item in items:
+            yield from threads.run(work, item)
+        yield from threads.finish()

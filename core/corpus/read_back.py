@@ -1,9 +1,8 @@
 """Reading a shard that was just written, to compare it with what it is meant to hold."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,13 +21,10 @@ from ...storage.inputs.finding import InputFile
 from ...storage.inputs.parts import Segment
 from ...storage.progress import unwatched
 from ...storage.table_digest import TableDigest
-from ..compute.background import Background
-from ..compute.threads import thread_count
-from .batches import PartReader
+from .batches import PartReader, in_threads
 from .places import pc
 
 _MEANT = pa.schema(dict.fromkeys(["name", "text", "cut"], TEXT))
-_MOST_THREADS = 4  # more would wait for the one that compares
 
 
 class Meant:
@@ -67,7 +63,7 @@ def _compare_documents(shard: Shard, fields: Fields, meant: Meant) -> None:
     shape, done = shard.shape, 0
     file = InputFile(shard.path, shape.format, shard.path.name, "utf-8")
     fields = replace(fields, text=shape.text_field or fields.text, more_texts=not fields.is_named)
-    for batch in PartReader([Segment.whole(file)], fields).batches(unwatched, _in_threads):
+    for batch in PartReader([Segment.whole(file)], fields).batches(unwatched, in_threads):
         back = batch[: shard.records - done].select(["name", "text", "reason"])
         for row in _differing(back, own := meant.take(len(back))):
             found, one = (some.slice(row, 1).to_pylist()[0] for some in (back, own))
@@ -79,13 +75,6 @@ def _compare_documents(shard: Shard, fields: Fields, meant: Meant) -> None:
             raise Unusable(f"it has more than {shard.records:,} records")
     if done < shard.records:
         raise Unusable(f"it has {done:,} of {shard.records:,} records")
-
-
-def _in_threads(work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-    with Background(min(thread_count(), _MOST_THREADS)) as threads:
-        for item in items:
-            yield from threads.run(work, item)
-        yield from threads.finish()
 
 
 def _differing(back: pa.RecordBatch, meant: pa.Table) -> list[int]:

@@ -23,7 +23,7 @@ from ...storage.ragged import Ragged
 from ...storage.warning_log import collecting_warnings, warn_once
 from ..job.bad_records import BadRecords
 from ..job.crew import Crew
-from .batches import PartReader
+from .batches import PartReader, in_threads
 from .documents import Documents, compared_texts
 from .files import corpus_fields
 from .job import TextJob
@@ -104,7 +104,7 @@ def _read_part(
             batch_writer(draft.path / RecordsPiece.bad.name, piece.BAD_SCHEMA) as add_bad,
             beside(job.root, piece.name) if beside else nullcontext() as also,
         ):
-            for batch in reader.batches(advance):
+            for batch in reader.batches(advance, in_threads):
                 if batch["reason"].null_count < len(batch):
                     add_bad(bad := batch.select(piece.BAD_SCHEMA.names).drop_null())
                     if job.settings.on_error != "skip":

@@ -32,4 +32,5 @@ def _count_objects(data: bytes) -> int:
     returns = values[ends - 1] == _RETURN
     firsts, lasts = values[np.r_[0, ends[:-1] + 1]], values[ends - 1 - returns]
     is_plain = (firsts == _OPEN).all() and (lasts == _CLOSE).all()
-    return len(ends) if is_plain and np.count_nonzero(values == _RETURN) == returns.sum() else 0
+    has_stray_return = _RETURN in data and np.count_nonzero(values == _RETURN) > returns.sum()
+    return len(ends) if is_plain and not has_stray_return else 0

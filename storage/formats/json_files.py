@@ -68,7 +68,8 @@ def _read_lines(source: Source, fields: Fields) -> Iterator[Found]:
                 return
 
     def parsed(data: bytes) -> tuple[bytes, PlainRecords | None]:
-        batch = source.blocks and len(data) <= limits.RECORD_CHARACTERS and as_batch(data)
+        fits = source.blocks and len(data) <= limits.RECORD_CHARACTERS
+        batch = fits and _starts_plain(data, fields) and as_batch(data)
         return data, plain_records(source, batch, 0, fields) if batch else None
 
     for data, found in (source.blocks or map)(parsed, blocks()):
@@ -83,6 +84,13 @@ def _read_lines(source: Source, fields: Fields) -> Iterator[Found]:
             source.lines += 1
             if not line.isspace():
                 yield as_record(source, source.lines, parsed_line(line), fields)
+
+
+def _starts_plain(data: bytes, fields: Fields) -> bool:
+    """Or else every block of chats or tasks would be parsed twice."""
+    row = parsed_line(data[: data.find(b"\n")].decode(errors="replace"))
+    has_text = isinstance(row, dict) and isinstance(row.get(fields.text), str)
+    return has_text and not fields.layout(row).more
 
 
 def _refuse_records_inside(file: Source, row: dict[str, Any], fields: Fields) -> None:
