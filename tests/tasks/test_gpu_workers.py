@@ -90,6 +90,6 @@ def test_a_worker_uses_its_own_gpu_whichever_the_job_names(model, tokenizer, tmp
     with working_on(posing.NAME):
         assert load_encoder.__wrapped__(embedding).model.device == posing.DEVICE
         assert Search(job, settings, None, "", "").device == posing.DEVICE
-        assert open_backend(job.devices[0], 16, 1 << 24)._device == posing.DEVICE
+        assert open_backend(job.devices[0], 16, 1 << 24)._loader.device == posing.DEVICE
         assert own_device("cpu") == "cpu"
     assert own_device("cuda:0") == "cuda:0"
