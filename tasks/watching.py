@@ -35,13 +35,15 @@ class Contact:
         self._senders.append(_started(send))
 
     def wait_for(self, send: Callable[[], object]) -> None:
-        self._join(_started(send))
+        self.join(_started(send))
 
     def finish(self) -> None:
         for sender in self._senders:
-            self._join(sender)
+            self.join(sender)
 
-    def _join(self, thread: threading.Thread) -> None:
+    def join(self, thread: threading.Thread) -> None:
+        """Never left at once, since one that is in pydantic's code as Python ends aborts it."""
+        thread.join(0.2)
         while thread.is_alive() and not self.is_lost:
             thread.join(0.1)
 

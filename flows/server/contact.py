@@ -83,11 +83,12 @@ def _asking(contact: Contact) -> Iterator[None]:
                     contact.is_lost = is_silent(client)
                     done.wait(_ASK_SECONDS)
 
-    threading.Thread(target=copy_context().run, args=[keep_asking], daemon=True).start()
+    (asker := threading.Thread(target=copy_context().run, args=[keep_asking], daemon=True)).start()
     try:
         yield
     finally:
         done.set()
+        contact.join(asker)
 
 
 @contextmanager
