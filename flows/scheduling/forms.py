@@ -15,6 +15,10 @@ def form_schema(job: JobKind) -> dict[str, Any]:
     schema = job.load_flow().parameters.model_copy(deep=True)
     if job.one_of:
         _offer_a_tab_for_each(schema, job.one_of)
+    for field in schema.properties.values():
+        if "$ref" in field:  # pydantic leaves out a description that repeats the group's own
+            group = schema.definitions[field["$ref"].rpartition("/")[2]]
+            field.setdefault("description", group.get("description"))
     groups = [(one["properties"], one.get("required", [])) for one in schema.definitions.values()]
     for fields, required in [(schema.properties, schema.required), *groups]:
         for position, name in enumerate(sorted(fields, key=lambda name: name not in required)):
