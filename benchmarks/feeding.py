@@ -19,8 +19,9 @@ from nearfield.core.embed.forward import Batch
 from nearfield.core.embed.probing import fused
 from nearfield.core.job.crew import Crew
 from nearfield.core.job.output_folder import writing_to
+from nearfield.core.retrieval.chunk.joining import ChunkedCorpus
 from nearfield.core.retrieval.chunk.new_documents import load_chunker
-from nearfield.core.retrieval.chunk.reading import ChunkedCorpus, chunk_corpus
+from nearfield.core.retrieval.chunk.reading import chunk_corpus
 from nearfield.core.retrieval.job import CorpusJob, prepare_corpus_job
 from nearfield.core.retrieval.settings import IndexSettings
 from nearfield.core.retrieval.vectors import embedding

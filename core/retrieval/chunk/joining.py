@@ -29,17 +29,18 @@ from .record_log import Listed, join_logs
 
 
 @dataclass(frozen=True)
-class Joined:
-    table: str
-    skipped: int
-    skipped_path: Path | None
-    changes: Changes | None
-    fields: str | None
+class ChunkedCorpus:
+    documents: str  # the document table's piece
+    inputs: list[str]  # as they were named
+    skipped: int = 0
+    skipped_path: Path | None = None
+    changes: Changes | None = None
+    fields: str | None = None  # their piece
 
 
 def join_parts(
     job: CorpusJob, settings: IndexSettings, cut: list[Part], parts: list[ReadPart | None]
-) -> Joined | None:
+) -> ChunkedCorpus | None:
     """None if a piece that the parts relied on has proved damaged."""
     files = [segment.file for part in cut for segment in part if not segment.span.start]
     with closing(bad := BadRecords(job.root, settings.on_error)):
@@ -58,7 +59,7 @@ def join_parts(
         raise empty_corpus(files, bad, table.documents)
     job_memory(job, settings.memory_bytes, table.chunks, table.documents)
     changes = check_changes(table, settings)
-    return Joined(table.name, bad.count, bad.listed, changes, fields)
+    return ChunkedCorpus(table.name, [], bad.count, bad.listed, changes, fields)
 
 
 def _good_documents(cut: list[Part], parts: Sequence[ReadPart | None], bad: BadRecords) -> Listed:

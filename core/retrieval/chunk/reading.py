@@ -1,7 +1,7 @@
 """The chunk stage: read a corpus in parts, chunk what is new, and number the chunks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,25 +18,14 @@ from ...job.crew import Crew, even_parts
 from ...text.tokenizer import require_vocabulary
 from ..job import CorpusJob
 from ..settings import IndexSettings
-from ..summary import Changes
 from .chunk_store import ChunkStore
-from .joining import Joined, join_parts
+from .joining import ChunkedCorpus, join_parts
 from .new_documents import load_chunker
 from .part_reading import STORED_INDEX, parts_at_once, read_parts
 
 _PASSES = 3
 
 _Corpus = InputFiles | Sequence[PartReader]
-
-
-@dataclass(frozen=True)
-class ChunkedCorpus:
-    documents: str  # the document table's piece
-    inputs: list[str]  # as they were named
-    skipped: int = 0
-    skipped_path: Path | None = None
-    changes: Changes | None = None
-    fields: str | None = None  # their piece
 
 
 def chunk_corpus(
@@ -50,19 +39,14 @@ def chunk_corpus(
         corpus, named = corpus_files(inputs, settings), list(map(absolute_name, inputs))
     for _ in range(_PASSES):
         if joined := _read(job, settings, corpus, crew):
-            return ChunkedCorpus(
-                joined.table,
-                named,
-                joined.skipped,
-                joined.skipped_path,
-                joined.changes,
-                joined.fields,
-            )
+            return replace(joined, inputs=named)
         crew.progress.note("Stored chunks are damaged. The corpus is read again to rebuild them.")
     raise DamagedError(f"Chunks in {job.root} are damaged as they are written. Check its disk.")
 
 
-def _read(job: CorpusJob, settings: IndexSettings, corpus: _Corpus, crew: Crew) -> Joined | None:
+def _read(
+    job: CorpusJob, settings: IndexSettings, corpus: _Corpus, crew: Crew
+) -> ChunkedCorpus | None:
     shared, files = scratch_path(job.root), corpus.files if isinstance(corpus, InputFiles) else []
     paths = job.chunking.tokenizer, *(file.path for file in files[:1] + files[-1:])
     asked = job, settings, corpus, shared

@@ -14,7 +14,7 @@ from ....storage.formats.fields import as_id
 from ....storage.hashing import byte_keys, fingerprint, short_keys
 from ....storage.ragged import Ragged
 from ..chunk.changes import match_keys
-from ..chunk.reading import ChunkedCorpus
+from ..chunk.joining import ChunkedCorpus
 from ..job import MapJob
 
 _BLOCK_ROWS = 1 << 16

@@ -20,7 +20,7 @@ from ...embed.model_fit import check_fit, count_truncated, truncation_warning
 from ...embed.shards import WorkList, embed_work, piece_texts
 from ...embed.vector_store import VectorStore
 from ...job.crew import Crew, even_parts
-from ..chunk.reading import ChunkedCorpus
+from ..chunk.joining import ChunkedCorpus
 from ..job import CorpusJob
 from ..memory import job_memory
 from ..settings import IndexSettings

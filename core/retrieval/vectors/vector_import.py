@@ -17,7 +17,7 @@ from ....storage.progress import Advance, Progress
 from ....storage.ragged import Ragged
 from ...embed.crowding import Crowding
 from ..chunk.changes import check_changes
-from ..chunk.reading import ChunkedCorpus
+from ..chunk.joining import ChunkedCorpus
 from ..job import MapJob
 from ..memory import job_memory
 from ..settings import NeighborsSettings

@@ -1,6 +1,9 @@
 """A Parquet file in several parts gives what it gives in one."""
 
+import json
+
 import curated
+import pandas
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -60,6 +63,21 @@ def test_a_cleaned_corpus_is_the_same(bad_rows, workers, curate, split, tmp_path
     rows = [row["row"] for row in found["b.parquet"]]
     rows += [int(row["document_id"].removeprefix("b.parquet:")) for row in found["removed.parquet"]]
     assert sorted([*rows, *bad_rows]) == list(range(1, len(TEXTS) + 1))
+
+
+def test_cuts_and_a_named_index_stay_with_their_rows(curate, split, tmp_path):
+    question = "Which of these seven rivers runs through the oldest capital of the northern realm?"
+    (data := tmp_path / "asked.jsonl").write_text(json.dumps({"question": question}))
+    texts = [text if n % 15 else f"{text} {question}" for n, text in enumerate(TEXTS)]
+    texts[50] = question
+    frame = pandas.DataFrame({"text": texts}).rename_axis("number")
+    frame.to_parquet(source := tmp_path / "a.parquet", row_group_size=7)
+    assert curate("decontaminate", source, "--data", data, "--cut", out="whole").code == 0
+    split()
+    assert len(cut(source)) > 3
+    summary = curate("decontaminate", source, "--data", data, "--cut").json
+    assert summary["cut"] > 5 and summary["kept"] < len(texts)
+    assert tables(tmp_path / "out") == tables(tmp_path / "whole")
 
 
 def test_an_ordered_corpus_is_the_same(curate, tiny_flags, split, tmp_path):
