@@ -1,5 +1,6 @@
 """How long commands take to start. Those that only read use the map named, or `make demo`'s."""
 
+import compileall
 import json
 import os
 import subprocess
@@ -60,6 +61,8 @@ def idle_knn(corpus: Path) -> None:
 
 
 def main() -> None:
+    for package in ("cli", "core", "flows", "storage", "tasks"):  # as installing does
+        compileall.compile_dir(Path(__file__).parents[1] / package, quiet=1)
     reading()
     with workspace() as folder:
         os.environ["NUMBA_CACHE_DIR"] = str(folder / "kernels")

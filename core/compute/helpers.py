@@ -80,7 +80,8 @@ def helper(function: Callable[..., Any], attribute: str = "optsize") -> Any:
     return function
 
 
-hot_helper = partial(helper, attribute="alwaysinline")  # for one that an inner loop calls
+# Optimised for speed, since it has an inner loop or is called in one.
+hot_helper = partial(helper, attribute="inlinehint")
 
 
 def _widened(kind: Any) -> Any:

@@ -14,7 +14,7 @@ from ...storage.progress import Advance
 from ...storage.ragged import Ragged
 from ..compute.background import Background
 from ..compute.compiled import kernel
-from ..compute.helpers import helper
+from ..compute.helpers import helper, hot_helper
 from ..compute.mapped_rows import Spread, row_of
 from ..compute.threads import thread_count
 from ..corpus.documents import StoredPart, compared_texts
@@ -109,7 +109,7 @@ def _distinct_grams(
         characters[row], with_parts[row] = starts, has_parts(text)
 
 
-@helper
+@hot_helper
 def _sort_distinct(hashes: np.ndarray, places: np.ndarray, out: np.ndarray) -> int:
     """Hashes are spread evenly, so a counting sort leaves each all but in its place."""
     count, high, one = np.uint64(len(hashes)), np.uint64(32), np.uint64(1)
@@ -148,7 +148,7 @@ def needed(count: int, threshold: float) -> int:
     return least if count - least >= GRAM_WORDS else count
 
 
-@helper
+@hot_helper
 def contained(
     own: np.ndarray, held: np.ndarray, threshold: float, hasty: bool
 ) -> tuple[bool, float]:

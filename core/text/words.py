@@ -88,7 +88,7 @@ def grams_in(text: np.ndarray, fold: Folding, words: Words) -> tuple[Any, Any]:
     return grams, parts
 
 
-@helper
+@hot_helper
 def read_words(text: np.ndarray, fold: Folding, words: Words, first: int) -> int:
     """Adds at least one from the number `first` on, and returns the next number."""
     letters, edges, places = words.letters, words.edges, words.places
@@ -131,7 +131,7 @@ def read_words(text: np.ndarray, fold: Folding, words: Words, first: int) -> int
     return np.int64(count + _ONE)  # pyright: ignore
 
 
-@helper
+@hot_helper
 def _hash_grams(
     text: np.ndarray, fold: Folding, words: Words, first: int, end: int, gram: int, salt: Any
 ) -> int:
