@@ -17,7 +17,8 @@ from nearfield.core.job.output_folder import writing_to
 from nearfield.core.retrieval import KnnSettings
 from nearfield.core.retrieval.job import prepare_corpus_job
 from nearfield.core.retrieval.maps.merging import merge_map
-from nearfield.core.retrieval.maps.plan import Choice, Search
+from nearfield.core.retrieval.maps.plan import Search
+from nearfield.core.retrieval.maps.question import Choice
 from nearfield.core.retrieval.update.searching import find_neighbours
 from nearfield.storage import open_result
 from nearfield.storage.progress import StageTimes

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from ..storage.errors import first_line
-from .compute.devices import resolve_devices
+from .compute.device_names import resolve_devices
 
 _LOW_DISK = 1 << 30
 

@@ -16,8 +16,7 @@ from ..core.retrieval.job import MapJob, prepare_corpus_job, prepare_job
 from ..core.retrieval.maps.choice import as_it_began, choose_search
 from ..core.retrieval.maps.copy_groups import copy_groups
 from ..core.retrieval.maps.given_groups import field_groups, label_groups
-from ..core.retrieval.maps.merging import merge_map
-from ..core.retrieval.maps.plan import Plan, Search
+from ..core.retrieval.maps.question import Question, published_map
 from ..core.retrieval.publish.publishing import (
     VerifiedSnapshot,
     check_database,
@@ -28,10 +27,8 @@ from ..core.retrieval.publish.publishing import (
 from ..core.retrieval.settings import IndexSettings, KnnSettings, NeighborsSettings, RunSettings
 from ..core.retrieval.summary import Estimate, Summary
 from ..core.retrieval.update.cost import cost_of_changes
-from ..core.retrieval.update.searching import find_neighbours, published_map
 from ..core.retrieval.vectors.embedding import EmbeddedCorpus, embed_corpus
 from ..core.retrieval.vectors.pooling import pool_documents, pooled_table
-from ..core.retrieval.vectors.readable import readable_documents
 from ..core.retrieval.vectors.vector_database import OWN_DATABASE, settings_to_import, with_database
 from ..core.retrieval.vectors.vector_import import import_vectors, open_given_vectors
 from ..storage.folder.ownership import claim
@@ -72,6 +69,8 @@ def map_corpus(
             chunked = chunk_corpus(job, inputs, settings, crew)
             rows, groups = chunked.documents, None
             if only_readable:
+                from ..core.retrieval.vectors.readable import readable_documents
+
                 wanted = readable_documents(job, rows, crew)
             if settings.unit == "document":
                 rows = crew.one("number-documents", pooled_table, root, rows, wanted)
@@ -85,7 +84,7 @@ def map_corpus(
         if settings.exclude_copies:
             with timed("copies"):
                 groups = copy_groups(job, chunked.documents, choice.memory, crew).name
-        search = Search(job, settings, choice, rows, corpus.vector_rows, groups)
+        search = Question(job, settings, choice, rows, corpus.vector_rows, groups)
         verified = _verified_map(search, corpus, crew, timed)
         return run.publish(publish, run.root, corpus, verified)
 
@@ -134,7 +133,7 @@ def run_neighbors(
         documents = corpus.chunked.documents
         groups = label_groups(job, documents, settings.has_groups) if job.database else None
         choice = choose_search(job, settings, documents, corpus.vector_rows, crew)
-        search = Search(job, settings, choice, documents, corpus.vector_rows, groups)
+        search = Question(job, settings, choice, documents, corpus.vector_rows, groups)
         with job.holding_database(), run.workers(job):
             verified = _verified_map(search, corpus, crew, timed)
             return run.publish(publish, run.root, corpus, verified)
@@ -187,16 +186,21 @@ def _with_vector_database(
 
 
 def _verified_map(
-    search: Search, corpus: EmbeddedCorpus, crew: Crew, timed: StageTimes
+    search: Question, corpus: EmbeddedCorpus, crew: Crew, timed: StageTimes
 ) -> VerifiedSnapshot:
     if search.groups:
         corpus = replace(corpus, more_pieces=[*corpus.more_pieces, search.groups])
 
-    def build(failed: Plan | None) -> tuple[Plan, str]:
+    def build(failed: Any) -> tuple[Any, str]:
+        """With PyTorch, which a run with nothing to do does without."""
+        from ..core.retrieval.maps.merging import merge_map
+        from ..core.retrieval.maps.plan import Search
+        from ..core.retrieval.update.searching import find_neighbours
+
         with timed("search"):
             check_database(search.job, crew)
-            begun = as_it_began(search)
-        with timed("search"), in_this_process() if search.spreads_itself else nullcontext():
+            begun = Search.of(as_it_began(search))
+        with timed("search"), in_this_process() if begun.spreads_itself else nullcontext():
             found = find_neighbours(begun, failed, crew)
         with timed("merge"):
             return found.plan, merge_map(begun, found, crew)

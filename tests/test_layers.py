@@ -60,6 +60,20 @@ def test_dedup_without_a_server_imports_neither_prefect_nor_torch(corpus, tmp_pa
     assert loaded_by(code) == {"pydantic", "numba", "pyarrow"}
 
 
+@pytest.mark.parametrize("flags", [[], ["--unit", "document"], ["--exclude-copies"]])
+def test_a_map_with_nothing_to_do_imports_no_torch(flags, cli, corpus, tiny_flags, tmp_path):
+    arguments = ["knn", corpus, "--out", tmp_path / "map", "--no-server", *tiny_flags, *flags]
+    assert cli(*arguments).code == 0
+    code = f"from nearfield.cli.main import main; assert not main({list(map(str, arguments))})"
+    assert loaded_by(code) == {"pydantic", "numba", "pyarrow"}
+
+
+def test_torch_is_asked_for_gpus_only_where_a_driver_is():
+    code = "import nearfield.core.compute.device_names as d; d._has_a_driver = lambda: {}; "
+    code += "d.resolve_devices('auto')"
+    assert [loaded_by(code.format(found)) for found in (False, True)] == [set(), {"torch"}]
+
+
 def test_kernels_import_no_pydantic():
     modules = ["search.cpu.backend", "search.device.backend", "embed.encoder"]
     code = "\n".join(f"import nearfield.core.{module}" for module in modules)

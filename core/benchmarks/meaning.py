@@ -15,7 +15,7 @@ if TYPE_CHECKING:  # PyTorch, which a run without a model does without
 
 
 def judge_for(settings: LeakSettings, devices: str, items: Sequence[Question]) -> "Embedding":
-    from ..compute.devices import resolve_devices
+    from ..compute.device_names import resolve_devices
     from ..embed.embedding import resolve_embedding
     from ..embed.loaded import load_encoder
     from ..embed.scripts import check_scripts

@@ -1,4 +1,4 @@
-"""Choosing devices, and using a CPU's cores well."""
+"""Moving arrays to and from a device, and using a CPU's cores well."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -10,33 +10,12 @@ import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from ...storage.errors import InputError
 from .working_memory import device_share
 
 _QUEUED = 512
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
-
-
-def gpu_count() -> int:
-    return torch.cuda.device_count() if torch.cuda.is_available() else 0
-
-
-def resolve_devices(names: str) -> tuple[str, ...]:
-    """Turn `auto`, `all`, `cpu`, or a list of `cuda`, `cuda:N` and `N` into devices."""
-    gpus = gpu_count()
-    listed = [name.strip() for name in names.lower().split(",")]
-    if listed == ["cpu"] or (listed in (["auto"], ["all"]) and not gpus):
-        return ("cpu",)
-    listed = list(map(str, range(gpus))) if listed == ["all"] else listed
-    numbers = ["0" if name in ("auto", "cuda") else name.removeprefix("cuda:") for name in listed]
-    if not all(number.isdecimal() for number in numbers):
-        raise InputError(f"--devices {names} is not understood. Use auto, all, cpu or cuda:N.")
-    if max(map(int, numbers)) >= gpus:
-        present = ", ".join(["cpu", *(f"cuda:{index}" for index in range(gpus))])
-        raise InputError(f"--devices {names}: no such device. PyTorch finds here: {present}.")
-    return tuple(dict.fromkeys(f"cuda:{int(number)}" for number in numbers))
 
 
 def spare_memory(device: torch.device) -> int | None:

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 
 import torch
 
-from . import devices
+from . import device_names
 
 
 @contextmanager
@@ -23,7 +23,7 @@ def torch_defaults() -> Iterator[None]:
             stack.enter_context(torch.autocast(kind, enabled=False))
         if torch.get_default_device().type != "cpu":  # only then, since it slows every operation
             stack.enter_context(torch.device("cpu"))
-        for gpu in range(devices.gpu_count() if torch.cuda.is_initialized() else 0):
+        for gpu in range(device_names.gpu_count() if torch.cuda.is_initialized() else 0):
             if (own := torch.cuda.current_stream(gpu)) != (usual := torch.cuda.default_stream(gpu)):
                 own.synchronize()  # it may still be making what we were given
                 stack.enter_context(torch.cuda.stream(usual))

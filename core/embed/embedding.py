@@ -9,7 +9,6 @@ from ...storage.folder.manifest import Manifest
 from ...storage.hashing import fingerprint
 from ..models.fingerprints import model_fingerprint
 from ..models.locating import locate_model
-from .precision import fastest_precision
 from .settings import DEFAULT_MODEL
 
 
@@ -54,6 +53,8 @@ def resolve_embedding(
     if precision == "auto" and device == "cpu":
         precision = "float32"
     elif precision == "auto":
+        from .precision import fastest_precision
+
         kept = _half_precision_of(built, known)
         precision = kept or fastest_precision(folder, known, device, trusted)
     return Embedding(

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-import torch
-
+from ..compute.threads import thread_count
 from ..compute.working_memory import MIB
 
 _PER_DOCUMENT = 256
@@ -15,5 +14,5 @@ def embedding_memory(model: Path, documents: int) -> int:
     """The weights, their packed copy, and the batches under way."""
     files = [*model.rglob("*.safetensors")] or [*model.rglob("*.bin")]
     weights = sum(file.stat().st_size for file in files)
-    batches = _ACTIVATIONS_PER_THREAD * torch.get_num_threads()
+    batches = _ACTIVATIONS_PER_THREAD * thread_count()
     return 2 * weights + batches + _TOKENIZING + _PER_DOCUMENT * documents

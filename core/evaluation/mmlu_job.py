@@ -9,7 +9,7 @@ from ...storage.evaluation.questions import edition_of
 from ...storage.evaluation.results import FINDINGS
 from ...storage.hashing import fingerprint
 from ..benchmarks.items.mmlu import Split, locate_benchmark, read_benchmark
-from ..compute.devices import resolve_devices
+from ..compute.device_names import resolve_devices
 from .backends.language_model import LanguageModel, locate_text_tokenizer, resolve_language_model
 from .passages import IndexedCorpus, resolve_corpus
 from .settings import MmluSettings

@@ -11,7 +11,7 @@ from ...storage.corpus.result import Result, open_result
 from ...storage.errors import InputError
 from ...storage.folder.ownership import current_manifest
 from ...storage.hashing import file_checksum, fingerprint
-from ..compute.devices import resolve_devices
+from ..compute.device_names import resolve_devices
 from ..compute.faiss_library import load_faiss
 from ..embed.embedding import Embedding, require_same_model, resolve_embedding
 from ..models.fingerprints import tokenizer_fingerprint

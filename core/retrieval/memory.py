@@ -1,7 +1,6 @@
 """Sharing out `--memory`."""
 
-import torch
-
+from ..compute.threads import thread_count
 from ..compute.working_memory import MIB, working_memory
 from ..embed.memory import embedding_memory
 from .job import CorpusJob, MapJob
@@ -17,13 +16,13 @@ _FAISS = 32 * MIB  # its blocks of scores, which no setting shrinks
 
 
 def vector_memory(dimensions: int, labels: int) -> int:
-    per_dimension = _PER_DIMENSION + _PER_DIMENSION_AND_THREAD * torch.get_num_threads()
+    per_dimension = _PER_DIMENSION + _PER_DIMENSION_AND_THREAD * thread_count()
     return dimensions * per_dimension + _PER_LABEL * labels
 
 
 def reserved_memory(chunks: int, embedding: int) -> int:
     """What a job needs whatever the size of its search pieces."""
-    return _FIXED + _PER_THREAD * torch.get_num_threads() + _PER_CHUNK * chunks + embedding
+    return _FIXED + _PER_THREAD * thread_count() + _PER_CHUNK * chunks + embedding
 
 
 def job_memory(

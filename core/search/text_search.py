@@ -8,7 +8,7 @@ from ...storage.corpus.result import Neighbor, Result
 from ...storage.errors import InputError
 from ...storage.progress import Advance, unwatched
 from ...storage.ragged import Ragged
-from ..compute.devices import resolve_devices
+from ..compute.device_names import resolve_devices
 from ..compute.working_memory import DEFAULT_WORKING_MEMORY, within_device_memory
 from ..embed.embedding import Embedding, require_same_model, resolve_embedding
 from ..embed.loaded import load_encoder

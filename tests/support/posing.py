@@ -219,7 +219,7 @@ def gpu():
     with pytest.MonkeyPatch.context() as patch:
         for name, stand_in in _cuda_functions(card).items():
             patch.setattr(torch.cuda, name, stand_in)
-        patch.setattr("nearfield.core.compute.devices.gpu_count", lambda: 2)
+        patch.setattr("nearfield.core.compute.device_names.gpu_count", lambda: 2)
         patch.setattr(torch, "Generator", _Generator)
         patch.setattr(threading.Thread, "run", run_under_the_rules)
         with _Rules(card):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...compute.devices import resolve_devices
+from ...compute.device_names import resolve_devices
 from ...corpus.job import TextJob
 from ...embed.embedding import Embedding, resolve_embedding
 from ...embed.memory import embedding_memory

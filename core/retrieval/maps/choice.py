@@ -6,14 +6,12 @@ from ....storage.corpus.document_table import DocumentTable
 from ....storage.corpus.maps import ChoicePiece, MemoryPiece, MethodName
 from ....storage.corpus.vectors import ChunkVectors
 from ....storage.hashing import fingerprint
-from ...embed.loaded import load_encoder
 from ...job.crew import Crew
 from ...search.choice import Workload, choose_automatically
 from ..job import CorpusJob, MapJob
 from ..memory import job_memory
 from ..settings import NeighborsSettings, SearchSettings
-from .faiss_method import check_faiss_settings
-from .plan import Choice, Search
+from .question import Choice, Question
 
 
 def choose_search(
@@ -45,7 +43,7 @@ def choose_search(
     return Choice(record.method, memory)
 
 
-def as_it_began(search: Search) -> Search:
+def as_it_began(search: Question) -> Question:
     """A search goes on with the default memory of its start, if that fits, to keep its pieces."""
     if search.settings.memory:
         return search
@@ -65,6 +63,8 @@ def settle_method(
     if settings.method == "auto":
         return choose_automatically(work, job.devices[0])
     if settings.method == "faiss":
+        from .faiss_method import check_faiss_settings
+
         check_faiss_settings(job, settings, work.targets, work.dimensions, memory)
     return settings.method, "as asked"
 
@@ -72,6 +72,8 @@ def settle_method(
 def _workload(job: MapJob, table: DocumentTable, vector_rows: str | None) -> Workload:
     targets = len(job.database.open()) if job.database else table.chunks
     if isinstance(job, CorpusJob):
+        from ...embed.loaded import load_encoder
+
         encoder = load_encoder(job.embedding)
         tokens = table.tokens * job.chunking.size / job.chunking.stride
         operations = encoder.operations_per_token * tokens

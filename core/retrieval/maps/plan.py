@@ -1,14 +1,13 @@
 """What a search task is told: small values that name everything on disk."""
 
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
-from pathlib import Path
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Self
 
 import numpy as np
 import torch
 
-from ....storage.corpus.document_table import DocumentTable, Groups
-from ....storage.corpus.maps import MethodName, SearchTuning
+from ....storage.corpus.document_table import Groups
+from ....storage.corpus.maps import SearchTuning
 from ....storage.corpus.reader import Corpus
 from ....storage.corpus.vectors import ChunkVectors
 from ....storage.folder.pieces import Piece
@@ -18,70 +17,24 @@ from ...compute.own_device import own_device
 from ...search.backend import Backend, open_backend
 from ...search.join import Join
 from ...search.precise import PreciseSearch, candidate_count, raised_ceiling
-from ..job import MapJob
-from ..settings import SearchSettings
+from .question import Question
 from .stored_join import as_given, corpus_join
 
 
 @dataclass(frozen=True)
-class Choice:
-    """What is settled about the search before any embedding starts."""
-
-    method: MethodName
-    memory: int  # for training samples, pieces and indexes
-
-
-@dataclass(frozen=True)
-class Search:
-    job: MapJob
-    settings: SearchSettings
-    choice: Choice
-    documents: str
-    vector_rows: str
-    groups: str | None = None
-
-    @property
-    def root(self) -> Path:
-        return self.job.root
+class Search(Question):
+    @classmethod
+    def of(cls, question: Question) -> Self:
+        return cls(*(getattr(question, field.name) for field in fields(question)))
 
     @property
     def device(self) -> torch.device:
         return torch.device(own_device(self.job.devices[0]))
 
-    @cached_property
-    def is_precise(self) -> bool:
-        """Whether the targets are kept as they were given, to rank them by."""
-        if self.job.database:
-            return self.job.database.open().chunk_vectors.precise is not None
-        return ChunkVectors(self.root, self.vector_rows).precise is not None
-
     @property
     def k(self) -> int:
         """How many targets the search of the float16 vectors brings each row."""
         return candidate_count(self.settings.k) if self.is_precise else self.settings.k
-
-    @property
-    def rules(self) -> str:
-        """The fingerprint of the settings that decide the map."""
-        settings, method = self.settings, self.choice.method
-        rules: list[object] = [settings.k, self.job.keep_same_document, settings.max_similarity]
-        if method != "exact":
-            rules += [
-                settings.recall,
-                settings.seed,
-                settings.faiss_factory,
-                self.job.faiss_checksum,
-            ]
-        rules += ["by groups"] if self.groups else []
-        rules += ["precise"] if self.is_precise else []
-        rules += ["of documents"] if DocumentTable(self.root, self.documents).is_pooled else []
-        return fingerprint(method, self.job.database is None, rules)
-
-    @property
-    def run(self) -> str:
-        """The fingerprint of those settings and of the data."""
-        data = self.vector_rows, self.job.database and self.job.database.snapshot
-        return fingerprint(self.rules, *data, *([self.groups] if self.groups else []))
 
     @property
     def spreads_itself(self) -> bool:

@@ -17,7 +17,7 @@ from ....storage.nemo.index_files import Embedded, token_keys
 from ....storage.nemo.side_file import read_facts
 from ....storage.progress import Advance
 from ....storage.ragged import Ragged
-from ...compute.devices import resolve_devices
+from ...compute.device_names import resolve_devices
 from ...compute.key_index import KeyIndex
 from ...compute.slicing import take
 from ...embed.embedding import Embedding, resolve_embedding

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,15 +26,17 @@ from ...job.output_folder import REPORT
 from ...job.report import Page
 from ...search.recall import sample_size
 from ..job import CorpusJob, MapJob, recorded_settings
-from ..maps.plan import Plan
 from ..settings import RunSettings
 from ..summary import Summary
 from ..vectors.embedding import EmbeddedCorpus
 from . import damage
 from .figures import Figures
-from .job_hardware import JobHardware
+from .hardware import Hardware
 from .report import draw_samples, page_of
 from .verify import MapCheck, Verification, check_map
+
+if TYPE_CHECKING:  # with PyTorch, which a run with nothing to do does without
+    from ..maps.plan import Plan
 
 _EXACT_SAMPLE = 256
 _SECOND_LOOK = 4
@@ -51,7 +54,7 @@ class VerifiedSnapshot:
 
 def with_enough_recall(
     published: str | None,
-    build: Callable[[Plan | None], tuple[Plan, str]],
+    build: Callable[["Plan | None"], tuple["Plan", str]],
     check: Callable[[str], VerifiedSnapshot],
 ) -> VerifiedSnapshot:
     """Each round searches further than the last, until `build` finds no further to go."""
@@ -74,7 +77,7 @@ def verify_snapshot(
     if earlier := _as_published(result):
         return earlier
     check_database(job, crew)
-    found, figures = _check(result, JobHardware(job.devices[0]), crew)
+    found, figures = _check(result, _hardware(job), crew)
     if not found.ok:
         raise NearfieldError(
             "The new result failed its checks and was not published. " + " ".join(found.problems)
@@ -88,7 +91,13 @@ def check_database(job: MapJob, crew: Crew) -> None:
     """Before a search reads it. Only a run's first call does any work."""
     if job.database:
         with job.database.open() as database:
-            damage.check_database(job.root, database, JobHardware(job.devices[0]), crew)
+            damage.check_database(job.root, database, _hardware(job), crew)
+
+
+def _hardware(job: MapJob) -> Hardware:
+    from .job_hardware import JobHardware
+
+    return JobHardware(job.devices[0])
 
 
 def _as_published(result: Result) -> VerifiedSnapshot | None:
@@ -143,9 +152,7 @@ def _describe(
     )
 
 
-def _check(
-    result: Result, hardware: JobHardware, crew: Crew
-) -> tuple[Verification, Figures | None]:
+def _check(result: Result, hardware: Hardware, crew: Crew) -> tuple[Verification, Figures | None]:
     manifest, size, seed = result.manifest, _EXACT_SAMPLE, [0]
     problems = damage.damage_in_run(result, hardware, crew)
     if problems or not result.has_map:

@@ -1,11 +1,8 @@
-"""Getting a map: the published one if it still holds, else a repair, else a new search."""
+"""Getting a map: by a repair of the published one, or else by a new search."""
 
 from collections.abc import Callable
 from typing import TypeVar
 
-from ....storage.corpus.maps import MapPiece
-from ....storage.folder.ownership import current_manifest
-from ....storage.folder.pieces import Piece
 from ...job.crew import Crew
 from ..maps.clustered.planning import plan_clustered_search, search_regions
 from ..maps.merging import Findings, stored_map
@@ -16,19 +13,6 @@ from .repair import repair_map
 from .repair_plan import MOSTLY_NEW, map_to_repair, plan_repair
 
 Outcome = TypeVar("Outcome")
-
-
-def published_map(search: Search) -> str | None:
-    """The folder's current map, if it answers this very search and is whole."""
-    manifest = current_manifest(search.root)
-    if manifest is None or manifest.map is None:
-        return None
-    piece = MapPiece(search.root, manifest.map)
-    if not (piece.is_done() and piece.run == search.run and piece.seems_intact()):
-        return None
-    if piece.trained and not Piece(search.root, piece.trained).seems_intact():
-        return None
-    return piece.name
 
 
 def find_neighbours(search: Search, failed: Plan | None, crew: Crew) -> Findings:

@@ -13,7 +13,8 @@ from scipy import sparse
 from ....storage.errors import InputError
 from ....storage.progress import Advance, unwatched
 from ....storage.ragged import Ragged
-from ...compute.devices import on_host, resolve_devices
+from ...compute.device_names import resolve_devices
+from ...compute.devices import on_host
 from ...compute.torch_defaults import torch_defaults
 from ...compute.working_memory import DEFAULT_WORKING_MEMORY, within_device_memory
 from ...embed.embedding import resolve_embedding

@@ -15,7 +15,6 @@ from ....storage.inputs.vector_files import VectorFiles, open_vectors, read_grou
 from ....storage.inputs.vector_shards import Names, is_in_shell_order
 from ....storage.progress import Advance, Progress
 from ....storage.ragged import Ragged
-from ...embed.crowding import Crowding
 from ..chunk.changes import check_changes
 from ..chunk.joining import ChunkedCorpus
 from ..job import MapJob
@@ -69,6 +68,8 @@ def _store_vectors(
     job: MapJob, source: VectorFiles, progress: Progress
 ) -> tuple[list[GivenVectors], list[GivenVectors]]:
     """In float16, and also as they are given if it takes that to rank them or the database."""
+    from ...embed.crowding import Crowding
+
     crowding = Crowding(source.dimensions)
 
     def watched() -> Iterator[np.ndarray]:

@@ -5,7 +5,8 @@ import pytest
 
 from nearfield.core.job.crew import Crew
 from nearfield.core.retrieval.maps.merging import Findings, merge_map
-from nearfield.core.retrieval.maps.plan import Choice, Plan
+from nearfield.core.retrieval.maps.plan import Plan
+from nearfield.core.retrieval.maps.question import Choice
 from nearfield.core.retrieval.maps.shards import write_shard
 from nearfield.core.search.join import TopK
 from nearfield.storage import NearfieldError
