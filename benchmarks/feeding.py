@@ -24,7 +24,7 @@ from nearfield.core.retrieval.chunk.new_documents import load_chunker
 from nearfield.core.retrieval.chunk.reading import chunk_corpus
 from nearfield.core.retrieval.job import CorpusJob, prepare_corpus_job
 from nearfield.core.retrieval.settings import IndexSettings
-from nearfield.core.retrieval.vectors import embedding
+from nearfield.core.retrieval.vectors import embedding, new_vectors
 
 CHUNKS = 600_000
 THREADS = 16
@@ -69,13 +69,13 @@ def chunk(job: CorpusJob, source: Path) -> tuple[Seconds, ChunkedCorpus]:
 
 def embed(job: CorpusJob, chunked: ChunkedCorpus) -> tuple[Seconds, WaitingDevice]:
     """With the model loaded and no word known, in a GPU's sizes, with one thread that launches."""
-    embedding.load_encoder.cache_clear()
-    real, cores = embedding.load_encoder(job.embedding, False), torch.get_num_threads()
+    shards.load_encoder.cache_clear()
+    real, cores = shards.load_encoder(job.embedding, False), torch.get_num_threads()
     real.forward = device = WaitingDevice(real)
     real.batch_tokens = encoder._BATCH_TOKENS["cuda"]
     torch.set_num_threads(THREADS)
     with (
-        patch.object(embedding, "load_encoder", lambda _: real),
+        patch.object(new_vectors, "load_encoder", lambda _: real),
         patch.object(shards, "load_encoder", lambda _: real),
         patch.dict(shards._PIECE_OPERATIONS, cpu=shards._PIECE_OPERATIONS["cuda"]),
         patch.dict(encoder._WINDOW_TEXTS, cpu=encoder._WINDOW_TEXTS["cuda"]),

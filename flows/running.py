@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from ..core.compute.compile_notice import telling_of_compiling
 from ..core.job.changed_settings import changed_settings, changes_text
 from ..core.job.kinds import JOBS
 from ..core.job.output_folder import writing_to
@@ -16,6 +17,7 @@ from ..storage.folder.manifest import MANIFEST
 from ..storage.progress import StageTimes
 from ..storage.warning_log import with_warnings
 from ..tasks.crew import TaskCrew
+from ..tasks.progress import note
 from ..tasks.step import attach_summary
 from ..tasks.workers import SharedJob, workers_for
 
@@ -51,9 +53,9 @@ def running(name: str, out: Path, settings: Own) -> Iterator[Run[Own]]:
     """As the folder's only writer."""
     record, settings = JOBS[name].record, settings.with_absolute_paths()
     assert record
-    with writing_to(out, record) as root:
+    with writing_to(out, record) as root, telling_of_compiling(note):
         run = Run(root, settings, TaskCrew(root))
         # A map keeps its earlier snapshots, and its check says what a change costs.
         if record != MANIFEST and (changed := changed_settings(root, record, settings)):
-            run.crew.progress.note(f"{changes_text(root, changed)} This run replaces that result.")
+            note(f"{changes_text(root, changed)} This run replaces that result.")
         yield run

@@ -1,1 +1,1 @@
-"""Prefect tasks: thin wrappers that take paths and small settings."""
+"""A flow's crew: a Prefect task for each step, in this process or on workers."""

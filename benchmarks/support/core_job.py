@@ -13,6 +13,7 @@ from nearfield.core.retrieval.job import prepare_corpus_job, prepare_job
 from nearfield.core.retrieval.maps.choice import choose_search
 from nearfield.core.retrieval.maps.merging import merge_map
 from nearfield.core.retrieval.maps.plan import Plan, Search
+from nearfield.core.retrieval.maps.question import published_map
 from nearfield.core.retrieval.publish import publishing
 from nearfield.core.retrieval.update import searching
 from nearfield.core.retrieval.vectors import embedding
@@ -74,5 +75,5 @@ def _map(search: Search, corpus: embedding.EmbeddedCorpus, stage: Stage, crew: C
         with stage("verify"):
             return publishing.verify_snapshot(search.job, search.settings, corpus, name, crew)
 
-    verified = publishing.with_enough_recall(searching.published_map(search), build, check)
+    verified = publishing.with_enough_recall(published_map(search), build, check)
     return publishing.publish(search.root, corpus, verified, {})[0]

@@ -1,4 +1,4 @@
-"""What the compiled loops of these jobs share."""
+"""Mapped arrays as kernels read them."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,10 +1,15 @@
 """The stages that all steps share: check, read, apply the decision, and publish."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+
+from ...storage.arrays import spans
 from ...storage.curation import CORPUS
 from ...storage.curation.result import publish_corpus, require_only_shards
 from ...storage.errors import DamagedError, InputError
@@ -23,8 +28,13 @@ from ..job.crew import Crew
 from ..job.kinds import JobKind
 from ..job.output_folder import REPORT
 from ..job.report import Page
-from .step import Decision, Needs, Step
+from .step import Decision, Needs, Removals, Step
 from .summary import CurationSummary
+
+_BLOCK_ROWS = 1 << 16
+_REMOVED = pa.schema(
+    {"document_id": pa.string(), "reason": pa.string(), "file": pa.string(), "line": pa.int64()}
+)
 
 
 @dataclass(frozen=True)
@@ -82,6 +92,8 @@ def publish_pipeline(
     seconds: dict[str, float],
 ) -> tuple[CurationSummary, Page]:
     root, removals = job.root, decision.removals
+    if removals is None and decision.order is None:
+        removals = Removals(_REMOVED, partial(_removals, corpus, decision.kept, pipeline.name))
     corpus.require_unchanged()
     fields = {
         "created": timestamp(),
@@ -107,3 +119,10 @@ def publish_pipeline(
         **decision.figures,
     )
     return summary, decision.shown.page(pipeline.record, job.settings)
+
+
+def _removals(corpus: ReadCorpus, kept: np.ndarray, reason: str) -> Iterator[pa.Table]:
+    """For a step that gives no account of its own."""
+    removed = np.flatnonzero(~kept)
+    for some in (removed[block] for block in spans(len(removed), _BLOCK_ROWS)):
+        yield pa.table(corpus.documents.described(some) | {"reason": [reason] * len(some)})

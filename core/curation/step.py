@@ -62,7 +62,7 @@ class Decision:
     kept: np.ndarray  # marks the documents that stay
     cuts: Sequence[str | None] = ()  # for each part, the piece with its new texts
     order: Path | None = None  # of an array of all documents, if they move
-    removals: Removals | None = None
+    removals: Removals | None = None  # None lists what went under the job's name
     pieces: Sequence[str] = ()  # of its work, which the next run may reuse
     figures: Mapping[str, Any] = field(default_factory=dict)  # the fields that its summary adds
     shown: Shown = field(default_factory=Shown)  # in the report

@@ -57,7 +57,8 @@ class BelowMinimum(FailedCheck):
         self.summary = summary
 
     def __str__(self) -> str:
-        return f"The accuracy is {self.summary.accuracy:.4f}, below --min-accuracy {self.args[1]}."
+        summary, minimum = self.args
+        return f"The accuracy is {summary.accuracy:.4f}, below --min-accuracy {minimum}."
 
 
 def at_least(summary: MmluSummary, minimum: float | None) -> MmluSummary:

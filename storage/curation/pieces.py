@@ -21,9 +21,9 @@ class RecordsPiece(Piece):
     kind = "records"
     table, bad = File("records.arrow"), File("bad.arrow")
     documents, skipped, longest = Fact[int](), Fact[int](), Fact[int]()
-    blank = Fact[int](absent=0)  # documents with nothing but spaces
+    blank = Fact[int]()  # documents with nothing but spaces
     line_counts = Fact[list[int]]()  # of each segment that is a range of a file, else 0
-    warnings = Fact[list[str]](absent=[])  # of the reading, which a run that reuses it gives again
+    warnings = Fact[list[str]]()  # of the reading, which a run that reuses it gives again
 
     _PLACE = {"segment": pa.int32(), "line": pa.int64()}  # within the part, and within the segment
     _RANK = pa.struct({"rounded": pa.float64(), "rest": pa.float64(), "is_date": pa.bool_()})
@@ -87,7 +87,7 @@ class LeakPiece(Piece):
 
     kind = "leaks"
     table = File("leaks.arrow")
-    warnings = Fact[list[str]](absent=[])
+    warnings = Fact[list[str]]()
 
     SCHEMA = pa.schema(
         {"row": pa.int64(), "question": pa.int64(), "kind": pa.uint8()}

@@ -30,7 +30,7 @@ class AnswerPiece(Piece):
 class FindingPiece(Piece):
     kind = "matches"
     findings = Fact[list[Row]]()
-    warnings = Fact[list[str]](absent=[])  # of its making, for each run that uses it
+    warnings = Fact[list[str]]()  # of its making, for each run that uses it
 
 
 @dataclass(frozen=True)

@@ -43,15 +43,10 @@ class _Declared(Generic[Value]):
 
 
 class Fact(_Declared[Value]):
-    """A value in `piece.json`. `parse` makes it from what JSON holds.
+    """A value in `piece.json`. `parse` makes it from what JSON holds."""
 
-    `absent` is its value in pieces of a format that lacks it.
-    """
-
-    def __init__(
-        self, parse: Callable[[Any], Value] = lambda value: value, absent: Value | None = None
-    ) -> None:
-        self._parse, self._absent = parse, absent
+    def __init__(self, parse: Callable[[Any], Value] = lambda value: value) -> None:
+        self._parse = parse
 
     def read(self, piece: _Stored) -> Value:
         return self._parse(piece.facts[self.name])

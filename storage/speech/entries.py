@@ -34,10 +34,8 @@ class EntryPiece(Piece):
     ids, ids_offsets, sources, sources_offsets = Array(), Array(), Array(), Array()
     id_keys, numbers, durations = Array(), Array(), Array()
     files = Fact[list[dict[str, Any]]]()  # each one's path, unit and first entry
-    mix = Fact[list[dict[str, Any]]](
-        absent=[]
-    )  # each source's name, weight, tags, limits, first entry
-    tars = Fact[list[str]](absent=[])  # the pieces that index them
+    mix = Fact[list[dict[str, Any]]]()  # each source's name, weight, tags, limits, first entry
+    tars = Fact[list[str]]()  # the pieces that index them
 
 
 def write_entries(root: Path, sources: Sequence[Source], is_mix: bool) -> EntryPiece:

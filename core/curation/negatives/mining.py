@@ -14,6 +14,7 @@ from ....storage.errors import InputError, first_line
 from ....storage.folder.pieces import PieceList
 from ....storage.hashing import fingerprint, short_keys
 from ....storage.progress import Advance, unwatched
+from ...compute.own_device import own_device
 from ...job.crew import Crew
 from ...search.brute_force import pair_scores
 from ...search.centroids import Centroids
@@ -170,7 +171,8 @@ class _Rescoring(_Search):
             np.empty(len(queries), np.float32),
         )
         assert job.cross_encoder
-        predict = _cross_encoder(job.cross_encoder, job.devices[0], job.settings.trust_remote_code)
+        device = own_device(job.devices[0])
+        predict = _cross_encoder(job.cross_encoder, device, job.settings.trust_remote_code)
         for part in spans(len(queries), _RESCORED_AT_ONCE):
             texts = (
                 pairs.queries.text_bytes(queries[part]),

@@ -36,10 +36,15 @@ def embed_corpus(
 def _published_fit(job: CorpusJob, documents: str) -> FitPiece | None:
     """If the current result has these very chunks, with this model's vectors."""
     manifest = current_manifest(job.root)
-    if manifest is None or manifest.documents != documents:
+    if manifest is None or documents not in manifest.pieces:
         return None
-    fit = FitPiece.named(job.root, fingerprint(manifest.links))
-    if not (fit.is_done() and (links := VectorRows(job.root, manifest.links)).seems_intact()):
+    # A map of documents has links of its own, and those of its chunks beside them.
+    every = (name for name in manifest.pieces if name.startswith(f"{VectorRows.kind}/"))
+    others = (name for name in every if name != manifest.links)
+    if not (name := manifest.links if manifest.documents == documents else next(others, None)):
+        return None
+    fit = FitPiece.named(job.root, fingerprint(name))
+    if not (fit.is_done() and (links := VectorRows(job.root, name)).seems_intact()):
         return None
     own = {piece.name: piece for piece in VectorPiece.stored(job.root, job.embedding.fingerprint)}
     whole = all(name in own and own[name].seems_intact() for name, _ in links.vector_pieces)

@@ -8,7 +8,6 @@ import tiny
 from transformers import AutoTokenizer
 
 from nearfield.core.embed.crowding import Crowding
-from nearfield.core.retrieval.vectors import embedding
 from nearfield.core.search.recall import count_hits
 from nearfield.storage import open_result
 from nearfield.storage.corpus.vectors import FitPiece
@@ -94,7 +93,7 @@ def test_truncated_chunks_are_counted(knn, corpus, tmp_path, monkeypatch, archit
     assert 0 < expected == outcome.json["truncated"] < len(result)
     assert f"{expected} of the {len(result)} chunks are truncated" in outcome.err
     with monkeypatch.context() as patch:
-        patch.setattr(embedding, "load_encoder", None)
+        patch.setattr("nearfield.core.retrieval.vectors.new_vectors.load_encoder", None)
         patch.setattr("nearfield.core.embed.shards.load_encoder", None)
         assert knn(corpus, *flags).json["truncated"] == expected
     # As in a folder of the first release, whose vectors have no marks.
