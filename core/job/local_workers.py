@@ -11,6 +11,7 @@ from multiprocessing.connection import Connection
 
 import cloudpickle
 
+from ..compute.compile_notice import NOTICE, tell_of_compiling, telling_of_compiling
 from ..compute.threads import thread_count
 from . import interrupts
 from .worker_side import Reply, Shard, own_gpu, run_shard
@@ -95,8 +96,10 @@ class _Processes(Workers):
     def _listen(self) -> None:
         with self._progress, suppress(EOFError):
             while True:
-                if amount := self._progress.recv():
-                    self._advance(amount)
+                if (told := self._progress.recv()) == NOTICE:
+                    tell_of_compiling()
+                elif told:
+                    self._advance(told)
 
 
 @contextmanager
@@ -136,4 +139,6 @@ def _begin(environment: dict[str, str], reports: Connection, lifeline: Connectio
 
 def _run(pickled: bytes, on_gpu: bool) -> bytes:
     threads = int(os.environ["OMP_NUM_THREADS"])
-    return cloudpickle.dumps(run_shard(cloudpickle.loads(pickled), on_gpu, threads, _reports.send))
+    with telling_of_compiling(_reports.send):
+        reply = run_shard(cloudpickle.loads(pickled), on_gpu, threads, _reports.send)
+    return cloudpickle.dumps(reply)

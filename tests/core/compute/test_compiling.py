@@ -9,8 +9,10 @@ import pytest
 from numba import njit
 
 from nearfield.core.compute.bundles import Bundle
-from nearfield.core.compute.compile_notice import NOTICE
+from nearfield.core.compute.compile_notice import NOTICE, telling_of_compiling
 from nearfield.core.compute.helpers import helper
+from nearfield.core.job.crew import Crew
+from nearfield.core.job.local_workers import local_workers
 from nearfield.core.text import sieve
 
 TWO_KERNELS = """
@@ -84,3 +86,14 @@ def test_looking_up_many_finds_what_numpy_finds(count, memory):
     numbers, places = found[:, : find_all(bits, keys, grams, found)]
     assert numbers.tolist() == list(range(0, 2 * count, 2))
     assert (keys[places] == grams[numbers] * sieve.SPREAD).all()
+
+
+def compiles(part, advance):
+    return njit(lambda number: number + 1)(part)
+
+
+def test_a_local_worker_that_compiles_tells_the_run():
+    notes = []
+    with telling_of_compiling(notes.append), local_workers(["cpu"]) as workers:
+        assert Crew(workers=workers).each("add", compiles, over=[1, 2]) == [2, 3]
+    assert notes == [NOTICE]
