@@ -51,7 +51,7 @@ def _run_of(kind: JobKind) -> Callable[..., CurationSummary]:
     def stages(inputs: list[str], out: Path, settings: Any = None) -> CurationSummary:
         return run_pipeline(kind, inputs, out, settings)
 
-    stages.__name__ = f"run_{kind.function}"
+    stages.__name__ = stages.__qualname__ = f"run_{kind.function}"
     stages.__doc__ = f"{step.__doc__}{_PARAMETERS}{step.Settings.__doc__}\n"
     if step.Settings.are_all_optional():
         stages.__annotations__ |= {"settings": step.Settings | None, "return": step.Summary}

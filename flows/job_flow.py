@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import partial, wraps
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from ..core.job.kinds import JOBS
@@ -21,6 +22,8 @@ def job_flow(stages: Callable[Arguments, Outcome]) -> Callable[Arguments, Outcom
     @wraps(stages)
     def call(*arguments: Arguments.args, **named: Arguments.kwargs) -> Outcome:
         given = inspect.signature(stages).bind(*arguments, **named).arguments
+        if job.source and isinstance(paths := given[job.source.parameter], list | tuple):
+            given[job.source.parameter] = [str(p) if isinstance(p, Path) else p for p in paths]
 
         def through_prefect() -> Outcome:
             from .prefect_flows import call_on_server
@@ -30,6 +33,7 @@ def job_flow(stages: Callable[Arguments, Outcome]) -> Callable[Arguments, Outcom
         with collecting_warnings():  # so that a lost server is named once, whenever it is lost
             return watched(through_prefect, partial(recorded(run_stages), job, given))
 
+    call.__name__ = job.function
     return call
 
 

@@ -20,7 +20,7 @@ def parameters_of(job: JobKind) -> type[BaseModel]:
         for name, one in inspect.signature(job.load_run()).parameters.items()
     }
     strict = ConfigDict(extra="forbid", hide_input_in_errors=True)
-    return create_model("Parameters", __config__=strict, **fields)
+    return create_model(job.function, __config__=strict, **fields)
 
 
 def run_stages(job: JobKind, given: dict[str, Any]) -> Any:

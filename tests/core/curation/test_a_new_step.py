@@ -54,7 +54,7 @@ def test_no_other_job_takes_its_folder(job, curate, monkeypatch):
 def test_it_has_a_flow_a_form_and_deployments(job, tmp_path):
     corpus = tiny.write_corpus(tmp_path / "c.jsonl", TEXTS)
     with flows.no_server():
-        assert flows.drop_short([str(corpus)], tmp_path / "out", {"min_bytes": 7}).kept == 2
+        assert flows.drop_short([corpus], tmp_path / "out", {"min_bytes": 7}).kept == 2
     form = form_schema(job)
     assert form["required"] == ["inputs", "out"]
     assert form["definitions"]["LengthSettings"]["properties"]["min_bytes"]["default"] == 200
