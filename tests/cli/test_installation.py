@@ -1,17 +1,28 @@
 import json
 import subprocess
-import tomllib
+import sys
 from importlib.metadata import version
+from shutil import copy, copytree, ignore_patterns
+from zipfile import ZipFile
 
 from places import ROOT
 from servers import program
 
 
-def test_every_folder_of_source_is_in_the_package():
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    layers = {name.split(".")[1] for name in listed}
-    folders = {path.parent for layer in layers for path in (ROOT / layer).rglob("*.py")}
-    assert {".".join(["nearfield", *one.relative_to(ROOT).parts]) for one in folders} == set(listed)
+def test_the_wheel_holds_all_of_the_source_and_nothing_else(tmp_path):
+    layers, uncompiled = (
+        ("cli", "core", "flows", "storage", "tasks"),
+        ignore_patterns("__pycache__"),
+    )
+    for name in ("pyproject.toml", "README.md"):
+        copy(ROOT / name, tmp_path)
+    for folder in (*layers, "benchmarks"):
+        copytree(ROOT / folder, tmp_path / folder, ignore=uncompiled)
+    files = (path for layer in layers for path in (tmp_path / layer).rglob("*.*"))
+    source = {f"nearfield/{path.relative_to(tmp_path)}" for path in files}
+    subprocess.run([sys.executable, "-m", "build", "--wheel"], cwd=tmp_path, check=True)
+    with ZipFile(next(tmp_path.glob("dist/*.whl"))) as wheel:
+        assert {name for name in wheel.namelist() if ".dist-info/" not in name} == source
 
 
 def test_the_version(cli):

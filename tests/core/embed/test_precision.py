@@ -73,7 +73,7 @@ def test_a_folder_keeps_its_half_precision(index, cli, delicate, corpus, tmp_pat
     out, flags = tmp_path / "index", ("--model", delicate, "--devices", device)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("nearfield.core.embed.loaded.check_precision", lambda *_: None)
-        patch.setattr("nearfield.core.embed.embedding.fastest_precision", lambda *_: "float16")
+        patch.setattr("nearfield.core.embed.precision.fastest_precision", lambda *_: "float16")
         assert index(corpus, out, *flags).code == 0
     load_encoder.cache_clear()
     before = oracle.all_vectors(open_result(out))
