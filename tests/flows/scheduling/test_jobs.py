@@ -11,6 +11,7 @@ from places import ROOT
 from sentence_transformers import SentenceTransformer
 
 from nearfield import flows
+from nearfield.flows import refreshing
 from nearfield.flows.scheduling.job_file import read_jobs
 from nearfield.flows.scheduling.triggering import overridden
 from nearfield.storage import InputError, open_result
@@ -56,7 +57,7 @@ def test_what_is_no_job_file(text, words, tmp_path):
 def test_overrides_take_their_fields_types():
     given = ["prefix=007", "chunk-size=8", "inputs=/a", "evaluation.limit=3", "stride=null"]
     stored = {"settings": {"k": 4, "stride": 2}, "evaluation": {"model": "m"}}
-    assert overridden(stored, flows.refresh.parameters.model_dump_for_openapi(), given) == {
+    assert overridden(stored, refreshing.refresh.parameters.model_dump_for_openapi(), given) == {
         "settings": {"k": 4, "stride": None, "prefix": "007", "chunk_size": 8},
         "evaluation": {"model": "m", "limit": 3},
         "inputs": ["/a"],
