@@ -1,5 +1,6 @@
 """The map, as the best of all that the search found. Each worker writes its own rows of it."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -55,14 +56,13 @@ def merge_map(search: Search, found: Findings, crew: Crew) -> str:
     pieces = sorted((ShardPiece(search.root, name) for name in found.shards), key=lambda s: s.start)
     if pieces:
         check_cover(plan.map_key(search), pieces, rows)
-    sources = [piece.name for piece in pieces], found.partials
     with drafting(search.root) as draft:
         _blank(_paths(draft.path), rows, search.settings.k)
         if _ranks_again(search, plan):
             _blank(_paths(draft.path, MapPiece.ROUNDED), rows, search.k)
         parts = even_parts(rows, crew.shards(search.settings.shards))
-        asked = {"over": parts, "total": rows, "unit": "rows"}
-        left = crew.each("merge", _fill, search, plan, *sources, draft.path, **asked)
+        asked = {"over": _with_shards(parts, pieces), "total": rows, "unit": "rows"}
+        left = crew.each("merge", _fill, search, plan, found.partials, draft.path, **asked)
         short, doubtful = _joined(left)
         # An approximate map may spend half of what its target lets it miss on rows in doubt.
         if len(doubtful) > (0 if plan.is_thorough else rows * (1 - search.settings.recall) / 2):
@@ -76,6 +76,15 @@ def merge_map(search: Search, found: Findings, crew: Crew) -> str:
         reused = rows - len(np.union1d(found.searched, short)) if plan.repair else 0
         crew.one("store-map", _commit, search, plan, draft.path, exact, reused)
     return merged.name
+
+
+def _with_shards(parts: list[slice], shards: list[ShardPiece]) -> list[tuple[slice, list[str]]]:
+    """Only those that hold its rows, or the work would grow with the square of their number."""
+    starts, names = [one.start for one in shards], [one.name for one in shards]
+    return [
+        (rows, names[bisect_right(starts, rows.start) - 1 : bisect_left(starts, rows.stop)])
+        for rows in parts
+    ]
 
 
 def _ranks_again(search: Search, plan: Plan) -> bool:
@@ -103,13 +112,13 @@ def _joined(parts: Iterable[_Left]) -> _Left:
 def _fill(
     search: Search,
     plan: Plan,
-    shards: list[str],
     partials: list[str],
     draft: Path,
-    rows: slice,
+    part: tuple[slice, list[str]],
     advance: Advance,
 ) -> _Left:
-    base = _Base(search, plan, shards, rows)
+    rows, shards = part
+    base = _Base(search, plan, shards)
     reader = PartialReader(PartialPiece(search.root, name) for name in partials)
 
     threads = torch.get_num_threads()
@@ -135,12 +144,13 @@ def _fill(
 class _Base:
     """What rows hold before partial pieces add to them: their shards, the old map, or nothing."""
 
-    def __init__(self, search: Search, plan: Plan, shards: list[str], rows: slice) -> None:
+    def __init__(self, search: Search, plan: Plan, shards: list[str]) -> None:
         self._k, self._columns, self._old = search.k, [], None
         if shards:
             pieces = [ShardPiece(search.root, name) for name in shards]
-            for piece in (one for one in pieces if one.start < rows.stop and one.stop > rows.start):
+            for piece in pieces:
                 piece.check_once()
+            self._first = pieces[0].start
             stored = PieceList(pieces, [piece.stop - piece.start for piece in pieces])
             self._columns = list(map(stored.stacked, ShardPiece.ARRAYS))
         if plan.repair:
@@ -153,7 +163,8 @@ class _Base:
             old, old_rows, new_ids = self._old
             return carried(old, old_rows[block], new_ids)[0]
         if self._columns:
-            return TopK(*(column[block] for column in self._columns))
+            own = slice(block.start - self._first, block.stop - self._first)
+            return TopK(*(column[own] for column in self._columns))
         return TopK.empty(block.stop - block.start, self._k)
 
 
