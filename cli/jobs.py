@@ -50,8 +50,9 @@ def command_of(job: JobKind) -> Callable[..., None]:
             print_summary(error.summary, json)
             raise
 
-    command.__signature__ = _signature(job)  # pyright: ignore[reportFunctionMemberAccess]
-    command.__annotations__ = {n: p.annotation for n, p in _signature(job).parameters.items()}
+    signature = _signature(job)
+    command.__signature__ = signature  # pyright: ignore[reportFunctionMemberAccess]
+    command.__annotations__ = {n: p.annotation for n, p in signature.parameters.items()}
     return command
 
 

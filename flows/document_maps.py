@@ -1,6 +1,6 @@
 """The map of documents that a step may ask for: a run of `knn` inside the pipeline's folder.
 
-It imports that job only when asked, since most pipelines do without PyTorch.
+It imports that job only when asked, which spares the start of every other pipeline.
 """
 
 from dataclasses import replace

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ...job.summary import JobSummary, Rows
+from ...job.summary import JobSummary, Rows, skipped_rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +37,6 @@ class NegativesSummary(JobSummary):
             "lack of candidates" if self.search == "exact" else "lack of candidates in their lists"
         )
         notes = {
-            "Skipped records": (self.skipped, "listed in skipped.parquet"),
             "Not positive": (self.not_positive, "by their label, and left out"),
             "Empty pairs": (self.empty_pairs, "left out"),
             "Repeated pairs": (self.repeated_pairs, "left out"),
@@ -59,6 +58,7 @@ class NegativesSummary(JobSummary):
             ("Search", search),
             ("Negatives", f"{self.negatives:,}"),
             ("Mean score", f"positives {self.positive_score:.3f}{others}"),
+            *skipped_rows(self.skipped),
             *((name, f"{count:,} {what}") for name, (count, what) in notes.items() if count),
             ("Table", f"{self.negatives_file} ({self.rows:,} rows of {', '.join(self.columns)})"),
         ]
