@@ -1,19 +1,19 @@
-"""The flow of every job that writes a corpus again: a pipeline of one step."""
+"""The flow of every step's own command: a pipeline of that one step."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from ..core.curation.pipeline import (
-    prepare_pipeline,
-    publish_pipeline,
-    read_documents,
-    write_decided,
-)
+from ..core.corpus.job import TextJob
+from ..core.curation.pipeline import Pipeline, Stage, read_documents, write_left
+from ..core.curation.single import prepare_single, publish_single
 from ..core.curation.step import Tools
-from ..core.curation.summary import CurationSummary
+from ..core.curation.summary import StepSummary
+from ..core.job.crew import Crew
 from ..core.job.kinds import JOBS, JobKind
+from ..storage.progress import StageTimes
 from ..tasks.machine import on_this_machine
 from .document_maps import map_documents, ready_to_map
 from .job_flow import entry_points, job_flow
@@ -27,29 +27,40 @@ _PARAMETERS = """
         settings: """
 
 
-def run_pipeline(kind: JobKind, inputs: list[str], out: Path, settings: Any) -> CurationSummary:
+def run_single(kind: JobKind, inputs: list[str], out: Path, settings: Any) -> StepSummary:
     with running(kind.name, out, settings or kind.load_settings()()) as run:
         root, settings, crew, timed = run.root, run.settings, run.crew, run.timed
-        job, pipeline = crew.here("check", prepare_pipeline, root, settings, kind, inputs)
-        if pipeline.needs.a_map:
-            job = crew.here("check-model", ready_to_map, job, settings)
-        with run.workers(job := on_this_machine(job, settings)):
+        job, pipeline = crew.here("check", prepare_single, root, settings, kind, inputs)
+        [stage], output = pipeline.stages, None
+        with run.workers(job := ready(job, pipeline, crew)):
             with timed("read"):
                 corpus = read_documents(job, pipeline, crew)
-            tools = Tools(job, crew, timed, partial(map_documents, run))
-            decision = pipeline.step.decide(corpus, tools)
-            with timed("write"):
-                output = write_decided(job, pipeline, corpus, decision, crew)
-        return run.publish(publish_pipeline, job, pipeline, corpus, decision, output)
+            decision = stage.step.decide(stage.view(corpus), tools_for(stage, job, crew, timed))
+            if stage.changes_the_corpus:
+                with timed("write"):
+                    output = write_left(job, pipeline, stage.applied(corpus, decision, crew), crew)
+        return run.publish(publish_single, job, kind, stage, corpus, decision, output)
+
+
+def ready(job: TextJob, pipeline: Pipeline, crew: Crew) -> TextJob:
+    for stage in (stage for stage in pipeline.stages if stage.needs.a_map):
+        job = crew.here("check-model", ready_to_map, job, stage.step.settings)
+    return on_this_machine(job, job.settings)
+
+
+def tools_for(stage: Stage, job: TextJob, crew: Crew, timed: StageTimes) -> Tools:
+    settings = stage.step.settings
+    mapping = partial(map_documents, job.root, settings, timed)
+    return Tools(replace(job, settings=settings), crew, timed, mapping)
 
 
 @cache
-def _run_of(kind: JobKind) -> Callable[..., CurationSummary]:
+def _run_of(kind: JobKind) -> Callable[..., StepSummary]:
     """With the name, the signature and the docstring from which its form is made."""
     step = kind.load_step()
 
-    def stages(inputs: list[str], out: Path, settings: Any = None) -> CurationSummary:
-        return run_pipeline(kind, inputs, out, settings)
+    def stages(inputs: list[str], out: Path, settings: Any = None) -> StepSummary:
+        return run_single(kind, inputs, out, settings)
 
     stages.__name__ = stages.__qualname__ = f"run_{kind.function}"
     stages.__doc__ = f"{step.__doc__}{_PARAMETERS}{step.Settings.__doc__}\n"

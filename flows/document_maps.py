@@ -4,6 +4,7 @@ It imports that job only when asked, which spares the start of every other pipel
 """
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from ..core.retrieval import Summary
 from ..storage.curation import MAP
 from ..storage.errors import InputError
 from ..storage.folder.ownership import claim, is_output_folder
-from .running import Run, running
+from ..storage.progress import StageTimes
+from .running import running
 
 
 def ready_to_map(job: TextJob, settings: MappingSettings) -> TextJob:
@@ -26,22 +28,25 @@ def ready_to_map(job: TextJob, settings: MappingSettings) -> TextJob:
     if any(folder.glob("*")) and not is_output_folder(folder):
         raise InputError(f"{folder} was not written by Nearfield. Move it elsewhere.")
     mapping = prepare_corpus_job(folder, settings.for_map())
-    recorded = settings.model_copy(update={"model": settings.model_name})
-    read = *job.paths_read, *mapping.paths_read
-    return replace(job, settings=recorded, devices=mapping.devices, paths_read=read)
+    if job.settings is settings:  # of the step's own command
+        job = replace(job, settings=settings.model_copy(update={"model": settings.model_name}))
+    read, models = (*job.paths_read, *mapping.paths_read), (mapping.embedding.fingerprint,)
+    return replace(job, devices=mapping.devices, paths_read=read, models=job.models + models)
 
 
 def map_documents(
-    run: Run[MappingSettings],
+    root: Path,
+    settings: MappingSettings,
+    timed: StageTimes,
     documents: Documents,
     wanted: np.ndarray | None = None,
     only_readable: bool = False,
 ) -> Summary:
     from .retrieval import map_corpus
 
-    with run.timed("map"):
-        claim(folder := run.root / MAP)
-        with running("knn", folder, run.settings.for_map()) as inner:
+    with timed("map"):
+        claim(folder := root / MAP)
+        with running("knn", folder, settings.for_map()) as inner:
             summary = map_corpus(inner, documents, wanted, only_readable)
         free_unused(folder, keep=1)
     return summary

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..core.corpus.files import text_files
-from ..core.corpus.reading import read_corpus
+from ..core.corpus.reading import Reading, read_corpus
 from ..core.evaluation.answering import answer_subject, retrieve_passages
 from ..core.evaluation.contamination import (
     ContaminationJob,
@@ -73,7 +73,7 @@ def _in_raw_text(
 ) -> ContaminationSummary:
     with run.workers(job):
         with run.timed("read"):
-            text = read_corpus(job, files, run.crew)
+            text = read_corpus(job, [Reading.of(files, job.settings)], run.crew)
         with run.timed("match"):
             documents = text.documents
             parts = {"over": documents.parts, "total": len(documents), "unit": "documents"}

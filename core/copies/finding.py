@@ -15,11 +15,11 @@ from ..compute.background import Background
 from ..compute.threads import thread_count
 from ..corpus.documents import Documents
 from ..corpus.job import TextJob
+from ..corpus.mapped import mapped_texts
 from ..corpus.reading import ReadCorpus
 from ..job.crew import Crew, even_parts
 from .choosing import COPY, KEPT, Choice, Rule, choose
 from .exact import exact_shares, shares_among
-from .pairs import mapped_texts
 from .recall import count_missed
 
 _BLOCK_CHARACTERS = 1 << 21
@@ -51,8 +51,9 @@ def find_copies(
     rule = Rule(threshold, len(own), *(paraphrases or (None, None, None)))
     made = choose(everything.parts, rule, ranks, memory, crew)
     unranked = 0 if ranks is None else int(np.isnan(ranks[0]).sum())
-    pieces = [*made.pieces, *everything.names]
-    return Copies(made.grams, made.counts, made.decision, pieces, everything, len(own), unranked)
+    return Copies(
+        made.grams, made.counts, made.decision, made.pieces, everything, len(own), unranked
+    )
 
 
 def check_copies(job: TextJob, threshold: float, copies: Copies, crew: Crew) -> RecallPiece:

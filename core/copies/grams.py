@@ -40,7 +40,7 @@ def _store(root: Path, part: StoredPart, advance: Advance) -> str:
         advance(part.documents)
         return piece.name
     with storing_grams(root, part.name) as add:
-        for texts in map(compared_texts, part.table().to_batches()):
+        for texts in map(compared_texts, part.batches("text", "parts")):
             add(texts)
             advance(len(texts))
     return piece.name

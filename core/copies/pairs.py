@@ -14,6 +14,7 @@ from ..compute.compiled import callback, kernel
 from ..compute.helpers import helper
 from ..compute.mapped_rows import Spread, row_of
 from ..corpus.documents import StoredPart
+from ..corpus.mapped import mapped_texts
 from .counting import Counts
 from .grams import contained
 from .passages import NOTHING, own_text
@@ -30,17 +31,6 @@ class Compared(Bundle):
     twins: np.ndarray
     crowding: np.ndarray
     judge: Judge
-
-
-@contextmanager
-def mapped_texts(parts: Sequence[StoredPart]) -> Iterator[Spread]:
-    """Each document's packed parts, or else its text."""
-    batches = [batch for part in parts for batch in part.compared()]
-    texts, packed = (Spread.of([(b[n].values, b[n].offsets) for b in batches]) for n in (0, 1))
-    np.copyto(texts.addresses, packed.addresses, where=packed.lengths > 0)
-    np.copyto(texts.lengths, packed.lengths, where=packed.lengths > 0)
-    del packed
-    yield texts
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The one reader of a corpus: a part of it becomes Arrow batches, whatever its formats."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,7 +31,6 @@ SCHEMA = pa.schema(
     [
         *RecordsPiece.SCHEMA,
         ("tokens", pa.large_list(pa.int64())),  # of a dataset that is tokenised, with no text
-        ("fields", TEXT),  # the values of the `kept` ones, as JSON
         ("reason", TEXT),  # for which it is bad
     ]
 )
@@ -45,7 +44,6 @@ class PartReader:
 
     part: Part
     fields: Fields
-    ranks: bool = False  # the one `kept` field ranks the documents
     line_counts: list[int] = field(default_factory=list)  # of the segments read to their end
 
     def batches(self, advance: Advance, blocks: Mapper = map) -> Iterator[pa.RecordBatch]:
@@ -81,23 +79,35 @@ class PartReader:
         fields = self.fields
         if fields.pairs:
             held = [(segment, pair) for segment, one in held for pair in _pairs(one)]
-        elif fields.kept and self.ranks:
-            held = [(segment, _ranked(one, fields.kept[0])) for segment, one in held]
+        elif fields.rank:
+            held = [(segment, _ranked(one, fields.rank)) for segment, one in held]
         segments, records = zip(*held, strict=True)
         documents = (Document(r.line, None, "") if type(r) is BadRecord else r for r in records)
         lines, names, texts, tokens, extras = zip(*documents, strict=True)
         columns: dict[str, Any] = {"segment": segments, "line": lines, "name": names, "text": texts}
         columns["reason"] = [_reason(one) if type(one) is BadRecord else None for one in records]
-        columns["is_joined"] = [type(text) is JoinedText for text in texts]
-        if fields.compared:
-            columns["parts"] = [text.packed if type(text) is JoinedText else None for text in texts]
-        if fields.pairs or (fields.kept and self.ranks):
-            columns["paired" if fields.pairs else "rank"] = [(one or [None])[0] for one in extras]
-        elif fields.kept:
-            columns["fields"] = [spelled(one) if one else None for one in extras]
+        columns |= _of_joined(texts, fields)
+        if fields.pairs or fields.rank:
+            columns["paired" if fields.pairs else "rank"] = [(one or [None])[-1] for one in extras]
+        if count := len(fields.kept):
+            columns["fields"] = [spelled(one[:count]) if one else None for one in extras]
         if any(one is not None for one in tokens):
             columns["tokens"] = [None if one is None else one.astype(np.int64) for one in tokens]
         return with_nulls(columns, SCHEMA)
+
+
+def _of_joined(texts: Sequence[str], fields: Fields) -> dict[str, list[Any]]:
+    each = [text if type(text) is JoinedText else None for text in texts]
+    columns: dict[str, list[Any]] = {
+        "is_joined": [one is not None and not one.is_one_field for one in each],
+        "own_bytes": [None if one is None else one.own_bytes for one in each],
+    }
+    if fields.compared:
+        columns["parts"] = [None if one is None else one.packed for one in each]
+    if fields.made_of:
+        made = (None if one is None else one.made_of for one in each)
+        columns["made_of"] = [None if one is None else spelled(one) for one in made]
+    return columns
 
 
 def plain_batches(segment: int, records: PlainRecords) -> Iterator[pa.RecordBatch]:
@@ -124,9 +134,9 @@ def _ranked(record: Document | BadRecord, field: str) -> Document | BadRecord:
     if isinstance(record, BadRecord) or not record.extras:
         return record
     try:
-        return record._replace(extras=(as_rank(record.extras[0]),))
+        return record._replace(extras=(*record.extras[:-1], as_rank(record.extras[-1])))
     except Unusable:
-        held = f"field {field!r} holds {record.extras[0]!r:.40}"
+        held = f"field {field!r} holds {record.extras[-1]!r:.40}"
         return BadRecord(record.line, f"{held}, and --keep-by needs a number or an ISO date")
 
 

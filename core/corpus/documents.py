@@ -1,8 +1,10 @@
 """The stored documents of a corpus, numbered from 0 in its order."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,15 +16,16 @@ from ...storage.columns import as_ragged
 from ...storage.curation.arrow_rows import ArrowRows, mapped_table
 from ...storage.curation.pieces import TEXT, RecordsPiece
 from ...storage.formats.documents import Fields
-from ...storage.formats.plain_records import PlainRecords
+from ...storage.formats.plain_records import PlainRecords, are_blank
 from ...storage.formats.source import Mapper
 from ...storage.inputs.finding import InputFile
 from ...storage.inputs.parts import Part, Segment
 from ...storage.inputs.skipped import Problem
+from ...storage.mapping import map_array
 from ...storage.progress import Advance
 from ...storage.ragged import Ragged
 from .batches import PartReader, plain_batches
-from .places import Places, lines_before
+from .places import Places
 
 pc: Any = pyarrow.compute  # its functions are made at run time
 
@@ -34,54 +37,82 @@ def compared_texts(records: pa.RecordBatch | pa.Table) -> Ragged:
     return as_ragged(texts if is_plain else pc.coalesce(parts, texts.cast(pa.large_binary())))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class StoredPart:
-    root: Path
-    name: str  # of its piece
-    first: int  # document
-    documents: int
-    longest: int
-    segments: Part
-    lines_before: list[int]  # each segment, in its file
+    """The rows of a mapped file: all, or those that earlier steps have left."""
 
-    @property
-    def blank(self) -> int:
-        return RecordsPiece(self.root, self.name).blank
+    root: Path
+    name: str  # the same for the same texts, so work on them can be named after it
+    piece: str  # that it was read into
+    path: Path
+    stored: int  # rows
+    documents: int
+    chosen: Path | None = None  # of an array of its rows, unless it has all
+    first: int = 0  # document
+    longest: int = 0  # or more
+    source: str = ""
+    fields: Fields = field(default_factory=Fields)
+    segments: Part = field(default_factory=list)
+    contents: Sequence[str] = ()  # for each segment, a fingerprint of its records and their cuts
+    lines_before: Sequence[int] = ()  # each segment, in its file
 
     @property
     def rows(self) -> slice:
         return slice(self.first, self.first + self.documents)
 
-    @property
-    def path(self) -> Path:
-        return RecordsPiece(self.root, self.name).table
+    def stored_rows(self) -> np.ndarray:
+        return map_array(self.chosen) if self.chosen else np.arange(self.stored)
 
-    def table(self) -> pa.Table:
-        return mapped_table(self.path)
+    def batches(self, *columns: str) -> Iterator[pa.RecordBatch]:
+        """Each has about a megabyte of text, or one longer text. None is empty."""
+        table, rows, first = mapped_table(self.path), self.stored_rows(), 0
+        for batch in (table.select(columns) if columns else table).to_batches():
+            own = rows[slice(*rows.searchsorted([first, first + len(batch)]))] - first
+            first += len(batch)
+            if len(own):
+                yield batch if len(own) == len(batch) else batch.take(own)
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        """A copy, unless the part has all its rows."""
+        chunks = [batch[name] for batch in self.batches(name)]
+        return pa.chunked_array(chunks, RecordsPiece.SCHEMA.field(name).type)
 
     def texts(self) -> Iterator[Ragged]:
-        return map(as_ragged, self.table()["text"].chunks)
+        return (as_ragged(batch["text"]) for batch in self.batches("text"))
 
-    def compared(self) -> Iterator[tuple[Ragged, Ragged]]:
-        """Batches of texts and of packed parts, which are empty for a plain text. Both mapped."""
-        batches = self.table().to_batches()
-        return ((as_ragged(one["text"]), as_ragged(one["parts"])) for one in batches)
+    def sizes(self) -> np.ndarray:
+        """Of its texts, in bytes."""
+        return pc.binary_length(mapped_table(self.path)["text"]).to_numpy()[self.stored_rows()]
+
+    def values(self, batch: pa.RecordBatch, name: str) -> list[Any]:
+        """What a batch's records have in one of the `kept` fields, or None."""
+        place, rows = self.fields.kept.index(name), batch["fields"].to_pylist()
+        return [row[place] for row in json.loads(f"[{','.join(rows)}]")]
+
+    def count_blank(self) -> int:
+        if not RecordsPiece(self.root, self.piece).blank:
+            return 0
+        return sum(int(are_blank(batch["text"]).sum()) for batch in self.batches("text"))
 
 
+@dataclass
 class StoredReader(PartReader):
     """A stored part's texts, for a later stage. An id is a part and a row, as `0.arrow:1`."""
 
+    stored: StoredPart = field(kw_only=True)
+
     @classmethod
     def of(cls, part: StoredPart, number: int) -> Self:
-        return cls([Segment.whole(InputFile(part.path, "arrow", f"{number}.arrow"))], Fields())
+        file = InputFile(part.path, "arrow", f"{number}.arrow")
+        return cls([Segment.whole(file)], Fields(), stored=part)
 
     def batches(self, advance: Advance, blocks: Mapper = map) -> Iterator[pa.RecordBatch]:
-        first, column = 1, mapped_table(self.part[0].file.path)["text"]
-        for texts in column.chunks:
+        first, left = 1, self.part[0].size
+        for texts in (batch["text"] for batch in self.stored.batches("text")):
             yield from plain_batches(0, PlainRecords(first, pa.nulls(len(texts), TEXT), texts))
-            first += len(texts)
+            first, left = first + len(texts), left - texts.nbytes
             advance(texts.nbytes)
-        advance(self.part[0].size - column.nbytes)
+        advance(left)
 
 
 @dataclass(frozen=True)
@@ -89,18 +120,16 @@ class Documents:
     parts: list[StoredPart]
 
     @classmethod
-    def of(cls, root: Path, parts: Sequence[Part], names: Sequence[str]) -> Self:
-        pieces, stored, first = [RecordsPiece(root, name) for name in names], [], 0
-        before = lines_before(parts, [piece.line_counts for piece in pieces])
-        for piece, part, lines in zip(pieces, parts, before, strict=True):
-            stored.append(
-                StoredPart(root, piece.name, first, piece.documents, piece.longest, part, lines)
-            )
-            first += piece.documents
-        return cls(stored)
+    def of(cls, parts: Iterable[StoredPart]) -> Self:
+        """Numbered anew."""
+        numbered, first = [], 0
+        for part in parts:
+            numbered.append(replace(part, first=first))
+            first += part.documents
+        return cls(numbered)
 
     def __len__(self) -> int:
-        return self.parts[-1].rows.stop
+        return self.parts[-1].rows.stop if self.parts else 0
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Documents, (self.parts,)  # without the open files
@@ -110,26 +139,40 @@ class Documents:
         return max(part.longest for part in self.parts)
 
     @property
-    def names(self) -> list[str]:
-        return [part.name for part in self.parts]
+    def pieces(self) -> list[str]:
+        return [part.piece for part in self.parts]
 
     @cached_property
-    def _rows(self) -> ArrowRows:
-        return ArrowRows([part.path for part in self.parts], [p.documents for p in self.parts])
+    def _stored(self) -> ArrowRows:
+        return ArrowRows([part.path for part in self.parts], [part.stored for part in self.parts])
+
+    @cached_property
+    def _stored_rows(self) -> np.ndarray | None:
+        if not any(part.chosen for part in self.parts):
+            return None
+        firsts = accumulate((part.stored for part in self.parts), initial=0)
+        return np.concatenate(
+            [p.stored_rows() + n for p, n in zip(self.parts, firsts, strict=False)]
+        )
+
+    def take(self, documents: np.ndarray, columns: list[str]) -> pa.Table:
+        """Of at least one."""
+        rows = documents if self._stored_rows is None else self._stored_rows[documents]
+        return self._stored.take(rows, columns)
 
     def texts(self, documents: np.ndarray) -> Ragged:
-        return as_ragged(self._rows.take(documents, ["text"])["text"])
+        return as_ragged(self.take(documents, ["text"])["text"])
 
     def passages(self, documents: np.ndarray) -> pa.ChunkedArray:
         """The second text of a pair, and otherwise the only one."""
-        return pc.coalesce(*self._rows.take(documents, ["paired", "text"]).columns)
+        return pc.coalesce(*self.take(documents, ["paired", "text"]).columns)
 
     def compared(self, documents: np.ndarray) -> Ragged:
-        return compared_texts(self._rows.take(documents, ["text", "parts"]))
+        return compared_texts(self.take(documents, ["text", "parts"]))
 
     def ranks(self, column: str) -> np.ndarray:
         """One of a rank's values, as a float. NaN where a document has no rank."""
-        values = (pc.struct_field(part.table()["rank"], column) for part in self.parts)
+        values = (pc.struct_field(part.column("rank"), column) for part in self.parts)
         return np.concatenate([some.cast(pa.float64()).to_numpy() for some in values])
 
     @cached_property
@@ -139,7 +182,7 @@ class Documents:
     def numbered(self, documents: np.ndarray) -> pa.Table:
         """Their segments, lines and names, as `places` takes them."""
         parts = np.searchsorted([part.first for part in self.parts], documents, "right") - 1
-        return self.places.numbered(self._rows.take(documents, ["segment", "line", "name"]), parts)
+        return self.places.numbered(self.take(documents, ["segment", "line", "name"]), parts)
 
     def described(self, documents: np.ndarray) -> dict[str, pa.ChunkedArray]:
         """Their ids, files and lines."""
@@ -152,7 +195,7 @@ class Documents:
 
     def bad_records(self) -> Iterator[Problem]:
         for number, part in enumerate(self.parts):
-            if (piece := RecordsPiece(part.root, part.name)).skipped:
+            if (piece := RecordsPiece(part.root, part.piece)).skipped:
                 yield from self.places.problems(
                     self.places.numbered(mapped_table(piece.bad), number)
                 )

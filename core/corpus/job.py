@@ -23,6 +23,9 @@ class TextJob:
     devices: tuple[str, ...] = ("cpu",)
     paths_read: tuple[Path, ...] = ()
     available_memory: int | None = None  # to each of its processes, if that is known
+    models: tuple[str, ...] = ()  # the fingerprints of those that its steps embed with
+    # Its folder is run again as files are added, so it keeps the text compressed, in steady parts.
+    grows: bool = False
 
     def memory(self, documents: int, longest: int) -> int:
         """The working memory. Raises if `--memory` is too small."""

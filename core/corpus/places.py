@@ -34,7 +34,7 @@ def lines_before(parts: Sequence[Part], line_counts: Sequence[list[int]]) -> lis
 class Places:
     """Of a reader's records, with their segments numbered through all of these parts."""
 
-    def __init__(self, parts: Sequence[Part], before: Sequence[list[int]]) -> None:
+    def __init__(self, parts: Sequence[Part], before: Sequence[Sequence[int]]) -> None:
         self._firsts = np.cumsum([0, *map(len, parts)])
         self._segments: list[Segment] = [segment for part in parts for segment in part]
         self._before = np.array([lines for own in before for lines in own], np.int64)

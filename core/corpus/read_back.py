@@ -24,21 +24,18 @@ from ...storage.table_digest import TableDigest
 from .batches import PartReader, in_threads
 from .places import pc
 
-_MEANT = pa.schema(dict.fromkeys(["name", "text", "cut"], TEXT))
+MEANT = pa.schema({"name": TEXT, "text": TEXT, "is_cut": pa.bool_()})
 
 
 class Meant:
-    """Documents as the job read them: a `name`, a `text`, and any text that a `cut` left."""
+    """Documents as the job has left them."""
 
     def __init__(self, tables: Iterable[pa.Table]) -> None:
-        self._tables, self._held = iter(tables), _MEANT.empty_table()
+        self._tables, self._held = iter(tables), MEANT.empty_table()
 
     def take(self, count: int) -> pa.Table:
         while len(self._held) < count:
-            more = next(self._tables)
-            if "cut" not in more.column_names:
-                more = more.append_column("cut", pa.nulls(len(more), TEXT))
-            self._held = pa.concat_tables([self._held, more])
+            self._held = pa.concat_tables([self._held, next(self._tables)])
         found, self._held = self._held[:count], self._held[count:]
         return found
 
@@ -69,7 +66,7 @@ def _compare_documents(shard: Shard, fields: Fields, meant: Meant) -> None:
             found, one = (some.slice(row, 1).to_pylist()[0] for some in (back, own))
             if found["reason"]:
                 raise Unusable(f"record {done + row + 1:,} cannot be read: {found['reason']}")
-            if not _is_as_good(shape, found["text"], one["text"], one["cut"]):
+            if not _is_as_good(shape, found["text"], one["text"], one["is_cut"]):
                 raise Unusable(f"record {done + row + 1:,} has another text or id")
         if (done := done + len(batch)) > shard.records:
             raise Unusable(f"it has more than {shard.records:,} records")
@@ -78,8 +75,7 @@ def _compare_documents(shard: Shard, fields: Fields, meant: Meant) -> None:
 
 
 def _differing(back: pa.RecordBatch, meant: pa.Table) -> list[int]:
-    texts, cut = meant["text"], meant["cut"]
-    texts = texts if cut.null_count == len(cut) else pc.coalesce(cut, texts)
+    texts = meant["text"]
     same_ids = pc.or_(
         meant["name"].is_null(), pc.equal(back["name"], meant["name"]).fill_null(False)
     )
@@ -87,11 +83,11 @@ def _differing(back: pa.RecordBatch, meant: pa.Table) -> list[int]:
     return np.flatnonzero(~are_same.to_numpy()).tolist()
 
 
-def _is_as_good(shape: Shape, back: str, text: str, cut: str | None) -> bool:
+def _is_as_good(shape: Shape, back: str, text: str, is_cut: bool | None) -> bool:
     if not shape.is_quoted:  # the quotes that are left may pair up, and so read as quoting
-        return back.replace('"', "") == (text if cut is None else cut).replace('"', "")
+        return back.replace('"', "") == text.replace('"', "")
     # Plain text cannot hold every space that a cut leaves, and the text may serve as the id.
-    return cut is not None and back.split() == cut.split()
+    return bool(is_cut) and back.split() == text.split()
 
 
 def _bytes_digest(shard: Shard) -> str:

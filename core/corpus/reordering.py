@@ -21,16 +21,16 @@ from ...storage.formats.endings import packing_of
 from ...storage.formats.shapes import Shape
 from ...storage.formats.spelled import text_batch
 from ...storage.hashing import array_fingerprint, fingerprint
-from ...storage.inputs.finding import InputFile
 from ...storage.inputs.parts import Segment, whole_records
 from ...storage.mapping import map_array
 from ...storage.progress import Advance
 from ..job.crew import Crew, even_parts
 from .documents import Documents, StoredPart
-from .files import corpus_fields
 from .job import TextJob
-from .read_back import Meant
-from .writing import Output, full_parts, records_on, require_as_meant, segment_rows, source_of
+from .read_back import MEANT, Meant
+from .reading import Reading
+from .stretches import plain_fields, stretches
+from .writing import Output, full_parts, require_as_meant, source_of
 
 _BLOCK_BYTES = 8 << 20
 _BLOCK_ROWS = 1 << 14
@@ -42,11 +42,11 @@ class _Spool(NamedTuple):
     row_bytes: int  # in the heaviest batch
 
 
-def require_one_shape(job: TextJob, files: Sequence[InputFile]) -> Shape | None:
+def require_one_shape(readings: Sequence[Reading]) -> Shape | None:
     """That which all the files' records can share, if they have any. It reads the start of each."""
-    fields, shapes = corpus_fields(job.settings), []
-    for file in files:
-        records = whole_records(Segment.whole(file), fields, {})
+    shapes = []
+    for file, fields in ((file, one.fields) for one in readings for file in one.files):
+        records = whole_records(Segment.whole(file), plain_fields(fields), {})
         if first := next((some for some in records if len(some.lines)), None):
             shapes.append((file.path, first.shape))
     return merged_shape(shapes) if shapes else None
@@ -64,7 +64,7 @@ def write_in_order(
     pieces = [OutputPiece.named(job.root, f"{name}-{block.start}") for block in blocks]
     if left := [one for one in zip(pieces, blocks, strict=True) if not one[0].is_intact()]:
         counted = {"total": len(order), "unit": "documents"}
-        spools = crew.each("gather", _spool, job, shape, over=documents.parts, **counted)
+        spools = crew.each("gather", _spool, shape, over=documents.parts, **counted)
         save_array(path := scratch_path(job.root, ".npy"), order)
         counted["total"] = sum(block.stop - block.start for _, block in left)
         crew.each("write", _write_block, job, shape, documents, spools, path, over=left, **counted)
@@ -80,12 +80,12 @@ def _numbered(shape: Shape, pieces: list[OutputPiece]) -> NewCorpus:
     return NewCorpus({name: [file] for name, file in zip(names, files, strict=True)})
 
 
-def _spool(job: TextJob, shape: Shape, part: StoredPart, advance: Advance) -> _Spool:
+def _spool(shape: Shape, part: StoredPart, advance: Advance) -> _Spool:
     """A copy of the part in which any record can be reached."""
-    path, heaviest, lines = scratch_path(job.root, ".arrow"), 1, part.table()["line"].to_numpy()
+    path, heaviest = scratch_path(part.root, ".arrow"), 1
     with batch_writer(path, shape.schema or text_batch([]).schema) as add:
-        for segment, rows in (one for one in segment_rows(part) if len(lines[one[1]])):
-            for _, batch in records_on(job, segment, lines[rows], {}, advance):
+        for stretch in (one for one in stretches(part) if len(one.lines)):
+            for _, batch in stretch.records(advance):
                 if len(batch):
                     add(in_shape(batch, shape))
                     heaviest = max(heaviest, row_bytes(batch) // len(batch))
@@ -102,18 +102,16 @@ def _write_block(
     advance: Advance,
 ) -> str:
     (piece, block), lengths = asked, [part.documents for part in documents.parts]
-    spooled, stored = (
-        ArrowRows([one.path for one in of], lengths) for of in (spools, documents.parts)
-    )
+    spooled, fields = ArrowRows([one.path for one in spools], lengths), documents.parts[0].fields
     at_once = np.clip(_BLOCK_BYTES // max(spool.row_bytes for spool in spools), 1, _BLOCK_ROWS)
     steps = [map_array(order)[some] for some in spans(block.stop, int(at_once), block.start)]
     batches = (batch for rows in steps for batch in spooled.take(rows).to_batches())
-    meant, endings = Meant(stored.take(rows, ["name", "text"]) for rows in steps), []
+    meant, endings = Meant(documents.take(rows, MEANT.names) for rows in steps), []
     with drafting(job.root) as draft:
         for (number, name), group in groupby(in_shards(shape, batches), lambda one: one[0]):
             own = replace(shape, packing=packing_of(Path(name))) if name else shape
             shard = write_shard(draft.path, number, own, (batch for _, batch in group))
             endings.append(f"-{name[-_NAME_CHARACTERS:]}" if name else own.ending + own.packing)
-            require_as_meant(job, shard, "ordered corpus", meant)
+            require_as_meant(shard, fields, "ordered corpus", meant)
             advance(shard.records)
         return draft.commit(piece, documents=block.stop - block.start, names=endings).name

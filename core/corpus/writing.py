@@ -1,38 +1,31 @@
 """The write stage: each input file again, under its name, with the records that stay."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain, groupby
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
-import numpy as np
-import pyarrow as pa
-
-from ...storage.arrays import save_array
-from ...storage.curation.arrow_rows import mapped_table
 from ...storage.curation.listing import Listing
 from ...storage.curation.output import OutputPiece
-from ...storage.curation.pieces import TEXT, CutPiece
-from ...storage.curation.result import NewCorpus, published_corpus
+from ...storage.curation.result import NewCorpus, published_corpus, published_shards
 from ...storage.curation.saved_datasets import saved_datasets, side_files
 from ...storage.curation.shards import Shard, write_shard
-from ...storage.errors import InputError, NearfieldError, Unusable
-from ...storage.folder.pieces import drafting, scratch_path
-from ...storage.formats.shapes import Edits, Shape
+from ...storage.errors import InputError, NearfieldError
+from ...storage.folder.pieces import drafting
+from ...storage.formats.documents import Fields
 from ...storage.hashing import array_fingerprint, fingerprint
 from ...storage.inputs.finding import InputFile
-from ...storage.inputs.parts import PART_BYTES, Segment, whole_records
-from ...storage.mapping import map_array
+from ...storage.inputs.parts import PART_BYTES
 from ...storage.progress import Advance
 from ..job.crew import Crew
 from .documents import Documents, StoredPart
-from .files import corpus_fields
 from .job import TextJob
 from .read_back import Meant, difference
+from .stretches import plain_fields, stretches
 
-_VERSION = 2  # of how records are written; what an earlier one wrote is not reused
+_VERSION = 3  # of how records are written; what an earlier one wrote is not reused
 
 
 @dataclass(frozen=True)
@@ -44,47 +37,42 @@ class Output:
 class _Selection(NamedTuple):
     name: str
     part: StoredPart
-    cuts: str | None
-    even_empty: list[bool]  # for each segment: whether it is written with no record
+    wanted: list[bool]  # marks the segments that are written
+    even_empty: list[bool]  # and those that are written with no record too
 
 
-class _Stretch(NamedTuple):
-    """The documents of one segment."""
-
-    segment: Segment
-    even_empty: bool
-    stored: pa.Table
-    kept: np.ndarray
-    new_texts: dict[int, str]  # by their row in `stored`
-
-
-def write_kept(
-    job: TextJob,
-    documents: Documents,
-    kept: np.ndarray,
-    crew: Crew,
-    cuts: Sequence[str | None] = (),
-) -> Output:
-    """`cuts` has each part's piece of new texts. A file that loses all its records is left out,
-    unless a saved dataset lists it."""
+def write_kept(job: TextJob, documents: Documents, crew: Crew) -> Output:
+    """A file that would be the same as the published one is not written again. One that loses all
+    its records is left out, unless a saved dataset lists it."""
     names = _output_names(segment.file for part in documents.parts for segment in part.segments)
-    datasets, selections = saved_datasets(names), []
-    for part, cut in zip(documents.parts, cuts or [None] * len(documents.parts), strict=True):
+    datasets = saved_datasets({file.path: name for file, name in names.items()})
+    each, by_name = [], defaultdict(list)
+    for part in documents.parts:
         listed = [segment.file.path.parent in datasets for segment in part.segments]
-        own = fingerprint(source_of(part), array_fingerprint(kept[part.rows]), cut, listed)
-        # Two parts may be alike, and each needs files of its own.
-        selections.append(_Selection(f"{own}-{len(selections)}", part, cut, listed))
-    name = fingerprint([one.name for one in selections])
-    if listing := published_corpus(job.root, name):
+        lines = (array_fingerprint(one.lines) for one in stretches(part))
+        own = [
+            fingerprint(_VERSION, *key) for key in zip(part.contents, lines, listed, strict=True)
+        ]
+        each.append((part, own, listed))
+        for segment, key in zip(part.segments, own, strict=True):
+            by_name[names[segment.file]].append(key)
+    keys = {name: fingerprint(own) for name, own in by_name.items()}
+    if listing := published_corpus(job.root, name := fingerprint(list(keys.items()))):
         return Output(name, listing)
-    save_array(marks := scratch_path(job.root, ".npy"), kept)
-    asked = {"over": _by_worker(selections), "total": int(kept.sum()), "unit": "documents"}
-    shards = defaultdict(list)
-    for written in crew.each("write", _write_selections, job, marks, **asked):
+    reused, selections = published_shards(job.root, keys), []
+    for part, own, listed in each:
+        if any(wanted := [names[segment.file] not in reused for segment in part.segments]):
+            key = fingerprint(own, wanted, [segment.file.label for segment in part.segments])
+            # Two parts may be alike, and each needs files of its own.
+            selections.append(_Selection(f"{key}-{len(selections)}", part, wanted, listed))
+    total = sum(one.part.documents for one in selections)
+    shards, asked = defaultdict(list), {"over": _by_worker(selections), "unit": "documents"}
+    for written in crew.each("write", _write_selections, **asked, total=total):
         piece = OutputPiece(job.root, written)
         for file, published in zip(sorted(piece.record["files"]), piece.names, strict=True):
             shards[published].append((piece, file))
-    return Output(name, NewCorpus(shards, side_files(datasets, name)))
+    in_order = {one: shards[one] for one in keys if one in shards or one in reused}
+    return Output(name, NewCorpus(in_order, side_files(datasets, name), keys, reused))
 
 
 def source_of(part: StoredPart) -> str:
@@ -102,12 +90,12 @@ def _output_name(file: InputFile) -> str:
     return str(PurePosixPath(*(folder.lstrip(".") for folder in folders), name))
 
 
-def _output_names(files: Iterable[InputFile]) -> dict[Path, str]:
-    owners: dict[str, Path] = {}
+def _output_names(files: Iterable[InputFile]) -> dict[InputFile, str]:
+    owners: dict[str, InputFile] = {}
     for file in files:
-        if (other := owners.setdefault(name := _output_name(file), file.path)) != file.path:
-            raise InputError(f"{other} and {file.path} would both become {name}. Rename one.")
-    return {path: name for name, path in owners.items()}
+        if (other := owners.setdefault(name := _output_name(file), file)) != file:
+            raise InputError(f"{other.path} and {file.path} would both become {name}. Rename one.")
+    return {file: name for name, file in owners.items()}
 
 
 def _by_worker(selections: list[_Selection]) -> list[list[_Selection]]:
@@ -120,87 +108,35 @@ def _by_worker(selections: list[_Selection]) -> list[list[_Selection]]:
     return groups
 
 
-def _write_selections(
-    job: TextJob, marks: Path, selections: list[_Selection], advance: Advance
-) -> str:
-    name = fingerprint([one.name for one in selections])
-    if (piece := OutputPiece.named(job.root, name)).is_intact():
-        advance(piece.documents)
+def _write_selections(selections: list[_Selection], advance: Advance) -> str:
+    root, fields = selections[0].part.root, selections[0].part.fields
+    piece = OutputPiece.named(root, fingerprint([one.name for one in selections]))
+    total, names, written = sum(one.part.documents for one in selections), [], 0
+    if piece.is_intact():
+        advance(total)
         return piece.name
-    stretches, names, written = (s for one in selections for s in _stretches(one, marks)), [], 0
-    with drafting(job.root) as draft:
-        for file, group in groupby(stretches, lambda one: one.segment.file):
-            if own := [one for one in group if one.even_empty or one.kept.any()]:
-                records = (some for one in own for some in _kept_records(job, one, advance))
-                shape, first = next(records)
-                batches = chain([first], (batch for _, batch in records))
-                shard = write_shard(draft.path, len(names), shape, batches)
-                names.append(_output_name(file))
-                require_as_meant(job, shard, names[-1], Meant(chain(*map(_meant, own))))
-                written += shard.records
+    asked = (
+        stretch
+        for one in selections
+        for stretch, wanted, even_empty in zip(stretches(one.part), *one[2:], strict=True)
+        if wanted and (even_empty or len(stretch.lines))
+    )
+    with drafting(root) as draft:
+        for file, group in groupby(asked, lambda one: one.segment.file):
+            own = list(group)
+            records = (some for one in own for some in one.records(advance))
+            shape, first = next(records)
+            batches = chain([first], (batch for _, batch in records))
+            shard = write_shard(draft.path, len(names), shape, batches)
+            names.append(_output_name(file))
+            require_as_meant(shard, fields, names[-1], Meant(chain(*(s.meant() for s in own))))
+            written += shard.records
+        advance(total - written)
         return draft.commit(piece, documents=written, names=names).name
 
 
-def _stretches(selection: _Selection, marks: Path) -> Iterator[_Stretch]:
-    part = selection.part
-    kept, table = map_array(marks)[part.rows], part.table()
-    cuts = mapped_table(CutPiece(part.root, selection.cuts).table) if selection.cuts else None
-    for (segment, rows), even_empty in zip(segment_rows(part), selection.even_empty, strict=True):
-        yield _Stretch(segment, even_empty, table[rows], kept[rows], _new_texts(cuts, rows))
-
-
-def _kept_records(
-    job: TextJob, stretch: _Stretch, advance: Advance
-) -> Iterator[tuple[Shape, pa.RecordBatch]]:
-    lines = stretch.stored["line"].to_numpy()
-    edits = {int(lines[row]): text for row, text in stretch.new_texts.items()}
-    return records_on(job, stretch.segment, lines[stretch.kept], edits, advance)
-
-
-def segment_rows(part: StoredPart) -> Iterator[tuple[Segment, slice]]:
-    edges = np.searchsorted(part.table()["segment"].to_numpy(), np.arange(len(part.segments) + 1))
-    return zip(part.segments, map(slice, edges.tolist(), edges[1:].tolist()), strict=True)
-
-
-def _new_texts(cuts: pa.Table | None, rows: slice) -> dict[int, str]:
-    """By their place among these rows of the part."""
-    if cuts is None:
-        return {}
-    own = cuts[slice(*np.searchsorted(cuts["row"].to_numpy(), [rows.start, rows.stop]))]
-    places = (own["row"].to_numpy() - rows.start).tolist()
-    return dict(zip(places, own["text"].to_pylist(), strict=True))
-
-
-def _meant(stretch: _Stretch) -> Iterator[pa.Table]:
-    first, texts = 0, stretch.new_texts
-    for batch in stretch.stored.select(["name", "text"]).to_batches():
-        rows = range(first, first := first + len(batch))
-        if texts:
-            batch = batch.append_column("cut", pa.array(map(texts.get, rows), TEXT))
-        yield pa.table(batch.filter(stretch.kept[rows.start : rows.stop]))
-
-
-def records_on(
-    job: TextJob, segment: Segment, lines: np.ndarray, edits: Edits, advance: Advance
-) -> Iterator[tuple[Shape, pa.RecordBatch]]:
-    """At least one batch, though it may be empty."""
-    found, path = None, segment.file.path
-    try:
-        for some in whole_records(segment, corpus_fields(job.settings), edits):
-            batch = some.among(lines) if len(lines) and len(some.lines) else some.batch[:0]
-            found = (found or 0) + len(batch)
-            advance(len(batch))
-            yield some.shape, batch
-    except Unusable as error:
-        raise InputError(
-            f"{path}: with its leak cut out, {error}. Leave out --cut, so that it goes whole."
-        ) from None
-    if found != len(lines):
-        raise InputError(f"{path} changed during the run. Run the job again.")
-
-
-def require_as_meant(job: TextJob, shard: Shard, name: str, meant: Meant) -> None:
-    if fault := difference(shard, corpus_fields(job.settings), meant):
+def require_as_meant(shard: Shard, fields: Fields, name: str, meant: Meant) -> None:
+    if fault := difference(shard, plain_fields(fields), meant):
         raise NearfieldError(
             f"The new {name} does not read back as it was meant to: {fault}. Nothing was "
             "published. If the input changed during the run, run the job again."

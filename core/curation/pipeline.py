@@ -1,35 +1,33 @@
-"""The stages that all steps share: check, read, apply the decision, and publish."""
+"""What all pipelines share: check the steps, read once, apply each decision, and write once."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ...storage.arrays import spans
 from ...storage.curation import CORPUS
-from ...storage.curation.result import publish_corpus, require_only_shards
+from ...storage.curation.result import require_only_shards
 from ...storage.errors import DamagedError, InputError
-from ...storage.folder.job_records import RecordFile, timestamp
+from ...storage.folder.job_records import RecordFile
 from ...storage.formats.shapes import Shape
-from ...storage.inputs.finding import InputFile
-from ...storage.inputs.skipped import publish_skipped
 from ...storage.mapping import map_array
-from ..corpus.files import require_outside, text_files
+from ..corpus.documents import Documents
+from ..corpus.files import require_outside
 from ..corpus.job import TextJob
-from ..corpus.reading import ReadCorpus, read_corpus
+from ..corpus.reading import ReadCorpus, Reading, read_corpus
 from ..corpus.reordering import require_one_shape, write_in_order
-from ..corpus.settings import ReadingSettings
+from ..corpus.views import what_stays
 from ..corpus.writing import Output, write_kept
 from ..job.crew import Crew
-from ..job.kinds import JobKind
 from ..job.output_folder import REPORT
-from ..job.report import Page
-from .step import Decision, Needs, Removals, Step
-from .summary import CurationSummary
+from .step import Decision, Needs, Removals, Source, Step, Turn
+from .summary import StepSummary
 
 _BLOCK_ROWS = 1 << 16
 _REMOVED = pa.schema(
@@ -38,32 +36,105 @@ _REMOVED = pa.schema(
 
 
 @dataclass(frozen=True)
-class Pipeline:
+class Stage:
+    """A step in its place in a pipeline."""
+
     name: str
-    record: RecordFile
     step: Step
-    files: Sequence[InputFile]
+    sources: Sequence[str]
     needs: Needs
+
+    @property
+    def changes_the_corpus(self) -> bool:
+        return self.step.turn != Turn.PACKS
+
+    @property
+    def others(self) -> str:
+        """As the name of a source, which no user can give."""
+        return f"others of {self.name}"
+
+    def view(self, corpus: ReadCorpus) -> ReadCorpus:
+        """What is left of its sources."""
+        own = [corpus.documents.parts[number] for number in self._parts(corpus)]
+        others = [p for p in corpus.everything.parts if p.source == self.others and p.documents]
+        return replace(corpus, documents=Documents.of(own), everything=Documents.of(own + others))
+
+    def applied(self, corpus: ReadCorpus, decision: Decision, crew: Crew) -> ReadCorpus:
+        left = what_stays(self.view(corpus).documents, decision.kept, decision.cuts, crew)
+        new = dict(zip(self._parts(corpus), left, strict=True))
+        parts = (new.get(number, part) for number, part in enumerate(corpus.documents.parts))
+        return replace(corpus, documents=Documents.of(parts), order=decision.order)
+
+    def _parts(self, corpus: ReadCorpus) -> list[int]:
+        parts = enumerate(corpus.documents.parts)
+        return [n for n, part in parts if part.source in self.sources and part.documents]
+
+    def removals(self, seen: Documents, decision: Decision) -> Removals | None:
+        if decision.removals or self.step.turn >= Turn.ORDERS:
+            return decision.removals
+        return Removals(_REMOVED, partial(_removals, seen, decision.kept, self.name))
+
+    def summary(self, root: Path, decision: Decision, **run: Any) -> StepSummary:
+        """`run` has what only the whole run can say."""
+        own = {"out": str(root), "report": str(root / REPORT), "documents": len(decision.kept)}
+        own |= {"skipped": 0, "skipped_file": None, "seconds": {}}
+        if self.changes_the_corpus:
+            own |= {"corpus": str(root / CORPUS), "kept": int(decision.kept.sum()), "shards": 0}
+        return self.step.Summary(**own | run, **decision.figures)
+
+
+def _removals(documents: Documents, kept: np.ndarray, reason: str) -> Iterator[pa.Table]:
+    """For a step that gives no account of its own."""
+    removed = np.flatnonzero(~kept)
+    for some in (removed[block] for block in spans(len(removed), _BLOCK_ROWS)):
+        yield pa.table(documents.described(some) | {"reason": [reason] * len(some)})
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    sources: Sequence[Source]
+    stages: Sequence[Stage]
+    readings: Sequence[Reading]  # of the sources, with all that their steps need
     shape: Shape | None  # of all records, if they will move
 
 
-def prepare_pipeline(
-    root: Path, settings: ReadingSettings, kind: JobKind, inputs: Sequence[str]
-) -> tuple[TextJob, Pipeline]:
-    assert kind.record
-    _require_own_folder(root, kind.name, kind.record)
-    step, files = kind.load_step()(settings), text_files(inputs, root, settings)
-    needs = step.prepare(root, files)
+def prepare_stage(name: str, step: Step, sources: Sequence[Source], root: Path) -> Stage:
+    needs = step.prepare(root, sources)
     for path in needs.paths:
         require_outside(path, root)
-    require_only_shards(root)
-    read = files[0].path, (needs.others or files)[-1].path, *needs.paths
-    (job := TextJob(root, settings, paths_read=read)).memory(0, 0)
-    shape = require_one_shape(job, files) if needs.reorders else None
-    return job, Pipeline(kind.name, kind.record, step, files, needs, shape)
+    return Stage(name, step, [source.name for source in sources], needs)
 
 
-def _require_own_folder(root: Path, name: str, record: RecordFile) -> None:
+def prepare_pipeline(
+    job: TextJob, sources: Sequence[Source], stages: Sequence[Stage]
+) -> tuple[TextJob, Pipeline]:
+    require_only_shards(job.root)
+    job.memory(0, 0)
+    read = [source.files[end].path for source in sources for end in (0, -1)]
+    for needs in (stage.needs for stage in stages):
+        read += [*needs.paths, *(file.path for file in needs.others[-1:])]
+    readings = [_reading(source, stages) for source in sources]
+    moves = any(stage.step.turn == Turn.ORDERS for stage in stages)
+    pipeline = Pipeline(sources, stages, readings, require_one_shape(readings) if moves else None)
+    return replace(job, paths_read=tuple(dict.fromkeys(read))), pipeline
+
+
+def _reading(source: Source, stages: Sequence[Stage]) -> Reading:
+    needs = [stage.needs for stage in stages if source.name in stage.sources]
+    if len(ranks := sorted({one.rank for one in needs if one.rank})) > 1:
+        raise InputError(f"Steps rank {source.name} by {ranks[0]} and by {ranks[1]}. Choose one.")
+    return Reading.of(
+        source.files,
+        source.settings,
+        source.name,
+        kept=tuple(sorted({name for one in needs for name in one.fields})),
+        rank=ranks[0] if ranks else None,
+        compared=any(one.beside for one in needs),
+        made_of=any(one.made_of for one in needs),
+    )
+
+
+def require_own_folder(root: Path, name: str, record: RecordFile) -> None:
     """Several jobs share a kind of record."""
     with suppress(DamagedError, FileNotFoundError):
         if (other := record.read(root / record.name, dict).get("job", name)) != name:
@@ -71,58 +142,16 @@ def _require_own_folder(root: Path, name: str, record: RecordFile) -> None:
 
 
 def read_documents(job: TextJob, pipeline: Pipeline, crew: Crew) -> ReadCorpus:
-    needs = pipeline.needs
-    return read_corpus(job, pipeline.files, crew, needs.fields, needs.others, needs.beside)
+    others = [
+        Reading.of(stage.needs.others, stage.step.settings, stage.others, id=None, compared=True)
+        for stage in pipeline.stages
+        if stage.needs.others
+    ]
+    beside = None if job.grows else pipeline.stages[0].needs.beside
+    return read_corpus(job, pipeline.readings, crew, others, beside)
 
 
-def write_decided(
-    job: TextJob, pipeline: Pipeline, corpus: ReadCorpus, decision: Decision, crew: Crew
-) -> Output:
-    if decision.order is None:
-        return write_kept(job, corpus.documents, decision.kept, crew, decision.cuts)
-    return write_in_order(job, pipeline.shape, corpus.documents, map_array(decision.order), crew)
-
-
-def publish_pipeline(
-    job: TextJob,
-    pipeline: Pipeline,
-    corpus: ReadCorpus,
-    decision: Decision,
-    output: Output,
-    seconds: dict[str, float],
-) -> tuple[CurationSummary, Page]:
-    root, removals = job.root, decision.removals
-    if removals is None and decision.order is None:
-        removals = Removals(_REMOVED, partial(_removals, corpus, decision.kept, pipeline.name))
-    corpus.require_unchanged()
-    fields = {
-        "created": timestamp(),
-        "job": pipeline.name,
-        "settings": job.settings.model_dump(mode="json"),
-        "output": output.name,
-        "pieces": sorted({*corpus.everything.names, *decision.pieces}),
-    }
-    (root / REPORT).unlink(missing_ok=True)  # a kill must not leave it beside another corpus
-    removed = (removals.schema, removals.tables()) if removals else None
-    publish_corpus(root, pipeline.record, fields, output.corpus, removed)
-    skipped_file = publish_skipped(root, corpus.skipped_path)
-    summary = pipeline.step.Summary(
-        out=str(root),
-        corpus=str(root / CORPUS),
-        documents=len(corpus.documents),
-        kept=int(decision.kept.sum()),
-        shards=len(output.corpus.shards),
-        skipped=corpus.skipped,
-        skipped_file=skipped_file and str(skipped_file),
-        seconds=seconds,
-        report=str(root / REPORT),
-        **decision.figures,
-    )
-    return summary, decision.shown.page(pipeline.record, job.settings)
-
-
-def _removals(corpus: ReadCorpus, kept: np.ndarray, reason: str) -> Iterator[pa.Table]:
-    """For a step that gives no account of its own."""
-    removed = np.flatnonzero(~kept)
-    for some in (removed[block] for block in spans(len(removed), _BLOCK_ROWS)):
-        yield pa.table(corpus.documents.described(some) | {"reason": [reason] * len(some)})
+def write_left(job: TextJob, pipeline: Pipeline, left: ReadCorpus, crew: Crew) -> Output:
+    if left.order is None:
+        return write_kept(job, left.documents, crew)
+    return write_in_order(job, pipeline.shape, left.documents, map_array(left.order), crew)

@@ -44,6 +44,6 @@ class Shown(NamedTuple):
     def page(self, record: RecordFile, settings: Settings) -> Page:
         return Page(
             template="curation/report.html.jinja",
-            content={"holds": record.holds, **self._asdict()},
+            content={"holds": record.holds, "shown": self},
             settings=settings.model_dump(mode="json"),
         )

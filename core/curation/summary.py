@@ -1,5 +1,6 @@
 """What every pipeline says of its run. A step's summary adds its own figures."""
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,24 +11,30 @@ OwnRows = Iterator[tuple[str, str]]
 
 
 @dataclass(frozen=True, kw_only=True)
-class CurationSummary(JobSummary):
-    corpus: str
+class StepSummary(JobSummary):
     documents: int
-    kept: int
-    shards: int
     skipped: int  # bad records, which are not written
     skipped_file: str | None
 
     def counts(self) -> Rows:
-        files = f"{self.shards:,} {'file' if self.shards == 1 else 'files'}"
-        return [
-            ("Documents", f"{self.documents:,}"),
-            *skipped_rows(self.skipped),
-            *self._own_rows(),
-            ("Corpus", f"{self.corpus} ({files})"),
-        ]
+        return [("Documents", f"{self.documents:,}"), *skipped_rows(self.skipped), *self.own_rows()]
 
-    def _own_rows(self) -> OwnRows:
+    @abstractmethod
+    def own_rows(self) -> OwnRows:
+        """Which also stand in the report of a longer pipeline."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CurationSummary(StepSummary):
+    corpus: str
+    kept: int
+    shards: int
+
+    def counts(self) -> Rows:
+        files = f"{self.shards:,} {'file' if self.shards == 1 else 'files'}"
+        return [*super().counts(), ("Corpus", f"{self.corpus} ({files})")]
+
+    def own_rows(self) -> OwnRows:
         removed = self.documents - self.kept
         yield "Kept", f"{self.kept:,}"
         listed = f", listed in {REMOVED}" if removed else ""

@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from ...storage.checkpoints import IMPORT
-from ...storage.curation import CURATED, MAP
+from ...storage.curation import CURATED, MAP, PACKED, PIPELINE
+from ...storage.curation.beside import recorded_files
 from ...storage.curation.listing import read_listing
 from ...storage.errors import DamagedError, damaged
 from ...storage.folder.job_records import RecordFile
@@ -60,6 +61,8 @@ def _check_files(root: Path, record: RecordFile, found: Verified) -> None:
     names = record.read(root / record.name, lambda f: f["files"]) if record == IMPORT else ()
     known = dict.fromkeys([*record.tables, *names]) | record.checksums(root)
     checksums = {root / name: checksum for name, checksum in known.items()}
+    if record in (PIPELINE, PACKED):
+        checksums |= {root / name: one for name, one in recorded_files(root).checksums.items()}
     if record in CURATED:
         listing = read_listing(root, record)
         checksums |= listing.checksums

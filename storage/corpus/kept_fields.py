@@ -37,7 +37,7 @@ class FieldsPiece(Piece):
             yield [row[place] if row else None for row in rows]
 
 
-def spelled(values: Sequence[Any]) -> str:
+def spelled(values: Sequence[Any] | dict[str, Any]) -> str:
     """What JSON lacks becomes text: bytes in hexadecimal, and a date in ISO form."""
 
     def as_text(value: Any) -> str:

@@ -16,6 +16,7 @@ ORDER = RecordFile("ordered corpus", "order.json", "nearfield-order", 1)
 # Of any other steps. It names the job that wrote it.
 PIPELINE = RecordFile("cleaned corpus", "pipeline.json", "nearfield-pipeline", 1, (REMOVED,))
 CURATED = DEDUP, DECONTAMINATION, ORDER, PIPELINE
+PACKED = RecordFile("token files", "packed.json", "nearfield-packed", 1)
 NEGATIVES = RecordFile(
     "hard negatives", "negatives.json", "nearfield-negatives", 1, ("negatives.parquet",)
 )

@@ -15,9 +15,22 @@ _OPEN_FILES = 8192
 
 
 @contextmanager
-def batch_writer(path: Path, schema: pa.Schema) -> Iterator[Callable[[pa.RecordBatch], None]]:
-    with path.open("wb") as file, pa.ipc.new_stream(file, schema) as writer:
+def batch_writer(
+    path: Path, schema: pa.Schema, compressed: bool = False
+) -> Iterator[Callable[[pa.RecordBatch], None]]:
+    codec = pa.Codec("zstd", 1) if compressed else None
+    options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
+    with path.open("wb") as file, pa.ipc.new_stream(file, schema, options=options) as writer:
         yield writer.write_batch
+
+
+def decompress(source: Path, target: Path) -> None:
+    """Into a file that can be mapped."""
+    with pa.memory_map(str(source)) as file:
+        batches = pa.ipc.open_stream(file, options=pa.ipc.IpcReadOptions(use_threads=False))
+        with batch_writer(target, batches.schema) as add:
+            for batch in batches:
+                add(batch)
 
 
 def mapped_table(path: Path) -> pa.Table:

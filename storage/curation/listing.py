@@ -20,6 +20,7 @@ class Listing:
     side_files: dict[str, str]  # the same, for those that only describe the shards
     sizes: dict[str, int]  # earlier releases recorded none
     written: int  # the record's time
+    keys: dict[str, str]  # for a shard, the fingerprint of all that decided it
 
     @property
     def checksums(self) -> dict[Path, str]:
@@ -67,7 +68,8 @@ def read_listing(root: Path, record: RecordFile) -> Listing:
             if name.is_absolute() or ".." in name.parts:
                 raise ValueError(f"{name} is outside the corpus")
         written = (root / record.name).stat().st_mtime_ns
-        return Listing(root, fields["output"], shards, side_files, fields.get("sizes", {}), written)
+        sizes, keys = fields.get("sizes", {}), fields.get("keys", {})
+        return Listing(root, fields["output"], shards, side_files, sizes, written, keys)
 
     return record.read(root / record.name, build)
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 from ..corpus.maps import IndexPiece, TrainedPiece, TuningPiece
 from ..folder.contents import Array, Fact, File
 from ..folder.pieces import Piece
-from . import CURATED, NEGATIVES
+from . import CURATED, NEGATIVES, PACKED
 from .mined import MinedPiece, TextsPiece
 from .output import OutputPiece
 
@@ -32,6 +32,10 @@ class RecordsPiece(Piece):
         | {"name": TEXT, "text": TEXT, "rank": _RANK, "paired": TEXT}
         # Of turns or several fields. A job that compares them keeps them packed, too.
         | {"is_joined": pa.bool_(), "parts": pa.large_binary()}
+        # As JSON, if a job asks: the values of the `kept` fields, and the fields that were joined.
+        | {"fields": TEXT, "made_of": TEXT}
+        # Of a text whose rest only describes it, as the prompt that it was written for does.
+        | {"own_bytes": pa.int32(), "is_cut": pa.bool_()}
     )
     BAD_SCHEMA = pa.schema(_PLACE | {"reason": TEXT})
 
@@ -96,13 +100,22 @@ class LeakPiece(Piece):
     )
 
 
-class CutPiece(Piece):
-    """A row for each document of a part from which passages are cut."""
+class CutPiece(StepPiece):
+    """The passages that are cut from the texts of a part, in order, and apart from each other."""
 
-    kind = "leaks"
-    table = File("cut.arrow")
+    rows = Array()
+    starts, stops = Array(), Array()  # in bytes of that row's text
 
-    SCHEMA = pa.schema({"row": pa.int64(), "text": TEXT, "passages": pa.list_(TEXT)})
+
+class AccountPiece(StepPiece):
+    """All that one step of a pipeline decided and has to say, so that it need not run again."""
+
+    kept, order = Array(), Array()
+    removed = File("removed.parquet")
+    cuts = Fact[list[str | None]]()
+    pieces = Fact[list[str]]()  # of its work, which is worth keeping where there is room
+    rows, figures = Fact[list[list[str]]](), Fact[dict[str, Any]]()
+    shown, warnings = Fact[Any](), Fact[list[str]]()
 
 
 piece_kinds = RecordsPiece, GramPiece, LinkPiece, StepPiece, LeakPiece, OutputPiece
@@ -113,7 +126,7 @@ def pieces_in_use(root: Path) -> list[str]:
     def pieces(fields: dict[str, Any]) -> list[str]:
         return fields["pieces"]
 
-    records = [one for one in (*CURATED, NEGATIVES) if one.is_in(root)]
+    records = [one for one in (*CURATED, NEGATIVES, PACKED) if one.is_in(root)]
     return [name for one in records for name in one.read(root / one.name, pieces)]
 
 

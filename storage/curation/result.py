@@ -16,17 +16,22 @@ from ..folder.job_records import RecordFile
 from ..folder.pieces import scratch_path
 from ..hashing import file_checksum
 from . import CORPUS, CURATED, REMOVED
+from .beside import Files, FileSwap
 from .listing import Listing, corpus_contents, read_listing
-from .output import OutputPiece
+from .output import Stretches, joined_file
 from .pieces import discard_pieces
+
+_LISTED = "shards", "sizes", "side_files", "keys"
 
 
 @dataclass(frozen=True)
 class NewCorpus:
     """By their paths below `corpus`. Several workers may each have written a stretch of a shard."""
 
-    shards: Mapping[str, list[tuple[OutputPiece, str]]]
+    shards: Mapping[str, Stretches]
     side_files: Mapping[str, bytes] = field(default_factory=dict)
+    keys: Mapping[str, str] = field(default_factory=dict)  # of all that decides each shard
+    reused: Mapping[str, str] = field(default_factory=dict)  # checksums of the shards that stay
 
 
 def _listing(root: Path) -> Listing | None:
@@ -51,64 +56,77 @@ def published_corpus(root: Path, output: str) -> Listing | None:
     return listing if listing and is_there and listing.is_intact() else None
 
 
+def published_shards(root: Path, keys: Mapping[str, str]) -> dict[str, str]:
+    """The checksums of those that have these keys, and that nothing has touched."""
+    if not (listing := _listing(root)):
+        return {}
+    same = (name for name in listing.shards if listing.keys.get(name) == keys.get(name, ""))
+    there = (name for name in same if (root / CORPUS / name).is_file())
+    found = {name: file_checksum(root / CORPUS / name) for name in there}
+    return dict(found.items() & listing.shards.items())
+
+
 def publish_corpus(
     root: Path,
     record: RecordFile,
     fields: dict[str, Any],
-    corpus: NewCorpus | Listing,
+    corpus: NewCorpus | Listing | None,
     removed: tuple[pa.Schema, Iterable[pa.Table]] | None,
+    files: Files | None = None,
 ) -> None:
     """The folder `corpus` goes first and comes last, so whenever it is there, all describes it."""
-    if isinstance(corpus, Listing):
-        new, shards, side_files = None, corpus.shards, corpus.side_files
-    else:
-        shards, side_files = _gather(new := scratch_path(root), corpus)
-    sizes = {name: ((new or root / CORPUS) / name).stat().st_size for name in shards}
-    listed = scratch_path(root)
+    new, listed = scratch_path(root), scratch_path(root)
+    if isinstance(corpus, NewCorpus):
+        fields = fields | _gather(root, new, corpus)
+    elif corpus:
+        fields = fields | {name: getattr(corpus, name) for name in _LISTED}
     if removed:
-        with listed.open("wb") as file, pq.ParquetWriter(file, removed[0]) as writer:
-            for table in removed[1]:
-                writer.write_table(table.select(removed[0].names).cast(removed[0]))
+        write_removed(listed, *removed)
+    beside = FileSwap(root, files)
     require_only_shards(root)
-    if new and (root / CORPUS).exists():
-        (root / CORPUS).rename(scratch_path(root))
+    if isinstance(corpus, NewCorpus) and (root / CORPUS).exists():
+        (root / CORPUS).rename(old := scratch_path(root))
+        for name in corpus.reused:
+            (old / name).rename(new / name)
+    beside.remove_old()
     if removed:
         with replacing(root / REMOVED) as temporary:
             shutil.move(listed, temporary)
-    files = {"shards": shards, "sizes": sizes, "side_files": side_files}
-    record.write(root / record.name, fields | files)
-    if new:
+    record.write(root / record.name, fields | beside.recorded)
+    beside.add_new()
+    if isinstance(corpus, NewCorpus):
+        for folder in {(new / name).parent for name in corpus.reused}:
+            sync(folder)
         new.rename(root / CORPUS)
         sync(root)
     discard_pieces(root, but=frozenset(fields["pieces"]))
 
 
-def _gather(folder: Path, corpus: NewCorpus) -> tuple[dict[str, str], dict[str, str]]:
-    """The checksums of the shards, and of the side files."""
+def write_removed(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
+    """A table may lack some of the columns."""
+    with path.open("wb") as file, pq.ParquetWriter(file, schema, compression="zstd") as writer:
+        for table in tables:
+            lacking = (one for one in schema if one.name not in table.schema.names)
+            for one in lacking:
+                table = table.append_column(one, pa.nulls(len(table), one.type))
+            writer.write_table(table.select(schema.names).cast(schema))
+
+
+def _gather(root: Path, folder: Path, corpus: NewCorpus) -> dict[str, dict[str, Any]]:
+    """All but the shards that are reused. Returns what the record says of them all."""
     paths = [folder / name for name in (*corpus.shards, *corpus.side_files)]
     folders = sorted({folder, *(up for path in paths for up in path.parents if up > folder)})
     for one in folders:
         one.mkdir()
-    shards = {name: _joined(folder / name, parts) for name, parts in corpus.shards.items()}
+    shards, sizes = {}, {}
+    for name, stretches in corpus.shards.items():
+        shards[name] = corpus.reused.get(name) or joined_file(folder / name, stretches)
+        sizes[name] = ((root / CORPUS if name in corpus.reused else folder) / name).stat().st_size
     for name, content in corpus.side_files.items():
         (folder / name).write_bytes(content)
         sync(folder / name)
     for one in folders:
         sync(one)
-    return shards, {name: file_checksum(folder / name) for name in corpus.side_files}
-
-
-def _joined(path: Path, stretches: list[tuple[OutputPiece, str]]) -> str:
-    if path.exists():
-        raise InputError(f"This file system cannot tell {path.name} from another input's name.")
-    (piece, name), *later = stretches
-    (piece.path / name).rename(path)
-    if not later:
-        return piece.record["files"][name]
-    with path.open("ab") as whole:
-        for piece, name in later:
-            with (piece.path / name).open("rb") as stretch:
-                shutil.copyfileobj(stretch, whole, 1 << 20)
-            (piece.path / name).unlink()
-    sync(path)
-    return file_checksum(path)
+    side_files = {name: file_checksum(folder / name) for name in corpus.side_files}
+    keys = {name: key for name, key in corpus.keys.items() if name in shards}
+    return {"shards": shards, "sizes": sizes, "side_files": side_files, "keys": keys}

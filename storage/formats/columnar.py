@@ -61,7 +61,7 @@ def _needed_columns(source: Source, names: list[str], fields: Fields) -> list[st
     for flag, field in [*((fields.text_flag, name) for name in layout.own), (ID_FLAG, fields.id)]:
         if field is not None and not columns_of(field):
             raise no_column(source.path, field, flag, names)
-    wanted = [*layout.own, *layout.more, fields.id or DEFAULT_ID_FIELD, *fields.kept]
+    wanted = [*layout.own, *layout.more, fields.id or DEFAULT_ID_FIELD, *fields.extras]
     wanted += [*(fields.pairs.names if fields.pairs else ()), *[TITLE_FIELD] * fields.titled]
     wanted += layout.others * fields.minds_other_fields + layout.media * fields.compared
     return list({column for field in wanted if field for column in columns_of(field)})

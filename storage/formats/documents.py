@@ -31,7 +31,7 @@ class Document(NamedTuple):
     id: str | None  # None if it has none of its own
     text: str
     tokens: np.ndarray | None = None  # of a dataset that is already tokenised, with no `text`
-    extras: tuple[Any, ...] = ()  # what it has in the `kept` fields, or a query's passages
+    extras: tuple[Any, ...] = ()  # what it has in those of the `Fields`, or a query's passages
 
     @property
     def size(self) -> int:
@@ -69,12 +69,18 @@ class Fields:
     text_flag: str = "--text-field"  # that chooses `text`, for messages
     split_at: str | None = None  # starts each of a file's sections; None: they are paragraphs
     kept: tuple[str, ...] = ()  # more fields to read, which a record may lack
+    rank: str | None = None  # one more, which ranks the documents
     pairs: PairLayout | None = None  # which then reads each record
     table: Any = None  # the `Table` of a CSV or TSV file, if it is known
     titled: bool = False  # put any `title` before the text
     is_named: bool = False  # the user chose `text`
     more_texts: bool = False  # also read a task's usual fields, where a record has them
     compared: bool = False  # the texts will be compared, so media count and none may go unread
+    made_of: bool = False  # keep the turns and fields that a text was joined from
+
+    @property
+    def extras(self) -> tuple[str, ...]:
+        return (*self.kept, self.rank) if self.rank else self.kept
 
     def layout(self, names: Collection[str]) -> Layout:
         return layout_of(tuple(names), self.text, self.more_texts)
@@ -105,7 +111,7 @@ def as_record(file: File, line: int, value: object, fields: Fields) -> Document 
                 _refuse_text_elsewhere(row, fields)
             text = with_title(row, text) if fields.titled else text
             name = _id(row, fields.id) if fields.wants_id else None
-            extras = _extras(row, fields) if fields.kept else ()
+            extras = _extras(row, fields) if fields.extras else ()
         if name is None:
             as_unicode(file.label)  # of which its id will be made
         return Document(line, name, text, None, extras)
@@ -114,7 +120,7 @@ def as_record(file: File, line: int, value: object, fields: Fields) -> Document 
 
 
 def _extras(row: dict[str, Any], fields: Fields) -> tuple[Any, ...]:
-    values = (value_at(row, name) for name in fields.kept)
+    values = (value_at(row, name) for name in fields.extras)
     return tuple(None if value is ABSENT or is_empty(value) else value for value in values)
 
 

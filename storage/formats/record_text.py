@@ -47,9 +47,12 @@ class Layout(NamedTuple):
 
 
 class JoinedText(str):
-    """It stands in no one field of its record."""
+    """It is made of turns or of several fields, or is about an image or audio."""
 
     packed: bytes  # for each part a mark, its place, a line break and its text
+    made_of: dict[str, Any] | None = None  # those fields
+    own_bytes: int | None = None  # at its start, if the rest only describes those
+    is_one_field = False
 
 
 def task_fields(names: Collection[str]) -> list[str]:
@@ -106,13 +109,15 @@ def joined_text(
     own: Iterable[tuple[str, Any]], more: Iterable[tuple[str, Any]], media: list[object]
 ) -> JoinedText:
     """From the names and values of fields."""
-    parts = _Parts(media)
+    parts, own = _Parts(media), list(own)
+    more = [(name, value) for name, value in more if _is_of_the_task(plain(name), value)]
     for name, value in own:
         parts.add_field(value, "system" if plain(name) in _SETTING_FIELDS else "part")
     for name, value in more:
-        if _is_of_the_task(plain(name), value):
-            parts.add_field(value, "system" if plain(name) in _SETTING_FIELDS else plain(name))
-    return parts.joined()
+        parts.add_field(value, "system" if plain(name) in _SETTING_FIELDS else plain(name))
+    text = parts.joined()
+    text.made_of = dict(own + more)
+    return text
 
 
 def _is_of_the_task(name: str, value: Any) -> bool:
@@ -129,6 +134,7 @@ def described_text(text: str, more: Iterable[tuple[str, Any]], media: list[objec
         return text
     whole = JoinedText("\n\n".join([text, *said]))
     whole.packed = joined_text([("", text)], [], media).packed if media else text.encode()
+    whole.own_bytes, whole.is_one_field = len(text.encode(errors="replace")), not said
     return whole
 
 

@@ -14,7 +14,7 @@ from ..formats.shapes import Edits, Records
 from ..formats.source import Mapper, Source, Span, range_bytes
 from ..formats.streams import block_stream, opened
 from ..formats.text_files import lines_of, reading_as, text_stream
-from ..hashing import Checksum
+from ..hashing import Checksum, fingerprint
 from ..progress import Advance
 from .finding import InputFile
 
@@ -43,17 +43,27 @@ class Segment(NamedTuple):
 Part = list[Segment]
 
 
-def cut_into_parts(files: Sequence[InputFile], fields: Fields) -> list[Part]:
-    """Row groups have a part to themselves, since their file is written again in one go."""
+def cut_into_parts(files: Sequence[InputFile], fields: Fields, steady: bool = False) -> list[Part]:
+    """Row groups have a part to themselves, since their file is written again in one go.
+
+    `steady` parts are smaller, and stay as they are when a file comes or goes elsewhere.
+    """
     parts: list[Part] = []
     filled = 0
     for one in (segment for file in files for segment in _segments(file, fields)):
-        if not parts or one.span.row_groups or filled + one.size / 2 > PART_BYTES:
+        is_alone = bool(one.span.row_groups) or (steady and _stands_alone(one))
+        if not parts or is_alone or filled + one.size / 2 > PART_BYTES:
             parts.append([])
             filled = 0
         parts[-1].append(one)
-        filled += PART_BYTES + 1 if one.span.row_groups else one.size
+        filled += PART_BYTES + 1 if is_alone else one.size
     return parts
+
+
+def _stands_alone(segment: Segment) -> bool:
+    """Any large one, and some small ones by their names, which are borders that do not move."""
+    chance = int(fingerprint(segment.file.label)[:8], 16) / (1 << 32)
+    return segment.size >= PART_BYTES / 16 or chance < 2 * segment.size / PART_BYTES
 
 
 def _segments(file: InputFile, fields: Fields) -> list[Segment]:
@@ -79,7 +89,7 @@ def read_segment(
 
     def records() -> Generator[Found, None, int]:
         with _opened(segment, fields) as source:
-            if segment.size >= SMALL_BYTES and not (fields.kept or fields.pairs):
+            if segment.size >= SMALL_BYTES and not (fields.extras or fields.pairs):
                 source.blocks = blocks
             done, stop = segment.span[:2]
             for found in FORMATS[source.format].read(source):

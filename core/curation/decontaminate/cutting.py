@@ -4,11 +4,9 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
 
-from ....storage.curation.arrow_rows import batch_writer, mapped_table
+from ....storage.curation.arrow_rows import mapped_table
 from ....storage.curation.pieces import CutPiece, LeakPiece
-from ....storage.folder.pieces import drafting
 from ....storage.hashing import fingerprint
 from ....storage.progress import Advance
 from ....storage.ragged import Ragged
@@ -60,42 +58,42 @@ def _cut_part(
         "cut", found.name, settings.min_overlap, settings.min_similarity, sorted(stock)
     )
     if not (piece := CutPiece.named(part.root, name)).is_intact():
-        table = part.table()
-        with drafting(part.root) as draft:
-            with batch_writer(draft.path / CutPiece.table.name, piece.SCHEMA) as add:
-                for row in (row for row in spans if not table["is_joined"][row].as_py()):
-                    finder, text = benchmarks_of(sought).finder, table["text"][row].as_py()
-                    text, passages = _without(text, spans[row], finder, settings, stock)
-                    if size_in_words(text) >= _LEAST_WORDS:
-                        add(pa.record_batch([[row], [text], [passages]], schema=piece.SCHEMA))
-            draft.commit(piece)
+        own, cuts = Documents.of([part]), []
+        for row, leaks in spans.items():
+            [record] = own.take(np.array([row]), ["text", "is_joined"]).to_pylist()
+            if not record["is_joined"]:
+                found = _passages(
+                    record["text"], leaks, benchmarks_of(sought).finder, settings, stock
+                )
+                cuts += ((row, *span) for span in found)
+        rows, starts, stops = np.array(cuts, np.int64).reshape(-1, 3).T.copy()
+        piece.write(rows=rows, starts=starts, stops=stops)
     advance(len(spans))
     return piece.name
 
 
-def _without(
+def _passages(
     text: str,
     spans: Sequence[Span],
     finder: LeakFinder,
     settings: LeakSettings,
     stock: frozenset[int],
-) -> tuple[str, list[str]]:
-    """And the passages. It looks again, since a cut may bring two halves of a leak together."""
-    raw, passages = text.encode(), list[bytes]()
+) -> list[Span]:
+    """None if too little is left. It looks again, since a cut may join two halves of a leak."""
+    whole, left = np.frombuffer(raw := text.encode(), np.uint8), np.arange(len(raw))
     while spans:
-        left, place = [], 0
-        for start, stop in sorted(_widened(raw, *span) for span in spans):
-            if start > place or not left:
-                left.append(raw[place:start])
-                passages.append(b"")
-            passages[-1] += raw[max(start, place) : stop]
-            place = max(place, stop)
-        raw = b"".join([*left, raw[place:]])
+        stays = np.ones(len(left), bool)
+        for span in spans:
+            stays[slice(*_widened(raw, *span))] = False
+        raw = whole[left := left[stays]].tobytes()
         again = finder.find(Ragged.of_strings([raw.decode()]))
         spans = [
             s for one in again if counts(one, settings) and one.item not in stock for s in one.spans
         ]
-    return raw.decode(), [passage.decode() for passage in passages]
+    if size_in_words(raw.decode()) < _LEAST_WORDS:
+        return []
+    gaps = zip(np.r_[0, left + 1].tolist(), np.r_[left, len(whole)].tolist(), strict=True)
+    return [(start, stop) for start, stop in gaps if stop > start]
 
 
 def _widened(text: bytes, start: int, stop: int) -> Span:

@@ -12,14 +12,13 @@ import pyarrow as pa
 
 from ....storage.arrays import spans
 from ....storage.curation import REMOVED
-from ....storage.curation.arrow_rows import ArrowRows, mapped_table
 from ....storage.curation.pieces import CutPiece
 from ...benchmarks.copies import is_too_short, makes_a_card
 from ...benchmarks.finder import KINDS
 from ...benchmarks.items.showing import in_one_line
 from ...benchmarks.settings import LeakSettings
 from ...benchmarks.sought import Benchmarks, Sought, benchmarks_of
-from ...corpus.documents import Documents, pc
+from ...corpus.documents import Documents
 from ..report import Listing, Shown
 from ..step import Decision, Removals
 from .examples import leak_sections
@@ -51,17 +50,18 @@ _REMOVED = pa.schema(
 
 class Cuts:
     def __init__(self, stored: Documents, pieces: Sequence[CutPiece]) -> None:
-        self.names = [piece.name for piece in pieces]
-        tables = [mapped_table(piece.table) for piece in pieces]
-        rows = [p.first + t["row"].to_numpy() for p, t in zip(stored.parts, tables, strict=False)]
-        self.documents = np.concatenate([np.empty(0, int), *rows])
-        passages = (pc.list_flatten(table["passages"]) for table in tables)
-        self.characters = sum(pc.sum(pc.utf8_length(some)).as_py() or 0 for some in passages)
-        self._rows = ArrowRows([piece.table for piece in pieces], list(map(len, tables)))
+        self.names, self._stored = [piece.name for piece in pieces], stored
+        own = zip(stored.parts, pieces, strict=False)
+        each = (np.c_[part.first + one.rows, one.starts, one.stops] for part, one in own)
+        self._cuts = np.concatenate([np.empty((0, 3), int), *each])
+        self.documents = np.unique(self._cuts[:, 0])
+        self.characters = sum(len(one) for some in self.passages(self.documents) for one in some)
 
-    def passages(self, documents: np.ndarray) -> list[list[str]]:
-        rows = np.searchsorted(self.documents, documents)
-        return self._rows.take(rows, ["passages"])["passages"].to_pylist() if len(rows) else []
+    def passages(self, documents: np.ndarray) -> Iterator[list[str]]:
+        for document in documents.tolist():
+            text = self._stored.texts(np.array([document]))[0]
+            own = self._cuts[slice(*self._cuts[:, 0].searchsorted([document, document + 1])), 1:]
+            yield [text[start:stop].tobytes().decode() for start, stop in own]
 
 
 def decision_of(
@@ -133,7 +133,7 @@ def _removals(
         items = [list(map(item, every[start:stop])) for start, stop in pairwise(ends)]
         documents = leaks.documents[rows]
         are_cut = np.isin(documents, cuts.documents)
-        cut, whole = iter(cuts.passages(documents[are_cut])), leaks.column("passage", rows)
+        cut, whole = cuts.passages(documents[are_cut]), leaks.column("passage", rows)
         columns = {
             "reason": _reasons(leaks, rows, cuts),
             "matched": list(map(benchmarks.name_of, leaks.questions[rows].tolist())),

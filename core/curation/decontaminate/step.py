@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ....storage.inputs.finding import InputFile
 from ....storage.inputs.remote import is_remote
 from ...benchmarks.items.mmlu import locate_benchmark
 from ...benchmarks.sought import sought_for
 from ...corpus.reading import ReadCorpus
-from ..step import Decision, Needs, Step, Tools
+from ..step import Decision, Needs, Source, Step, Tools
 from .cutting import cut_leaks
 from .finding import find_leaks
 from .results import Cuts, decision_of
@@ -28,10 +27,10 @@ class Decontaminate(Step):
             locate_benchmark(data)
         super().precheck(inputs, root, settings)
 
-    def prepare(self, root: Path, files: Sequence[InputFile]) -> Needs:
+    def prepare(self, root: Path, sources: Sequence[Source]) -> Needs:
         settings = self.settings
         self._sought = sought_for(settings.data, settings, settings.encoding, settings.devices)
-        return Needs(paths=self._sought.paths)
+        return Needs(paths=self._sought.paths, identity=self._sought.fingerprint)
 
     def decide(self, corpus: ReadCorpus, tools: Tools) -> Decision:
         settings, sought, stored, crew = self.settings, self._sought, corpus.documents, tools.crew

@@ -26,8 +26,8 @@ class DecontaminateSummary(CurationSummary):
     cut_characters: int
     benchmarks: list[BenchmarkLeaks]
 
-    def _own_rows(self) -> OwnRows:
-        yield from super()._own_rows()
+    def own_rows(self) -> OwnRows:
+        yield from super().own_rows()
         yield from ((f"  {reason}", f"{count:,}") for reason, count in self.reasons.items())
         if self.cut:
             lost = f"{self.cut_characters:,} characters from {self.cut:,} kept documents"

@@ -1,18 +1,9 @@
 """`--keep-by`: the value that decides which of some copies stays."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ....storage.errors import InputError
-from ....storage.formats.documents import Fields
 from ...corpus.documents import Documents
-from ...corpus.files import corpus_fields
-from .settings import DedupSettings
-
-
-def ranking_fields(settings: DedupSettings) -> Fields:
-    return replace(corpus_fields(settings), kept=(settings.keep_by,) if settings.keep_by else ())
 
 
 def ranks_of(documents: Documents, field: str | None) -> np.ndarray | None:

@@ -47,7 +47,9 @@ def decision_of(
     figures = dict(
         reasons={reason: count for reason, count in zip(_REASONS, counts, strict=False) if count},
         unranked=copies.unranked,
-        empty_documents=sum(p.blank for p in copies.documents.parts if p.first < copies.own),
+        empty_documents=sum(
+            p.count_blank() for p in copies.documents.parts if p.first < copies.own
+        ),
         recall=recall.value,
         recall_interval=(recall.low, recall.high),
         recall_documents=checked.sampled,

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ....storage.inputs.finding import InputFile
 from ...copies.finding import check_copies, find_copies
-from ...copies.grams import storing_grams
+from ...copies.grams import RULE_VERSION, storing_grams
 from ...corpus.files import check_local_inputs, require_apart, text_files
 from ...corpus.reading import ReadCorpus
-from ..step import Decision, Needs, Step, Tools
-from .ranking import ranking_fields, ranks_of
+from ..step import Decision, Needs, Source, Step, Tools, Turn
+from .ranking import ranks_of
 from .results import decision_of
 from .settings import DedupSettings
 from .summary import DedupSummary
@@ -19,6 +18,7 @@ class Dedup(Step):
     """Write a corpus again without its copies, excerpts and mirrors."""
 
     Settings, Summary = DedupSettings, DedupSummary
+    turn = Turn.DROPS_COPIES
     settings: DedupSettings
 
     @classmethod
@@ -26,12 +26,17 @@ class Dedup(Step):
         check_local_inputs(settings.against, root, settings)
         super().precheck(inputs, root, settings)
 
-    def prepare(self, root: Path, files: Sequence[InputFile]) -> Needs:
+    def prepare(self, root: Path, sources: Sequence[Source]) -> Needs:
         settings = self.settings
         others = text_files(settings.against, root, settings) if settings.against else []
-        require_apart(files, others)
-        fields, a_map = ranking_fields(settings), bool(settings.semantic)
-        return Needs(fields=fields, others=others, beside=storing_grams, a_map=a_map)
+        require_apart([file for source in sources for file in source.files], others)
+        return Needs(
+            rank=settings.keep_by,
+            others=others,
+            beside=storing_grams,
+            a_map=bool(settings.semantic),
+            identity=RULE_VERSION,
+        )
 
     def decide(self, corpus: ReadCorpus, tools: Tools) -> Decision:
         settings, mapped, near = self.settings, None, None

@@ -26,8 +26,8 @@ class DedupSummary(CurationSummary):
     absorbers: list[Absorber] = field(default_factory=list)  # those with the most
     spared: int = 0  # documents that are mostly a kept one's text, and stay for the rest
 
-    def _own_rows(self) -> OwnRows:
-        yield from super()._own_rows()
+    def own_rows(self) -> OwnRows:
+        yield from super().own_rows()
         yield from ((f"  {reason}", f"{count:,}") for reason, count in self.reasons.items())
         if self.example:
             yield "For example", self.example

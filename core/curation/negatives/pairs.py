@@ -82,7 +82,7 @@ class Pairs:
 
 def number_pairs(read: ReadPairs) -> Pairs:
     everything = read.everything
-    name = fingerprint(everything.names, len(read.own), len(read.corpus))
+    name = fingerprint(everything.pieces, len(read.own), len(read.corpus))
     root = everything.parts[0].root
     queries, passages = (
         TextsPiece.named(root, f"{side}-{name}") for side in ("queries", "passages")
@@ -96,7 +96,7 @@ def number_pairs(read: ReadPairs) -> Pairs:
 def _keys(parts: list[StoredPart], column: str) -> tuple[np.ndarray, np.ndarray]:
     """And whether each has more than spaces."""
     keys, filled = [np.empty(0, KEY)], [np.empty(0, bool)]
-    for batch in (batch for part in parts for batch in part.table()[column].chunks):
+    for batch in (batch for part in parts for batch in part.column(column).chunks):
         batch = pc.fill_null(batch, "")
         keys.append(byte_keys(as_ragged(batch).byte_strings()))
         filled.append(pc.utf8_length(pc.utf8_trim_whitespace(batch)).to_numpy() > 0)
@@ -107,7 +107,7 @@ def _query_keys(read: ReadPairs, documents: np.ndarray) -> np.ndarray:
     """Spacing and Unicode form make no other query, whose negatives could be these positives."""
     before = 0 if read.queries is None else len(read.own) + len(read.corpus)
     parts = read.everything.parts[before:] if before else read.own
-    batches = (batch for part in parts for batch in part.table()["text"].chunks)
+    batches = (batch for part in parts for batch in part.column("text").chunks)
     texts = (text for batch in batches for text in batch.to_pylist())
     keys = byte_keys(" ".join(normalize("NFC", text).split()).encode() for text in texts)
     return keys[documents - parts[0].first]

@@ -11,12 +11,11 @@ import pyarrow as pa
 
 from ....storage.arrays import spans
 from ....storage.errors import InputError
-from ....storage.formats.documents import Fields
-from ....storage.inputs.parts import Part, cut_into_parts
+from ....storage.inputs.parts import cut_into_parts
 from ....storage.inputs.skipped import Problem
 from ...corpus.documents import Documents, StoredPart, pc
 from ...corpus.job import TextJob
-from ...corpus.reading import store_parts
+from ...corpus.reading import Unread, store_parts
 from ...job.bad_records import BadRecords
 from ...job.crew import Crew
 from .inputs import Inputs, Source
@@ -38,7 +37,9 @@ class ReadPairs:
 
 
 def read_pairs(job: TextJob, inputs: Inputs, crew: Crew) -> ReadPairs:
-    groups = [_parts(one) for one in (inputs.pairs, inputs.corpus, inputs.queries)]
+    groups = [
+        _parts(one, job.settings.on_error) for one in (inputs.pairs, inputs.corpus, inputs.queries)
+    ]
     everything = store_parts(job, [part for group in groups for part in group], crew)
     edges = pairwise(accumulate(map(len, groups), initial=0))
     own, corpus, asked = (everything.parts[start:stop] for start, stop in edges)
@@ -66,16 +67,16 @@ def read_pairs(job: TextJob, inputs: Inputs, crew: Crew) -> ReadPairs:
     )
 
 
-def _parts(sources: list[Source]) -> list[tuple[Part, Fields]]:
+def _parts(sources: list[Source], on_error: str) -> list[Unread]:
     return [
-        (part, fields)
+        Unread(part, fields, on_error)
         for fields, alike in groupby(sources, key=lambda source: source[1])
         for part in cut_into_parts([file for file, _ in alike], fields)
     ]
 
 
 def _column(parts: list[StoredPart], name: str) -> pa.ChunkedArray:
-    return pa.concat_tables(part.table().select([name]) for part in parts)[name]
+    return pa.concat_tables(pa.table({name: part.column(name)}) for part in parts)[name]
 
 
 def _documents_of(ids: pa.ChunkedArray, parts: list[StoredPart], stored: Documents) -> np.ndarray:

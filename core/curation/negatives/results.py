@@ -42,7 +42,7 @@ def publish_negatives(
     pieces = [pairs.table, *(piece for _, piece in mined)]
     pieces += [piece for side in sides for piece in (side.texts.table, *side.vectors.pieces)]
     indexed = [lists.trained, *lists.homes] if (lists := mining.lists) else []
-    names = sorted({*corpus.everything.names, *indexed, *(piece.name for piece in pieces)})
+    names = sorted({*corpus.everything.pieces, *indexed, *(piece.name for piece in pieces)})
     settings = job.settings.model_dump(mode="json")
     NEGATIVES.write(
         job.root / NEGATIVES.name, {"created": timestamp(), "settings": settings, "pieces": names}

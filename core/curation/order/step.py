@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ....storage.inputs.finding import InputFile
 from ...copies.finding import find_copies
-from ...copies.grams import storing_grams
+from ...copies.grams import RULE_VERSION, storing_grams
 from ...corpus.reading import ReadCorpus
-from ..step import Decision, Needs, Step, Tools
+from ..step import Decision, Needs, Source, Step, Tools, Turn
 from .ordering import decision_of, find_order
 from .settings import OrderSettings
 from .summary import OrderSummary
@@ -17,10 +16,11 @@ class Order(Step):
     """Write a corpus again with related documents together, and copies apart."""
 
     Settings, Summary = OrderSettings, OrderSummary
+    turn = Turn.ORDERS
     settings: OrderSettings
 
-    def prepare(self, root: Path, files: Sequence[InputFile]) -> Needs:
-        return Needs(beside=storing_grams, a_map=True, reorders=True)
+    def prepare(self, root: Path, sources: Sequence[Source]) -> Needs:
+        return Needs(beside=storing_grams, a_map=True, identity=RULE_VERSION)
 
     def decide(self, corpus: ReadCorpus, tools: Tools) -> Decision:
         with tools.timed("copies"):

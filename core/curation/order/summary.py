@@ -17,7 +17,7 @@ class OrderSummary(CurationSummary):
     empty_documents: int  # they come last
     map_recall: float | None
 
-    def _own_rows(self) -> OwnRows:
+    def own_rows(self) -> OwnRows:
         if self.cosine is not None:
             others = f"{self.input_cosine:.3f} in the input, {self.random_cosine:.3f} at random"
             yield "Adjacent cosine", f"{self.cosine:.3f} ({others})"

@@ -47,7 +47,9 @@ def copy_groups(job: CorpusJob, documents: str, memory: int, crew: Crew) -> Grou
     chunked, parts, count = [part for table in tables for part in _parts(table)], [], 0
     asked = {"over": chunked, "total": sum(t.documents for t in tables), "unit": "documents"}
     for stored in crew.each("decode", _decode, job.root, job.chunking.tokenizer, **asked):
-        parts.append(StoredPart(job.root, stored.name, count, stored.documents, 0, [], []))
+        place = {"root": job.root, "name": stored.name, "piece": stored.name, "path": stored.table}
+        rows = {"first": count, "stored": stored.documents, "documents": stored.documents}
+        parts.append(StoredPart(**place, **rows))
         count += stored.documents
     decision = choose(parts, Rule(_THRESHOLD, count), None, memory, crew).decision
     contents = np.concatenate([short_keys(table.content_hashes) for table in tables])

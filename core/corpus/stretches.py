@@ -1,0 +1,84 @@
+"""From a part's documents back to the records that they were read from."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ...storage.curation.arrow_rows import mapped_table
+from ...storage.errors import InputError, Unusable
+from ...storage.formats.documents import Fields
+from ...storage.formats.shapes import Shape
+from ...storage.inputs.parts import Segment, whole_records
+from ...storage.progress import Advance
+from .documents import StoredPart
+from .read_back import MEANT
+
+
+class Stretch(NamedTuple):
+    """The documents of one segment."""
+
+    segment: Segment
+    fields: Fields
+    stored: pa.Table
+    kept: np.ndarray
+    lines: np.ndarray  # of those that are kept
+
+    def records(self, advance: Advance) -> Iterator[tuple[Shape, pa.RecordBatch]]:
+        """At least one batch, though it may be empty."""
+        found, path, lines = None, self.segment.file.path, self.lines
+        try:
+            for some in whole_records(self.segment, plain_fields(self.fields), _CutTexts(self)):
+                batch = some.among(lines) if len(lines) and len(some.lines) else some.batch[:0]
+                found = (found or 0) + len(batch)
+                advance(len(batch))
+                yield some.shape, batch
+        except Unusable as error:
+            raise InputError(
+                f"{path}: with a passage cut out, {error}. Save it as JSON Lines, or for a leak "
+                "leave out --cut, so that it goes whole."
+            ) from None
+        if found != len(lines):
+            raise InputError(f"{path} changed during the run. Run the job again.")
+
+    def meant(self) -> Iterator[pa.Table]:
+        first = 0
+        for batch in self.stored.select(MEANT.names).to_batches():
+            yield pa.table(batch.filter(self.kept[first : (first := first + len(batch))]))
+
+
+class _CutTexts(Mapping[int, str]):
+    """By line. They stay on disk, since they may be most of a file."""
+
+    def __init__(self, stretch: Stretch) -> None:
+        self._texts, is_cut = stretch.stored["text"], stretch.stored["is_cut"]
+        rows = np.flatnonzero(stretch.kept & is_cut.fill_null(False).to_numpy())
+        lines = stretch.stored["line"].to_numpy()[rows]
+        self._rows = dict(zip(lines.tolist(), rows.tolist(), strict=True))
+
+    def __getitem__(self, line: int) -> str:
+        return self._texts[self._rows[line]].as_py()
+
+    def __contains__(self, line: object) -> bool:
+        return line in self._rows
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+
+def stretches(part: StoredPart) -> Iterator[Stretch]:
+    table, kept = mapped_table(part.path), np.zeros(part.stored, bool)
+    kept[part.stored_rows()] = True
+    lines = table["line"].to_numpy()
+    edges = table["segment"].to_numpy().searchsorted(np.arange(len(part.segments) + 1)).tolist()
+    for segment, rows in zip(part.segments, map(slice, edges, edges[1:]), strict=True):
+        yield Stretch(segment, part.fields, table[rows], kept[rows], lines[rows][kept[rows]])
+
+
+def plain_fields(fields: Fields) -> Fields:
+    """Without what only a step needs."""
+    return Fields(fields.text, fields.id, split_at=fields.split_at, is_named=fields.is_named)
