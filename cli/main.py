@@ -18,6 +18,7 @@ from .output import print_error, usage_message, warnings_printed
 
 # Each module is imported only when its command runs, which keeps `--help` and `show` quick.
 _COMMANDS = {
+    "curate": ("curate:curate", JOBS["curate"].help),
     "contamination": ("evaluation:contamination", JOBS["contamination"].help),
     "checkpoint": (
         "checkpoints:checkpoint",

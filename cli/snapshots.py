@@ -53,14 +53,20 @@ def gc(
     unpin_unused: Annotated[
         bool, Parameter(help="Drop the pins of maps that have moved on, if no copy needs them.")
     ] = False,
+    everything: Annotated[
+        bool,
+        Parameter(name="--all", help="Also what a cleaned corpus keeps to speed up its next run."),
+    ] = False,
     json: JsonFlag = False,
 ) -> None:
     from rich.filesize import decimal
 
-    done = free_unused(folder, keep, unpin_unused)
+    done = free_unused(folder, keep, unpin_unused, everything)
     counts = f"{done.removed_snapshots:,} snapshots and {done.removed_pieces:,} pieces"
     kept = [("Kept", f"{snapshot}: {reason}") for snapshot, reason in done.kept.items()]
     kept += [("Kept", f"{name}: not understood") for name in done.not_understood]
     if any(reason.startswith(stored.UNUSED_PIN) for reason in done.kept.values()):
         kept.append(("Note", "if there are no such copies, --unpin-unused frees those"))
+    if done.reusable_bytes and not everything:
+        kept.append(("Kept", f"{decimal(done.reusable_bytes)} for the next run, which --all frees"))
     print_result(done, [("Freed", f"{decimal(done.freed_bytes)}, in {counts}"), *kept], json)

@@ -8,17 +8,21 @@ from ..core.job.kinds import JOBS
 from ..tasks.watching import no_server as no_server
 
 if TYPE_CHECKING:  # for editors alone
-    from ..core.curation import DecontaminateSummary, DedupSummary, OrderSummary
-    from . import checkpoints, evaluation, mining, refreshing, retrieval, speech
+    from ..core import curation as steps
+    from . import checkpoints, curating, evaluation, mining, refreshing, retrieval, speech
     from .server.connection import prefect_server as prefect_server
 
     knn, index, neighbors = retrieval.run_knn, retrieval.run_index, retrieval.run_neighbors
     mmlu, contamination = evaluation.run_mmlu, evaluation.run_contamination
     negatives, batches = mining.run_negatives, speech.run_batches
     import_checkpoint, refresh = checkpoints.run_import_checkpoint, refreshing.run_refresh
-    dedup: Callable[..., DedupSummary]
-    decontaminate: Callable[..., DecontaminateSummary]
-    order: Callable[..., OrderSummary]
+    curate = curating.run_curate
+    filter: Callable[..., steps.FilterSummary]
+    decontaminate: Callable[..., steps.DecontaminateSummary]
+    dedup: Callable[..., steps.DedupSummary]
+    trim: Callable[..., steps.TrimSummary]
+    order: Callable[..., steps.OrderSummary]
+    pack: Callable[..., steps.PackSummary]
 
 __all__ = ["no_server", "prefect_server"]
 __all__ += [job.function for job in JOBS.values()]  # pyright: ignore

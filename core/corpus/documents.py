@@ -181,16 +181,24 @@ class Documents:
 
     def numbered(self, documents: np.ndarray) -> pa.Table:
         """Their segments, lines and names, as `places` takes them."""
-        parts = np.searchsorted([part.first for part in self.parts], documents, "right") - 1
-        return self.places.numbered(self.take(documents, ["segment", "line", "name"]), parts)
+        records = self.take(documents, ["segment", "line", "name"])
+        return self.places.numbered(records, self._part_of(documents))
+
+    def _part_of(self, documents: np.ndarray) -> np.ndarray:
+        return np.searchsorted([part.first for part in self.parts], documents, "right") - 1
+
+    @cached_property
+    def _sources(self) -> pa.Array:
+        return pa.array([part.source.encode(errors="replace") for part in self.parts], TEXT)
 
     def described(self, documents: np.ndarray) -> dict[str, pa.ChunkedArray]:
-        """Their ids, files and lines."""
+        """Their ids, files, lines and sources."""
         found, places = self.numbered(documents), self.places
         return {
             "document_id": places.ids(found),
             "file": places.files(found),
             "line": found["line"],
+            "source": pa.chunked_array([self._sources.take(self._part_of(documents))]),
         }
 
     def bad_records(self) -> Iterator[Problem]:

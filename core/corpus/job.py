@@ -26,6 +26,7 @@ class TextJob:
     models: tuple[str, ...] = ()  # the fingerprints of those that its steps embed with
     # Its folder is run again as files are added, so it keeps the text compressed, in steady parts.
     grows: bool = False
+    sample_bytes: int | None = None  # of each source, if that is all that is read
 
     def memory(self, documents: int, longest: int) -> int:
         """The working memory. Raises if `--memory` is too small."""

@@ -1,5 +1,6 @@
 """The read stage: store the text of each part of a corpus, unless its very bytes have been read."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import astuple, dataclass, replace
@@ -35,6 +36,7 @@ from .documents import Documents, StoredPart, compared_texts
 from .files import corpus_fields
 from .job import TextJob
 from .places import Places, empty_corpus, lines_before, pc
+from .sample import sampled_parts
 from .settings import ReadingSettings
 
 # Work on a part's compared texts as they come, for the cores that parsing leaves idle. It is given
@@ -65,6 +67,7 @@ class Unread(NamedTuple):
     fields: Fields
     on_error: str
     source: str = ""
+    most_bytes: float = math.inf  # of text, after which the rest is left
 
 
 @dataclass(frozen=True)
@@ -97,11 +100,7 @@ def read_corpus(
 ) -> ReadCorpus:
     """`others` are corpora that will not be written. Each reading has a source of its own."""
     stamps = {file.path: _stamp(file.path) for one in readings for file in one.files}
-    parts = [
-        Unread(part, *one[1:])
-        for one in (*readings, *others)
-        for part in cut_into_parts(one.files, one.fields, steady=job.grows)
-    ]
+    parts = [part for one in (*readings, *others) for part in _parts(job, one)]
     everything = store_parts(job, parts, crew, beside)
     skips = any(one.on_error == "skip" for one in (*readings, *others))
     with closing(bad := BadRecords(job.root, "skip" if skips else "fail")):
@@ -118,6 +117,12 @@ def read_corpus(
     return ReadCorpus(documents, everything, stamps, bad.count, bad.listed)
 
 
+def _parts(job: TextJob, reading: Reading) -> list[Unread]:
+    parts = cut_into_parts(reading.files, reading.fields, job.grows or bool(job.sample_bytes))
+    wanted = sampled_parts(parts, job.sample_bytes or math.inf)
+    return [Unread(part, *reading[1:], most_bytes) for part, most_bytes in wanted]
+
+
 def store_parts(
     job: TextJob, parts: Sequence[Unread], crew: Crew, beside: Beside | None = None
 ) -> Documents:
@@ -130,7 +135,10 @@ def store_parts(
 
 def _read_part(job: TextJob, beside: Beside | None, asked: Unread, advance: Advance) -> StoredPart:
     part, fields = asked[:2]
-    contents = [_content(segment, fields) for segment in part]
+    if asked.most_bytes < math.inf:  # and no checksum should read it all
+        contents = [fingerprint(asked.source, one.file.label, one.span.start) for one in part]
+    else:
+        contents = [_content(segment, fields) for segment in part]
     piece = RecordsPiece.named(job.root, fingerprint(contents, astuple(fields), job.grows))
     path = scratch_path(job.root, ".arrow") if job.grows else piece.table
     if piece.is_intact():
@@ -172,7 +180,7 @@ def _parse(
             batch_writer(draft.path / RecordsPiece.bad.name, piece.BAD_SCHEMA) as add_bad,
             beside(root, piece.name) if beside else nullcontext() as also,
         ):
-            for batch in reader.batches(advance, in_threads):
+            for batch in _first(reader.batches(advance, in_threads), asked.most_bytes):
                 if batch["reason"].null_count < len(batch):
                     add_bad(bad := batch.select(piece.BAD_SCHEMA.names).drop_null())
                     if asked.on_error != "skip":
@@ -185,6 +193,13 @@ def _parse(
                     if also:
                         also(compared_texts(batch))
         draft.commit(piece, **facts, line_counts=reader.line_counts, warnings=log.messages)
+
+
+def _first(batches: Iterator[pa.RecordBatch], size: float) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        yield batch
+        if (size := size - batch["text"].nbytes) <= 0:
+            return
 
 
 @contextmanager

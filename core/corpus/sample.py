@@ -1,5 +1,6 @@
-"""A corpus's size, estimated from the start of a few of its files."""
+"""Samples of a corpus, from the start of a few of its files: for its size, and of its parts."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -9,9 +10,10 @@ import numpy as np
 from ...storage.errors import InputError
 from ...storage.formats.documents import BadRecord, Document, Fields
 from ...storage.inputs.finding import InputFile, place
-from ...storage.inputs.parts import read_documents
+from ...storage.inputs.parts import Part, read_documents
 
 _FILES = 200
+_PARTS = 16
 _READ_CHARACTERS = 16 << 20
 
 
@@ -59,3 +61,12 @@ def sample_corpus(
             drawn.append(texts[row][: 1 << 16])
             characters -= len(drawn[-1])
     return CorpusSample(drawn, round(scale * len(texts)), scale * read)
+
+
+def sampled_parts(parts: Sequence[Part], room: float) -> list[tuple[Part, float]]:
+    """From all along the corpus, each with the bytes to read of its start."""
+    ends = np.cumsum([sum(segment.size for segment in part) for part in parts])
+    if ends[-1] <= room:
+        return [(part, math.inf) for part in parts]
+    hits = np.bincount(ends.searchsorted((np.arange(_PARTS) + 0.5) / _PARTS * ends[-1]))
+    return [(parts[n], room * hits[n] / _PARTS) for n in np.flatnonzero(hits)]

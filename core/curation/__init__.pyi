@@ -1,8 +1,17 @@
+from .curate.settings import CurateSettings as CurateSettings
+from .curate.summary import CurateSummary as CurateSummary
 from .decontaminate.settings import DecontaminateSettings as DecontaminateSettings
 from .decontaminate.summary import DecontaminateSummary as DecontaminateSummary
 from .dedup.settings import DedupSettings as DedupSettings
 from .dedup.summary import DedupSummary as DedupSummary
+from .filter.settings import FilterSettings as FilterSettings
+from .filter.summary import FilterSummary as FilterSummary
 from .negatives.settings import NegativesSettings as NegativesSettings
 from .negatives.summary import NegativesSummary as NegativesSummary
 from .order.settings import OrderSettings as OrderSettings
 from .order.summary import OrderSummary as OrderSummary
+from .pack.dataset import PackedDataset as PackedDataset
+from .pack.settings import PackSettings as PackSettings
+from .pack.summary import PackSummary as PackSummary
+from .trim.settings import TrimSettings as TrimSettings
+from .trim.summary import TrimSummary as TrimSummary

@@ -1,6 +1,6 @@
 """What all pipelines share: check the steps, read once, apply each decision, and write once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,10 +12,12 @@ import pyarrow as pa
 
 from ...storage.arrays import spans
 from ...storage.curation import CORPUS
-from ...storage.curation.result import require_only_shards
+from ...storage.curation.beside import Files
+from ...storage.curation.result import publish_corpus, require_only_shards
 from ...storage.errors import DamagedError, InputError
-from ...storage.folder.job_records import RecordFile
+from ...storage.folder.job_records import RecordFile, timestamp
 from ...storage.formats.shapes import Shape
+from ...storage.inputs.skipped import publish_skipped
 from ...storage.mapping import map_array
 from ..corpus.documents import Documents
 from ..corpus.files import require_outside
@@ -41,7 +43,7 @@ class Stage:
 
     name: str
     step: Step
-    sources: Sequence[str]
+    sources: Mapping[str, float | None]  # their names, with their weights
     needs: Needs
 
     @property
@@ -63,7 +65,7 @@ class Stage:
         left = what_stays(self.view(corpus).documents, decision.kept, decision.cuts, crew)
         new = dict(zip(self._parts(corpus), left, strict=True))
         parts = (new.get(number, part) for number, part in enumerate(corpus.documents.parts))
-        return replace(corpus, documents=Documents.of(parts), order=decision.order)
+        return replace(corpus, documents=Documents.of(parts), order=decision.order or corpus.order)
 
     def _parts(self, corpus: ReadCorpus) -> list[int]:
         parts = enumerate(corpus.documents.parts)
@@ -102,7 +104,7 @@ def prepare_stage(name: str, step: Step, sources: Sequence[Source], root: Path) 
     needs = step.prepare(root, sources)
     for path in needs.paths:
         require_outside(path, root)
-    return Stage(name, step, [source.name for source in sources], needs)
+    return Stage(name, step, {source.name: source.weight for source in sources}, needs)
 
 
 def prepare_pipeline(
@@ -155,3 +157,28 @@ def write_left(job: TextJob, pipeline: Pipeline, left: ReadCorpus, crew: Crew) -
     if left.order is None:
         return write_kept(job, left.documents, crew)
     return write_in_order(job, pipeline.shape, left.documents, map_array(left.order), crew)
+
+
+def publish(
+    job: TextJob,
+    record: RecordFile,
+    fields: dict[str, Any],
+    corpus: ReadCorpus,
+    output: Output | None,
+    removals: Removals | None,
+    files: Files | None,
+) -> dict[str, Any]:
+    """With these `fields` in the record. Returns some of the summary's."""
+    corpus.require_unchanged()
+    settings = job.settings.model_dump(mode="json")
+    fields = {
+        "created": timestamp(),
+        "settings": settings,
+        "output": output and output.name,
+    } | fields
+    (job.root / REPORT).unlink(missing_ok=True)  # a kill must not leave it beside another corpus
+    removed = (removals.schema, removals.tables()) if removals else None
+    publish_corpus(job.root, record, fields, output and output.corpus, removed, files)
+    skipped_file = publish_skipped(job.root, corpus.skipped_path)
+    run = {"skipped": corpus.skipped, "skipped_file": skipped_file and str(skipped_file)}
+    return run | ({"shards": len(output.corpus.shards)} if output else {})

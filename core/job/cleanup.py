@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...storage.atomic import left_temporaries, sync
+from ...storage.curation import CURATED, MAP, PACKED
+from ...storage.curation.pieces import pieces_in_use, release_pieces
 from ...storage.errors import InputError
 from ...storage.folder.job_records import stored_formats
 from ...storage.folder.leases import unless_leased
@@ -18,7 +20,7 @@ from ...storage.folder.manifest import (
     snapshot_path,
 )
 from ...storage.folder.ownership import is_output_folder
-from ...storage.folder.pieces import SCRATCH, Piece
+from ...storage.folder.pieces import SCRATCH, Piece, scratch_path
 from ...storage.folder.snapshots import pin_reason, remove_pins, stored_snapshots
 from .kinds import JOBS, RECORDS
 from .output_folder import REPORT, writing_to
@@ -31,9 +33,12 @@ class Collected:
     removed_pieces: int
     freed_bytes: int
     not_understood: list[str]  # folders and records that were left alone
+    reusable_bytes: int = 0  # that a cleaned corpus keeps only to speed up its next run
 
 
-def free_unused(folder: Path, keep: int, unpin_unused: bool = False) -> Collected:
+def free_unused(
+    folder: Path, keep: int, unpin_unused: bool = False, reusable: bool = False
+) -> Collected:
     """Takes the writer's lock, so it never runs beside a build."""
     folder = folder.expanduser()
     if not is_output_folder(folder):
@@ -48,6 +53,11 @@ def free_unused(folder: Path, keep: int, unpin_unused: bool = False) -> Collecte
         for snapshot in sorted(others):
             if reason := _remove_snapshot(root, snapshot, unpin_unused):
                 kept[snapshot] = reason
+        is_cleaned = any(record.is_in(root) for record in (*CURATED, PACKED))
+        if reusable and is_cleaned:
+            pieces_in_use(root)  # which refuses a damaged record
+            release_pieces(root)
+            freed += _remove_map(root)
         # Snapshots go before their pieces, so that a kill leaves no snapshot without them.
         unused, unknown = _unused_pieces(root)
         for piece in unused:
@@ -55,7 +65,19 @@ def free_unused(folder: Path, keep: int, unpin_unused: bool = False) -> Collecte
             piece.discard()
         for path in [*left_temporaries(root), *left_temporaries(root / SNAPSHOTS)]:
             path.unlink()
-    return Collected(kept, len(others - kept.keys()), len(unused), freed, unknown)
+        work = [*pieces_in_use(root), MAP] if is_cleaned else []
+    spare = sum(_size(root / name) for name in work)
+    return Collected(kept, len(others - kept.keys()), len(unused), freed, unknown, spare)
+
+
+def _remove_map(root: Path) -> int:
+    """That a step has made of the documents, unless another map leads into it."""
+    folder = root / MAP
+    if not is_output_folder(folder) or any(pin_reason(folder, one) for one in snapshot_ids(folder)):
+        return 0
+    size = _size(folder)
+    folder.rename(scratch_path(root))
+    return size
 
 
 def restore_snapshot(folder: Path, snapshot: str) -> None:

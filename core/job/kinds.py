@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from ...storage.checkpoints import IMPORT
-from ...storage.curation import DECONTAMINATION, DEDUP, NEGATIVES, ORDER, PIPELINE
+from ...storage.curation import DECONTAMINATION, DEDUP, NEGATIVES, ORDER, PACKED, PIPELINE
 from ...storage.evaluation import CONTAMINATION, EVALUATION
 from ...storage.folder.job_records import RecordFile
 from ...storage.folder.manifest import MANIFEST
@@ -126,6 +126,22 @@ _DECLARED = [
         settings="retrieval:NeighborsSettings",
         precheck="retrieval.prechecks:check_vectors",
     ),
+    JobKind(
+        name="curate",
+        module="curating",
+        help="Run a file's steps over its sources: from raw text to a clean corpus, or to tokens.",
+        source=Source("pipeline", "PIPELINE", "A YAML file of sources and steps."),
+        settings="curation:CurateSettings",
+        precheck="curation.curate.checks:precheck",
+        record=PIPELINE,
+        pieces="curation.pieces",
+    ),
+    step_job(
+        "filter",
+        "filter.step:Filter",
+        "Write a corpus again with the documents that pass by language, quality or fields.",
+        pools=("cpu",),
+    ),
     step_job(
         "dedup",
         "dedup.step:Dedup",
@@ -140,10 +156,23 @@ _DECLARED = [
         pools=("cpu",),
     ),
     step_job(
+        "trim",
+        "trim.step:Trim",
+        "Write a corpus again without repeated passages, such as menus and licences.",
+        pools=("cpu",),
+    ),
+    step_job(
         "order",
         "order.step:Order",
         "Write a corpus again with related documents together.",
         record=ORDER,
+    ),
+    step_job(
+        "pack",
+        "pack.step:Pack",
+        "Tokenise and mix corpora into the files that a trainer reads.",
+        record=PACKED,
+        pools=("cpu",),
     ),
     JobKind(
         name="negatives",
@@ -209,4 +238,4 @@ _DECLARED = [
     JobKind(name="refresh", module="refreshing", source=_TEXT),
 ]
 JOBS = {job.name: job for job in _DECLARED}
-RECORDS = list(dict.fromkeys([*(job.record for job in _DECLARED if job.record), PIPELINE]))
+RECORDS = list(dict.fromkeys(job.record for job in _DECLARED if job.record))

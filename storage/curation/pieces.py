@@ -1,10 +1,13 @@
 """What the jobs that clean a corpus keep of their work."""
 
+import json
+import os
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from ..atomic import replacing
 from ..corpus.maps import IndexPiece, TrainedPiece, TuningPiece
 from ..folder.contents import Array, Fact, File
 from ..folder.pieces import Piece
@@ -113,6 +116,7 @@ class AccountPiece(StepPiece):
     kept, order = Array(), Array()
     removed = File("removed.parquet")
     cuts = Fact[list[str | None]]()
+    files_key = Fact[str | None]()
     pieces = Fact[list[str]]()  # of its work, which is worth keeping where there is room
     rows, figures = Fact[list[list[str]]](), Fact[dict[str, Any]]()
     shown, warnings = Fact[Any](), Fact[list[str]]()
@@ -128,6 +132,15 @@ def pieces_in_use(root: Path) -> list[str]:
 
     records = [one for one in (*CURATED, NEGATIVES, PACKED) if one.is_in(root)]
     return [name for one in records for name in one.read(root / one.name, pieces)]
+
+
+def release_pieces(root: Path) -> None:
+    """The record names none from now on. It keeps its time, by which changed shards are known."""
+    for path in (root / one.name for one in (*CURATED, PACKED) if one.is_in(root)):
+        before = path.stat()
+        with replacing(path) as new:
+            new.write_text(json.dumps(json.loads(path.read_bytes()) | {"pieces": []}, indent=1))
+            os.utime(new, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def discard_pieces(root: Path, but: frozenset[str] = frozenset()) -> None:

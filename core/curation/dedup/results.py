@@ -101,10 +101,14 @@ def _removals(copies: Copies) -> Iterator[pa.Table]:
             for block in pair_blocks(copies.grams, removed[others], holders[others]):
                 pairs = removed[others[block]], holders[others[block]]
                 shares[others[block]] = measured_shares(stored, *pairs)
-        names = "matched", "matched_file", "matched_line"
+        held = stored.described(holders)
         yield pa.table(
             stored.described(removed)
-            | dict(zip(names, stored.described(holders).values(), strict=True))
+            | {
+                "matched": held["document_id"],
+                "matched_file": held["file"],
+                "matched_line": held["line"],
+            }
             | {"reason": pa.array(_REASONS).take(_reason_numbers(copies, removed))}
             | {"share": shares, "cosine": pa.array(scores, mask=by_words)}
         )

@@ -1,0 +1,1 @@
+"""A pipeline of several sources and steps, from a file."""
