@@ -2,6 +2,8 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -35,6 +37,9 @@ class Tokenizer(ABC):
     @abstractmethod
     def encode(self, texts: list[str]) -> list[list[int]]:
         """Adds no special tokens."""
+
+    def id_of(self, token: str) -> int | None:
+        return next((n for n in range(self.vocabulary_size) if self._token(n) == token), None)
 
     def encode_packed(self, texts: list[str]) -> Ragged:
         return self.encode_bytes(Ragged.of_strings(texts))
@@ -192,18 +197,28 @@ class _HuggingFaceFast(_HuggingFace):
 
 
 def load_tokenizer(path: Path) -> Tokenizer:
-    try:
-        if path.is_file() and path.suffix.lower() != ".json":
+    if path.is_file() and path.suffix.lower() != ".json":
+        with loading_tokenizer(path):
             return _SentencePiece(path)
+    return wrap_tokenizer(load_pretrained(path), special_as_text=True)
+
+
+def load_pretrained(path: Path) -> Any:
+    """As transformers has it."""
+    with loading_tokenizer(path):
         from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
         if path.is_file():
-            tokenizer: Any = PreTrainedTokenizerFast(tokenizer_file=str(path))
-        else:
-            tokenizer = AutoTokenizer.from_pretrained(path, trust_remote_code=False)
+            return PreTrainedTokenizerFast(tokenizer_file=str(path))
+        return AutoTokenizer.from_pretrained(path, trust_remote_code=False)
+
+
+@contextmanager
+def loading_tokenizer(path: Path) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # the tokenizers library raises bare Exception
         raise InputError(f"Cannot load --tokenizer {path}: {first_line(error)}") from error
-    return wrap_tokenizer(tokenizer, special_as_text=True)
 
 
 def wrap_tokenizer(tokenizer: Any, special_as_text: bool) -> Tokenizer:

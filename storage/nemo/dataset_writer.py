@@ -60,17 +60,19 @@ def dataset_writer(
             if padding:
                 _write_padded_index(index, code, np.array(sizes, "<i4"), padding)
             else:
-                _write_plain_index(index, code, np.array(sizes, "<i4"), np.array(boundaries, "<i8"))
+                columns = np.array(sizes, "<i4"), np.array(boundaries, "<i8")
+                write_plain_index(index, np.dtype(DTYPES[code]), *columns)
         side_path(index_path).unlink(missing_ok=True)
     write_facts({"vocabulary": asdict(vocabulary)}, index_path, data_path)
 
 
-def _write_plain_index(
-    file: BinaryIO, code: int, sizes: np.ndarray, boundaries: np.ndarray
+def write_plain_index(
+    file: BinaryIO, dtype: np.dtype, sizes: np.ndarray, boundaries: np.ndarray
 ) -> None:
+    [code] = (code for code, name in DTYPES.items() if dtype == name)
     file.write(PLAIN_MAGIC + struct.pack(PLAIN_HEADER, 1, code, len(sizes), len(boundaries)))
-    for column in (sizes, starts_of(sizes) * np.dtype(DTYPES[code]).itemsize, boundaries):
-        file.write(column.tobytes())
+    for column in (sizes, starts_of(sizes) * dtype.itemsize, boundaries):
+        file.write(column.data)
 
 
 def _write_padded_index(file: BinaryIO, code: int, sizes: np.ndarray, padding: Padding) -> None:

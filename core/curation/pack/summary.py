@@ -1,0 +1,58 @@
+"""What `pack` did."""
+
+from dataclasses import dataclass, field
+
+from ....storage.packed import LEFT_OUT
+from ..summary import OwnRows, StepSummary
+
+_MOST_ROWS = 12
+
+
+@dataclass(frozen=True)
+class Taken:
+    """What the training files have of a source, or of a field's value. Repeats count."""
+
+    documents: int
+    tokens: int
+    passes: float  # over all its tokens that are not held out
+
+
+@dataclass(frozen=True, kw_only=True)
+class PackSummary(StepSummary):
+    train: str  # the prefix of its `.bin` and `.idx`
+    tokens: int  # in the training files, without padding
+    dtype: str
+    order: str  # shuffled or kept
+    by_source: dict[str, Taken]
+    by_value: dict[str, Taken] = field(default_factory=dict)  # of the field `mix_by`
+    chats: int = 0  # documents that went through the template
+    loss_tokens: int | None = None  # of `tokens`, where there is a mask
+    sequences: int | None = None
+    padding: float | None = None  # as a share of `train.bin`
+    cut_documents: int = 0  # for being longer than a sequence
+    validation_documents: int = 0
+    validation_tokens: int = 0
+    left_out: dict[str, int] = field(default_factory=dict)  # how many for each reason
+
+    def own_rows(self) -> OwnRows:
+        yield "Tokens", f"{self.tokens:,} as {self.dtype}, in {self.train}.bin"
+        mixed = self.by_value or self.by_source
+        shown = sorted(mixed, key=lambda name: -mixed[name].tokens)[:_MOST_ROWS]
+        for name, one in ((name, one) for name, one in mixed.items() if name in shown):
+            share = f"{one.tokens:,} ({one.tokens / self.tokens:.1%})"
+            yield f"  {name}", f"{share} in {one.documents:,} documents, {one.passes:.2f} passes"
+        if more := len(mixed) - len(shown):
+            yield f"  {more:,} more", "listed by --json"
+        yield "Order", self.order
+        if self.loss_tokens is not None:
+            learnt = f"the loss counts {self.loss_tokens / self.tokens:.1%} of all tokens"
+            yield "Chats", f"{self.chats:,} through the template; {learnt}"
+        if self.sequences is not None:
+            cut = f"{self.cut_documents:,} longer documents were cut"
+            yield "Sequences", f"{self.sequences:,}, with {self.padding:.2%} padding; {cut}"
+        if self.validation_documents:
+            held = f"{self.validation_tokens:,} tokens in {self.validation_documents:,} documents"
+            yield "Validation", f"{held}, with no copy in training"
+        if self.left_out:
+            yield "Left out", f"{sum(self.left_out.values()):,}, listed in {LEFT_OUT}"
+            yield from ((f"  {reason}", f"{count:,}") for reason, count in self.left_out.items())
