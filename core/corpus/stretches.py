@@ -36,8 +36,8 @@ class Stretch(NamedTuple):
                 yield some.shape, batch
         except Unusable as error:
             raise InputError(
-                f"{path}: with a passage cut out, {error}. Save it as JSON Lines, or for a leak "
-                "leave out --cut, so that it goes whole."
+                f"{path}: with a passage cut out, {error}. Leave out --cut if that is a leak, "
+                "so that it goes whole, or save the file as JSON Lines."
             ) from None
         if found != len(lines):
             raise InputError(f"{path} changed during the run. Run the job again.")

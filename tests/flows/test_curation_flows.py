@@ -1,11 +1,13 @@
 """The jobs that write a corpus: on a real server, on Dask workers, and through faults."""
 
+import os
 import random
 import shutil
 import signal
 
 import curated
 import faulty_run
+import pipelines
 import pyarrow.parquet as pq
 import pytest
 import tiny
@@ -87,3 +89,54 @@ def test_negatives_on_two_workers(cli, model, tmp_path):
     ]
     one, two = (pq.read_table(summary["negatives_file"]) for summary in found)
     assert one == two and len(one) > 100
+
+
+@pytest.fixture
+def pipeline(questions, tokenizer, tmp_path):
+    def write(sources):
+        steps = [{"filter": {"where": "score > 1"}}, {"decontaminate": {"data": questions}}]
+        steps += ["dedup", "trim"]
+        pack = {"tokenizer": tokenizer, "validation": 0.1}
+        return pipelines.write_file(tmp_path, sources, steps, pack=pack)
+
+    for seed, name in enumerate(["web", "books", "new"]):
+        pipelines.write_source(tmp_path, name, [seed, seed + 1])
+    return write
+
+
+def test_a_pipeline_on_two_workers_and_a_real_server(pipeline, cli, tmp_path, small_parts):
+    for workers in (1, 2):
+        out = tmp_path / str(workers)
+        outcome = cli("curate", pipeline(["web", "books"]), "--out", out, "--workers", workers)
+        assert outcome.code == 0, outcome.err
+    assert pipelines.result(tmp_path / "1") == pipelines.result(tmp_path / "2")
+
+
+@pytest.mark.parametrize("fault", ["kill", "full"])
+def test_a_fault_in_a_pipeline_mixes_nothing(fault, pipeline, cli, direct, tmp_path):
+    out = tmp_path / "out"
+    assert cli("curate", pipeline(["web", "books"]), "--out", out).code == 0
+    old, command = (
+        pipelines.result(out),
+        ["curate", pipeline(["web", "books", "new"]), "--out", out],
+    )
+    shutil.copytree(out, tmp_path / "before")
+    changes, rng = faulty_run.run(command, out).changes, random.Random(fault)
+    assert cli(*command[:-1], tmp_path / "anew").code == 0
+    assert (new := pipelines.result(tmp_path / "anew")) == pipelines.result(out) != old
+    count = int(os.environ.get("NEARFIELD_FAULT_POINTS", 7))
+    for point in [1 + int(changes * (n + rng.random()) / count) for n in range(count)]:
+        shutil.rmtree(out)
+        shutil.copytree(tmp_path / "before", out)
+        ended = faulty_run.run(command, out, fault, point)
+        if fault == "kill":
+            assert ended.code == -signal.SIGKILL, point
+        else:
+            assert ("No space left" in ended.errors) == bool(ended.refusals) == bool(ended.code), (
+                point
+            )
+        assert "Traceback" not in ended.errors, point
+        found = pipelines.result(out)
+        assert not (out / "corpus").exists() or found in (old, new), point
+        assert any(found[2].items() <= whole[2].items() for whole in (old, new)), point
+        assert cli(*command).code == 0 and pipelines.result(out) == new, point

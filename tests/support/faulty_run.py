@@ -14,7 +14,7 @@ CHANGES = {"open", "os.mkdir", "os.rename", "os.remove", "os.rmdir"}
 # The children are forked from a process that has done these imports, and nothing else.
 CONTEXT = multiprocessing.get_context("forkserver")
 OURS = ["nearfield.flows.retrieval", "nearfield.flows.speech", "nearfield.cli.jobs"]
-OURS += ["nearfield.flows.curation"]
+OURS += ["nearfield.flows.curating"]
 CONTEXT.set_forkserver_preload(
     [*OURS, "sentence_transformers", "transformers.models.bert.modeling_bert"]
 )

@@ -230,3 +230,13 @@ def test_a_dry_run_samples_all_along_a_source(run, steps, tmp_path, monkeypatch,
     assert estimate["sampled_documents"] < 1500 and "at most" in estimate["caveats"]["dedup"]
     for guessed, found in zip(estimate["funnel"], summary["funnel"], strict=True):
         assert guessed == pytest.approx(found, rel=0.1)
+
+
+def test_commands_in_the_losing_order_say_so(curate, questions, tmp_path):
+    texts = {"mirror": f"{ARTICLE}. {pipelines.LEAK}", "article": ARTICLE, "other": OTHER}
+    assert not curate("decontaminate", texts, "--data", questions, out="first").json["warnings"]
+    assert curate("dedup", texts).code == 0
+    [said] = curate("decontaminate", tmp_path / "out", "--data", questions, out="b").json[
+        "warnings"
+    ]
+    assert "Run `decontaminate` first" in said
