@@ -1,0 +1,1 @@
+"""The step that keeps documents by their language, their quality or their fields."""

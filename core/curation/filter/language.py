@@ -1,0 +1,106 @@
+"""The languages of a part's texts, by CLD2, from samples of each."""
+
+from collections.abc import Collection
+from importlib.metadata import version
+
+import numpy as np
+import pycld2
+
+from ....storage.curation.pieces import StepPiece
+from ....storage.folder.contents import Array
+from ....storage.hashing import array_fingerprint, fingerprint
+from ...compute.compiled import kernel
+from ...corpus.documents import StoredPart
+from .codes import CODES, NUMBERS
+from .texts import Texts, in_batches
+
+VERSION = 1, version("pycld2")
+# So many stretches of so many bytes, spread over a text. A clear glance is enough.
+GLANCE, LOOK = (3, 128), (16, 512)
+_CLEAR_PERCENT = 95
+_FEW_BYTES = 32  # “napkin” is taken for Hungarian
+
+
+class LanguagePiece(StepPiece):
+    """Each document's three main languages, the largest first."""
+
+    codes, percents = Array(), Array()  # a code is a place in `CODES`
+    is_guess = Array()  # from a word or two
+
+    def share_in(self, languages: Collection[str]) -> np.ndarray:
+        percents = self.percents
+        inside = (percents * np.isin(CODES, list(languages))[self.codes]).sum(1)
+        return (inside / np.maximum(percents.sum(1), 1)).astype(np.float32)
+
+
+def identify_part(part: StoredPart, wanted: np.ndarray) -> LanguagePiece:
+    name = fingerprint("languages", VERSION, part.name, array_fingerprint(wanted))
+    if not (piece := LanguagePiece.named(part.root, name)).is_intact():
+        found = np.zeros((part.documents, 7), np.uint8)
+        found[wanted] = np.concatenate([found[:0], *in_batches(identify, part, wanted)])
+        codes, percents = found[:, :3].copy(), found[:, 3:6].copy()
+        piece.write(codes=codes, percents=percents, is_guess=found[:, 6] > 0)
+    return piece
+
+
+def identify(texts: Texts) -> np.ndarray:
+    """Three codes and three percentages for each, and whether that is a guess."""
+    found = _detect(texts.values, texts.starts, texts.stops, *GLANCE, guess=False)
+    is_guess = (found[:, 0] == 0) & (texts.stops - texts.starts < _FEW_BYTES)
+    again = np.flatnonzero((found[:, 0] == 0) | (found[:, 3] < _CLEAR_PERCENT))
+    found[again] = _detect(texts.values, texts.starts[again], texts.stops[again], *LOOK, guess=True)
+    found[:, 3:][found[:, :3] == 0] = 0
+    found[~found[:, 3:].any(1)] = 0, 0, 0, 100, 0, 0
+    return np.c_[found, is_guess]
+
+
+def _detect(
+    text: np.ndarray, starts: np.ndarray, stops: np.ndarray, count: int, size: int, guess: bool
+) -> np.ndarray:
+    room = np.empty(int(np.minimum(stops - starts, count * size).sum()) + count * len(starts), "u1")
+    ends = np.empty(len(starts), np.int64)
+    _sample(text, starts, stops, count, size, room, ends)
+    samples, found, start, number = room.tobytes(), [], 0, NUMBERS.get
+    for end in ends.tolist():
+        a, b, c = pycld2.detect(samples[start:end], isPlainText=True, bestEffort=guess)[2]
+        found += number(a[1], 0), number(b[1], 0), number(c[1], 0), a[2], b[2], c[2]
+        start = end
+    return np.array(found, np.uint8).reshape(-1, 6)
+
+
+@kernel
+def _sample(
+    text: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    count: int,
+    size: int,
+    room: np.ndarray,
+    ends: np.ndarray,
+) -> None:
+    """Of whole characters, and with a space for each that CLD2 would refuse the text for."""
+    end = 0
+    for number in range(len(starts)):
+        length = stops[number] - starts[number]
+        stretches, each = (count, size) if length > count * size else (1, length)
+        for stretch in range(stretches):
+            place = starts[number] + (length * (2 * stretch + 1) // stretches - each) // 2
+            stop = place + each
+            while place < stop:
+                byte = text[place]
+                width = 1 + (byte >= 0xC0) + (byte >= 0xE0) + (byte >= 0xF0)
+                if place + width > stop:
+                    break
+                is_refused = byte < 0x20 or 0x7F <= byte < 0xC0
+                if width > 1:  # controls, and code points that are no characters
+                    before, last = text[place + width - 2], text[place + width - 1]
+                    is_refused = (before == 0xC2 and last < 0xA0) or (
+                        byte >= 0xEF and before == 0xBF and last >= 0xBE
+                    )
+                    is_refused |= byte == 0xEF and before == 0xB7 and 0x90 <= last < 0xB0
+                for offset in range(width):
+                    room[end + offset] = 0x20 if is_refused else text[place + offset]
+                place, end = place + width, end + width
+            room[end] = 0x20
+            end += 1
+        ends[number] = end
