@@ -69,4 +69,4 @@ def sampled_parts(parts: Sequence[Part], room: float) -> list[tuple[Part, float]
     if ends[-1] <= room:
         return [(part, math.inf) for part in parts]
     hits = np.bincount(ends.searchsorted((np.arange(_PARTS) + 0.5) / _PARTS * ends[-1]))
-    return [(parts[n], room * hits[n] / _PARTS) for n in np.flatnonzero(hits)]
+    return [(parts[n], room * hits[n] / _PARTS) for n in np.flatnonzero(hits).tolist()]

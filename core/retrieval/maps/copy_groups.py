@@ -20,7 +20,7 @@ from ....storage.progress import Advance
 from ....storage.ragged import Ragged
 from ...copies.choosing import Rule, choose, heads_of
 from ...copies.grams import RULE_VERSION
-from ...corpus.documents import StoredPart
+from ...corpus.documents import Documents, StoredPart
 from ...job.crew import Crew
 from ...text.tokenizer import load_tokenizer
 from ..job import CorpusJob
@@ -44,14 +44,10 @@ def copy_groups(job: CorpusJob, documents: str, memory: int, crew: Crew) -> Grou
     name = fingerprint([table.name for table in tables], _THRESHOLD, RULE_VERSION)
     if (piece := Groups.named(job.root, name)).seems_intact():
         return piece
-    chunked, parts, count = [part for table in tables for part in _parts(table)], [], 0
+    chunked = [part for table in tables for part in _parts(table)]
     asked = {"over": chunked, "total": sum(t.documents for t in tables), "unit": "documents"}
-    for stored in crew.each("decode", _decode, job.root, job.chunking.tokenizer, **asked):
-        place = {"root": job.root, "name": stored.name, "piece": stored.name, "path": stored.table}
-        rows = {"first": count, "stored": stored.documents, "documents": stored.documents}
-        parts.append(StoredPart(**place, **rows))
-        count += stored.documents
-    decision = choose(parts, Rule(_THRESHOLD, count), None, memory, crew).decision
+    texts = Documents.of(crew.each("decode", _decode, job.root, job.chunking.tokenizer, **asked))
+    decision = choose(texts.parts, Rule(_THRESHOLD, len(texts)), None, memory, crew).decision
     contents = np.concatenate([short_keys(table.content_hashes) for table in tables])
     _, firsts, alike = np.unique(contents, return_index=True, return_inverse=True)
     heads = heads_of(decision)[firsts[alike]]
@@ -68,7 +64,7 @@ def _parts(table: DocumentTable) -> Iterator[_Chunked]:
         yield _Chunked(DocumentTable(table.root, table.name), rows)
 
 
-def _decode(root: Path, tokenizer: Path, part: _Chunked, advance: Advance) -> RecordsPiece:
+def _decode(root: Path, tokenizer: Path, part: _Chunked, advance: Advance) -> StoredPart:
     piece = RecordsPiece.named(root, array_fingerprint(part.table.content_hashes[part.rows]))
     with drafting(root) as draft:
         with batch_writer(draft.path / RecordsPiece.table.name, piece.SCHEMA) as add:
@@ -76,7 +72,9 @@ def _decode(root: Path, tokenizer: Path, part: _Chunked, advance: Advance) -> Re
                 add(with_nulls({"text": string_column(texts)}, piece.SCHEMA))
                 advance(len(texts))
         facts = {"skipped": 0, "blank": 0, "longest": 0, "line_counts": [], "warnings": []}
-        return draft.commit(piece, documents=part.rows.stop - part.rows.start, **facts)
+        draft.commit(piece, documents=(count := part.rows.stop - part.rows.start), **facts)
+    name, path = piece.name, piece.table
+    return StoredPart(root=root, name=name, piece=name, path=path, stored=count, documents=count)
 
 
 def _texts(part: _Chunked, tokenizer: Path) -> Iterator[Ragged]:
