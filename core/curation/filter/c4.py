@@ -64,7 +64,7 @@ def apply_c4(
         held = _phrases_in(page, written, stop)
         rule = _failed(page, written, stop, count, longest, held, cutting) if row >= 0 else _STAYS
         lorem += held & _HAS_LOREM != 0 and (rule == _STAYS or rule >= _JAVASCRIPT)
-        curly += held & _HAS_CURLY != 0 and (rule == _STAYS or rule == _POLICY)
+        curly += held & _HAS_CURLY != 0 and rule in (_STAYS, _POLICY)
         if count and rule != _STAYS:
             cutting.count[0] = earlier
             _cut(page, cutting, row, place, after, rule)
@@ -95,14 +95,19 @@ def is_wrapped(page: Page, length: int) -> bool:
             goes_on, last = stripped(page, end + 1, line_end(page, end + 1))
             broken += breaks_off and goes_on < last and kind_at(page, goes_on) & LOWER != 0
         place = end + 1
-    return broken >= 2 and 4 * broken >= full
+    return broken >= 2 and 8 * broken >= min(full, 80)
 
 
 @hot_helper
 def _next_line(page: Page, place: int, length: int, unwraps: bool) -> tuple[int, int]:
     """Its end, and the end of the blank lines after it."""
     end = line_end(page, place)
-    while unwraps and end - place >= _WRAPPED_FROM and end < length:
+    while unwraps and end < length:
+        reach = end + 1  # a line is also full if a long word, such as a link, has not fitted
+        while not kind_at(page, reach) & SPACE:
+            reach += 1
+        if reach - place <= _WRAPPED_FROM or end == place:
+            break
         place, end = end + 1, line_end(page, end + 1)
     after = ahead = min(end + 1, length)
     while ahead < length and kind_at(page, ahead) & SPACE:

@@ -4,15 +4,15 @@ from difflib import get_close_matches
 
 import pycld2
 
-UNKNOWN = "und"
+UNKNOWN, OTHER = "und", "mis"
 # CLD2 has some withdrawn codes, and one for each Chinese script.
 _USUAL = {"iw": "he", "jw": "jv", "zh-Hant": "zh", "nb": "no", "fil": "tl"}
-_DETECTED = {
+_DETECTED: dict[str, str] = {
     code: name.replace("_", " ").title()
     for name, code in pycld2.LANGUAGES
     if name in pycld2.DETECTED_LANGUAGES and not name.startswith("X_")
 }
-NAMES = {UNKNOWN: "no known language"} | {
+NAMES = {UNKNOWN: "no language", OTHER: "an unknown language"} | {
     _USUAL.get(code, code): name for code, name in _DETECTED.items() if code != "zh-Hant"
 }
 CODES = list(NAMES)

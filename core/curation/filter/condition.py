@@ -7,7 +7,7 @@ tested together, so none is judged by what its neighbours hold.
 import json
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -93,7 +93,7 @@ def _read(text: str, use: Use) -> Any:
 
 def _by_types(
     values: dict[str, list[Any]], uses: dict[str, Use]
-) -> list[tuple[np.ndarray, pa.Table]]:
+) -> Iterator[tuple[np.ndarray, pa.Table]]:
     columns = {name: [_typed(one, uses[name]) for one in own] for name, own in values.items()}
     kinds = (
         [(list, *map(type, one[:1])) if type(one) is list else type(one) for one in own]
@@ -102,10 +102,14 @@ def _by_types(
     groups = defaultdict(list)
     for row, own in enumerate(zip(*kinds, strict=True)):
         groups[own].append(row)
-    return [
-        (np.array(rows), pa.table({name: [own[n] for n in rows] for name, own in columns.items()}))
-        for rows in groups.values()
-    ]
+    for rows in groups.values():
+        own = {name: _column([one[n] for n in rows], uses[name]) for name, one in columns.items()}
+        yield np.array(rows), pa.table(own)
+
+
+def _column(values: list[Any], use: Use) -> pa.Array:
+    """Functions of dates cannot choose what to do with a null of no type."""
+    return pa.array(values, pa.timestamp("us") if use == "time" and values[0] is None else None)
 
 
 def _outcomes(database: duckdb.DuckDBPyConnection, sql: str, table: pa.Table) -> np.ndarray:

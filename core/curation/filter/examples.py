@@ -113,7 +113,7 @@ class _Examples:
                 return
 
     def _side(self, fate: str, rule: Rule, document: int, value: float) -> _Side:
-        own = self._accounts[self._firsts.searchsorted(document, "right") - 1]
+        own = self._accounts[int(self._firsts.searchsorted(document, "right")) - 1]
         rows, text = np.array([document - own.part.first]), self._documents.text_of(document)
         figure = f"{value:,.0f}" if value.is_integer() else f"{value:.4g}"
         if rule.bound == "switch":

@@ -11,13 +11,14 @@ from ....storage.folder.contents import Array
 from ....storage.hashing import array_fingerprint, fingerprint
 from ...compute.compiled import kernel
 from ...corpus.documents import StoredPart
-from .codes import CODES, NUMBERS
+from .codes import CODES, NUMBERS, OTHER, UNKNOWN
 from .texts import Texts, in_batches
 
 VERSION = 1, version("pycld2")
 # So many stretches of so many bytes, spread over a text. A clear glance is enough.
 GLANCE, LOOK = (3, 128), (16, 512)
 _CLEAR_PERCENT = 95
+_FEW_LETTERS = 256
 _FEW_BYTES = 32  # “napkin” is taken for Hungarian
 
 
@@ -45,27 +46,38 @@ def identify_part(part: StoredPart, wanted: np.ndarray) -> LanguagePiece:
 
 def identify(texts: Texts) -> np.ndarray:
     """Three codes and three percentages for each, and whether that is a guess."""
-    found = _detect(texts.values, texts.starts, texts.stops, *GLANCE, guess=False)
-    is_guess = (found[:, 0] == 0) & (texts.stops - texts.starts < _FEW_BYTES)
-    again = np.flatnonzero((found[:, 0] == 0) | (found[:, 3] < _CLEAR_PERCENT))
-    found[again] = _detect(texts.values, texts.starts[again], texts.stops[again], *LOOK, guess=True)
-    found[:, 3:][found[:, :3] == 0] = 0
-    found[~found[:, 3:].any(1)] = 0, 0, 0, 100, 0, 0
-    return np.c_[found, is_guess]
+    text, starts, stops = texts.values, texts.starts, texts.stops
+    found = _detect(text, starts, stops, *GLANCE, guess=False)
+    is_guess = (found[:, 0] == 0) & (stops - starts < _FEW_BYTES)
+    is_unclear = (found[:, 0] == 0) | (found[:, 3] < _CLEAR_PERCENT)
+    again = is_unclear & (stops - starts > GLANCE[0] * GLANCE[1])
+    found[again] = _detect(text, starts[again], stops[again], *LOOK, guess=False)
+    # Asked to guess at a long text, CLD2 takes any language that it lacks for English.
+    is_short = found[:, 6] < _FEW_LETTERS
+    again = is_unclear & is_short
+    found[again] = _detect(text, starts[again], stops[again], *LOOK, guess=True)
+    percents = found[:, 3:6] * (found[:, :3] > 0)
+    rest = (100 - percents.sum(1)) * (percents.sum(1) < _CLEAR_PERCENT)
+    codes = np.c_[found[:, :3], np.where(is_short, CODES.index(UNKNOWN), CODES.index(OTHER))]
+    percents = np.c_[percents, rest]
+    largest = np.argsort(-percents, axis=1, kind="stable")[:, :3]
+    each = (np.take_along_axis(one, largest, 1) for one in (codes, percents))
+    return np.column_stack([*each, is_guess]).astype(np.uint8)
 
 
 def _detect(
     text: np.ndarray, starts: np.ndarray, stops: np.ndarray, count: int, size: int, guess: bool
 ) -> np.ndarray:
+    """Three codes, three percentages, and the bytes of the words that were read."""
     room = np.empty(int(np.minimum(stops - starts, count * size).sum()) + count * len(starts), "u1")
     ends = np.empty(len(starts), np.int64)
     _sample(text, starts, stops, count, size, room, ends)
     samples, found, start, number = room.tobytes(), [], 0, NUMBERS.get
     for end in ends.tolist():
-        a, b, c = pycld2.detect(samples[start:end], isPlainText=True, bestEffort=guess)[2]
-        found += number(a[1], 0), number(b[1], 0), number(c[1], 0), a[2], b[2], c[2]
+        _, read, (a, b, c) = pycld2.detect(samples[start:end], isPlainText=True, bestEffort=guess)
+        found += number(a[1], 0), number(b[1], 0), number(c[1], 0), a[2], b[2], c[2], read
         start = end
-    return np.array(found, np.uint8).reshape(-1, 6)
+    return np.array(found, np.int64).reshape(-1, 7)
 
 
 @kernel

@@ -82,7 +82,7 @@ def _commonest(page: Page, count: int, size: int) -> int:
     for item in range(count):
         if page.counts[item] > most:
             most, place = page.counts[item], page.places[item]
-            characters = most * (page.sizes[place + size] - page.sizes[place] + size - 1)
+            characters = int(most * (page.sizes[place + size] - page.sizes[place] + size - 1))
     return characters
 
 

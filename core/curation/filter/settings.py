@@ -24,7 +24,7 @@ class FilterSettings(ReadingSettings):
     """Which documents stay."""
 
     language: tuple[str, ...] = setting(
-        (), "Keep these languages, such as en or en,de. und is text in no known language."
+        (), "Keep these languages, such as en or en,de. und is text in none, such as numbers."
     )
     rules: tuple[str, ...] = setting((), "Quality rules for web pages: any of gopher, c4, fineweb.")
     rules_for: tuple[str, ...] = setting(

@@ -184,7 +184,7 @@ def _is_address(page: Page, start: int, stop: int) -> bool:
     domain = -1  # small letters since the last dot
     for place in range(start, stop):
         code, kind = page.codes[place], kind_at(page, place)
-        if code == DOT:
+        if code == DOT and domain:
             domain = 0
         elif kind & LOWER and domain >= 0:
             domain += 1
