@@ -1,0 +1,32 @@
+"""What `trim` did."""
+
+from dataclasses import dataclass
+
+from ....storage.curation import REMOVED
+from ..summary import CurationSummary, OwnRows
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrimSummary(CurationSummary):
+    cut: int  # kept documents that lost a passage
+    passages: int  # these three count those of dropped documents too
+    cut_words: int
+    cut_share: float  # of the text's bytes
+    # Documents that have a repeat and stay whole:
+    left_in_code: int
+    left_in_chats: int  # or in records of several fields
+    near_copies: int
+
+    def own_rows(self) -> OwnRows:
+        yield from super().own_rows()
+        yield "Trimmed", f"{self.cut:,} of the kept documents"
+        lost = (
+            f"{self.passages:,}, with {self.cut_words:,} words ({self.cut_share:.1%} of the text)"
+        )
+        yield "Passages cut", f"{lost}, listed in {REMOVED}" if self.passages else "0"
+        if self.left_in_code:
+            yield "Left as code", f"{self.left_in_code:,} with repeats: see --code-headers, --code"
+        if self.left_in_chats:
+            yield "Left as chats", f"{self.left_in_chats:,} with repeats in turns or fields"
+        if self.near_copies:
+            yield "Left for dedup", f"{self.near_copies:,} near-copies, which would become scraps"
