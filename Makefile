@@ -3,6 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 NEMO_WHEEL := .venv/peers/nemo_toolkit-1.23.0-py3-none-any.whl
 NEMO_SPEECH_WHEEL := .venv/peers/nemo_toolkit-3.0.0-py3-none-any.whl
+MEGATRON_WHEEL := .venv/peers/megatron_core-0.16.1-cp311-cp311-manylinux_2_24_x86_64.manylinux_2_28_x86_64.whl
 
 .PHONY: install demo test test-fast deployments faults install-check lint
 
@@ -17,13 +18,18 @@ install: .venv/installed
 .venv/peers/nemo_toolkit-%-py3-none-any.whl: | .venv/installed
 	$(BIN)/python -m pip download --quiet --no-deps --dest $(@D) nemo-toolkit==$*
 
+# Its reader is plain Python, so one platform's wheel serves on any.
+$(MEGATRON_WHEEL): | .venv/installed
+	$(BIN)/python -m pip download --quiet --no-deps --dest $(@D) --python-version 3.11 \
+		--platform manylinux_2_28_x86_64 megatron-core==0.16.1
+
 demo: install
 	$(BIN)/python docs/examples/language_reference.py demo/corpus.jsonl
 	$(BIN)/nearfield dedup demo/corpus.jsonl --out demo/distinct
 	$(BIN)/nearfield knn demo/distinct --out demo/map
 	$(BIN)/nearfield show demo/map 100 --neighbors 3
 
-test: install $(NEMO_WHEEL) $(NEMO_SPEECH_WHEEL)
+test: install $(NEMO_WHEEL) $(NEMO_SPEECH_WHEEL) $(MEGATRON_WHEEL)
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-fast: install

@@ -13,8 +13,8 @@ class SplitFiles(NamedTuple):
     table: Path  # a row for each span, with its origin
     spans: Path  # the same rows, to be mapped: each one's start and stop
     mask: Path  # a byte for each token, 1 where the loss counts. Only if there are chats
-    data: Path
-    index: Path
+    bin: Path
+    idx: Path
 
     @classmethod
     def of(cls, folder: Path, split: str) -> Self:

@@ -65,7 +65,7 @@ def split_writer(files: SplitFiles, described: Description) -> Iterator[Callable
 
     with ExitStack() as stack:
         enter = stack.enter_context
-        data = enter(files.data.open("wb"))
+        data = enter(files.bin.open("wb"))
         mask = enter(files.mask.open("wb")) if described.has_mask else None
         add_spans = enter(array_writer(files.spans, np.int64, (-1, 2)))
         table = enter(pq.ParquetWriter(enter(files.table.open("wb")), TABLE, compression="zstd"))
@@ -78,10 +78,10 @@ def _write_index(files: SplitFiles, described: Description) -> None:
     """To Megatron, each packed sequence is a document, so that its samples start where they do."""
     dtype, spans = np.dtype(described.dtype), map_array(files.spans)
     if length := described.sequence_length:
-        sizes = np.full(files.data.stat().st_size // dtype.itemsize // length, length, "<i4")
+        sizes = np.full(files.bin.stat().st_size // dtype.itemsize // length, length, "<i4")
     else:
         sizes = (spans[:, 1] - spans[:, 0]).astype("<i4")
-    with files.index.open("wb") as file:
+    with files.idx.open("wb") as file:
         write_plain_index(file, dtype, sizes, np.arange(len(sizes) + 1, dtype="<i8"))
 
 
@@ -90,21 +90,21 @@ class PackedSplit:
 
     def __init__(self, folder: Path, split: str) -> None:
         files = SplitFiles.of(folder, split)
-        if split not in SPLITS or not files.index.is_file():
+        if split not in SPLITS or not files.idx.is_file():
             advice = "`nearfield pack` writes train.idx, and with --validation validation.idx."
-            raise InputError(f"{files.index} does not exist. {advice}")
+            raise InputError(f"{files.idx} does not exist. {advice}")
         try:
             self.described = Description(**json.loads((folder / DESCRIPTION).read_bytes()))
             self.spans = map_array(files.spans)
-            self.tokens = mapped_bytes(files.data).view(self.described.dtype)
+            self.tokens = mapped_bytes(files.bin).view(self.described.dtype)
             self._table = pa.memory_map(str(files.table)).read_buffer()
         except (OSError, ValueError, TypeError) as error:
-            raise damaged(files.index, error) from error
+            raise damaged(files.idx, error) from error
         self.mask = mapped_bytes(files.mask).view(bool) if self.described.has_mask else None
         end = int(self.spans[-1, 1])
         end += -end % (self.described.sequence_length or 1)
         if any(one is not None and len(one) != end for one in (self.tokens, self.mask)):
-            raise damaged(files.data, ValueError(f"it or its mask does not have {end:,} tokens"))
+            raise damaged(files.bin, ValueError(f"it or its mask does not have {end:,} tokens"))
 
     def origin(self, token: int) -> dict[str, Any] | None:
         if not 0 <= token < len(self.tokens):

@@ -13,7 +13,7 @@ SHA256 = "5182ab96d302289016ebd798f2032b8a1342f3b7f36ab94922dec48ac1f3f5c9"
 PACKAGE = "nemo.collections.nlp.data.language_modeling"
 
 
-def _module(name, **members):
+def stand_in(name, **members):
     sys.modules[name] = module = ModuleType(name)
     vars(module).update(members)
     return module
@@ -23,15 +23,15 @@ def _module(name, **members):
 def load():
     """One namespace with the classes of both modules."""
     assert hashlib.sha256(WHEEL.read_bytes()).hexdigest() == SHA256
-    _module("nemo")
-    _module("nemo.utils", logging=logging.getLogger("nemo"))
-    _module(f"{PACKAGE}.text_memmap_dataset", CSVMemMapDataset=None, TextMemMapDataset=None)
+    stand_in("nemo")
+    stand_in("nemo.utils", logging=logging.getLogger("nemo"))
+    stand_in(f"{PACKAGE}.text_memmap_dataset", CSVMemMapDataset=None, TextMemMapDataset=None)
     both = {}
     for name in ("indexed_retrieval_dataset", "indexed_dataset"):
-        module = _module(f"{PACKAGE}.megatron.{name}")
+        module = stand_in(f"{PACKAGE}.megatron.{name}")
         exec(ZipFile(WHEEL).read(module.__name__.replace(".", "/") + ".py"), vars(module))
         both |= {key: value for key, value in vars(module).items() if not key.startswith("__")}
-    return _module("nemo_datasets", **both)
+    return stand_in("nemo_datasets", **both)
 
 
 def retrieved(database, knn_map, chunks, k, padding):

@@ -23,6 +23,7 @@ _SHOWN = "context", "contexts", "passage", "choices", "options"  # with the ques
 _REASONING = "reasoning", "rationale", "cot"
 _ANSWERING = "output", "response", "completion", "generation", "solution", "answer", "targets"
 _ANSWERING += ("chosen",)
+_NOT_ASKED = {*_SYSTEM, *_TOOLS, *_REASONING, *_ANSWERING, "rejected", "history"}
 
 
 class Conversation(NamedTuple):
@@ -49,7 +50,7 @@ def conversation_of(record: dict[str, Any], is_named: bool) -> Conversation | No
         messages = list(map(_message, fields[whole[0]]))
     elif not is_named and own_text(record):
         return None
-    elif not (messages := _exchange(fields)):
+    elif not (messages := _exchange(fields, is_named)):
         messages = [_message(turn) for name in chats[:1] for turn in fields[name]]
     if not messages:
         return None
@@ -65,7 +66,7 @@ def _are_turns(value: object) -> bool:
     return is_chat(turns) and any(turn.get("role") or turn.get("from") for turn in turns)
 
 
-def _exchange(fields: dict[str, Any]) -> list[Message]:
+def _exchange(fields: dict[str, Any], is_named: bool) -> list[Message]:
     asked = [fields[name] for name in _ASKING if name in fields]
     answer = next((fields[name] for name in _ANSWERING if name in fields), None)
     if not asked or answer is None:
@@ -78,7 +79,13 @@ def _exchange(fields: dict[str, Any]) -> list[Message]:
         answered = [{"role": "assistant", "content": _texts(fields, _REASONING, answer)}]
     if _are_turns(asked[0]):
         return [*map(_message, asked[0]), *answered]
-    question = _texts(fields, [name for name in fields if name in (*_ASKING, *_SHOWN)])
+    names = [name for name in fields if name not in _NOT_ASKED]
+    for name in (name for name in names if name not in (*_ASKING, *_SHOWN) and not is_named):
+        raise Unusable(
+            f"its field {name!r} may or may not be part of the question; name those that count, "
+            "as in --text-field question,answer"
+        )
+    question = _texts(fields, names)
     return [*_history(fields.get("history", [])), {"role": "user", "content": question}, *answered]
 
 

@@ -70,7 +70,8 @@ class Encoded(NamedTuple):
 class Encoder:
     def __init__(self, encoding: Encoding) -> None:
         self._encoding = encoding
-        self._tokenizer, self.start, self._special = load(encoding.path, not encoding.parse_special)
+        loaded = load(encoding.path, special_as_text=not encoding.parse_special)
+        self._tokenizer, self.start, self._special, self._backend = loaded
         if name := encoding.start_token:
             self.start = None if name == "none" else self._id_of(name, "--start-token")
         self.end = self._end()
@@ -101,8 +102,10 @@ class Encoder:
 
     @cached_property
     def _template(self) -> Template:
-        encoding = self._encoding
-        return Template(encoding.path, encoding.template, self.end, encoding.parse_special)
+        path, file = self._encoding.path, self._encoding.template
+        if self._backend is None:
+            raise InputError(f"Chats need a tokenizer.json, which {path} lacks. Try --chats text.")
+        return Template(path, file, self._backend, self.end, self._encoding.parse_special)
 
     def plain(self, texts: Ragged) -> Ragged:
         ids = self._tokenizer.encode_bytes(texts)

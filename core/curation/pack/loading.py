@@ -1,4 +1,8 @@
-"""Loading a tokenizer, where that is safe without transformers, which takes seconds to import."""
+"""Loading a tokenizer, where that is safe without transformers.
+
+That takes seconds to import, and builds some tokenizers anew from their class: SmolLM2's then
+lacks the rule for digits with which the model was trained.
+"""
 
 import json
 from dataclasses import dataclass
@@ -27,6 +31,7 @@ class Loaded(NamedTuple):
     tokenizer: Tokenizer
     start: int | None  # that it puts before a text by itself
     special: list[str]
+    backend: tokenizers.Tokenizer | None  # if that library runs it
 
 
 @dataclass(frozen=True)
@@ -45,19 +50,18 @@ class _Saved:
 
 def load(path: Path, special_as_text: bool) -> Loaded:
     if path.is_file() and path.suffix.lower() != ".json":
-        return Loaded(load_tokenizer(path), None, [])
+        return Loaded(load_tokenizer(path), None, [], None)
     with loading_tokenizer(path):
         source: Any = _Saved(_backend(path)) if path.is_file() else _saved_in(path)
     source = source or load_pretrained(path)
     tokenizer = wrap_tokenizer(source, special_as_text)
-    if source.is_fast:
-        whole = source.backend_tokenizer.encode("a").ids
-        added = source.backend_tokenizer.get_added_tokens_decoder()
+    if backend := source.backend_tokenizer if source.is_fast else None:
+        whole, added = backend.encode("a").ids, backend.get_added_tokens_decoder()
     else:
         whole, added = source.encode("a"), source.added_tokens_decoder
     has_start = whole[:1] != tokenizer.encode(["a"])[0][:1]
     special = [token.content for _, token in sorted(added.items()) if token.special]
-    return Loaded(tokenizer, whole[0] if has_start else None, special)
+    return Loaded(tokenizer, whole[0] if has_start else None, special, backend)
 
 
 def has_template(path: Path) -> bool:
@@ -98,5 +102,5 @@ def _saved_in(folder: Path) -> _Saved | None:
         and special.keys() >= {*named.values(), *more}
         and added.keys() >= set(map(int, settings.get("added_tokens_decoder", ())))
     ):
-        return _Saved(backend, end, special.get(named.get("pad_token")))
+        return _Saved(backend, end, special.get(named.get("pad_token", "")))
     return None

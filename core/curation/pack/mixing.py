@@ -14,7 +14,7 @@ class Draw(NamedTuple):
     more: int
 
     @property
-    def count(self) -> int:
+    def total(self) -> int:
         return self.passes * len(self.documents) + self.more
 
 
@@ -55,9 +55,9 @@ def draws(groups: Sequence[np.ndarray], lengths: np.ndarray, wanted: np.ndarray)
 
 def interleaved(drawn: Sequence[Draw], rng: np.random.Generator) -> np.ndarray:
     """At random, but each group goes through one pass before it starts the next."""
-    mixed = np.empty(sum(one.count for one in drawn), np.int32)
+    mixed = np.empty(sum(one.total for one in drawn), np.int32)
     slots = rng.permutation(np.arange(len(mixed), dtype=np.int32))
-    edges = np.cumsum([one.count for one in drawn])[:-1]
+    edges = np.cumsum([one.total for one in drawn])[:-1]
     for (documents, passes, more), own in zip(drawn, np.split(slots, edges), strict=True):
         whole = np.tile(documents, (passes, 1))
         if whole.size:

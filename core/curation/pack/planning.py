@@ -61,7 +61,7 @@ class Planner:
         sizes, distinct = self._sizes(usable), usable & copies.kept
         wanted = np.minimum(share * sizes, self._sizes(distinct)) * (self._weights(sizes) > 0)
         drawn = mixing.draws(self._shuffled(distinct, 0), self.lengths[self.order], wanted)
-        if not any(one.count for one in drawn):  # the share is less than a document
+        if not any(one.total for one in drawn):  # the share is less than a document
             drawn = [drawn[int(wanted.argmax())]._replace(more=1)]
         documents, held = self._arranged(drawn, 1), np.zeros(len(usable), bool)
         held[documents] = True
@@ -83,7 +83,7 @@ class Planner:
             raise InputError("No tokens are left to train on. Check --validation and the weights.")
         wanted = mixing.quotas(sizes, weights, self.settings.budget)
         drawn = mixing.draws(self._shuffled(among, 2), self.lengths[self.order], wanted)
-        if not (count := sum(one.count for one in drawn)):
+        if not (count := sum(one.total for one in drawn)):
             raise InputError(f"--tokens {self.settings.tokens} is less than a document.")
         cuts = int(wanted.sum() // (self.settings.sequence_length or np.inf))
         job.memory(count + cuts, 0)  # repeats and pieces take room as documents do
@@ -101,5 +101,6 @@ class Planner:
 
     def layout(self, documents: np.ndarray) -> Layout:
         if size := self.settings.sequence_length:
-            return best_fit(documents, self.lengths[documents], size, self.keeps_order)
+            rng = None if self.keeps_order else self._rng(4)
+            return best_fit(documents, self.lengths[documents], size, rng)
         return end_to_end(documents, self.lengths[documents])

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from tokenizers import AddedToken
+from tokenizers import AddedToken, Tokenizer
 
 from ....storage.errors import InputError, Unusable, first_line
 from ....storage.ragged import Ragged
@@ -34,16 +34,15 @@ class Template:
     and the other is all that the tokenizer takes for it.
     """
 
-    def __init__(self, path: Path, file: Path | None, end: int, parse_special: bool) -> None:
-        self._tokenizer = tokenizer = load_pretrained(path)
-        if not tokenizer.is_fast:
-            raise InputError(f"Chats need a tokenizer.json, which {path} lacks. Try --chats text.")
+    def __init__(
+        self, path: Path, file: Path | None, backend: Tokenizer, end: int, parse_special: bool
+    ) -> None:
+        self._tokenizer = load_pretrained(path)
         self._given = file.read_text("utf-8", errors="replace") if file else None
-        self._backend = backend = unpadded_copy(tokenizer.backend_tokenizer)
-        backend.no_truncation()
+        self._backend = backend = unpadded_copy(backend)
         backend.encode_special_tokens = True
         special = {n: one for n, one in backend.get_added_tokens_decoder().items() if one.special}
-        self._end = backend.id_to_token(end)
+        self._end = backend.id_to_token(end) or ""
         special.setdefault(end, AddedToken(self._end, normalized=False))
         hidden, marked, ids = {}, {}, {}
         for place, (number, token) in enumerate(special.items()):
@@ -53,8 +52,9 @@ class Template:
         flags = "lstrip", "rstrip", "single_word", "normalized"
         each = ((one.content, {f: getattr(one, f) for f in flags}) for one in special.values())
         backend.add_tokens([AddedToken(marked[name], **own) for name, own in each])
-        self._ids = np.arange(max(map(backend.token_to_id, ids)) + 1, dtype=np.int32)
-        self._ids[list(map(backend.token_to_id, ids))] = list(ids.values())
+        aliases = np.array(list(map(backend.token_to_id, ids)))
+        self._ids = np.arange(aliases.max() + 1, dtype=np.int32)
+        self._ids[aliases] = list(ids.values())
         self._hide = str if parse_special else _replacer(hidden)
         self._show = _replacer(marked | {alias: name for name, alias in hidden.items()})
         self._closing = re.compile(rf"\s*(?:{_any_of(marked)})")
