@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ...corpus.documents import Documents
-from ..report import EXCERPT_CHARACTERS, Example, Listing, Marked, Section, Shown
+from ..report import Example, Listing, Marked, Section, Shown
 from .account import CUT_OUT, Account
 from .codes import CODES, NAMES
 from .judging import NEAREST, REASONS, Near, Plan, nearest
 from .rules import ADJUSTABLE, CUTTING, LANGUAGE, REMOVING, Rule
 
 _SOUGHT = {"c4.lorem_ipsum": "lorem ipsum", "c4.curly_brackets": r"\{"}
+_CHARACTERS, _LINES = 450, 10  # of an example
 _CONTEXT = 150  # around what is marked
 
 
@@ -35,9 +36,7 @@ def shown(
     rules = sorted((r for r in REMOVING if r.name in removed), key=lambda r: -removed[r.name])
     sections = [examples.of_removals(rule, removed[rule.name]) for rule in rules]
     sections += [examples.of_cuts(rule, cut[rule.name]) for rule in CUTTING if rule.name in cut]
-    shares = {rule.name: removed[rule.name] / len(documents) for rule in rules}
-    bars = {"Share of the documents that each rule took": shares} if shares else {}
-    return Shown(sections, bars, _listing(plan, removed, cut))
+    return Shown(sections, listing=_listing(plan, removed, cut))
 
 
 def _demand(rule: Rule, limit: float | None) -> str:
@@ -50,7 +49,9 @@ def _listing(plan: Plan, removed: Mapping[str, int], cut: Mapping[str, int]) -> 
     def took(name: str) -> str:
         if name not in plan.limits:
             return "off"
-        return f"{cut[name]:,} cut" if name in cut else f"{removed.get(name, 0):,}"
+        if ADJUSTABLE[name] in CUTTING:
+            return f"{cut.get(name, 0):,} cut"
+        return f"{removed.get(name, 0):,}" if name in REASONS else "on"
 
     rows = [
         (name, _demand(rule, plan.limits.get(name)), took(name))
@@ -58,7 +59,7 @@ def _listing(plan: Plan, removed: Mapping[str, int], cut: Mapping[str, int]) -> 
         if name in plan.limits or rule.group in plan.sets
     ]
     note = "A document counts for the first that it fails. Change one with --limits NAME=VALUE."
-    return Listing("All rules", note, ("Rule", "Asks for", "Took"), rows) if rows else None
+    return Listing("All rules", note, ("Rule", "Asks for", "Documents"), rows) if rows else None
 
 
 class _Examples:
@@ -128,8 +129,9 @@ class _Examples:
         return _Side(label, self._documents.id_of(document), marked)
 
 
-def _start(text: str, characters: int = EXCERPT_CHARACTERS) -> str:
-    return text[:characters] + "…" * (len(text) > characters)
+def _start(text: str, characters: int = _CHARACTERS) -> str:
+    start = "".join(text[:characters].splitlines(keepends=True)[:_LINES])
+    return start + "…" * (len(start) < len(text))
 
 
 def _around(before: str, marked: str, after: str) -> Marked:

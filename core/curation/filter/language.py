@@ -15,8 +15,9 @@ from .codes import CODES, NUMBERS, OTHER, UNKNOWN
 from .texts import Texts, in_batches
 
 VERSION = 1, version("pycld2")
-# So many stretches of so many bytes, spread over a text. A clear glance is enough.
-GLANCE, LOOK = (3, 128), (16, 512)
+# A glance reads a stretch from each kilobyte, and a look reads the most, at twice the size.
+_STRETCH_BYTES, _LEAST_STRETCHES, _MOST_STRETCHES = 128, 3, 16
+_ENGLISH = CODES.index("en")
 _CLEAR_PERCENT = 95
 _FEW_LETTERS = 256
 _FEW_BYTES = 32  # “napkin” is taken for Hungarian
@@ -47,15 +48,21 @@ def identify_part(part: StoredPart, wanted: np.ndarray) -> LanguagePiece:
 def identify(texts: Texts) -> np.ndarray:
     """Three codes and three percentages for each, and whether that is a guess."""
     text, starts, stops = texts.values, texts.starts, texts.stops
-    found = _detect(text, starts, stops, *GLANCE, guess=False)
+    counts = np.clip((stops - starts) >> 10, _LEAST_STRETCHES, _MOST_STRETCHES)
+    found = _detect(text, starts, stops, counts, _STRETCH_BYTES, guess=False)
+
+    def look(rows: np.ndarray, guess: bool) -> None:
+        most = np.full(np.count_nonzero(rows), _MOST_STRETCHES)
+        found[rows] = _detect(text, starts[rows], stops[rows], most, 2 * _STRETCH_BYTES, guess)
+
     is_guess = (found[:, 0] == 0) & (stops - starts < _FEW_BYTES)
     is_unclear = (found[:, 0] == 0) | (found[:, 3] < _CLEAR_PERCENT)
-    again = is_unclear & (stops - starts > GLANCE[0] * GLANCE[1])
-    found[again] = _detect(text, starts[again], stops[again], *LOOK, guess=False)
+    # At a glance Spanish may pass for Galician. English has no such neighbour.
+    is_doubted = is_unclear | (found[:, 0] != _ENGLISH)
+    look(is_doubted & (stops - starts > counts * _STRETCH_BYTES), guess=False)
     # Asked to guess at a long text, CLD2 takes any language that it lacks for English.
     is_short = found[:, 6] < _FEW_LETTERS
-    again = is_unclear & is_short
-    found[again] = _detect(text, starts[again], stops[again], *LOOK, guess=True)
+    look(is_unclear & is_short, guess=True)
     percents = found[:, 3:6] * (found[:, :3] > 0)
     rest = (100 - percents.sum(1)) * (percents.sum(1) < _CLEAR_PERCENT)
     codes = np.c_[found[:, :3], np.where(is_short, CODES.index(UNKNOWN), CODES.index(OTHER))]
@@ -66,12 +73,17 @@ def identify(texts: Texts) -> np.ndarray:
 
 
 def _detect(
-    text: np.ndarray, starts: np.ndarray, stops: np.ndarray, count: int, size: int, guess: bool
+    text: np.ndarray,
+    starts: np.ndarray,
+    stops: np.ndarray,
+    counts: np.ndarray,
+    size: int,
+    guess: bool,
 ) -> np.ndarray:
     """Three codes, three percentages, and the bytes of the words that were read."""
-    room = np.empty(int(np.minimum(stops - starts, count * size).sum()) + count * len(starts), "u1")
+    room = np.empty((np.minimum(stops - starts, counts * size) + counts).sum(), "u1")
     ends = np.empty(len(starts), np.int64)
-    _sample(text, starts, stops, count, size, room, ends)
+    _sample(text, starts, stops, counts, size, room, ends)
     samples, found, start, number = room.tobytes(), [], 0, NUMBERS.get
     for end in ends.tolist():
         _, read, (a, b, c) = pycld2.detect(samples[start:end], isPlainText=True, bestEffort=guess)
@@ -85,7 +97,7 @@ def _sample(
     text: np.ndarray,
     starts: np.ndarray,
     stops: np.ndarray,
-    count: int,
+    counts: np.ndarray,
     size: int,
     room: np.ndarray,
     ends: np.ndarray,
@@ -93,7 +105,7 @@ def _sample(
     """Of whole characters, and with a space for each that CLD2 would refuse the text for."""
     end = 0
     for number in range(len(starts)):
-        length = stops[number] - starts[number]
+        length, count = stops[number] - starts[number], counts[number]
         stretches, each = (count, size) if length > count * size else (1, length)
         for stretch in range(stretches):
             place = starts[number] + (length * (2 * stretch + 1) // stretches - each) // 2

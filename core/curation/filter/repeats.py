@@ -93,7 +93,7 @@ def _repeated(page: Page, count: int, size: int) -> int:
     for item in range(count):
         first, place = page.firsts[item], page.places[item]
         if place >= after and page.counts[first] < 0:
-            characters += page.sizes[place + size] - page.sizes[place]
+            characters += int(page.sizes[place + size] - page.sizes[place])
             after = place + size
         elif place >= after and page.counts[first] > 1:
             page.counts[first] = -1

@@ -32,7 +32,9 @@ def _least(name: str, limit: float, of: str) -> Rule:
 WHERE = Rule("where", "switch", 1, "the condition is false")
 UNDECIDED = Rule("where.null", "switch", 1, "the condition is null, as a field has no value")
 LANGUAGE = _least("language", 0.5, "the text that is in the chosen languages")
-STOP_WORDS = Rule("gopher.stop_words", "at least", 2, "of eight common English words", 8)
+STOP_WORDS = Rule(
+    "gopher.stop_words", "at least", 2, "distinct words among eight common English ones", 8
+)
 
 # A kernel gives its measures in the order of its rules. The first rule that fails is the reason.
 GOPHER = (
