@@ -78,9 +78,9 @@ def _write_beside(
     piece: OutputPiece,
 ) -> None:
     tables = (
-        pa.table(documents.described(rows[some]) | {"reason": [reason] * len(rows[some])})
+        table.append_column("reason", pa.repeat(reason, len(table)))
         for reason, rows in left_out.items()
-        for some in spans(len(rows), _LISTED_ROWS)
+        for table in _origins(documents, rows)
     )
     with drafting(piece.root) as draft:
         described.write(draft.path)
@@ -89,6 +89,11 @@ def _write_beside(
                 draft.path / LEFT_OUT, ORIGIN.append(pa.field("reason", "string")), tables
             )
         draft.commit(piece, documents=0, names=[])
+
+
+def _origins(documents: Documents, rows: np.ndarray) -> Iterator[pa.Table]:
+    for some in spans(len(rows), _LISTED_ROWS):
+        yield pa.table(documents.described(rows[some])).select(ORIGIN.names).cast(ORIGIN)
 
 
 def _write_split(
@@ -134,15 +139,15 @@ def _deal(saved: list[Path], edges: list[int], hand: _Hand, advance: Advance) ->
     rows, tokens = rows - part.first, piece.tokens
     mask = piece.mask if piece.chats else None
     firsts = (np.cumsum(piece.lengths, dtype=np.int64) - piece.lengths)[rows] + offsets
-    named = Documents.of([part]).described(np.arange(part.documents))
-    origins = pa.table({name: named[name] for name in ORIGIN.names}).cast(ORIGIN).combine_chunks()
+    origins = pa.concat_tables(_origins(Documents.of([part]), rows))
     path = scratch_path(part.root, ".arrow")
     with path.open("wb") as file, pa.ipc.new_file(file, _DEALT) as writer:
         for some in (slice(*ends) for ends in pairwise(starts.searchsorted(edges))):
             place = starts[some], starts[some] + lengths[some], offsets[some]
-            origin = (column.combine_chunks() for column in origins.take(rows[some]).columns)
+            origin = (column.combine_chunks() for column in origins[some].columns)
             held = (_stretches(one, firsts[some], lengths[some]) for one in (tokens, mask))
             writer.write_batch(pa.record_batch([*place, *origin, *held], schema=_DEALT))
+    pa.default_memory_pool().release_unused()
     advance(len(rows))
     return path
 

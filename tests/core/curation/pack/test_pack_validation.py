@@ -25,6 +25,10 @@ def with_relatives():
         shared, *own = tiny.documents(3, 100 + number, (60, 70)).values()
         texts |= {f"with-{number}-{n}": f"{one} {shared}" for n, one in enumerate(own)}
         texts[f"shared-{number}"] = shared
+        # `dedup` keeps the note, as the only document that holds it is a copy itself.
+        page, note = rng.choices(tiny.WORDS, k=300), rng.choices(tiny.WORDS, k=25)
+        each = {"page": page, "noted": page[:250] + note, "note": note}
+        texts |= {f"{kind}-{number}": " ".join(own) for kind, own in each.items()}
     return texts
 
 
