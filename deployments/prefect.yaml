@@ -27,6 +27,15 @@ deployments:
   - name: neighbors-gpu
     entrypoint: nearfield.flows.retrieval.neighbors
     work_pool: {name: nearfield-gpu}
+  - name: curate-cpu
+    entrypoint: nearfield.flows.curating.curate
+    work_pool: {name: nearfield-cpu}
+  - name: curate-gpu
+    entrypoint: nearfield.flows.curating.curate
+    work_pool: {name: nearfield-gpu}
+  - name: filter-cpu
+    entrypoint: nearfield.flows.curation.filter
+    work_pool: {name: nearfield-cpu}
   - name: dedup-cpu
     entrypoint: nearfield.flows.curation.dedup
     work_pool: {name: nearfield-cpu}
@@ -36,12 +45,18 @@ deployments:
   - name: decontaminate-cpu
     entrypoint: nearfield.flows.curation.decontaminate
     work_pool: {name: nearfield-cpu}
+  - name: trim-cpu
+    entrypoint: nearfield.flows.curation.trim
+    work_pool: {name: nearfield-cpu}
   - name: order-cpu
     entrypoint: nearfield.flows.curation.order
     work_pool: {name: nearfield-cpu}
   - name: order-gpu
     entrypoint: nearfield.flows.curation.order
     work_pool: {name: nearfield-gpu}
+  - name: pack-cpu
+    entrypoint: nearfield.flows.curation.pack
+    work_pool: {name: nearfield-cpu}
   - name: negatives-cpu
     entrypoint: nearfield.flows.mining.negatives
     work_pool: {name: nearfield-cpu}

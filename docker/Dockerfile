@@ -6,6 +6,8 @@ RUN useradd --create-home --uid 1000 nearfield && install -d -o nearfield /data
 ENV DO_NOT_TRACK=1 PIP_NO_CACHE_DIR=1 NEARFIELD_DATA=/data HF_HOME=/data/.models
 # The user cannot write beside the package, where Numba would keep its kernels.
 ENV NUMBA_CACHE_DIR=/home/nearfield/.cache/numba
+# pycld2 has wheels only for x86.
+RUN [ "$(uname -m)" = x86_64 ] || (apt-get update && apt-get install --yes --no-install-recommends g++)
 COPY . /opt/nearfield
 # Before anything imports Numba, and also under `docker exec`, which an entry point would miss.
 RUN site=$(python -c "import site; print(site.getsitepackages()[0])") \

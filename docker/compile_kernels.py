@@ -12,7 +12,10 @@ from tempfile import TemporaryDirectory
 
 MODEL = "--model model --tokenizer model/words"
 COMMANDS = [
+    "filter corpus.jsonl --language en --rules gopher,c4,fineweb",
     "dedup corpus.jsonl",
+    "trim corpus.jsonl",
+    "pack corpus.jsonl --tokenizer model/words --validation 0.1 --sequence-length 64",
     f"dedup corpus.jsonl --semantic 0.95 {MODEL}",
     "decontaminate corpus.jsonl --data questions.jsonl --cut",
     f"order corpus.jsonl {MODEL}",
@@ -49,7 +52,8 @@ def save_model(texts: list[str]) -> None:
     SentenceTransformer("bert", device="cpu").save("model", create_model_card=False)
     (words := ByteLevelBPETokenizer()).train_from_iterator(texts, 2000, show_progress=False)
     words.save("words.json")
-    PreTrainedTokenizerFast(tokenizer_file="words.json").save_pretrained("model/words")
+    ended = PreTrainedTokenizerFast(tokenizer_file="words.json", eos_token="<end>")
+    ended.save_pretrained("model/words")
 
 
 def main() -> None:

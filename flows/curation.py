@@ -39,7 +39,7 @@ def run_single(kind: JobKind, inputs: list[str], out: Path, settings: Any) -> St
             if stage.changes_the_corpus:
                 with timed("write"):
                     output = write_left(job, pipeline, stage.applied(corpus, decision, crew), crew)
-        return run.publish(publish_single, job, kind, stage, corpus, decision, output)
+        return run.publish(publish_single, job, kind, pipeline, corpus, decision, output)
 
 
 def ready(job: TextJob, pipeline: Pipeline, crew: Crew) -> TextJob:

@@ -88,7 +88,7 @@ def _hash_text(text: str) -> int:
 datatrove_hashes.xxhash64 = _hash_text  # it passes text, which xxhash 4 no longer takes
 
 
-def _datatrove(work: Path) -> Callable[..., None]:
+def datatrove_runner(work: Path) -> Callable[..., None]:
     from datatrove.executor import LocalPipelineExecutor
 
     def run(*steps: object, tasks: int = CORES) -> None:
@@ -98,18 +98,18 @@ def _datatrove(work: Path) -> Callable[..., None]:
     return run
 
 
-def datatrove_minhash(corpus: Path, out: Path) -> None:
+def datatrove_minhash(corpus: Path, out: Path, *last_steps: object) -> None:
     from datatrove.pipeline.dedup import minhash
     from datatrove.pipeline.readers import JsonlReader
     from datatrove.pipeline.writers import JsonlWriter
 
-    run = _datatrove(work := out.with_suffix(".work"))
+    run = datatrove_runner(work := out.with_suffix(".work"))
     signatures, pairs, clusters = (str(work / name) for name in ("signatures", "pairs", "clusters"))
     run(JsonlReader(str(corpus)), minhash.MinhashDedupSignature(signatures))
     run(minhash.MinhashDedupBuckets(signatures, pairs), tasks=minhash.MinhashConfig().num_buckets)
     run(minhash.MinhashDedupCluster(pairs, clusters), tasks=1)
     writer = JsonlWriter(str(out), compression=None)
-    run(JsonlReader(str(corpus)), minhash.MinhashDedupFilter(clusters), writer)
+    run(JsonlReader(str(corpus)), minhash.MinhashDedupFilter(clusters), writer, *last_steps)
 
 
 def datatrove_index(pairs: Iterable[tuple[str, str]], folder: Path) -> None:
@@ -130,4 +130,4 @@ def datatrove_filter(corpus: Path, index: Path, out: Path) -> None:
     from datatrove.pipeline.writers import JsonlWriter
 
     steps = JsonlReader(str(corpus)), NGramsDecontFilter(str(index))
-    _datatrove(out.with_suffix(".work"))(*steps, JsonlWriter(str(out), compression=None))
+    datatrove_runner(out.with_suffix(".work"))(*steps, JsonlWriter(str(out), compression=None))

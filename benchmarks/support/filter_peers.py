@@ -9,7 +9,7 @@ from typing import Any
 from datatrove.data import Document
 from datatrove.pipeline import filters
 from datatrove.utils.lid import LID
-from support.copy_peers import _datatrove
+from support.copy_peers import datatrove_runner
 
 ALL_RULES = "gopher", "c4", "fineweb"
 
@@ -66,7 +66,7 @@ def datatrove_filtered(corpus: Path, out: Path, steps: Sequence[Any]) -> None:
     from datatrove.pipeline.writers import JsonlWriter
 
     writer = JsonlWriter(str(out), compression=None)
-    _datatrove(out.with_suffix(".work"))(JsonlReader(str(corpus)), *steps, writer)
+    datatrove_runner(out.with_suffix(".work"))(JsonlReader(str(corpus)), *steps, writer)
 
 
 def language_libraries() -> dict[str, Callable[[str], str]]:

@@ -1,7 +1,8 @@
 """The choice: take the documents in turn, and drop one that is a copy of a kept one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...storage.arrays import spans
-from ...storage.curation.pieces import CountPiece, DecisionPiece, GramPiece
+from ...storage.curation.pieces import CountPiece, DecisionPiece, GramPiece, LinkPiece
 from ...storage.hashing import array_fingerprint, fingerprint
 from ...storage.mapping import map_array
 from ...storage.progress import Advance
@@ -109,25 +110,9 @@ def _decide(
     piece: DecisionPiece,
     advance: Advance,
 ) -> None:
-    order, links = map_array(turns), sharing.links
-    count, mapped = len(order), [(one.links, one.offsets) for one in links]
-    search = _Search(
-        Spread.of(mapped),
-        np.concatenate([one.probes for one in links]),
-        np.concatenate([one.rare for one in links]),
-        zeros_within(memory, piece.root, links[0].cells, np.int32),
-        np.zeros((count, 2), np.uint8),
-        np.full(count, -1, np.int32),
-        np.empty(2 * PROBES * LISTED, np.int32),
-        _least_votes(rule.threshold),
-    )
-    decided = _Decided(
-        np.zeros(count, np.uint8),
-        np.full(count, -1, np.int32),
-        np.zeros(count),
-        np.zeros(count, bool),
-    )
+    count = len(order := map_array(turns))
     with (
+        _room(sharing.links, rule.threshold, count, memory) as (search, decided),
         compared(parts, grams, sharing.counts, rule.threshold) as corpus,
         paraphrases.meanings(rule.map_folder, rule.cosine, count) as meanings,
     ):
@@ -137,6 +122,41 @@ def _decide(
     places = np.empty(count, np.int32)
     places[order] = np.arange(count, dtype=np.int32)
     piece.write(**decided.members(), turns=places)
+
+
+@contextmanager
+def _room(
+    links: Sequence[LinkPiece], threshold: float, count: int, memory: int
+) -> Iterator[tuple[_Search, _Decided]]:
+    mapped = [(one.links, one.offsets) for one in links]
+    search = _Search(
+        Spread.of(mapped),
+        np.concatenate([one.probes for one in links]),
+        np.concatenate([one.rare for one in links]),
+        zeros_within(memory, links[0].root, links[0].cells, np.int32),
+        np.zeros((count, 2), np.uint8),
+        np.full(count, -1, np.int32),
+        np.empty(2 * PROBES * LISTED, np.int32),
+        _least_votes(threshold),
+    )
+    matches = np.full(count, -1, np.int32)
+    yield (
+        search,
+        _Decided(np.zeros(count, np.uint8), matches, np.zeros(count), np.zeros(count, bool)),
+    )
+
+
+def copies_among(
+    documents: np.ndarray, holders: np.ndarray, corpus: Compared, sharing: Sharing, memory: int
+) -> np.ndarray:
+    """Marks those of the `documents` that are a copy of one of the `holders`."""
+    count, rule = len(corpus.twins), rule_for(corpus)
+    with _room(sharing.links, corpus.judge.threshold, count, memory) as (search, decided):
+        _take(
+            holders, 0, corpus, rule, search, None, decided
+        )  # as another corpus, so all are listed
+        _mark(documents, corpus, rule, search, decided)
+    return decided.reasons > 0
 
 
 def _least_votes(threshold: float) -> int:
@@ -183,6 +203,15 @@ def _take(
                 if lists[start] < LISTED:
                     lists[start + 1 + lists[start]] = document
                 lists[start] += 1
+
+
+@kernel
+def _mark(
+    documents: np.ndarray, corpus: Compared, rule: Any, search: _Search, out: _Decided
+) -> None:
+    for document in documents:
+        twin = search.heads[corpus.twins[document]]
+        out.reasons[document] = _is_copy(document, twin, corpus, rule, search, out)
 
 
 @helper

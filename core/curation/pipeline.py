@@ -17,7 +17,10 @@ from ...storage.curation.result import publish_corpus, require_only_shards
 from ...storage.errors import DamagedError, InputError
 from ...storage.folder.job_records import RecordFile, timestamp
 from ...storage.formats.shapes import Shape
+from ...storage.inputs.finding import InputFile
+from ...storage.inputs.history import history_of
 from ...storage.inputs.skipped import publish_skipped
+from ...storage.inputs.splits import two_splits
 from ...storage.mapping import map_array
 from ..corpus.documents import Documents
 from ..corpus.files import require_outside
@@ -99,6 +102,10 @@ class Pipeline:
     readings: Sequence[Reading]  # of the sources, with all that their steps need
     shape: Shape | None  # of all records, if they will move
 
+    @property
+    def files(self) -> list[InputFile]:
+        return [file for source in self.sources for file in source.files]
+
 
 def prepare_stage(name: str, step: Step, sources: Sequence[Source], root: Path) -> Stage:
     needs = step.prepare(root, sources)
@@ -161,6 +168,7 @@ def write_left(job: TextJob, pipeline: Pipeline, left: ReadCorpus, crew: Crew) -
 
 def publish(
     job: TextJob,
+    pipeline: Pipeline,
     record: RecordFile,
     fields: dict[str, Any],
     corpus: ReadCorpus,
@@ -176,9 +184,18 @@ def publish(
         "settings": settings,
         "output": output and output.name,
     } | fields
+    fields |= _history(pipeline) if output else {}
     (job.root / REPORT).unlink(missing_ok=True)  # a kill must not leave it beside another corpus
     removed = (removals.schema, removals.tables()) if removals else None
     publish_corpus(job.root, record, fields, output and output.corpus, removed, files)
     skipped_file = publish_skipped(job.root, corpus.skipped_path)
     run = {"skipped": corpus.skipped, "skipped_file": skipped_file and str(skipped_file)}
     return run | ({"shards": len(output.corpus.shards)} if output else {})
+
+
+def _history(pipeline: Pipeline) -> dict[str, Any]:
+    """For `pack`, which may come several jobs later."""
+    before, moves = history_of(pipeline.files), pipeline.shape is not None
+    splits = moves and two_splits(pipeline.files)
+    merged = f"{splits[0]} with {splits[1].name}" if splits else before.merged_splits
+    return {"ordered": moves or before.ordered == {True}, "merged_splits": merged}

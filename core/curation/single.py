@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ...storage.curation.listing import listing_around
 from ...storage.errors import warn_once
+from ...storage.inputs.history import history_of
 from ..corpus.job import TextJob
 from ..corpus.reading import ReadCorpus
 from ..corpus.settings import ReadingSettings
 from ..corpus.writing import Output
 from ..job.kinds import JobKind
 from ..job.report import Page
-from .pipeline import Pipeline, Stage, prepare_pipeline, prepare_stage, publish, require_own_folder
+from .pipeline import Pipeline, prepare_pipeline, prepare_stage, publish, require_own_folder
 from .step import Decision, Turn
 from .summary import StepSummary
 
@@ -29,27 +29,27 @@ def prepare_single(
 def publish_single(
     job: TextJob,
     kind: JobKind,
-    stage: Stage,
+    pipeline: Pipeline,
     corpus: ReadCorpus,
     decision: Decision,
     output: Output | None,
     seconds: dict[str, float],
 ) -> tuple[StepSummary, Page]:
     assert kind.record
+    [stage] = pipeline.stages
     removals = stage.removals(stage.view(corpus).documents, decision)
     if stage.step.turn == Turn.JUDGES_EACH and not decision.kept.all():
-        _warn_of_lost_copies(kind.name, corpus)
+        _warn_of_lost_copies(kind.name, pipeline)
     fields = {"job": kind.name, "pieces": sorted({*corpus.everything.pieces, *decision.pieces})}
-    run = publish(job, kind.record, fields, corpus, output, removals, decision.files)
+    run = publish(job, pipeline, kind.record, fields, corpus, output, removals, decision.files)
     summary = stage.summary(job.root, decision, seconds=seconds, **run)
     return summary, decision.shown.page(kind.record, job.settings)
 
 
-def _warn_of_lost_copies(name: str, corpus: ReadCorpus) -> None:
+def _warn_of_lost_copies(name: str, pipeline: Pipeline) -> None:
     """Only the earlier job's input has them, so nothing here can bring them back."""
-    listing = listing_around(corpus.documents.parts[0].segments[0].file.path.parent)
-    if listing and listing.job in ("dedup", "trim"):
+    for earlier in history_of(pipeline.files).jobs & {"dedup", "trim"}:
         warn_once(
-            f"`{listing.job}` ran before `{name}`, so text that it removed for a document which "
+            f"`{earlier}` ran before `{name}`, so text that it removed for a document which "
             f"goes now is lost with it. Run `{name}` first, or both with `curate`."
         )

@@ -21,7 +21,6 @@ class Listing:
     sizes: dict[str, int]  # earlier releases recorded none
     written: int  # the record's time
     keys: dict[str, str]  # for a shard, the fingerprint of all that decided it
-    job: str | None
 
     @property
     def checksums(self) -> dict[Path, str]:
@@ -69,8 +68,8 @@ def read_listing(root: Path, record: RecordFile) -> Listing:
             if name.is_absolute() or ".." in name.parts:
                 raise ValueError(f"{name} is outside the corpus")
         written = (root / record.name).stat().st_mtime_ns
-        sizes, keys, job = fields.get("sizes", {}), fields.get("keys", {}), fields.get("job")
-        return Listing(root, fields["output"], shards, side_files, sizes, written, keys, job)
+        sizes, keys = fields.get("sizes", {}), fields.get("keys", {})
+        return Listing(root, fields["output"], shards, side_files, sizes, written, keys)
 
     return record.read(root / record.name, build)
 

@@ -11,6 +11,7 @@ NEED_PREFECT_OR_A_SERVER = """
 """
 NEED_A_DOWNLOAD = """
     test_checkpoint_command test_chunking test_language_models test_word_cache
+    test_pack_hub_tokenizers
     test_the_model_that_is_named_reads_the_script
     test_a_model_finds_what_words_leave_in_doubt_and_needs_no_index
     test_chunks_and_keys_are_those_of_format_1
@@ -22,6 +23,6 @@ TAKE_LONG = """
     test_written_corpora test_document_maps test_no_pep_goes_for_mmlu test_every_layout_is_the_peers
     test_the_trainer_takes_a_step test_a_cross_encoder_scores_again
     test_joining test_prompts test_library test_precise_search
-    test_jobs_on_a_gpu test_working_memory test_torch_defaults
+    test_pipeline_histories test_jobs_on_a_gpu test_working_memory test_torch_defaults
 """
 SLOW = {*NEED_PREFECT_OR_A_SERVER.split(), *NEED_A_DOWNLOAD.split(), *TAKE_LONG.split()}

@@ -44,11 +44,12 @@ def publish_curation(
     fields = {
         "job": "curate",
         "pipeline": _as_run(curation),
-        "ordered": left.order is not None,
         "pieces": _worth_keeping(root, left.everything.pieces, accounts, room),
     }
     files = next((one.files for one in accounts if one.files), None)
-    run = publish(job, PIPELINE, fields, left, output, _removals(accounts), files)
+    run = publish(
+        job, curation.pipeline, PIPELINE, fields, left, output, _removals(accounts), files
+    )
     is_new = isinstance(corpus := output.corpus, NewCorpus)
     summary = CurateSummary(
         out=str(root),
@@ -110,7 +111,9 @@ def _worth_keeping(
     kept |= {name for one in accounts for name in one.piece.cuts if name}
     work = {name for one in accounts for name in one.piece.pieces} - kept
     room -= sum(map(size, kept))
-    for own, name in sorted((size(name), name) for name in work if Piece(root, name).is_done()):
+    for own, name in sorted(
+        (size(name), name) for name in work if Piece(root, name).seems_intact()
+    ):
         if (room := room - own) >= 0:
             kept.add(name)
     return sorted(kept)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ....storage.errors import InputError, warn_once
 from ....storage.mapping import map_array
+from ...copies.crossing import THRESHOLD, find_crossing
 from ...copies.finding import find_copies
 from ...corpus.job import TextJob
 from ...corpus.reading import ReadCorpus
@@ -15,7 +16,6 @@ from ..step import Tools
 from . import mixing
 from .fitting import Layout, best_fit, end_to_end
 from .groups import Groups
-from .leaks import THRESHOLD, find_crossing
 from .settings import PackSettings
 
 

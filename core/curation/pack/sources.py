@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ....storage.curation import CORPUS, ORDER, PIPELINE
 from ....storage.errors import InputError
+from ....storage.inputs.history import history_of
 from ....storage.inputs.path_lists import spelled_out
 from ...corpus.files import text_files
 from ..step import Source
@@ -44,14 +44,4 @@ def _names(inputs: Sequence[str]) -> list[str]:
 
 
 def in_order(sources: Sequence[Source]) -> set[bool]:
-    """Whether their files are in an order that `order` made: one answer, or both."""
-    return set(map(_is_ordered, {file.path.parent for one in sources for file in one.files}))
-
-
-def _is_ordered(folder: Path) -> bool:
-    for root in (one.parent for one in (folder, *folder.parents) if one.name == CORPUS):
-        if PIPELINE.is_in(root):
-            return bool(PIPELINE.read(root / PIPELINE.name, dict).get("ordered"))
-        if ORDER.is_in(root):
-            return True
-    return False
+    return history_of([file for one in sources for file in one.files]).ordered

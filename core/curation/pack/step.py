@@ -7,6 +7,7 @@ import numpy as np
 
 from ....storage.curation.beside import require_own_files
 from ....storage.errors import InputError
+from ....storage.inputs.splits import require_one_split
 from ....storage.packed import NAMES, TRAIN, VALIDATION
 from ....storage.packed.files import Description
 from ....storage.ragged import Ragged
@@ -20,7 +21,6 @@ from .groups import Groups, as_weighed, by_source, by_value, weights_of
 from .planning import HeldOut, Planner
 from .settings import PackSettings
 from .sources import in_order, sources_of
-from .splits import require_one_split
 from .summary import PackSummary
 from .tokenizing import TokenPiece, tokenize
 from .writing import write_files
@@ -89,7 +89,6 @@ class Pack(Step):
             files = write_files(documents, pieces, layouts, left_out, described, tools)
         times = np.bincount(train, minlength=len(lengths))
         figures = dict(
-            train=str(tools.job.root / TRAIN),
             tokens=int(times @ lengths),
             dtype=described.dtype,
             order="kept" if planner.keeps_order else "shuffled",

@@ -1,8 +1,10 @@
 """What `pack` did."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from ....storage.packed import LEFT_OUT
+from ....storage.packed import LEFT_OUT, TRAIN
+from ...job.summary import Rows
 from ..summary import OwnRows, StepSummary
 
 _MOST_ROWS = 12
@@ -19,7 +21,7 @@ class Taken:
 
 @dataclass(frozen=True, kw_only=True)
 class PackSummary(StepSummary):
-    train: str  # the prefix of its `.bin` and `.idx`
+    train: str = field(init=False)  # the prefix of its `.bin` and `.idx`
     tokens: int  # in the training files, without padding
     dtype: str
     order: str  # shuffled or kept
@@ -34,8 +36,14 @@ class PackSummary(StepSummary):
     validation_tokens: int = 0
     left_out: dict[str, int] = field(default_factory=dict)  # how many for each reason
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "train", str(Path(self.out, TRAIN)))
+
+    def counts(self) -> Rows:
+        return [*super().counts(), ("For Megatron", self.train)]
+
     def own_rows(self) -> OwnRows:
-        yield "Tokens", f"{self.tokens:,} as {self.dtype}, in {self.train}.bin"
+        yield "Tokens", f"{self.tokens:,} as {self.dtype}, in {TRAIN}.bin"
         mixed = self.by_value or self.by_source
         shown = sorted(mixed, key=lambda name: -mixed[name].tokens)[:_MOST_ROWS]
         for name, one in ((name, one) for name, one in mixed.items() if name in shown):

@@ -88,7 +88,10 @@ def test_a_step_after_trim_also_judges_the_trimmed_texts(run, steps, tmp_path):
     """The cut brings the two halves of a leak together."""
     words = pipelines.LEAK.split()
     halves = " ".join(words[: len(words) // 2]), " ".join(words[len(words) // 2 :])
-    texts = {"first": f"{ARTICLE}.", "second": f"{OTHER}.\n{halves[0]}\n{ARTICLE}.\n{halves[1]}"}
+    texts = {
+        "first": f"{ARTICLE}.",
+        "second": f"{OTHER}.\n{halves[0]}.\n\n{ARTICLE}.\n\n{halves[1]}",
+    }
     tiny.write_corpus(tmp_path / "c.jsonl", texts)
     copies = {"decontaminate": steps[1]["decontaminate"] | {"only_copies": True, "min_overlap": 1}}
     summary = run({"web": "c.jsonl"}, ["trim", copies]).json
@@ -229,7 +232,8 @@ def test_a_dry_run_samples_all_along_a_source(run, steps, tmp_path, monkeypatch,
     estimate, summary = (run(["web"], [steps[0], "dedup"], *f).json for f in (["--dry-run"], []))
     assert estimate["sampled_documents"] < 1500 and "at most" in estimate["caveats"]["dedup"]
     for guessed, found in zip(estimate["funnel"], summary["funnel"], strict=True):
-        assert guessed == pytest.approx(found, rel=0.1)
+        for name in ("documents", "bytes", "tokens"):
+            assert guessed[name] == pytest.approx(found[name], rel=0.1)
 
 
 def test_commands_in_the_losing_order_say_so(curate, questions, tmp_path):

@@ -42,7 +42,9 @@ def test_it_equals_the_commands_in_turn(
         chosen, out = settings.pop("sources", sources), tmp_path / job
         assert cli(job, *map(folders.get, chosen), "--out", out, *as_flags(settings)).code == 0
         removed += [(job, row["document_id"], row["reason"]) for row in curated.removed(out)]
-        folders |= {name: out / "corpus" / (name if chosen[1:] else "") for name in chosen}
+        for name in chosen:
+            shutil.rmtree(folders[name])
+            shutil.copytree(out / "corpus" / (name if chosen[1:] else ""), folders[name])
     assert cli("pack", *folders.values(), "--out", tmp_path / "pack", *as_flags(pack)).code == 0
     out = tmp_path / "out"
     for name, folder in folders.items():
@@ -53,7 +55,10 @@ def test_it_equals_the_commands_in_turn(
 
 
 def test_with_an_order_too(run, sources, steps, cli, model, tokenizer, tmp_path):
-    order, pack = {"model": model, "devices": "cpu"}, {"tokenizer": tokenizer}
+    order, pack = (
+        {"model": model, "tokenizer": tokenizer, "devices": "cpu"},
+        {"tokenizer": tokenizer},
+    )
     assert run(sources, steps, out="cleaned").code == 0
     assert (
         cli("order", tmp_path / "cleaned", "--out", tmp_path / "order", *as_flags(order)).code == 0

@@ -123,3 +123,15 @@ def test_a_saved_datasets_splits_are_known_after_cleaning(attempt, pack, cli, tm
     attempt(tmp_path / "saved").refused(tmp_path / "saved/train")
     attempt(tmp_path / "clean").refused(train := tmp_path / "clean/corpus/train")
     assert len(pack(train).names()) == 5
+
+
+def test_an_order_and_the_splits_in_it_are_known_jobs_later(
+    attempt, pack, cli, tiny_flags, tmp_path
+):
+    (tmp_path / "in").mkdir()
+    for seed, name in enumerate(("train", "test")):
+        tiny.write_corpus(tmp_path / f"in/{name}.jsonl", tiny.documents(5, seed))
+    assert cli("order", tmp_path / "in", "--out", tmp_path / "ordered", *tiny_flags).code == 0
+    assert cli("trim", tmp_path / "ordered", "--out", tmp_path / "trimmed").code == 0
+    attempt(tmp_path / "trimmed").refused("test.jsonl with train.jsonl", "--all-splits")
+    assert pack(tmp_path / "trimmed", "--all-splits").summary["order"] == "kept"

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ....storage.errors import InputError
-from ....storage.inputs.finding import InputFile
+from ..errors import InputError
+from .finding import InputFile
+from .history import history_of
 
 _WORD = r"(?P<word>train(?:ing)?|test(?:ing)?|val(?:id(?:ation)?)?|dev|eval(?:uation)?)"
 _FOLDER = re.compile(rf"(?:.*[-_.= ])?{_WORD}(?:[-_. ]?(?:\d+|set|data|split))?")
@@ -17,17 +18,29 @@ _TEXT_FORMATS = "text", "lines", "sections"
 
 
 def require_one_split(files: Sequence[InputFile]) -> None:
+    if found := two_splits(files):
+        test, train = found
+        raise InputError(
+            f"The input has {test} beside the training split {train.name}, and a model would "
+            f"be trained on both. Name the training split alone, as in '{_pattern(train)}', "
+            "or give --all-splits."
+        )
+    if merged := history_of(files).merged_splits:
+        raise InputError(
+            f"`order` has mixed {merged}, and a model would be trained on both. Order the "
+            "training split alone, or give --all-splits."
+        )
+
+
+def two_splits(files: Sequence[InputFile]) -> tuple[Path, Path] | None:
+    """A test split, and the training split beside it."""
     siblings: dict[tuple[Path, str], dict[bool, Path]] = {}
     for path, found in _named_as_splits(files):
         splits = siblings.setdefault((path.parent, found.groupdict().get("before") or ""), {})
         splits.setdefault(found["word"].startswith("train"), path)
         if len(splits) == 2:
-            train, test = splits[True], splits[False]
-            raise InputError(
-                f"The input has {test} beside the training split {train.name}, and a model would "
-                f"be trained on both. Name the training split alone, as in '{_pattern(train)}', "
-                "or give --all-splits."
-            )
+            return splits[False], splits[True]
+    return None
 
 
 def _named_as_splits(files: Sequence[InputFile]) -> Iterator[tuple[Path, re.Match[str]]]:
