@@ -39,7 +39,8 @@ deployments: install
 	$(BIN)/python -m nearfield.flows.scheduling.prefect_file > deployments/prefect.yaml
 
 faults: install
-	NEARFIELD_FAULT_POINTS=15 $(BIN)/pytest tests/flows/test_faults.py tests/flows/test_interrupts.py
+	NEARFIELD_FAULT_POINTS=15 $(BIN)/pytest tests/flows/test_faults.py tests/flows/test_interrupts.py \
+		tests/flows/test_curation_flows.py
 
 install-check: install
 	tests/install_check.sh

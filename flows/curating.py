@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..core.curation.curate.accounts import account_of
+from ..core.curation.curate.accounts import account_of, free_scratch
 from ..core.curation.curate.checks import prepare_curation
 from ..core.curation.curate.estimate import estimate
 from ..core.curation.curate.funnel import Funnel
@@ -42,6 +42,7 @@ def run_curate(pipeline: Path, out: Path, settings: CurateSettings | None = None
                         tools = tools_for(stage, job, crew, StageTimes())
                         accounts.append(account_of(stage, curation.jobs[stage.name], seen, tools))
                         corpus = stage.applied(corpus, accounts[-1].decision, crew)
+                        free_scratch(run.root, corpus)
                     if stage.changes_the_corpus:
                         funnel.add(stage.name, corpus.documents)
                     else:

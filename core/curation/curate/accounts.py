@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from ....storage.curation.beside import Files, are_published
 from ....storage.curation.pieces import AccountPiece, CutPiece
 from ....storage.curation.result import write_removed
-from ....storage.folder.pieces import drafting
+from ....storage.folder.pieces import SCRATCH, drafting
 from ....storage.hashing import file_checksum, fingerprint
 from ....storage.warning_log import collecting_warnings, warn_once
 from ...corpus.reading import ReadCorpus
@@ -95,3 +95,13 @@ def _store(
             shown=SHOWN.dump_python(decision.shown, mode="json"),
             warnings=warnings,
         )
+
+
+def free_scratch(root: Path, left: ReadCorpus) -> None:
+    """Once a step has its account, its arrays and the texts that it replaced are only weight."""
+    sources = {part.source for part in left.documents.parts}
+    others = (part for part in left.everything.parts if part.source not in sources)
+    needed = {path for part in (*left.documents.parts, *others) for path in (part.path, part.chosen)}
+    for path in [*(root / SCRATCH).glob("*.npy"), *(root / SCRATCH).glob("*.arrow")]:
+        if path not in needed:
+            path.unlink()
