@@ -162,7 +162,9 @@ def main(folder: Path, megabytes: int = 2000, one_in: int = 60) -> None:
     worked = sum(not step["reused"] for step in late.summary["steps"][:-1])
     print_target("steps that worked before a changed one", worked, 0, at_most=True)
     print_target("disk between runs, in times the text", kept / text, 1, at_most=True)
-    print(f"At its largest, with the outputs, the folder was {max(sizes) / text:.2f} times the text")
+    print(
+        f"At its largest, with the outputs, the folder was {max(sizes) / text:.2f} times the text"
+    )
     print_target("bytes that gc --all leaves", left, 0, at_most=True)
     print_target("time for ten times the text", whole.seconds / tenth.seconds, 12, at_most=True)
     print_target("memory, in GiB", max(run.memory for run in runs.values()) / 2**30, 2, True)

@@ -101,7 +101,9 @@ def free_scratch(root: Path, left: ReadCorpus) -> None:
     """Once a step has its account, its arrays and the texts that it replaced are only weight."""
     sources = {part.source for part in left.documents.parts}
     others = (part for part in left.everything.parts if part.source not in sources)
-    needed = {path for part in (*left.documents.parts, *others) for path in (part.path, part.chosen)}
+    needed = {
+        path for part in (*left.documents.parts, *others) for path in (part.path, part.chosen)
+    }
     for path in [*(root / SCRATCH).glob("*.npy"), *(root / SCRATCH).glob("*.arrow")]:
         if path not in needed:
             path.unlink()

@@ -69,8 +69,8 @@ def publish_curation(
 
 
 def _done(account: Account) -> StepDone:
-    kept, figures = account.piece.kept, account.piece.figures
-    return StepDone(account.name, len(kept), int(kept.sum()), account.is_reused, figures)
+    (name, piece, _, is_reused), kept = account, account.piece.kept
+    return StepDone(name, len(kept), int(kept.sum()), is_reused, piece.figures, piece.rows)
 
 
 def _as_run(curation: Curation) -> dict[str, Any]:

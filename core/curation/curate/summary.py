@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from ....storage.packed import TRAIN
 from ...job.summary import Rows
 from ..summary import CurationSummary, OwnRows
 from .funnel import BYTES_A_TOKEN, Left, totals
@@ -18,6 +20,7 @@ class StepDone:
     kept: int
     reused: bool  # it did no work, since an earlier run had done the same
     figures: dict[str, Any]  # as in the summary of its own command
+    rows: list[list[str]]  # the same in words
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +36,8 @@ class CurateSummary(CurationSummary):
         notes = {one.name: "as before" for one in self.steps if one.reused}
         yield from funnel_rows(self.funnel, bool(self.files), self.moved, notes)
         if self.files:
-            yield "Token files", f"{', '.join(self.files)}, in {self.out}"
+            yield from ((label, value) for label, value in self.steps[-1].rows)
+            yield "For Megatron", str(Path(self.out, TRAIN))
         if self.written < self.shards:
             yield (
                 "Unchanged files",

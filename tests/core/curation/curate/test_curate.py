@@ -4,6 +4,7 @@ import csv
 import gzip
 import itertools
 import json
+import shutil
 from pathlib import Path
 
 import curated
@@ -12,9 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import tiny
+from places import ROOT
 from tokenizers import Tokenizer
 
 from nearfield import flows
+from nearfield.core.curation import PackedDataset
 
 ARTICLE, OTHER = tiny.documents(2, 5, (200, 200)).values()
 
@@ -244,3 +247,16 @@ def test_commands_in_the_losing_order_say_so(curate, questions, tmp_path):
         "warnings"
     ]
     assert "Run `decontaminate` first" in said
+
+
+def test_stored_results_open_and_are_built_on(curate, cli, tmp_path):
+    stored = shutil.copytree(ROOT / "tests/stored/format-1/pipeline", tmp_path / "stored")
+    for out in (stored / "out", stored / "packed"):
+        assert cli("verify", out).code == 0
+        dataset = PackedDataset(out, sequence_length=8)
+        assert dataset[0]["tokens"][:7].tolist() == [2, 3, 5, 7, 8, 9, 0]
+        assert dataset.origin(9)["document_id"] == "dog"
+    assert curate("dedup", stored / "out").json["documents"] == 2
+    assert (
+        cli("curate", stored / "pipeline.yaml", "--out", stored / "out", "--json").json["kept"] == 2
+    )
