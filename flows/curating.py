@@ -6,6 +6,7 @@ from ..core.curation.curate.accounts import account_of, free_scratch
 from ..core.curation.curate.checks import prepare_curation
 from ..core.curation.curate.estimate import estimate
 from ..core.curation.curate.funnel import Funnel
+from ..core.curation.curate.pipeline_file import naming_keys
 from ..core.curation.curate.results import publish_curation
 from ..core.curation.curate.settings import CurateSettings
 from ..core.curation.curate.summary import CurateEstimate, CurateSummary
@@ -26,7 +27,7 @@ def run_curate(pipeline: Path, out: Path, settings: CurateSettings | None = None
         out: The output folder: new, empty, or from an earlier run.
         settings: Where the work is done, and how a source is read if the file does not say.
     """
-    with running("curate", out, settings or CurateSettings()) as run:
+    with running("curate", out, settings or CurateSettings()) as run, naming_keys():
         crew, timed, accounts = run.crew, run.timed, []
         job, curation = crew.here("check", prepare_curation, pipeline, run.root, run.settings)
         with run.workers(job := ready(job, curation.pipeline, crew)):
@@ -52,6 +53,7 @@ def run_curate(pipeline: Path, out: Path, settings: CurateSettings | None = None
         return run.publish(publish_curation, job, curation, corpus, accounts, funnel, output)
 
 
+@naming_keys()
 def estimate_curate(pipeline: Path, out: Path, settings: CurateSettings) -> CurateEstimate:
     return estimate(*prepare_curation(pipeline, out, settings))
 

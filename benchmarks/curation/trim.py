@@ -97,10 +97,16 @@ class Read(NamedTuple):
                 continue
             elif not plain:
                 line, (rest, below, *more) = text.rfind("\n", 0, start) + 1, gap.split("\n")
-                goes_on = not more and (text[stop].islower() or gap[0] == ",")
-                if in_sentence and goes_on and 40 <= start - line <= 120:
+                if text[stop].islower() or gap[0] == ",":
+                    goes_on = 40 <= start - line <= 120
+                else:
+                    following = text[start + len(rest) + 1 :][:500].partition("\n")[0]
+                    is_item = regex.match(r"\s*([^\w\s] |\d\.)", following)
+                    goes_on = 50 <= start - line <= 80 and len(following) <= 80 and not is_item
+                if in_sentence and goes_on and not more:
                     continue
-                whole, in_sentence = (text[line:start] + rest).rstrip(), False
+                whole = (text[line:start] + rest).rstrip()
+                in_sentence = whole[-1] == ":"
                 is_underlined = len(regex.match("[-=~^]*", below)[0]) >= max(len(whole), 3)
                 is_title = len(whole) <= 120 and (whole[0] == "#" or is_underlined)
                 leads_on = is_title or whole[-1] == ":"

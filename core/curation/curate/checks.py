@@ -10,7 +10,14 @@ from ...corpus.files import check_local_inputs, require_outside, text_files
 from ...corpus.job import TextJob
 from ..pipeline import Pipeline, Stage, prepare_pipeline, prepare_stage, require_own_folder
 from ..step import Source, Turn
-from .pipeline_file import SourceSettings, Written, WrittenStep, local_file, read_pipeline
+from .pipeline_file import (
+    SourceSettings,
+    Written,
+    WrittenStep,
+    local_file,
+    naming_keys,
+    read_pipeline,
+)
 from .sequence import in_turn
 from .settings import CurateSettings
 
@@ -21,6 +28,7 @@ class Curation(NamedTuple):
     moved: list[str]
 
 
+@naming_keys()
 def precheck(pipeline: str | Path, root: Path, settings: CurateSettings) -> None:
     """What needs no download and no model."""
     _checked_file(pipeline, root, settings)

@@ -14,7 +14,7 @@ from ...job.crew import Crew
 from ..pipeline import read_documents
 from ..step import Tools, Turn
 from .checks import Curation
-from .funnel import Funnel, Left
+from .funnel import Funnel, Left, packer_of
 from .summary import CurateEstimate
 
 _SAMPLE_BYTES = 32 << 20  # of all sources
@@ -40,9 +40,10 @@ def estimate(job: TextJob, curation: Curation) -> CurateEstimate:
                 if stage.step.turn > Turn.JUDGES_EACH and not is_whole:
                     caveats[stage.name] = "at most: a sample holds fewer repeats than the whole"
             funnel.add(stage.name, corpus.documents)
+        if (packer := packer_of(pipeline)) and len(corpus.documents):  # for its errors
+            packer.tokenize(pipeline.stages[-1].view(corpus).documents, crew)
     rows = [_scaled(row, *scales[row.source]) for row in funnel.rows]
-    has_tokenizer = not pipeline.stages[-1].changes_the_corpus
-    return CurateEstimate(rows, curation.moved, sampled, is_whole, has_tokenizer, caveats)
+    return CurateEstimate(rows, curation.moved, sampled, is_whole, bool(packer), caveats)
 
 
 def _scales(reading: Reading, sample: Documents, room: int) -> tuple[float, float]:

@@ -1,17 +1,19 @@
 """What is left of each source after each step: documents, bytes, and about how many tokens."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from ....storage.columns import as_ragged
-from ....storage.errors import InputError
-from ....storage.ragged import Ragged
+from ....storage.errors import InputError, warn_once
 from ...corpus.documents import Documents, StoredPart, pc
 from ..pipeline import Pipeline
+
+if TYPE_CHECKING:  # which would import tokenizers
+    from ..pack.step import Pack
 
 INPUT = "input"
 BYTES_A_TOKEN = 4  # where no tokenizer is named
@@ -29,14 +31,16 @@ class Left:
     tokens: int
 
 
+def packer_of(pipeline: Pipeline) -> "Pack | None":
+    last = pipeline.stages[-1]
+    return None if last.changes_the_corpus else cast("Pack", last.step)
+
+
 class Funnel:
     """Every step is measured on the same sample, so that a difference is the step's own."""
 
     def __init__(self, pipeline: Pipeline, documents: Documents) -> None:
-        packs: list[Any] = [one.step for one in pipeline.stages if not one.changes_the_corpus]
-        self._count: Callable[[Ragged], np.ndarray] | None = (
-            packs[0].count_tokens if packs else None
-        )
+        self._packer = packer_of(pipeline)
         self._sources = [source.name for source in pipeline.sources]
         self._measured: dict[tuple[str, str], np.ndarray] = {}
         self._shares, self._rates = dict[str, float](), dict[str, float]()
@@ -57,6 +61,8 @@ class Funnel:
                 self._rates[source] = tokens / sampled
             rate = self._rates.get(source, 1 / BYTES_A_TOKEN)
             self.rows.append(Left(step, source, count, size, round(size * rate)))
+            if not count and self.rows[-1 - len(self._sources)].documents:
+                warn_once(f"{step} has removed all that was left of the source {source}.")
 
     def add_packed(self, step: str, by_source: dict[str, dict[str, int]]) -> None:
         for source in self._sources:
@@ -74,11 +80,14 @@ class Funnel:
     def _measure(self, part: StoredPart) -> np.ndarray:
         """Its documents and bytes, and the bytes and tokens of its share of the sample."""
         sampled = tokens = 0
-        if self._count and len(rows := _drawn(part, self._shares[part.source])):
+        if self._packer and len(rows := _drawn(part, self._shares[part.source])):
             texts = Documents.of([part]).take(rows, ["text"])["text"]
             if self._shares[part.source] < 1:
                 texts = pc.utf8_slice_codeunits(texts, 0, _SAMPLED_CHARACTERS)
-            sampled, tokens = len((own := as_ragged(texts)).values), self._count(own).sum()
+            sampled, tokens = (
+                len((own := as_ragged(texts)).values),
+                self._packer.count_tokens(own).sum(),
+            )
         return np.array([part.documents, part.sizes().sum(), sampled, tokens], np.int64)
 
 

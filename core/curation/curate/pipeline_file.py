@@ -1,7 +1,8 @@
 """A pipeline's file, which is checked whole."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -169,6 +170,20 @@ def _unknown(name: str, kind: str, known: Iterable[str]) -> str:
     if near := get_close_matches(name, known := sorted(known), 1):
         return f"there is no {kind} {name!r:.80}. Did you mean {near[0]}?"
     return f"there is no {kind} {name!r:.80}. Choose among {', '.join(known)}"
+
+
+@contextmanager
+def naming_keys() -> Iterator[None]:
+    """A step's message speaks of its own command's flags."""
+    try:
+        yield
+    except InputError as error:
+        flags = dict.fromkeys(re.findall(r"(?<![\w-])--([a-z][a-z-]+)", str(error)))
+        keys = [flag.replace("-", "_") for flag in flags if flag not in ("out", "all")]
+        if keys := [key for key in keys if key not in CurateSettings.model_fields]:
+            own = f"Write a step's flags into the pipeline's file: `{':`, `'.join(keys)}:`."
+            raise InputError(f"{error}\n{own}") from error
+        raise
 
 
 def local_file(pipeline: str | Path) -> Path:

@@ -68,6 +68,13 @@ def funnel_rows(
         note = f" ({notes[left.step]})" if left.step in notes else ""
         label = f"After {left.step}" if number else "Input"
         yield label, f"{left.documents:,} documents, {tokens} tokens{note}"
+    cleaned = {one.source: one for one in funnel if one.bytes is not None}  # the last of each
+    for given in funnel[: len(cleaned)] if len(cleaned) > 1 else ():
+        count, tokens = cleaned[given.source].documents, rounded(cleaned[given.source].tokens)
+        yield (
+            f"Left of {given.source}",
+            f"{count:,} of {given.documents:,} documents, about {tokens} tokens",
+        )
     if not has_tokenizer:
         yield "Tokens", f"at {BYTES_A_TOKEN} bytes each, since no pack names a tokenizer"
     if moved:

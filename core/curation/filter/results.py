@@ -1,6 +1,6 @@
 """The decision of `filter`, from the verdicts on its parts."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import chain
 
@@ -11,7 +11,7 @@ from ...corpus.documents import Documents
 from ..step import Decision, Removals
 from .account import REMOVED, Account
 from .codes import CODES
-from .condition import ConditionPiece
+from .condition import HOLDS, ConditionPiece
 from .examples import shown
 from .judging import REASONS, Judged, Plan
 from .rules import CUTTING, LANGUAGE
@@ -55,15 +55,25 @@ def _most_first(counts: Counter[str]) -> dict[str, int]:
 
 
 def _require_fields(plan: Plan, accounts: Sequence[Account]) -> None:
-    unseen = set(plan.condition.uses if plan.condition else ())
-    for one in accounts:
-        if one.pieces.condition:
-            unseen -= {*ConditionPiece(one.part.root, one.pieces.condition).seen}
-    if unseen:
+    """One source may lack a field, unless the condition would then take all of it."""
+    if not plan.condition:
+        return
+    seen, passing = defaultdict[str, set[str]](set), set[str]()
+    for one in (one for one in accounts if one.pieces.condition):
+        piece = ConditionPiece(one.part.root, one.pieces.condition or "")
+        seen[one.part.source] |= {*piece.seen}
+        passing |= {one.part.source} if (piece.outcomes == HOLDS).any() else set()
+    if unseen := set(plan.condition.uses).difference(*seen.values()):
         raise InputError(
             f"--where names the field {min(unseen)!r}, in which no record has a value. "
             "Check its spelling, or if it is meant as text, put it in single quotes."
         )
+    for source in (source for source in seen if source not in passing):
+        if unseen := set(plan.condition.uses) - seen[source]:
+            raise InputError(
+                f"No record of the source {source} has the field {min(unseen)!r}, so --where "
+                "would remove all of it. Limit the step to the others with `sources`."
+            )
 
 
 def _warn_of_chats(accounts: Sequence[Account]) -> None:

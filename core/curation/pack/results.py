@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ....storage.errors import warn_once
 from ...corpus.documents import Documents
 from ..report import Listing, Shown
 from .fitting import Layout
@@ -13,6 +14,7 @@ from .summary import Taken
 from .tokenizing import TokenPiece
 
 _MOST_BARS, _FIRST_SPANS = 30, 12
+_MANY_PASSES = 4
 
 
 def taken(groups: Groups, times: np.ndarray, available: np.ndarray) -> dict[str, Taken]:
@@ -39,6 +41,30 @@ def chat_figures(
         learnt = np.add.reduceat(piece.mask, starts, dtype=int) if piece.chats else lengths[rows]
         total += int(learnt @ times[part.rows][rows])
     return {"chats": chats, "loss_tokens": total}
+
+
+def warn_of_repeats(mixed: Mapping[str, Taken]) -> None:
+    if mixed[name := max(mixed, key=lambda name: mixed[name].passes)].passes > _MANY_PASSES:
+        warn_once(
+            f"The mix repeats {name} {mixed[name].passes:,.1f} times, so a model may learn it by "
+            "heart. Ask for fewer tokens, or give it less weight."
+        )
+
+
+def warn_of_cut_chats(
+    documents: Documents, pieces: Sequence[TokenPiece], times: np.ndarray, length: int | None
+) -> None:
+    count = 0
+    for part, piece in zip(documents.parts, pieces, strict=True):
+        if length and piece.chats:
+            starts = np.cumsum(piece.lengths) - piece.lengths
+            are_cut = (piece.lengths > length) & (times[part.rows] > 0)
+            count += int((piece.mask[starts[are_cut]] == 0).sum())  # as no plain text starts
+    if count:
+        warn_once(
+            f"Chats that are longer than a sequence: {count:,}. Their later pieces lack the "
+            "prompt. Choose a longer --sequence-length."
+        )
 
 
 def sequence_figures(layout: Layout, length: int | None) -> dict[str, Any]:

@@ -63,7 +63,7 @@ class PackSettings(ReadingSettings):
         "auto", "auto keeps an order that the job `order` made, and shuffles any other."
     )
     validation: float | None = setting(
-        None, "The share of the tokens to hold out, with no copy in training.", gt=0, lt=1
+        None, "The share of the input's tokens to hold out, with no copy in training.", gt=0, lt=1
     )
     all_splits: bool = setting(False, "Train on a test split too, where the input has one.")
     sequence_length: int | None = setting(

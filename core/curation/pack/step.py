@@ -14,6 +14,7 @@ from ....storage.ragged import Ragged
 from ...copies.grams import RULE_VERSION, storing_grams
 from ...corpus.documents import Documents
 from ...corpus.reading import ReadCorpus
+from ...job.crew import Crew
 from ..step import Decision, Needs, Source, Step, Tools, Turn
 from . import results
 from .encoding import Encoding
@@ -62,15 +63,18 @@ class Pack(Step):
         """Of each plain text, as it would be written. An empty one has none."""
         return self._encoding.encoder().plain(texts).lengths
 
+    def tokenize(self, documents: Documents, crew: Crew) -> list[TokenPiece]:
+        skips = (
+            one
+            for one in self._sources
+            if "skip" in (one.settings.on_error, self.settings.on_error)
+        )
+        return tokenize(documents, self._encoding, [one.name for one in skips], crew)
+
     def decide(self, corpus: ReadCorpus, tools: Tools) -> Decision:
         documents, settings, crew = corpus.documents, self.settings, tools.crew
-        skipping = [
-            one.name
-            for one in self._sources
-            if "skip" in (one.settings.on_error, settings.on_error)
-        ]
         with tools.timed("tokenize"):
-            pieces = tokenize(documents, self._encoding, skipping, crew)
+            pieces = self.tokenize(documents, crew)
         if not (lengths := np.concatenate([piece.lengths for piece in pieces])).any():
             raise InputError("No document has any tokens. Check the input and --text-field.")
         with tools.timed("mix"):
@@ -100,6 +104,8 @@ class Pack(Step):
             **results.chat_figures(documents, pieces, times),
             **results.sequence_figures(layouts[TRAIN], settings.sequence_length),
         )
+        results.warn_of_repeats(of_values or of_sources)
+        results.warn_of_cut_chats(documents, pieces, times, settings.sequence_length)
         return Decision(
             kept=np.ones(len(documents), bool),
             files=files,

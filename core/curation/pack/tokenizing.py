@@ -41,7 +41,10 @@ def _tokenize(
     if piece.is_intact():
         advance(part.documents)
     else:
-        _store(encoding, part, piece, advance)
+        try:
+            _store(encoding, part, piece, advance)
+        except InputError as error:
+            raise InputError(f"{part.source}: {error}") from error
     if piece.cause and part.source not in skipping:
         found = Documents.of([part]).described(piece.unfit[:1])
         raise InputError(

@@ -14,6 +14,7 @@ _NO_END, _LINE, _WRAP, _SENTENCE = range(4)
 _NEWLINE, _SPACE, _DOT, _COMMA, _COLON, _HASH = b"\n .,:#"
 _THAI_AND_LAO = 0xE00, 0xF00  # where a space ends a sentence
 _NARROWEST, _WIDEST = 40, 120  # characters of a line that may have been wrapped
+_FULL, _USUAL = 50, 80
 _SHORT_FORMS = b"al approx ca cf dr eq etc fig inc jr ltd mr mrs ms nr prof sr st vol vs"
 _ABBREVIATIONS = np.sort([int.from_bytes(one) for one in _SHORT_FORMS.split()])
 
@@ -46,7 +47,7 @@ def mark_ends(text: np.ndarray, guards: np.ndarray, places: np.ndarray, ends: np
             leads_on = kind != _SENTENCE and is_prose and _leads_on(text, start, stop)
             ends[word] = MAY_START if leads_on else MAY_STOP_TOO
         if kind in (_LINE, _SENTENCE):
-            in_sentence = kind == _SENTENCE
+            in_sentence = kind == _SENTENCE or _ends_with_colon(text, start, stop)
     ends[0] = ends[count] = MAY_STOP_TOO
 
 
@@ -56,17 +57,25 @@ def _end_between(text: np.ndarray, word: int, start: int, stop: int, is_prose: b
     if stop == len(text) or newlines:
         if has_stop:
             return _SENTENCE
-        if (
-            newlines != 1
-            or stop == len(text)
-            or not (_is_lower(text, stop) or text[start] == _COMMA)
-        ):
-            return _LINE
-        return _WRAP if _NARROWEST <= _line_before(text, start)[1] <= _WIDEST else _LINE
+        is_wrap = newlines == 1 and stop < len(text) and _may_be_wrapped(text, start, stop)
+        return _WRAP if is_wrap else _LINE
     if has_stop and is_prose:
         return _NO_END if text[start] == _DOT and _is_abbreviated(text, word, start) else _SENTENCE
     is_thai = _THAI_AND_LAO[0] <= character(text, word)[0] < _THAI_AND_LAO[1]
     return _SENTENCE if is_thai and is_prose and text[start] == _SPACE else _NO_END
+
+
+@helper
+def _may_be_wrapped(text: np.ndarray, start: int, stop: int) -> bool:
+    """Before a name or a number, only if both lines are as wide as wrapped ones usually are."""
+    width = _line_before(text, start)[1]
+    if _is_lower(text, stop) or text[start] == _COMMA:
+        return _NARROWEST <= width <= _WIDEST
+    first = after_spaces(text, newlines_in(text, start, stop)[1])
+    second = text[min(first + 1, len(text) - 1)]
+    is_item = second == _SPACE if first < stop else is_digit(text[first]) and second == _DOT
+    end = _line_end(text, stop, min(stop + 4 * _WIDEST, len(text)))
+    return not is_item and _FULL <= width <= _USUAL and _line_before(text, end)[1] <= _USUAL
 
 
 @helper
@@ -134,7 +143,12 @@ def _leads_on(text: np.ndarray, start: int, stop: int) -> bool:
     while after < stop and _is_among(_UNDERLINES, text[after]):
         after += 1
     is_title = width <= _WIDEST and (text[first] == _HASH or after - under >= max(width, 3))
-    return end < stop and (is_title or text[before_spaces(text, end) - 1] == _COLON)
+    return end < stop and (is_title or _ends_with_colon(text, start, stop))
+
+
+@helper
+def _ends_with_colon(text: np.ndarray, start: int, stop: int) -> bool:
+    return text[before_spaces(text, _line_end(text, start, stop)) - 1] == _COLON
 
 
 @helper

@@ -100,6 +100,7 @@ def _code(lines: _Lines, own: np.ndarray, at_top: np.ndarray) -> tuple[np.ndarra
     needed = np.where(has_header, _SOME, _MOSTLY) * lines.count(own)
     in_source |= lines.count(statements & ~fenced) >= needed
     in_block = fenced | _indented(lines, lines.are_filled & ~in_source, statements)
+    in_block |= _literal(lines, lines.are_filled & ~in_source)
     in_block |= lines.match('"""', others)  # a source file that was missed must still parse
     rows = lines.match(_ROW, others)
     return in_source, in_block | _clustered(lines, statements) | _clustered(lines, rows)
@@ -128,6 +129,14 @@ def _indented(lines: _Lines, filled: np.ndarray, statements: np.ndarray) -> np.n
     introduced, blocks = starts & (before >= 0) & (set_off | colons[before]), starts.cumsum() * deep
     has_enough = np.bincount(blocks, statements) >= _SOME * np.bincount(blocks)
     return deep & (has_enough | (np.bincount(blocks, introduced) > 0))[blocks]
+
+
+def _literal(lines: _Lines, filled: np.ndarray) -> np.ndarray:
+    """reStructuredText's blocks, which may be indented by less."""
+    indented = lines.match(r"^\s", filled)
+    opens = lines.match(r"^(\.\. (source)?code(-block)?::.*|([^.].*)?::)\s*$", filled & ~indented)
+    above = lines.last(filled & ~indented)
+    return indented & (above >= 0) & opens[above]
 
 
 def _clustered(lines: _Lines, marks: np.ndarray) -> np.ndarray:

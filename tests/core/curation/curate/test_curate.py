@@ -260,3 +260,23 @@ def test_stored_results_open_and_are_built_on(curate, cli, tmp_path):
     assert (
         cli("curate", stored / "pipeline.yaml", "--out", stored / "out", "--json").json["kept"] == 2
     )
+
+
+def test_a_source_does_not_go_whole_for_lack_of_a_field(run, sources, tmp_path):
+    pipelines.write_records(tmp_path / "plain/0.jsonl", [{"text": ARTICLE}])
+    run([*sources, "plain"], [{"filter": {"where": "score > 1"}}]).refused("plain", "`sources`")
+    lenient = {"filter": {"where": "score > 9 OR score IS NULL"}}
+    summary = run([*sources, "plain"], [lenient]).json
+    assert summary["kept"] == 1 and "all that was left of the source web" in summary["warnings"][0]
+
+
+def test_a_dry_run_finds_chats_that_cannot_be_packed(run, tokenizer, tmp_path):
+    turns = [{"role": "user", "content": ARTICLE}, {"role": "assistant", "content": OTHER}]
+    pipelines.write_records(tmp_path / "talk/0.jsonl", [{"messages": turns}])
+    refusal = run(["talk"], [], "--dry-run", pack={"tokenizer": tokenizer})
+    refusal.refused("talk: ", "no chat template", "`chat_template:`, `chats:`")
+    template = "{% for m in messages %}{{ m.role }}: {{ m.content }}<eod>{% endfor %}"
+    (tmp_path / "chat.jinja").write_text(template)
+    pack = {"tokenizer": tokenizer, "chat_template": "chat.jinja", "sequence_length": 64}
+    repeats, cut = run(["talk"], [], pack=pack | {"tokens": "10k"}).json["warnings"]
+    assert "repeats talk" in repeats and "longer than a sequence: 1." in cut

@@ -198,6 +198,13 @@ def test_a_sentence_that_goes_on_stays_whole(trim):
     assert trim(texts)[1::2] == [f"Now {start}\nend thus.", "Call Dr. Who."]
 
 
+@pytest.mark.parametrize("rest", ["API for it.", "API as follows:"])
+def test_a_wrapped_sentence_keeps_its_start(rest, trim):
+    start = "Here are some words that fill one line of a text and that need an"
+    texts = [f"{SHARED}\n\n{start}\n{own} {rest}" for own in ("Old", "New")]
+    assert trim(texts)[1] == f"{start}\nNew {rest}"
+
+
 @pytest.mark.parametrize("title", ["## See also", "See also\n========", "It goes as follows:"])
 def test_a_title_stays_with_the_text_below_it(title, trim):
     assert trim([f"{SHARED}\n\n{title}\n\n{own}" for own in (A, B)])[1] == f"{title}\n\n{B}"
@@ -266,6 +273,8 @@ CODE = {
     "fence": f"Run NAME.\n\n```\n{PLAIN}\n```\n\nThat is all.",
     "nested fence": f"Run NAME.\n\n````md\n```\n{PLAIN}\n```\n````\n\nThat is all.",
     "indented": f"Run NAME.\n\n{prefixed('    ')}\n\nThat is all.",
+    "literal": f"Run NAME::\n\n{prefixed('  ')}\n\nThat is all.",
+    "directive": f"Run NAME.\n\n.. code-block:: text\n\n{prefixed('   ')}\n\nThat is all.",
     "bare": f"Run NAME.\n{BODY}\n" + "NAME again\nand NAME\n" * 10,
     "table": "Of NAME.\n\n" + "\n".join(f"| {line} | 1 |" for line in LINES),
 }
