@@ -44,6 +44,8 @@ class _Spool(NamedTuple):
 
 def require_one_shape(readings: Sequence[Reading]) -> Shape | None:
     """That which all the files' records can share, if they have any. It reads the start of each."""
+    if len({one.fields.id for one in readings}) > 1:
+        raise InputError("`order` merges the sources, so they must all have the same id_field.")
     shapes = []
     for file, fields in ((file, one.fields) for one in readings for file in one.files):
         records = whole_records(Segment.whole(file), plain_fields(fields), {})

@@ -90,6 +90,7 @@ pack:
         ("sources: {web: web}\nsteps: [dedup: {sources: []}]", "at least one"),
         ("sources: {web: web}\nsteps: [dedup: {text_field: body}]", "give text_field to a source"),
         ("sources: {web: web}\nsteps: [dedup: {keep_by: a}, dedup: {keep_by: b}]", "Choose one"),
+        ("sources: {a: web, b: {inputs: books, id_field: text}}\nsteps: [order]", "same id_field"),
         ("sources: {web: web}\nsteps: [dedup]\npack: {tokenizer: ./none}", "none"),
     ],
 )
