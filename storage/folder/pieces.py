@@ -200,13 +200,17 @@ class Draft:
         (self.path / _RECORD).write_text(json.dumps(record, indent=1), encoding="utf-8")
         for path in [*self.path.iterdir(), self.path]:
             sync(path)
+        piece.path.parent.mkdir(exist_ok=True)
         with _NAMING:
-            if not Piece(self._root, piece.name).is_intact():
-                if piece.path.exists():
-                    piece.discard()
-                piece.path.parent.mkdir(exist_ok=True)
+            try:  # first, since another worker may be making the same piece
                 self.path.rename(piece.path)
-                sync(piece.path.parent)
+            except OSError:
+                if not piece.path.exists():
+                    raise
+                if not Piece(self._root, piece.name).is_intact():
+                    piece.discard()
+                    self.path.rename(piece.path)
+        sync(piece.path.parent)
         for name in ("record", "facts"):
             vars(piece).pop(name, None)
         piece.mark_checked()
