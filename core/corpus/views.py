@@ -76,7 +76,7 @@ def _contents(part: StoredPart, rows: np.ndarray, spans: np.ndarray) -> list[str
 
 
 def _cut_batch(batch: pa.RecordBatch, rows: np.ndarray, spans: np.ndarray) -> pa.RecordBatch:
-    texts, is_cut = without(as_ragged(batch["text"]), rows, spans), np.zeros(len(batch), bool)
+    texts, is_cut = _without(as_ragged(batch["text"]), rows, spans), np.zeros(len(batch), bool)
     is_cut[rows] = True
     new = {"text": string_column(texts), "is_cut": pc.or_(batch["is_cut"].fill_null(False), is_cut)}
     if batch["parts"].null_count < len(batch):  # a text about an image is packed under a head
@@ -89,7 +89,7 @@ def _cut_batch(batch: pa.RecordBatch, rows: np.ndarray, spans: np.ndarray) -> pa
     return pa.record_batch(columns | new, schema=batch.schema)
 
 
-def without(texts: Ragged, rows: np.ndarray, spans: np.ndarray) -> Ragged:
+def _without(texts: Ragged, rows: np.ndarray, spans: np.ndarray) -> Ragged:
     """The texts less these spans of their bytes, which are in order."""
     edges = np.r_[0, (texts.offsets[rows, None] + spans).ravel(), len(texts.values)]
     stretches = string_column(Ragged(texts.values, edges)).view(pa.large_binary())

@@ -66,7 +66,7 @@ class Account:
         removed, values = np.flatnonzero(reasons), self.verdict.values
         for block in spans(len(removed), _BLOCK_ROWS):
             rows = removed[block]
-            yield _table(own.described(rows) | self._removals(rows, reasons[rows], values[block]))
+            yield pa.table(own.described(rows) | self._removals(rows, reasons[rows], values[block]))
         if len(cuts := self.cuts()):
             blocks = (np.cumsum(self.part.sizes()) // _BLOCK_BYTES)[cuts[:, 0]]
             for some in np.split(cuts, np.flatnonzero(np.diff(blocks)) + 1):
@@ -100,7 +100,7 @@ class Account:
         columns = self._rules(CUTTING, rules, CUT_OUT)
         columns["passages"] = pa.ListArray.from_arrays(np.r_[firsts, len(keys)], passages)
         columns["language"] = pa.array(CODES).take(self.languages(rows))
-        return _table(documents.described(rows) | columns)
+        return pa.table(documents.described(rows) | columns)
 
     def _rules(self, rules: tuple[Rule, ...], places: np.ndarray, ending: str = "") -> dict:
         limits = [None if r.bound == "switch" else self.plan.limits.get(r.name) for r in rules]
@@ -108,8 +108,3 @@ class Account:
             "reason": pa.array([rule.name + ending for rule in rules]).take(places),
             "limit": pa.array(limits, pa.float64()).take(places),
         }
-
-
-def _table(columns: dict) -> pa.Table:
-    count = len(columns["reason"])
-    return pa.table({one.name: pa.nulls(count, one.type) for one in REMOVED} | columns)

@@ -7,9 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from ....storage.columns import as_ragged
-from ...compute.background import Background
-from ...compute.threads import thread_count
 from ...corpus.documents import StoredPart
+from ...corpus.threaded import on_wanted
 
 Outcome = TypeVar("Outcome")
 
@@ -38,10 +37,5 @@ def in_batches(
     work: Callable[[Texts], Outcome], part: StoredPart, wanted: np.ndarray
 ) -> Iterator[Outcome]:
     """In order, and worked on side by side."""
-    first = 0
-    with Background(thread_count()) as threads:
-        for batch in part.batches("text", "own_bytes", "is_joined"):
-            if len(chosen := np.flatnonzero(wanted[first : first + len(batch)])):
-                yield from threads.run(work, texts_of(batch, chosen, first))
-            first += len(batch)
-        yield from threads.finish()
+    columns = "text", "own_bytes", "is_joined"
+    return on_wanted(part, wanted, columns, lambda *chosen: work(texts_of(*chosen)))

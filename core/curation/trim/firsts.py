@@ -16,14 +16,13 @@ from ....storage.hashing import fingerprint
 from ....storage.mapping import map_array
 from ....storage.progress import Advance
 from ....storage.ragged import Ragged
-from ...compute.background import Background
 from ...compute.bundles import Bundle
 from ...compute.compiled import kernel
 from ...compute.slicing import frozen
-from ...compute.threads import thread_count
 from ...copies.counting import Run, as_hits, merged, saved, write_table
 from ...copies.grams import RULE_VERSION as WORDS_VERSION
 from ...corpus.documents import StoredPart
+from ...corpus.threaded import on_wanted
 from ...job.crew import Crew
 from ...text import sieve
 from .windows import anchors_of, windows_of
@@ -98,15 +97,12 @@ def in_batches(
     advance: Advance,
 ) -> Iterator[Outcome]:
     """`work` on the wanted documents and their numbers, in threads and in order."""
-    first = 0
-    with Background(thread_count()) as threads:
-        for batch in part.batches("text", "is_joined"):
-            if len(rows := np.flatnonzero(wanted[first : first + len(batch)])):
-                chosen = batch if len(rows) == len(batch) else batch.take(rows)
-                yield from threads.run(work, chosen, part.first + first + rows)
-            first += len(batch)
-            advance(len(batch))
-        yield from threads.finish()
+
+    def on_rows(batch: pa.RecordBatch, rows: np.ndarray, first: int) -> Outcome:
+        chosen = batch if len(rows) == len(batch) else batch.take(rows)
+        return work(chosen, part.first + first + rows)
+
+    return on_wanted(part, wanted, ("text", "is_joined"), on_rows, advance)
 
 
 def find_firsts(
